@@ -1,0 +1,77 @@
+// Package auth supplies the bearer tokens for HTTP servers.
+package auth
+
+import (
+	"context"
+	"errors"
+	"log/slog"
+	"net/http"
+)
+
+// Config mirrors pool.AuthConfig, which documents it.
+type Config struct {
+	Kind              string
+	TokenFile         string
+	TokenCommand      []string
+	ClientID          string
+	ClientSecret      string
+	PrivateKeyFile    string
+	ClientMetadataURL string
+	Issuer            string
+	Scopes            []string
+}
+
+// Env is what a Source needs besides its Config.
+type Env struct {
+	// Server is the server's name and URL its MCP endpoint.
+	Server, URL string
+	// Transport has the server's TLS settings and none of its headers.
+	Transport http.RoundTripper
+	Vault     Vault
+	// Mask is told of each new secret, so that it is never shown.
+	Mask   func(secret string)
+	Logger *slog.Logger
+}
+
+// ErrTemporary marks a failure that is no verdict on the credentials, such as
+// a token endpoint's 503. Any other error of a Source means NEEDS_AUTH.
+var ErrTemporary = errors.New("credentials are temporarily unavailable")
+
+// Source is shared by all sessions of one server and is safe for concurrent
+// use. Its errors complete the sentence "The server needs credentials: ".
+type Source interface {
+	// Token returns the token to send, or "" to try without one. It is called
+	// for every request, so it does no I/O while it holds a good token.
+	Token(ctx context.Context) (string, error)
+
+	// Refresh is called when a request that carried the token rejected got a 401
+	// or 403. It returns nil if Token now has another one. Callers who report the
+	// same token at the same time share one refresh.
+	Refresh(ctx context.Context, rejected string, challenge Challenge) error
+}
+
+// Challenge is a server's refusal of a token.
+type Challenge struct {
+	Status int
+	// Header holds the values of WWW-Authenticate.
+	Header []string
+}
+
+// Login is a Source that needs a user's consent.
+type Login interface {
+	Source
+	// Begin returns the URL at which the user logs in.
+	Begin(ctx context.Context, redirectURI string) (authorizationURL string, err error)
+	// Complete takes the URL that the user was sent back to.
+	Complete(ctx context.Context, callbackURL string) error
+}
+
+// Vault keeps OAuth records across restarts, in files or in a shared store.
+type Vault interface {
+	// Load returns the record under key, or nil if there is none.
+	Load(ctx context.Context, key string) ([]byte, error)
+	// Save replaces the record atomically.
+	Save(ctx context.Context, key string, record []byte) error
+	// Lock waits until no other holder, in any process, has the key.
+	Lock(ctx context.Context, key string) (unlock func(), err error)
+}

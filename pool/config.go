@@ -1,0 +1,206 @@
+package pool
+
+import (
+	"cmp"
+	"reflect"
+	"slices"
+	"time"
+
+	"github.com/toolpool/toolpool/internal/glob"
+)
+
+// Config is everything that [Pool.Configure] can change.
+type Config struct {
+	Servers map[string]ServerConfig
+	// IdempotencyTTL is how long a keyed call's outcome is kept. Default 10m.
+	IdempotencyTTL time.Duration
+}
+
+// ServerConfig describes one MCP server. The zero value of a field means its
+// default; see [ServerConfig.WithDefaults]. Set Command or URL.
+type ServerConfig struct {
+	// Command, Args, Env and Dir start a stdio server. It gets Env and a safe
+	// part of this process's environment.
+	Command string
+	Args    []string
+	Env     map[string]string
+	Dir     string
+
+	// URL is the address of an HTTP server.
+	URL string
+	// Transport is "http" or "sse". Empty tries them in that order.
+	Transport string
+	Headers   map[string]string
+	TLS       TLSConfig
+	Auth      AuthConfig
+
+	// Protocol is an MCP revision to pin. Empty negotiates one.
+	Protocol string
+	// ClientCapabilities holds any of "elicitation", "sampling" and "roots".
+	ClientCapabilities []string
+
+	// Disabled lists the server as stopped and refuses calls to it.
+	Disabled bool
+	// Problem, if set, is why this entry cannot work. The server is listed as
+	// misconfigured and never contacted.
+	Problem string
+	// Secrets are masked in statuses, events and the stderr tail, along with
+	// what looks secret in URL, Headers, Args, Env and Auth.
+	Secrets []string
+
+	// Lazy delays the first connect until the first use.
+	Lazy bool
+	// IdleTimeout, if set, stops a server that has not been used for so long.
+	IdleTimeout time.Duration
+
+	// Timeout bounds one attempt of a call.
+	Timeout time.Duration
+	// ConnectTimeout bounds a handshake.
+	ConnectTimeout time.Duration
+	// ReadyWait bounds a call's wait for a server that has no session.
+	ReadyWait time.Duration
+
+	BreakerThreshold int
+	BreakerCooldown  time.Duration
+
+	Retry       RetryMode
+	MaxAttempts int
+	Reconnect   ReconnectConfig
+	// KeepaliveInterval is how long a session may be idle before it is probed.
+	// A negative value turns keepalive off.
+	KeepaliveInterval time.Duration
+
+	// MaxSessions bounds the shared sessions, MaxInFlight the calls on each
+	// session, and MaxQueue the calls that wait for one.
+	MaxSessions int
+	MaxInFlight int
+	MaxQueue    int
+
+	MaxKeyedSessions int
+	KeyedSessionTTL  time.Duration
+
+	// MaxResultBytes is reported in [Result]; the pool itself cuts nothing.
+	MaxResultBytes int
+	// MaxMessageBytes bounds what is read from the server in one message.
+	MaxMessageBytes int
+	// MaxCallsPerTurn, if set, bounds the calls that share a [Call.TurnID].
+	MaxCallsPerTurn int
+
+	Tools ToolsConfig
+}
+
+// TLSConfig names PEM files for the connection to an HTTP server.
+type TLSConfig struct {
+	CAFile   string
+	CertFile string
+	KeyFile  string
+}
+
+// AuthConfig says where the bearer token for an HTTP server comes from.
+type AuthConfig struct {
+	// Kind is "token_file", "token_command", "client_credentials" or "oauth".
+	// Empty means that Headers alone are sent.
+	Kind string
+
+	TokenFile    string
+	TokenCommand []string
+
+	// ClientID is required for client credentials. For OAuth it is optional and
+	// replaces client registration.
+	ClientID     string
+	ClientSecret string
+	// PrivateKeyFile names a PEM key that signs a JWT in place of ClientSecret.
+	PrivateKeyFile string
+	// ClientMetadataURL is where a client ID metadata document is published.
+	ClientMetadataURL string
+	// Issuer, if set, is the only authorization server that is trusted.
+	Issuer string
+	// Scopes, if set, are requested in place of those that the server names.
+	Scopes []string
+}
+
+// RetryMode says when a failed attempt is followed by another.
+type RetryMode string
+
+// Retry modes.
+const (
+	// RetrySafe repeats what did not start, and tools that are safe to repeat.
+	RetrySafe RetryMode = "safe"
+	// RetryStrict also assumes that a call whose session was rejected may have run.
+	RetryStrict RetryMode = "strict"
+	// RetryOff sends each call once.
+	RetryOff RetryMode = "off"
+)
+
+// ReconnectConfig paces the attempts to reach a server that is down.
+type ReconnectConfig struct {
+	// Backoff is the first delay. It doubles up to MaxBackoff.
+	Backoff    time.Duration
+	MaxBackoff time.Duration
+	// After ParkAfter failures in a row, the delay is ProbeInterval.
+	ParkAfter     int
+	ProbeInterval time.Duration
+}
+
+// ToolsConfig filters and tunes a server's tools.
+type ToolsConfig struct {
+	// Include and Exclude hold globs. A nil Include allows every tool and an
+	// empty one allows none. Exclude wins.
+	Include   []string
+	Exclude   []string
+	Overrides map[string]ToolOverride
+}
+
+// ToolOverride replaces settings for one tool.
+type ToolOverride struct {
+	Timeout time.Duration
+	// Idempotent, if set, says whether the tool is safe to repeat, whatever its
+	// annotations claim.
+	Idempotent *bool
+}
+
+// WithDefaults returns c with a default in each tuning field that is not set.
+func (c ServerConfig) WithDefaults() ServerConfig {
+	orDefault(&c.Timeout, 300*time.Second)
+	orDefault(&c.ConnectTimeout, 60*time.Second)
+	orDefault(&c.ReadyWait, 10*time.Second)
+	orDefault(&c.BreakerThreshold, 3)
+	orDefault(&c.BreakerCooldown, 10*time.Second)
+	orDefault(&c.MaxAttempts, 2)
+	orDefault(&c.Reconnect.Backoff, 100*time.Millisecond)
+	orDefault(&c.Reconnect.MaxBackoff, 10*time.Second)
+	orDefault(&c.Reconnect.ParkAfter, 8)
+	orDefault(&c.Reconnect.ProbeInterval, 60*time.Second)
+	orDefault(&c.MaxSessions, 1)
+	orDefault(&c.MaxInFlight, 256)
+	orDefault(&c.MaxQueue, 1024)
+	orDefault(&c.MaxKeyedSessions, 32)
+	orDefault(&c.KeyedSessionTTL, 10*time.Minute)
+	orDefault(&c.MaxResultBytes, 4<<20)
+	orDefault(&c.MaxMessageBytes, 64<<20)
+	c.Retry = cmp.Or(c.Retry, RetrySafe)
+	c.KeepaliveInterval = cmp.Or(c.KeepaliveInterval, 180*time.Second)
+	return c
+}
+
+func orDefault[T int | time.Duration](field *T, value T) {
+	if *field <= 0 {
+		*field = value
+	}
+}
+
+// sameEndpoint reports whether a session opened under c can serve under other.
+func (c *ServerConfig) sameEndpoint(other *ServerConfig) bool {
+	endpoint := func(c *ServerConfig) []any {
+		return []any{
+			c.Command, c.Args, c.Env, c.Dir, c.URL, c.Transport, c.Headers, c.TLS, c.Auth,
+			c.Protocol, c.ClientCapabilities, c.Disabled, c.Problem,
+		}
+	}
+	return reflect.DeepEqual(endpoint(c), endpoint(other))
+}
+
+func (t *ToolsConfig) allows(tool string) bool {
+	matches := func(pattern string) bool { return glob.Match(pattern, tool) }
+	return (t.Include == nil || slices.ContainsFunc(t.Include, matches)) && !slices.ContainsFunc(t.Exclude, matches)
+}

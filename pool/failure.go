@@ -1,0 +1,47 @@
+package pool
+
+import (
+	"fmt"
+	"time"
+
+	"github.com/toolpool/toolpool/classify"
+)
+
+// Failure is the type of every error that a call returns.
+type Failure struct {
+	Reason classify.Reason
+	// Execution describes the whole call, over all of its attempts.
+	Execution classify.Execution
+	// Message gives the facts in a sentence or two. Secrets are masked here and
+	// in RPCError, but either may quote a server at length.
+	Message string
+	// RetryAfter is how long it is known to take until a call can work.
+	RetryAfter time.Duration
+	// HTTPStatus is the server's HTTP status, if it was not a success.
+	HTTPStatus int
+	// RPCError is the server's JSON-RPC error, if it sent one.
+	RPCError *classify.RPCError
+	Info     Info
+}
+
+func (f *Failure) Error() string { return f.Message }
+
+// refusal is a failure of toolpool's own, before anything was sent.
+func refusal(reason classify.Reason, format string, args ...any) *Failure {
+	return &Failure{Reason: reason, Execution: classify.NotStarted, Message: fmt.Sprintf(format, args...)}
+}
+
+// unfinished is a failure of toolpool's own, after the tool may have started.
+func unfinished(reason classify.Reason, format string, args ...any) *Failure {
+	return &Failure{Reason: reason, Execution: classify.MayHaveRun, Message: fmt.Sprintf(format, args...)}
+}
+
+// until adds the time of the next chance to the failure. Models obey what they
+// read in an error, so it is stated as a fact and never as an order.
+func (f *Failure) until(next time.Time, what string) *Failure {
+	if wait := time.Until(next); wait > 0 {
+		f.RetryAfter = wait
+		f.Message += fmt.Sprintf(" %s in %s.", what, max(wait.Round(100*time.Millisecond), 100*time.Millisecond))
+	}
+	return f
+}

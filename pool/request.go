@@ -1,0 +1,87 @@
+package pool
+
+import (
+	"time"
+)
+
+// Call is one call of one tool.
+type Call struct {
+	// Caller scopes the keys and tokens of this call. It may be empty.
+	Caller string
+	Server string
+	Tool   string
+	// Arguments and Meta each hold one JSON object, or nothing.
+	Arguments string
+	Meta      string
+
+	// IdempotencyKey makes a repeat of this call join it or replay its outcome.
+	IdempotencyKey string
+	// SessionKey runs the call on a private session.
+	SessionKey string
+	// TurnID counts the call against [ServerConfig.MaxCallsPerTurn].
+	TurnID string
+
+	// AcceptInput allows a [Result] that asks for input.
+	AcceptInput bool
+	// Continuation answers such a result.
+	Continuation *Continuation
+
+	// Notify, if set, gets the call's progress and logs. It runs on the
+	// session's reader, so it must not block, and may run after the call ended.
+	Notify func(Notification)
+}
+
+// Continuation answers an [InputRequired].
+type Continuation struct {
+	Token string
+	// Responses holds one JSON object for each request, by id.
+	Responses map[string]string
+}
+
+// Notification is a call's "notifications/progress" or "notifications/message".
+type Notification struct {
+	Method string
+	// Params is JSON as the server sent it, and is not validated.
+	Params []byte
+}
+
+// Result is a server's answer.
+type Result struct {
+	// JSON is the MCP result as the server sent it. It is a JSON object in
+	// outline, but its values are not validated. It must not be changed.
+	JSON []byte
+	// InputRequired is set in place of JSON if the tool needs input.
+	InputRequired *InputRequired
+	// MaxBytes is the server's [ServerConfig.MaxResultBytes].
+	MaxBytes int
+	Info     Info
+}
+
+// InputRequired is what a tool needs to know before it can go on.
+type InputRequired struct {
+	Token    string
+	Requests []InputRequest
+}
+
+// InputRequest is one question from a tool.
+type InputRequest struct {
+	ID     string
+	Method string
+	// Params is a valid JSON object.
+	Params string
+}
+
+// Info says how a call went.
+type Info struct {
+	// Attempts counts the times that the request was handed to a session.
+	Attempts int
+	// Generation names the session of the last attempt.
+	Generation uint64
+	// NewSession marks the first call on a fresh private session.
+	NewSession bool
+	// Replayed marks the outcome of an earlier call with the same key.
+	Replayed bool
+	// Queued is the time spent waiting for a session, and Upstream for the server.
+	Queued   time.Duration
+	Upstream time.Duration
+}

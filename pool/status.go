@@ -1,0 +1,164 @@
+package pool
+
+import "time"
+
+// ServerState is where a server stands.
+type ServerState string
+
+// Server states. The zero value is the state before a server is added.
+const (
+	ServerIdle          ServerState = "IDLE"
+	ServerConnecting    ServerState = "CONNECTING"
+	ServerReady         ServerState = "READY"
+	ServerReconnecting  ServerState = "RECONNECTING"
+	ServerParked        ServerState = "PARKED"
+	ServerNeedsAuth     ServerState = "NEEDS_AUTH"
+	ServerMisconfigured ServerState = "MISCONFIGURED"
+	ServerDraining      ServerState = "DRAINING"
+	ServerStopped       ServerState = "STOPPED"
+)
+
+// SessionState is where a session stands.
+type SessionState string
+
+// Session states.
+const (
+	SessionConnecting SessionState = "CONNECTING"
+	SessionReady      SessionState = "READY"
+	SessionDraining   SessionState = "DRAINING"
+	SessionClosed     SessionState = "CLOSED"
+)
+
+// BreakerState is where a breaker stands.
+type BreakerState string
+
+// Breaker states.
+const (
+	BreakerClosed   BreakerState = "CLOSED"
+	BreakerOpen     BreakerState = "OPEN"
+	BreakerHalfOpen BreakerState = "HALF_OPEN"
+)
+
+// Status describes a server and its pooled sessions. Secrets are masked.
+type Status struct {
+	Name string
+	// Transport is "stdio", "http" or "sse".
+	Transport string
+	State     ServerState
+	Breaker   BreakerStatus
+	// Sessions lists the shared sessions. Private ones are only counted.
+	Sessions        []SessionStatus
+	PrivateSessions int
+	// Queued counts the calls that wait for a session.
+	Queued int
+	// Tools is the last known list, ordered by name. It must not be changed.
+	Tools     []Tool
+	LastError string
+	// NextAttempt is zero unless the server is waiting to be tried again.
+	NextAttempt time.Time
+	// SkippedLines counts output that was not an MCP message.
+	SkippedLines uint64
+
+	// ServerName, ServerVersion and Instructions are the server's own words.
+	ServerName    string
+	ServerVersion string
+	Instructions  string
+}
+
+// BreakerStatus describes a server's breaker.
+type BreakerStatus struct {
+	State               BreakerState
+	ConsecutiveFailures int
+	Threshold           int
+	// RetryTime is zero unless the breaker is open.
+	RetryTime time.Time
+}
+
+// SessionStatus describes a session.
+type SessionStatus struct {
+	Generation      uint64
+	State           SessionState
+	InFlight        int
+	ProtocolVersion string
+}
+
+// Detail is a server's status with what is needed to diagnose it.
+type Detail struct {
+	Status
+	// RecentEvents is ordered oldest first.
+	RecentEvents []Event
+	StderrTail   string
+}
+
+// Tool is one entry of a server's tool list.
+type Tool struct {
+	Name string
+	// JSON is the entry as the server sent it. It is a JSON object in outline,
+	// but its values are not validated. It must not be changed.
+	JSON []byte
+}
+
+// Listing is one server's part of a tool list.
+type Listing struct {
+	Server string
+	State  ServerState
+	// Stale is set if Tools is only the last known list.
+	Stale bool
+	// Tools is ordered by name. It must not be changed.
+	Tools []Tool
+}
+
+// Event is one change to one server. Exactly one of its pointers is set.
+type Event struct {
+	Sequence uint64
+	Time     time.Time
+	Server   string
+	// Cause says why, in one sentence.
+	Cause string
+
+	Session *SessionChange
+	State   *StateChange
+	Breaker *BreakerChange
+	Catalog *CatalogChange
+}
+
+// SessionChange is a shared session entering a state.
+type SessionChange struct {
+	Generation uint64
+	State      SessionState
+}
+
+// StateChange is a server changing state.
+type StateChange struct{ Previous, Current ServerState }
+
+// BreakerChange is a breaker changing state.
+type BreakerChange struct{ Previous, Current BreakerState }
+
+// CatalogChange names the tools that changed.
+type CatalogChange struct {
+	Added, Removed, Changed []string
+	// Incomplete is set if a list was cut.
+	Incomplete bool
+}
+
+// Snapshot is the state of the watched servers at one place in the event order.
+type Snapshot struct {
+	Servers []Status
+	// HistoryLost is set if events before this snapshot were missed.
+	HistoryLost bool
+	// Instance identifies the pool.
+	Instance string
+}
+
+// Update is one message of a watch. One of its pointers is set.
+type Update struct {
+	Snapshot *Snapshot
+	Event    *Event
+}
+
+// Changes names the servers that [Pool.Configure] touched, each list sorted.
+type Changes struct {
+	Added, Removed []string
+	// Restarted servers get new sessions. Retuned ones keep theirs.
+	Restarted, Retuned []string
+}
