@@ -1,0 +1,167 @@
+package auth
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"os/exec"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"golang.org/x/sync/singleflight"
+)
+
+const maxTokenBytes = 64 << 10
+
+// external is a token that something else keeps fresh. It is read on first use
+// and again whenever the server refuses it.
+type external struct {
+	name string // where the token comes from, for errors
+	read func(context.Context) ([]byte, error)
+	mask func(string)
+
+	token   atomic.Value // string
+	flights singleflight.Group
+	reading sync.Mutex
+}
+
+func newTokenFile(path string, env Env) *external {
+	return &external{name: "token_file " + path, mask: env.Mask, read: func(context.Context) ([]byte, error) {
+		return readFile(path, maxTokenBytes)
+	}}
+}
+
+// Errors leave out the command's arguments and output, which may be secret.
+func newTokenCommand(argv []string, env Env) *external {
+	return &external{name: "token_command " + argv[0], mask: env.Mask, read: func(ctx context.Context) ([]byte, error) {
+		return commandOutput(ctx, argv)
+	}}
+}
+
+func (e *external) current() string {
+	token, _ := e.token.Load().(string)
+	return token
+}
+
+func (e *external) Token(ctx context.Context) (string, error) {
+	if token := e.current(); token != "" {
+		return token, nil
+	}
+	err := e.Refresh(ctx, "", Challenge{})
+	return e.current(), err
+}
+
+func (e *external) Refresh(ctx context.Context, rejected string, _ Challenge) error {
+	return share(ctx, &e.flights, rejected, func(ctx context.Context) error {
+		e.reading.Lock()
+		defer e.reading.Unlock()
+		if token := e.current(); token != "" && token != rejected {
+			return nil
+		}
+		if err := e.replace(ctx, rejected); err != nil {
+			return fmt.Errorf("%s: %w", e.name, err)
+		}
+		return nil
+	})
+}
+
+func (e *external) replace(ctx context.Context, rejected string) error {
+	output, err := e.read(ctx)
+	if err != nil {
+		return err
+	}
+	token := strings.TrimSpace(strings.TrimPrefix(string(output), "\ufeff"))
+	if scheme, rest, ok := strings.Cut(token, " "); ok && strings.EqualFold(scheme, "Bearer") {
+		token = rest
+	}
+	if err := checkToken(token); err != nil {
+		return err
+	}
+	if token == rejected {
+		return errors.New("the token is still the one that the server refused")
+	}
+	e.mask(token)
+	e.token.Store(token)
+	return nil
+}
+
+// checkToken makes sure that a token can follow "Bearer " in a header.
+func checkToken(token string) error {
+	if token == "" {
+		return errors.New("the token is empty")
+	}
+	if len(token) > maxTokenBytes {
+		return fmt.Errorf("the token has %d bytes; the limit is %d", len(token), maxTokenBytes)
+	}
+	if at := strings.IndexFunc(token, func(r rune) bool { return r <= ' ' || r > '~' }); at >= 0 {
+		return fmt.Errorf("the token is not one word of printable ASCII (see byte %d)", at+1)
+	}
+	return nil
+}
+
+// readFile reads a regular file: opening a named pipe could block for ever.
+func readFile(path string, limit int64) ([]byte, error) {
+	info, err := os.Stat(path)
+	if err != nil {
+		return nil, withoutPath(err)
+	}
+	if !info.Mode().IsRegular() {
+		return nil, errors.New("not a regular file")
+	}
+	file, err := os.Open(path)
+	if err != nil {
+		return nil, withoutPath(err)
+	}
+	defer file.Close()
+	return readAll(file, limit)
+}
+
+func withoutPath(err error) error {
+	if pathErr, ok := errors.AsType[*os.PathError](err); ok {
+		return pathErr.Err
+	}
+	return err
+}
+
+func readAll(r io.Reader, limit int64) ([]byte, error) {
+	data, err := io.ReadAll(io.LimitReader(r, limit+1))
+	if int64(len(data)) > limit {
+		return nil, fmt.Errorf("longer than the limit of %d bytes", limit)
+	}
+	return data, err
+}
+
+func commandOutput(ctx context.Context, argv []string) ([]byte, error) {
+	var output cappedBuffer
+	cmd := exec.CommandContext(ctx, argv[0], argv[1:]...)
+	cmd.Stdout = &output
+	cmd.WaitDelay = time.Second // an agent that the command started may keep its output open
+	err := cmd.Run()
+	switch {
+	case output.full:
+		return nil, fmt.Errorf("printed more than the limit of %d bytes", maxTokenBytes)
+	case ctx.Err() != nil:
+		return nil, temporary(fmt.Errorf("no token within %v", workTimeout))
+	case err != nil && !errors.Is(err, exec.ErrWaitDelay):
+		return nil, err
+	}
+	return output.data.Bytes(), nil
+}
+
+type cappedBuffer struct {
+	data bytes.Buffer
+	full bool
+}
+
+func (b *cappedBuffer) Write(p []byte) (int, error) {
+	if b.data.Len()+len(p) > maxTokenBytes {
+		b.full = true
+		return 0, io.ErrShortWrite
+	}
+	return b.data.Write(p)
+}
