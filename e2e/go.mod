@@ -1,0 +1,18 @@
+module github.com/toolpool/toolpool/e2e
+
+go 1.26.8
+
+replace github.com/toolpool/toolpool => ../
+
+require (
+	github.com/toolpool/toolpool v0.0.0
+	google.golang.org/grpc v1.86.0
+)
+
+require (
+	golang.org/x/net v0.63.0 // indirect
+	golang.org/x/sys v0.51.0 // indirect
+	golang.org/x/text v0.44.0 // indirect
+	google.golang.org/genproto/googleapis/rpc v0.0.0-20261202194610-22e8acf14972 // indirect
+	google.golang.org/protobuf v1.36.12 // indirect
+)
