@@ -64,10 +64,7 @@ func (v fileVault) Load(_ context.Context, key string) ([]byte, error) {
 	if errors.Is(err, fs.ErrNotExist) {
 		return nil, nil
 	}
-	if err != nil {
-		return nil, fmt.Errorf("%s: %w", path, err)
-	}
-	return record, nil
+	return record, err
 }
 
 func (v fileVault) Save(_ context.Context, key string, record []byte) error {

@@ -18,6 +18,10 @@ func New(config Config, env Env) (Source, error) {
 			return nil, errors.New("token_command needs a program")
 		}
 		return newTokenCommand(config.TokenCommand, env), nil
+	case "client_credentials":
+		return newClientCredentials(config, env)
+	case "oauth":
+		return newUserLogin(config, env)
 	}
 	return nil, fmt.Errorf("unknown kind of auth %q", config.Kind)
 }

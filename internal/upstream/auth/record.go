@@ -1,0 +1,71 @@
+package auth
+
+import (
+	"crypto/sha256"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"regexp"
+	"time"
+)
+
+const recordFormat = 1
+
+// record is what a Vault holds for one server. docs/credentials.md describes it,
+// and every release must open testdata/format1.json.
+type record struct {
+	Format    int    `json:"format"`
+	ServerURL string `json:"server_url"`
+	Grant     *grant `json:"grant,omitempty"`
+	// StepUpScopes are those to ask for since the server found a token too narrow.
+	StepUpScopes []string       `json:"step_up_scopes,omitempty"`
+	Logins       []pendingLogin `json:"logins,omitempty"`
+
+	// damaged is what the vault held in place of a record, and damage says why it is none.
+	damaged []byte
+	damage  error
+}
+
+// pendingLogin is kept from Begin to Complete, which may run in another process.
+type pendingLogin struct {
+	binding
+	State       string    `json:"state"`
+	Verifier    string    `json:"code_verifier"`
+	RedirectURI string    `json:"redirect_uri"`
+	IssRequired bool      `json:"iss_required,omitempty"`
+	Expiry      time.Time `json:"expiry"`
+}
+
+var errNewerFormat = errors.New("was written by a newer toolpool")
+
+var unsafeInKey = regexp.MustCompile(`[^A-Za-z0-9_-]`)
+
+// recordKey gives each server its own record, so that two names for one URL can
+// be two accounts and a token never follows a name to another URL.
+func recordKey(kind, server, url string) string {
+	sum := sha256.Sum256([]byte(kind + "\x00" + server + "\x00" + url))
+	return fmt.Sprintf("%.64s-%x", unsafeInKey.ReplaceAllString(server, "_"), sum[:8])
+}
+
+// decodeRecord's errors never quote the data, which holds secrets.
+func decodeRecord(data []byte, serverURL string) (*record, error) {
+	var version struct{ Format int }
+	if json.Unmarshal(data, &version) == nil && version.Format > recordFormat {
+		return nil, fmt.Errorf("%w (format %d; this one reads %d)", errNewerFormat, version.Format, recordFormat)
+	}
+	var r record
+	switch {
+	case json.Unmarshal(data, &r) != nil || r.Format != recordFormat:
+		return nil, fmt.Errorf("is damaged: it is not a JSON record of format %d", recordFormat)
+	case r.ServerURL != serverURL:
+		return nil, errors.New("is damaged: it is for another server URL")
+	case r.Grant != nil && (checkToken(r.Grant.AccessToken) != nil || r.Grant.Issuer == "" || r.Grant.TokenEndpoint == ""):
+		return nil, errors.New("is damaged: its grant lacks a usable token, issuer or token endpoint")
+	}
+	return &r, nil
+}
+
+func (r *record) encode() []byte {
+	data, _ := json.MarshalIndent(r, "", "  ") // strings, and times that were decoded or are near now
+	return append(data, '\n')
+}

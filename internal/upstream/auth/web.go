@@ -1,0 +1,159 @@
+package auth
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"net/http"
+	"net/netip"
+	"net/url"
+	"strconv"
+	"strings"
+	"time"
+)
+
+const (
+	requestTimeout   = 20 * time.Second
+	maxDocumentBytes = 1 << 20
+	maxRedirects     = 5
+	maxQuotedBytes   = 300
+)
+
+// web makes the requests of OAuth. Their addresses come from the MCP server, so
+// each is checked, and an outage is told from a refusal in this one place.
+type web struct {
+	server *url.URL
+	// local allows loopback addresses, to which a remote server must not send us.
+	local bool
+	next  http.RoundTripper
+}
+
+func newWeb(config Config, env Env) (*web, error) {
+	server, err := url.Parse(env.URL)
+	if err != nil || server.Host == "" {
+		return nil, errors.New("OAuth needs a server with a URL")
+	}
+	w := &web{server: server, local: isLoopback(server), next: env.Transport}
+	if config.Issuer == "" {
+		return w, nil
+	}
+	if issuer, err := url.Parse(config.Issuer); err == nil && isLoopback(issuer) {
+		w.local = true
+	}
+	return w, w.checkEndpoint("issuer", config.Issuer)
+}
+
+func (w *web) client() *http.Client {
+	return &http.Client{Transport: w, Timeout: requestTimeout, CheckRedirect: func(_ *http.Request, via []*http.Request) error {
+		if via[0].Method != http.MethodGet || len(via) > maxRedirects {
+			return http.ErrUseLastResponse // only a GET carries no credentials
+		}
+		return nil
+	}}
+}
+
+func (w *web) RoundTrip(request *http.Request) (*http.Response, error) {
+	if origin(request.URL) != origin(w.server) {
+		if err := w.checkEndpoint("the address", request.URL.String()); err != nil {
+			return nil, err
+		}
+	}
+	response, err := w.next.RoundTrip(request)
+	if err != nil {
+		return nil, temporary(fmt.Errorf("%s: %w", request.URL.Host, err))
+	}
+	if status := response.StatusCode; status >= 500 || status == http.StatusTooManyRequests || status == http.StatusRequestTimeout {
+		_ = response.Body.Close()
+		return nil, temporary(fmt.Errorf("%s answered HTTP %d", bare(request.URL), status))
+	}
+	return response, nil
+}
+
+// checkEndpoint accepts the addresses to which credentials or a user may be sent.
+func (w *web) checkEndpoint(name, address string) error {
+	u, err := url.Parse(address)
+	switch {
+	case err != nil || u.Host == "" || u.Scheme != "https" && (u.Scheme != "http" || !isLoopback(u)):
+		return fmt.Errorf("%s %s is neither https nor http on loopback", name, quote(address))
+	case isLoopback(u) && !w.local:
+		return fmt.Errorf("%s %s is on loopback, and neither the server nor a configured issuer is", name, quote(address))
+	}
+	return nil
+}
+
+var errNoDocument = errors.New("no metadata found")
+
+// firstDocument returns the first of the addresses that holds a JSON object. An
+// outage at one address is never taken for the document's absence.
+func firstDocument[T any](ctx context.Context, w *web, addresses []string) (document T, address string, err error) {
+	var failure error
+	for _, address := range addresses {
+		body, err := w.get(ctx, address)
+		var candidate *T
+		if err == nil && json.Unmarshal(body, &candidate) == nil && candidate != nil {
+			return *candidate, address, nil
+		}
+		failure = cmp.Or(failure, err)
+	}
+	return document, "", cmp.Or(failure, fmt.Errorf("%w at %s", errNoDocument, quote(addresses[0])))
+}
+
+// get returns no body and no error where there is no document.
+func (w *web) get(ctx context.Context, address string) ([]byte, error) {
+	request, err := http.NewRequestWithContext(ctx, http.MethodGet, address, nil)
+	if err != nil {
+		return nil, fmt.Errorf("%s is not a URL", quote(address))
+	}
+	request.Header.Set("Accept", "application/json")
+	response, err := w.client().Do(request)
+	if err != nil {
+		return nil, requestError(err)
+	}
+	defer response.Body.Close()
+	if response.StatusCode != http.StatusOK {
+		return nil, nil
+	}
+	body, err := readAll(response.Body, maxDocumentBytes)
+	if err != nil {
+		return nil, temporary(fmt.Errorf("reading %s: %w", bare(request.URL), err))
+	}
+	return body, nil
+}
+
+// requestError drops the URL, query and all, that net/http puts in its errors.
+func requestError(err error) error {
+	urlErr, ok := errors.AsType[*url.Error](err)
+	switch {
+	case !ok:
+		return err
+	case urlErr.Timeout() && !errors.Is(err, ErrTemporary):
+		return temporary(urlErr.Err)
+	}
+	return urlErr.Err
+}
+
+func isLoopback(u *url.URL) bool {
+	address, err := netip.ParseAddr(u.Hostname())
+	return strings.EqualFold(u.Hostname(), "localhost") || err == nil && address.IsLoopback()
+}
+
+func origin(u *url.URL) string {
+	defaultPort := map[string]string{"http": ":80", "https": ":443"}[u.Scheme]
+	return u.Scheme + "://" + strings.TrimSuffix(strings.ToLower(u.Host), defaultPort)
+}
+
+// bare is a URL without the parts that may hold a key, and without a last slash.
+func bare(u *url.URL) string {
+	return origin(u) + strings.TrimSuffix(u.EscapedPath(), "/")
+}
+
+// quote makes a server's text fit for an error. Long text is left out whole,
+// since a secret that was cut in two could no longer be masked.
+func quote(text string) string {
+	if len(text) > maxQuotedBytes {
+		return fmt.Sprintf("(%d bytes of text)", len(text))
+	}
+	return strconv.Quote(text)
+}
