@@ -121,3 +121,20 @@ func (t *keyTable) dropBody(r *record) {
 	t.bodyBytes -= cap(r.outcome.Body)
 	r.body, r.outcome.Body, r.outcome.BodyDropped = nil, nil, true
 }
+
+// peek returns the outcome of an ended call, unless it has expired.
+func (t *keyTable) peek(e *entry[record]) (_ Outcome, live bool) {
+	t.Lock()
+	defer t.Unlock()
+	live = t.get(e.key) == e
+	return e.value.outcome, live
+}
+
+// forget removes an ended call before its time.
+func (t *keyTable) forget(e *entry[record]) {
+	t.Lock()
+	defer t.Unlock()
+	if t.get(e.key) == e {
+		t.remove(e)
+	}
+}

@@ -1,14 +1,75 @@
 package store
 
 import (
+	"crypto/tls"
 	"errors"
+	"fmt"
 	"log/slog"
+	"net"
+	"net/url"
+	"strconv"
+	"strings"
 )
 
-// Open returns the store at url, or one in memory if url is empty.
-func Open(url string, _ *slog.Logger) (Store, error) {
-	if url != "" {
-		return nil, errors.New("store: only the memory store is supported")
+// Open returns the store at url, or one in memory if url is empty. It checks
+// the URL and connects in the background, so it succeeds while the store is down.
+func Open(url string, logger *slog.Logger) (Store, error) {
+	if url == "" {
+		return newMemory(defaultLimits), nil
 	}
-	return newMemory(defaultLimits), nil
+	at, err := parseURL(url)
+	if err != nil {
+		return nil, fmt.Errorf("the store's URL %w; expected redis://[[USER]:PASSWORD@]HOST[:PORT][/DB] or rediss://, "+
+			"with the password percent-encoded", err)
+	}
+	if logger == nil {
+		logger = slog.New(slog.DiscardHandler)
+	}
+	return newShared(at, defaultTiming, defaultLimits, logger), nil
+}
+
+// endpoint says where a Valkey server is and how to log in.
+type endpoint struct {
+	addr, user, password string
+	db                   int
+	tls                  *tls.Config
+}
+
+// parseURL quotes nothing in its errors: in a malformed URL, any part may be a
+// piece of the password.
+func parseURL(raw string) (endpoint, error) {
+	var at endpoint
+	u, err := url.Parse(raw)
+	switch {
+	case err != nil:
+		return at, errors.New("is malformed")
+	case u.Scheme != "redis" && u.Scheme != "rediss":
+		return at, errors.New("has an unknown scheme")
+	case strings.ContainsAny(raw, "?#"):
+		return at, errors.New("has a query or a fragment")
+	case u.Hostname() == "":
+		return at, errors.New("has no host")
+	}
+	port := "6379"
+	if u.Port() != "" {
+		port = u.Port()
+	}
+	if n, err := strconv.ParseUint(port, 10, 16); err != nil || n == 0 {
+		return at, errors.New("has a port outside 1 to 65535")
+	}
+	at.addr = net.JoinHostPort(u.Hostname(), port)
+	if db := strings.TrimPrefix(u.Path, "/"); db != "" {
+		if at.db, err = strconv.Atoi(db); err != nil || at.db < 0 {
+			return at, errors.New("has a path that is not a database number")
+		}
+	}
+	if password, ok := u.User.Password(); ok {
+		at.user, at.password = u.User.Username(), password
+	} else {
+		at.password = u.User.Username() // as valkey-cli reads redis://PASSWORD@HOST
+	}
+	if u.Scheme == "rediss" {
+		at.tls = &tls.Config{ServerName: u.Hostname(), MinVersion: tls.VersionTLS12}
+	}
+	return at, nil
 }

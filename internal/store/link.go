@@ -1,0 +1,193 @@
+package store
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"net"
+	"strings"
+	"sync/atomic"
+	"time"
+
+	"github.com/valkey-io/valkey-go"
+)
+
+var (
+	// errNoReply means that the store may have run the script all the same.
+	errNoReply = fmt.Errorf("%w", ErrUnavailable)
+	errFormat  = fmt.Errorf("%w: a record has a format that this version does not know", ErrUnavailable)
+	errNoRoom  = fmt.Errorf("%w: the store has reached its maxmemory", ErrFull)
+)
+
+// link keeps one connection to Valkey. While it has none, scripts fail at once
+// and only the link's own goroutine waits for the network.
+type link struct {
+	at     endpoint
+	timing timing
+	logger *slog.Logger
+
+	current atomic.Pointer[connection] // nil while the store is down
+	tried   chan struct{}              // closed after the first attempt to connect
+	stop    context.CancelFunc
+	stopped chan struct{}
+}
+
+type connection struct {
+	client valkey.Client
+	fail   context.CancelCauseFunc
+}
+
+func newLink(at endpoint, timing timing, logger *slog.Logger) *link {
+	ctx, stop := context.WithCancel(context.Background())
+	l := &link{
+		at: at, timing: timing, logger: logger.With("store", at.addr),
+		tried: make(chan struct{}), stop: stop, stopped: make(chan struct{}),
+	}
+	go l.supervise(ctx)
+	return l
+}
+
+func (l *link) close() {
+	l.stop()
+	<-l.stopped
+}
+
+// run runs a script. It takes no context, because a caller who gives up says
+// nothing about the store and would leave the script's effect unknown.
+func (l *link) run(script *valkey.Lua, keys []string, args ...string) ([]string, error) {
+	<-l.tried
+	conn := l.current.Load()
+	if conn == nil {
+		return nil, ErrUnavailable
+	}
+	reply, err := l.exec(conn.client, script, keys, args...)
+	if err == nil || errors.Is(err, errNoRoom) || errors.Is(err, errFormat) {
+		return reply, err
+	}
+	// The cause goes to the log. Callers have no business with the store's address.
+	l.current.CompareAndSwap(conn, nil)
+	conn.fail(err)
+	return nil, errNoReply
+}
+
+func (l *link) exec(client valkey.Client, script *valkey.Lua, keys []string, args ...string) ([]string, error) {
+	ctx, cancel := context.WithTimeout(context.Background(), l.timing.timeout)
+	defer cancel()
+	reply, err := script.Exec(ctx, client, keys, args).AsStrSlice()
+	if refusal, ok := valkey.IsValkeyErr(err); ok {
+		switch code, _, _ := strings.Cut(refusal.Error(), " "); code {
+		case "OOM":
+			return nil, errNoRoom
+		case "FORMAT", "WRONGTYPE":
+			return nil, errFormat
+		}
+	}
+	return reply, err
+}
+
+func (l *link) supervise(ctx context.Context) {
+	defer close(l.stopped)
+	conn, broken, err := l.connect(ctx)
+	close(l.tried)
+	var reportedAt time.Time
+	for {
+		if err == nil {
+			err = l.watch(broken, conn)
+			reportedAt = time.Time{}
+		}
+		if ctx.Err() == nil && time.Since(reportedAt) > time.Minute {
+			l.logger.Warn("the store is unavailable; keyed calls are refused until it is back", "error", l.describe(err))
+			reportedAt = time.Now()
+		}
+		if !sleep(ctx.Done(), l.timing.retry) {
+			return
+		}
+		if conn, broken, err = l.connect(ctx); err == nil {
+			l.logger.Info("the store is available again")
+		}
+	}
+}
+
+// connect publishes a working connection. The context ends when it breaks.
+func (l *link) connect(ctx context.Context) (*connection, context.Context, error) {
+	client, err := valkey.NewClient(valkey.ClientOption{
+		InitAddress: []string{l.at.addr}, Username: l.at.user, Password: l.at.password, SelectDB: l.at.db,
+		TLSConfig: l.at.tls, Dialer: net.Dialer{Timeout: l.timing.timeout},
+		ForceSingleClient: true, PipelineMultiplex: -1, DisableCache: true,
+		DisableRetry: true, // a script that is sent twice counts twice
+	})
+	if err == nil {
+		err = l.probe(client)
+	}
+	if err != nil {
+		if client != nil {
+			client.Close()
+		}
+		return nil, nil, err
+	}
+	broken, fail := context.WithCancelCause(ctx)
+	conn := &connection{client: client, fail: fail}
+	l.current.Store(conn)
+	return conn, broken, nil
+}
+
+// probe writes, because a read-only replica answers a ping too.
+func (l *link) probe(client valkey.Client) error {
+	_, err := l.exec(client, probeScript, []string{keyPrefix + "probe"})
+	if errors.Is(err, errNoRoom) {
+		return nil // repeats can still be answered
+	}
+	return err
+}
+
+// watch returns why the connection broke. Its pings find that out before a call does.
+func (l *link) watch(broken context.Context, conn *connection) error {
+	defer conn.client.Close()
+	defer l.current.Store(nil)
+	l.checkSettings(broken, conn.client)
+	for sleep(broken.Done(), l.timing.ping) {
+		ctx, cancel := context.WithTimeout(broken, l.timing.timeout)
+		if err := conn.client.Do(ctx, conn.client.B().Ping().Build()).Error(); err != nil {
+			conn.fail(err)
+		}
+		cancel()
+	}
+	return context.Cause(broken)
+}
+
+// checkSettings warns of a store that may forget keys. A store that keeps INFO
+// to itself gets the benefit of the doubt.
+func (l *link) checkSettings(ctx context.Context, client valkey.Client) {
+	ctx, cancel := context.WithTimeout(ctx, l.timing.timeout)
+	defer cancel()
+	info, err := client.Do(ctx, client.B().Info().Build()).ToString()
+	if err != nil {
+		return
+	}
+	if strings.Contains(info, "aof_enabled:0") {
+		l.logger.Warn("the store has appendonly off, so a keyed call can run twice after it restarts")
+	}
+	if strings.Contains(info, "maxmemory_policy:") && !strings.Contains(info, "maxmemory_policy:noeviction") {
+		l.logger.Warn("the store's maxmemory-policy is not noeviction, so a keyed call can run twice when it fills up")
+	}
+}
+
+// describe leaves out the password, which a server may quote from the handshake.
+func (l *link) describe(err error) string {
+	text, _, _ := strings.Cut(err.Error(), ", with args")
+	if l.at.password == "" {
+		return text
+	}
+	return strings.ReplaceAll(text, l.at.password, "***")
+}
+
+// sleep reports whether d passed before done was closed.
+func sleep(done <-chan struct{}, d time.Duration) bool {
+	select {
+	case <-done:
+		return false
+	case <-time.After(d):
+		return true
+	}
+}

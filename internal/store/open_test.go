@@ -1,0 +1,130 @@
+package store
+
+import (
+	"bufio"
+	"errors"
+	"fmt"
+	"log/slog"
+	"net"
+	"strings"
+	"sync"
+	"testing"
+	"time"
+
+	"github.com/toolpool/toolpool/internal/upstream/auth"
+)
+
+var _ auth.Vault = (*shared)(nil)
+
+func TestParseURL(t *testing.T) {
+	for url, want := range map[string]endpoint{
+		"redis://store":                 {addr: "store:6379"},
+		"redis://:p%40ss@store:7000/3":  {addr: "store:7000", password: "p@ss", db: 3},
+		"redis://pass@[::1]/":           {addr: "[::1]:6379", password: "pass"},
+		"rediss://user:pass@store:7000": {addr: "store:7000", user: "user", password: "pass"},
+	} {
+		got, err := parseURL(url)
+		secure := got.tls != nil
+		got.tls = nil
+		if err != nil || got != want || secure != strings.HasPrefix(url, "rediss") {
+			t.Errorf("%s: got %+v, TLS %v, %v", url, got, secure, err)
+		}
+	}
+}
+
+func TestABadURLIsRefusedWithoutItsPassword(t *testing.T) {
+	for url, cause := range map[string]string{
+		"redis://:hunter2%zz@127.0.0.1":       "malformed",
+		"redis://:hunter2/x@127.0.0.1":        "malformed",
+		"hunter2:x@127.0.0.1":                 "scheme",
+		"redis://127.0.0.1:1#hunter2@x":       "fragment",
+		"redis://127.0.0.1?password=hunter2":  "query",
+		"redis://:hunter2@":                   "no host",
+		"redis://:hunter2@127.0.0.1:70000":    "port",
+		"redis://127.0.0.1:1/hunter2@nowhere": "database",
+	} {
+		_, err := Open(url, nil)
+		if err == nil || !strings.Contains(err.Error(), cause) || strings.Contains(err.Error(), "hunter2") {
+			t.Errorf("%s: got %v, want %q", url, err, cause)
+		}
+	}
+}
+
+func TestAStoreThatRefusesUsFallsBackToMemory(t *testing.T) {
+	listener, err := net.Listen("tcp", "127.0.0.1:0")
+	must(t, err)
+	defer listener.Close()
+	go func() {
+		for {
+			conn, err := listener.Accept()
+			if err != nil {
+				return
+			}
+			for lines := bufio.NewScanner(conn); lines.Scan(); {
+				if strings.HasPrefix(lines.Text(), "*") {
+					fmt.Fprint(conn, "-WRONGPASS hunter2 is wrong\r\n")
+				}
+			}
+			conn.Close()
+		}
+	}()
+
+	var log logBuffer
+	s, err := Open("redis://:hunter2@"+listener.Addr().String(), log.logger())
+	must(t, err)
+	defer s.Close()
+	wantFallback(t, s)
+	eventually(t, "a warning", func() bool { return log.has("WRONGPASS") })
+	if log.has("hunter2") {
+		t.Error("the password is in the log")
+	}
+}
+
+// wantFallback checks how a store behaves while it is down.
+func wantFallback(t *testing.T, s Store) {
+	t.Helper()
+	if _, _, err := s.Claim(t.Context(), "down", "f", time.Hour); !errors.Is(err, ErrUnavailable) {
+		t.Fatalf("Claim: got %v, want ErrUnavailable", err)
+	}
+	wantCount(t, s, "down", 1)
+	wantCount(t, s, "down", 2)
+	if first, second := s.Allow(t.Context(), "down", 1e-6, 1), s.Allow(t.Context(), "down", 1e-6, 1); first != 0 || second == 0 {
+		t.Errorf("Allow: waits of %v and %v", first, second)
+	}
+	must(t, s.Stash(t.Context(), "down", []byte("v"), time.Hour))
+	wantTaken(t, s, "down", []byte("v"))
+	if _, err := s.Take(t.Context(), "elsewhere"); !errors.Is(err, ErrUnavailable) {
+		t.Errorf("Take: got %v, want ErrUnavailable", err)
+	}
+	if _, err := s.(auth.Vault).Load(t.Context(), "k"); !errors.Is(err, ErrUnavailable) {
+		t.Errorf("Load: got %v, want ErrUnavailable", err)
+	}
+}
+
+func eventually(t *testing.T, what string, condition func() bool) {
+	t.Helper()
+	for start := time.Now(); !condition(); time.Sleep(10 * time.Millisecond) {
+		if time.Since(start) > time.Minute {
+			t.Fatalf("gave up waiting for %s", what)
+		}
+	}
+}
+
+type logBuffer struct {
+	mu   sync.Mutex
+	text strings.Builder
+}
+
+func (b *logBuffer) logger() *slog.Logger { return slog.New(slog.NewTextHandler(b, nil)) }
+
+func (b *logBuffer) Write(p []byte) (int, error) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	return b.text.Write(p)
+}
+
+func (b *logBuffer) has(text string) bool {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	return strings.Contains(b.text.String(), text)
+}

@@ -1,0 +1,180 @@
+package store
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"strconv"
+	"sync"
+	"time"
+
+	"github.com/valkey-io/valkey-go"
+)
+
+// maxTasks bounds the leases and locks that are held or not yet written back.
+const maxTasks = 100_000
+
+type timing struct {
+	lease   time.Duration // how long a renewal holds
+	grace   time.Duration // how much longer a repeat waits for the owner
+	renew   time.Duration
+	timeout time.Duration // for one round trip
+	retry   time.Duration // after a failure; also the slowest poll
+	ping    time.Duration
+}
+
+var defaultTiming = timing{
+	lease: 8 * time.Second, grace: 2 * time.Second, renew: 2 * time.Second,
+	timeout: 2 * time.Second, retry: 200 * time.Millisecond, ping: time.Second,
+}
+
+// shared is the Store of several replicas, kept in Valkey or Redis.
+type shared struct {
+	link   *link
+	local  *memory // stands in while the store is down
+	timing timing
+	logger *slog.Logger
+
+	mu      sync.Mutex
+	tasks   int
+	running sync.WaitGroup
+	closing chan struct{}
+}
+
+func newShared(at endpoint, timing timing, limits limits, logger *slog.Logger) *shared {
+	return &shared{
+		link: newLink(at, timing, logger), local: newMemory(limits),
+		timing: timing, logger: logger, closing: make(chan struct{}),
+	}
+}
+
+// Count always counts locally too, so that an outage does not reset a budget.
+func (s *shared) Count(ctx context.Context, key string, ttl time.Duration) (int, error) {
+	local, localErr := s.local.Count(ctx, key, ttl)
+	total, err := number(s.link.run(countScript, []string{recordName("count", key)}, millis(ttl)))
+	if err != nil {
+		return local, localErr
+	}
+	return max(local, int(total)), nil
+}
+
+func (s *shared) Allow(ctx context.Context, key string, perSecond float64, burst int) time.Duration {
+	lacking, err := number(s.link.run(allowScript, []string{recordName("bucket", key)},
+		strconv.FormatFloat(perSecond, 'g', -1, 64), strconv.Itoa(burst)))
+	switch {
+	case err != nil:
+		return s.local.Allow(ctx, key, perSecond, burst)
+	case lacking > 0:
+		return refillTime(lacking, perSecond)
+	default:
+		return 0
+	}
+}
+
+// Stash keeps a value that is too large for one round trip on this replica.
+func (s *shared) Stash(ctx context.Context, key string, value []byte, ttl time.Duration) error {
+	if len(value) <= 4*chunkBytes {
+		if _, err := s.link.run(putScript, []string{recordName("stash", key)}, valkey.BinaryString(value), millis(ttl)); err == nil {
+			_, err = s.local.Take(ctx, key) // an older value must not hide this one
+			return err
+		}
+	}
+	return s.local.Stash(ctx, key, value, ttl)
+}
+
+// Take gives ErrUnavailable for a value that may be in a store that is down.
+func (s *shared) Take(ctx context.Context, key string) ([]byte, error) {
+	reply, err := s.link.run(takeScript, []string{recordName("stash", key)})
+	if value, _ := s.local.Take(ctx, key); value != nil {
+		return value, nil
+	}
+	return optional(reply), err
+}
+
+// Close makes a last attempt to write the outcomes that the store still lacks.
+func (s *shared) Close() {
+	s.mu.Lock()
+	if !isClosed(s.closing) {
+		close(s.closing)
+	}
+	s.mu.Unlock()
+	s.running.Wait()
+	s.link.close()
+	s.local.Close()
+}
+
+// beginTask admits work that Close waits for. Call endTask after it.
+func (s *shared) beginTask() error {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if isClosed(s.closing) {
+		return ErrUnavailable
+	}
+	if s.tasks >= maxTasks {
+		return fmt.Errorf("%w: the limit is %d keyed calls that are running or not yet stored", ErrFull, maxTasks)
+	}
+	s.tasks++
+	s.running.Add(1)
+	return nil
+}
+
+func (s *shared) endTask() {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.tasks--
+	s.running.Done()
+}
+
+// poll waits before asking the store again, for longer the longer it has taken.
+func (s *shared) poll(ctx context.Context, since time.Time) error {
+	select {
+	case <-time.After(min(time.Since(since)/4+2*time.Millisecond, s.timing.retry)):
+		return nil
+	case <-ctx.Done():
+		return ctx.Err()
+	case <-s.closing:
+		return ErrUnavailable
+	}
+}
+
+// renewUntil calls renew regularly until done is closed or the store closes.
+func (s *shared) renewUntil(done <-chan struct{}, renew func() error) {
+	for wait := s.timing.renew; ; {
+		select {
+		case <-done:
+			return
+		case <-s.closing:
+			return
+		case <-time.After(wait):
+		}
+		wait = s.timing.renew
+		if errors.Is(renew(), ErrUnavailable) {
+			wait = s.timing.retry
+		}
+	}
+}
+
+func number(reply []string, err error) (float64, error) {
+	if err != nil {
+		return 0, err
+	}
+	return strconv.ParseFloat(string(optional(reply)), 64)
+}
+
+// optional returns the one value of a reply, or nil if it has none.
+func optional(reply []string) []byte {
+	if len(reply) == 0 {
+		return nil
+	}
+	return []byte(reply[0])
+}
+
+func isClosed(c <-chan struct{}) bool {
+	select {
+	case <-c:
+		return true
+	default:
+		return false
+	}
+}
