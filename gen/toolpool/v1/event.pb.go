@@ -422,8 +422,8 @@ type Snapshot struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// Ordered by name.
 	Servers []*Server `protobuf:"bytes,1,rep,name=servers,proto3" json:"servers,omitempty"`
-	// Events were missed: the token was too old or from another process, or the
-	// subscriber fell too far behind.
+	// Events were missed: the token was too old or from another process, the
+	// subscriber fell too far behind, or its caller was granted more tools.
 	HistoryLost bool `protobuf:"varint,2,opt,name=history_lost,json=historyLost,proto3" json:"history_lost,omitempty"`
 	// Identifies the toolpool process.
 	Instance      string `protobuf:"bytes,3,opt,name=instance,proto3" json:"instance,omitempty"`

@@ -86,7 +86,8 @@ const (
 	FailureReason_FAILURE_REASON_UNSPECIFIED FailureReason = 0
 	// The server answered with a JSON-RPC error.
 	FailureReason_FAILURE_REASON_UPSTREAM_ERROR FailureReason = 1
-	// The answer was larger than `max_message_bytes`.
+	// The answer was larger than `max_message_bytes`; or it is larger than
+	// `max_result_bytes` and cannot be cut, as resources and prompts cannot.
 	FailureReason_FAILURE_REASON_RESULT_TOO_LARGE FailureReason = 2
 	// No session was to be had within `ready_wait`, or a fresh one was rejected.
 	FailureReason_FAILURE_REASON_SERVER_UNAVAILABLE FailureReason = 3

@@ -244,7 +244,8 @@ type Server struct {
 	ServerName string `protobuf:"bytes,9,opt,name=server_name,json=serverName,proto3" json:"server_name,omitempty"`
 	// The version that the server gives itself.
 	ServerVersion string `protobuf:"bytes,10,opt,name=server_version,json=serverVersion,proto3" json:"server_version,omitempty"`
-	// The server's advice on how to use it.
+	// The server's advice on how to use it. Cut where a message would otherwise
+	// exceed 4 MiB.
 	Instructions string `protobuf:"bytes,11,opt,name=instructions,proto3" json:"instructions,omitempty"`
 	// How many calls are waiting for a session.
 	Queued uint32 `protobuf:"varint,12,opt,name=queued,proto3" json:"queued,omitempty"`

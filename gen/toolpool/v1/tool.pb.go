@@ -48,8 +48,8 @@ type CallToolRequest struct {
 	SessionKey string `protobuf:"bytes,7,opt,name=session_key,json=sessionKey,proto3" json:"session_key,omitempty"`
 	// Counts the call against the server's `max_calls_per_turn`.
 	TurnId string `protobuf:"bytes,8,opt,name=turn_id,json=turnId,proto3" json:"turn_id,omitempty"`
-	// The largest response wanted, in bytes. Zero means the server's setting,
-	// which by default fits the 4 MiB that stock gRPC clients accept.
+	// The largest response wanted, in bytes; at least 256. Zero means the server's
+	// setting, which by default fits the 4 MiB that stock gRPC clients accept.
 	MaxResultBytes uint32 `protobuf:"varint,9,opt,name=max_result_bytes,json=maxResultBytes,proto3" json:"max_result_bytes,omitempty"`
 	// The caller can answer `input_required`. Without this, a tool that asks for
 	// input fails the call as INPUT_REQUIRED.
@@ -1091,14 +1091,16 @@ type Tool struct {
 	Title string `protobuf:"bytes,3,opt,name=title,proto3" json:"title,omitempty"`
 	// What it does.
 	Description string `protobuf:"bytes,4,opt,name=description,proto3" json:"description,omitempty"`
-	// The JSON Schema of its arguments.
+	// The JSON Schema of its arguments; `{"type":"object"}` if it gave none.
 	InputSchemaJson string `protobuf:"bytes,5,opt,name=input_schema_json,json=inputSchemaJson,proto3" json:"input_schema_json,omitempty"`
 	// The JSON Schema of its structured result, if any.
 	OutputSchemaJson string `protobuf:"bytes,6,opt,name=output_schema_json,json=outputSchemaJson,proto3" json:"output_schema_json,omitempty"`
 	// The server's hints about its behaviour.
 	Annotations *ToolAnnotations `protobuf:"bytes,7,opt,name=annotations,proto3" json:"annotations,omitempty"`
 	// Its `_meta`, if any.
-	MetaJson      string `protobuf:"bytes,8,opt,name=meta_json,json=metaJson,proto3" json:"meta_json,omitempty"`
+	MetaJson string `protobuf:"bytes,8,opt,name=meta_json,json=metaJson,proto3" json:"meta_json,omitempty"`
+	// The tool was too large for a page, and its longest fields were left out.
+	Truncated     bool `protobuf:"varint,9,opt,name=truncated,proto3" json:"truncated,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1187,6 +1189,13 @@ func (x *Tool) GetMetaJson() string {
 		return x.MetaJson
 	}
 	return ""
+}
+
+func (x *Tool) GetTruncated() bool {
+	if x != nil {
+		return x.Truncated
+	}
+	return false
 }
 
 // A server's hints about a tool. A hint that it did not give is unset.
@@ -1467,7 +1476,8 @@ func (x *GetServerResponse) GetStderrTail() string {
 // Opens or resumes a watch.
 type WatchSessionsRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
-	// Server names. Empty means all.
+	// Server names. Empty means all. An unknown one fails a new watch, but not a
+	// resumed one: it may have been removed meanwhile.
 	Servers []string `protobuf:"bytes,1,rep,name=servers,proto3" json:"servers,omitempty"`
 	// The token of the last message handled. Empty starts with a snapshot.
 	ResumeToken   string `protobuf:"bytes,2,opt,name=resume_token,json=resumeToken,proto3" json:"resume_token,omitempty"`
@@ -1809,7 +1819,7 @@ const file_toolpool_v1_tool_proto_rawDesc = "" +
 	"\rServerListing\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12.\n" +
 	"\x05state\x18\x02 \x01(\x0e2\x18.toolpool.v1.ServerStateR\x05state\x12\x14\n" +
-	"\x05stale\x18\x03 \x01(\bR\x05stale\"\xa1\x02\n" +
+	"\x05stale\x18\x03 \x01(\bR\x05stale\"\xbf\x02\n" +
 	"\x04Tool\x12\x16\n" +
 	"\x06server\x18\x01 \x01(\tR\x06server\x12\x12\n" +
 	"\x04name\x18\x02 \x01(\tR\x04name\x12\x14\n" +
@@ -1818,7 +1828,8 @@ const file_toolpool_v1_tool_proto_rawDesc = "" +
 	"\x11input_schema_json\x18\x05 \x01(\tR\x0finputSchemaJson\x12,\n" +
 	"\x12output_schema_json\x18\x06 \x01(\tR\x10outputSchemaJson\x12>\n" +
 	"\vannotations\x18\a \x01(\v2\x1c.toolpool.v1.ToolAnnotationsR\vannotations\x12\x1b\n" +
-	"\tmeta_json\x18\b \x01(\tR\bmetaJson\"\xad\x02\n" +
+	"\tmeta_json\x18\b \x01(\tR\bmetaJson\x12\x1c\n" +
+	"\ttruncated\x18\t \x01(\bR\ttruncated\"\xad\x02\n" +
 	"\x0fToolAnnotations\x12\x14\n" +
 	"\x05title\x18\x01 \x01(\tR\x05title\x12)\n" +
 	"\x0eread_only_hint\x18\x02 \x01(\bH\x00R\freadOnlyHint\x88\x01\x01\x12.\n" +
