@@ -1,7 +1,9 @@
-# `make help` lists the targets. Whatever they install goes under .tools/.
+# `make help` lists the targets. They install their tools under .tools/.
 
 VERSION ?= $(shell git describe --tags --always --dirty 2>/dev/null || echo dev)
 FUZZTIME ?= 10s
+PLATFORMS ?= linux_amd64 linux_arm64 darwin_amd64 darwin_arm64 windows_amd64 windows_arm64
+DIST ?= dist
 
 # Go programs, pinned here so that they stay out of go.mod.
 pin.buf                := github.com/bufbuild/buf/cmd/buf@v1.75.0
@@ -12,14 +14,16 @@ pin.protoc-gen-go      := google.golang.org/protobuf/cmd/protoc-gen-go@v1.36.12
 pin.protoc-gen-go-grpc := google.golang.org/grpc/cmd/protoc-gen-go-grpc@v1.6.2
 
 BIN := .tools/bin
+PYTHON := $(CURDIR)/.tools/python/bin
 MODULES := . e2e
 # Each suite is a folder of e2e/, and `make e2e-NAME` runs it alone.
-SUITES :=
+SUITES := servers examples install
 
 export PATH := $(CURDIR)/$(BIN):$(PATH)
 export TOOLPOOL_BIN ?= $(CURDIR)/bin/toolpool
 
-.PHONY: help build run test fuzz generate lint lint-go lint-proto vuln e2e $(SUITES:%=e2e-%) always
+.PHONY: help build run test fuzz generate lint lint-go lint-proto lint-examples vuln dist
+.PHONY: e2e $(SUITES:%=e2e-%) examples always
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z0-9-]+:.*## / { printf "%-14s %s\n", $$1, $$2 }' Makefile
@@ -56,13 +60,40 @@ lint-proto: $(BIN)/buf $(BIN)/protoc-gen-go $(BIN)/protoc-gen-go-grpc
 	$(BIN)/buf generate --output .tools/generated
 	@diff -r gen .tools/generated/gen || { echo "gen/ is out of date: run make generate" >&2; exit 1; }
 
+lint-examples: examples ## Lint and type-check the examples (needs npm and micromamba)
+	cd examples/python && "$(PYTHON)/ruff" check && "$(PYTHON)/ruff" format --check && "$(PYTHON)/mypy"
+	cd examples/typescript && npm run lint
+
 vuln: $(BIN)/govulncheck ## Look for known vulnerabilities (needs the network)
 	$(BIN)/govulncheck ./...
 
-e2e: $(SUITES:%=e2e-%) ## Test the binary with programs that we did not write
+dist: ## Build release archives for PLATFORMS, with checksums, in DIST
+	scripts/dist.sh "$(VERSION)" "$(DIST)" $(PLATFORMS)
+
+e2e: $(SUITES:%=e2e-%) ## Test the binary with programs that we did not write (needs npm and micromamba)
 
 $(SUITES:%=e2e-%): e2e-%: build
 	go test -C e2e -count=1 ./$*/...
+
+e2e-servers: .tools/servers/node_modules/.package-lock.json $(BIN)/grpcurl
+e2e-examples: .tools/servers/node_modules/.package-lock.json examples
+
+# Builds both examples with the commands that docs/clients.md gives.
+examples: .tools/python/installed examples/typescript/node_modules/.package-lock.json
+	cd examples/python && "$(PYTHON)/python" -m grpc_tools.protoc -I ../../proto \
+		--python_out=. --pyi_out=. --grpc_python_out=. ../../proto/toolpool/v1/*.proto
+	cd examples/typescript && npm run generate && npm run build
+
+%/node_modules/.package-lock.json: %/package-lock.json
+	cd $* && npm ci --ignore-scripts
+
+.tools/servers/package-lock.json: e2e/servers/package.json e2e/servers/package-lock.json
+	mkdir -p $(@D) && cp $^ $(@D)
+
+.tools/python/installed: examples/python/environment.yml
+	rm -rf $(@D)
+	micromamba create --yes --quiet --prefix "$(CURDIR)/$(@D)" --file $<
+	touch $@
 
 # Installs a pinned Go program, unless that very pin is what is there.
 $(BIN)/%: always
