@@ -6,6 +6,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 	"sync/atomic"
 	"time"
@@ -32,7 +33,9 @@ type keeper struct {
 
 	turn   *semaphore.Weighted // guards the rest
 	stored *grant              // what the vault held when last seen
-	warned string
+	warned []string            // the kinds of problem logged since the last save
+	// stepUp stands in for the record's StepUpScopes while there is no record.
+	stepUp []string
 }
 
 // view returns the record as it is now, without the vault's lock.
@@ -63,12 +66,14 @@ func (k *keeper) update(ctx context.Context, change func(*record) error) error {
 		r = k.fromMemory()
 		err = change(r)
 		k.hold(r.Grant)
+		k.stepUp = r.StepUpScopes
 		return err
 	}
 	defer unlock()
 
 	before, old := r.encode(), r.Grant
 	err = change(r)
+	k.stepUp = r.StepUpScopes
 	if r.Grant != old {
 		k.hold(r.Grant)
 		k.unsaved.Store(true)
@@ -130,7 +135,7 @@ func sameTokens(a, b *grant) bool {
 }
 
 func (k *keeper) fromMemory() *record {
-	return &record{Format: recordFormat, ServerURL: k.serverURL, Grant: k.grant.Load()}
+	return &record{Format: recordFormat, ServerURL: k.serverURL, Grant: k.grant.Load(), StepUpScopes: k.stepUp}
 }
 
 func (k *keeper) hold(g *grant) {
@@ -159,12 +164,12 @@ func (k *keeper) save(ctx context.Context, r *record) error {
 	if err != nil {
 		return temporary(k.report(fmt.Errorf("cannot be saved: %w", err)))
 	}
-	k.stored, k.warned = r.Grant, ""
+	k.stored, k.warned = r.Grant, nil
 	k.unsaved.Store(false)
 	return nil
 }
 
-// report names the record in a problem, and logs the problem unless it was the last one.
+// report names the record in a problem, and logs each kind of problem once.
 func (k *keeper) report(problem error) error {
 	place := "the stored token record " + k.key
 	if files, ok := k.env.Vault.(fileVault); ok {
@@ -174,8 +179,8 @@ func (k *keeper) report(problem error) error {
 	}
 	err := fmt.Errorf("%s %w", place, problem)
 	// What follows the colon may differ each time, as a temporary file's name does.
-	if kind, _, _ := strings.Cut(problem.Error(), ":"); kind != k.warned {
-		k.warned = kind
+	if kind, _, _ := strings.Cut(problem.Error(), ":"); !slices.Contains(k.warned, kind) {
+		k.warned = append(k.warned, kind)
 		k.env.Logger.Warn("token storage", "server", k.env.Server, "error", err)
 	}
 	return err

@@ -51,7 +51,7 @@ func recordKey(kind, server, url string) string {
 func decodeRecord(data []byte, serverURL string) (*record, error) {
 	var version struct{ Format int }
 	if json.Unmarshal(data, &version) == nil && version.Format > recordFormat {
-		return nil, fmt.Errorf("%w (format %d; this one reads %d)", errNewerFormat, version.Format, recordFormat)
+		return nil, fmt.Errorf("%w: it has format %d, and this one reads %d", errNewerFormat, version.Format, recordFormat)
 	}
 	var r record
 	switch {
