@@ -1,0 +1,129 @@
+package config
+
+import (
+	"strings"
+
+	"github.com/toolpool/toolpool/pool"
+)
+
+const expectedAuth = "expected oauth, none, or a map with one of token_file, token_command, client_credentials and oauth"
+
+func (e *entry) auth(n *node) {
+	c := &e.config.Auth
+	if n.kind == null {
+		return
+	}
+	if n.kind == scalar {
+		switch e.word(n) {
+		case "oauth":
+			e.useOAuth()
+		case "none", "header": // Hermes has "header" for a token in headers.
+			*c = pool.AuthConfig{}
+		default:
+			e.fail(n, expectedAuth)
+		}
+		return
+	}
+	if n.hasAny("CLIENT_ID") { // Cursor.
+		e.foreignOAuth(n)
+		return
+	}
+	if n.kind != mapping || len(n.children) != 1 {
+		e.fail(n, expectedAuth)
+		return
+	}
+	*c = pool.AuthConfig{Kind: n.children[0].name}
+	e.claimed["auth"] = n
+	e.object(n, e.fail, keys{
+		"token_file":         func(n *node) { c.TokenFile = e.path(n) },
+		"token_command":      e.tokenCommand,
+		"client_credentials": e.clientCredentials,
+		"oauth": func(n *node) {
+			known := e.clientKeys()
+			known["client_metadata_url"] = func(n *node) { c.ClientMetadataURL = e.address(n) }
+			e.object(n, e.fail, known)
+		},
+	})
+}
+
+// useOAuth drops an earlier layer's credentials, but keeps this layer's: other
+// clients spread theirs over several keys.
+func (e *entry) useOAuth() {
+	if e.claimed["auth"] == nil {
+		e.config.Auth = pool.AuthConfig{Kind: "oauth"}
+		e.claimed["auth"] = e.own
+	}
+}
+
+func (e *entry) tokenCommand(n *node) {
+	if argv := e.argv(n); argv != nil {
+		argv[0] = resolveCommand(n.source.dir, argv[0])
+		e.config.Auth.TokenCommand = argv
+	}
+}
+
+func (e *entry) clientCredentials(n *node) {
+	c := &e.config.Auth
+	known := e.clientKeys()
+	known["private_key_file"] = e.pemFile(&c.PrivateKeyFile)
+	e.object(n, e.fail, known)
+	if !n.hasAny("client_id") || n.hasAny("client_secret") == n.hasAny("private_key_file") {
+		e.fail(n, "expected client_id, and either client_secret or private_key_file")
+	}
+}
+
+func (e *entry) clientKeys() keys {
+	c := &e.config.Auth
+	return keys{
+		"client_id":     e.into(&c.ClientID),
+		"client_secret": e.into(&c.ClientSecret),
+		"issuer":        func(n *node) { c.Issuer = e.address(n) },
+		"scopes":        func(n *node) { c.Scopes = e.words(n) },
+	}
+}
+
+// foreignOAuth decodes the OAuth settings of any other client.
+func (e *entry) foreignOAuth(n *node) {
+	if n.kind == null {
+		return
+	}
+	if n.kind == scalar && !e.flag(n) || n.get("enabled") != nil && !e.flag(n.get("enabled")) {
+		e.config.Auth = pool.AuthConfig{}
+		return
+	}
+	if e.useOAuth(); n.kind == scalar {
+		return
+	}
+	c := &e.config.Auth
+	for child := range e.fields(n) {
+		switch fold(child.name) {
+		case "enabled":
+		case "clientid":
+			c.ClientID = strings.TrimSpace(e.text(child))
+		case "clientsecret":
+			c.ClientSecret = strings.TrimSpace(e.text(child))
+		case "scope", "scopes":
+			c.Scopes = e.words(child)
+		case "issuer":
+			c.Issuer = e.address(child)
+		case "clientmetadataurl":
+			c.ClientMetadataURL = e.address(child)
+		default:
+			e.warn(child, "has no effect: toolpool discovers the endpoints and chooses the redirect address")
+		}
+	}
+}
+
+// finishAuth lets a server's own Authorization header stand against defaults.
+func (e *entry) finishAuth() {
+	c := &e.config
+	if e.claimed["auth"] == nil && e.claimed["header Authorization"] != nil {
+		c.Auth = pool.AuthConfig{}
+	}
+	if c.Auth.ClientSecret != "" && c.Auth.ClientID == "" && len(e.errors) == 0 {
+		e.fail(e.own, "expected a client id beside the client secret")
+	}
+	if len(c.Headers) == 0 {
+		c.Headers = nil
+	}
+}

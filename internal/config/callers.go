@@ -1,0 +1,98 @@
+package config
+
+import (
+	"crypto/tls"
+	"slices"
+	"strings"
+	"unicode"
+
+	"github.com/toolpool/toolpool/server"
+)
+
+func (r *reader) listenerTLS(n *node) {
+	c, known := &r.file.TLS, len(r.errors)
+	r.object(n, r.fail, keys{
+		"cert_file":      r.pemFile(&c.CertFile),
+		"key_file":       r.pemFile(&c.KeyFile),
+		"client_ca_file": r.pemFile(&c.ClientCAFile),
+	})
+	if len(r.errors) > known {
+		return
+	}
+	if c.CertFile == "" || c.KeyFile == "" {
+		r.fail(n, "expected cert_file and key_file")
+	} else if _, err := tls.X509KeyPair([]byte(r.contents(n, c.CertFile)), []byte(r.contents(n, c.KeyFile))); err != nil {
+		r.fail(n, "expected a certificate and its key: %v", err)
+	}
+}
+
+func (r *reader) callers(n *node) {
+	if n.empty() {
+		r.warn(n, "lists no callers, so whoever can connect may do everything")
+	}
+	type credential struct{ token, certName string }
+	owners := map[credential]string{}
+	for child := range r.fields(n) {
+		caller := r.caller(child)
+		key := credential{caller.Token, caller.ClientCertName}
+		if owner, taken := owners[key]; taken && key != (credential{}) {
+			r.fail(child, "expected credentials of its own; the caller %s has the same", shownKey(owner))
+		}
+		owners[key] = caller.Name
+		r.file.Callers = append(r.file.Callers, caller)
+	}
+	slices.SortFunc(r.file.Callers, func(a, b server.Caller) int { return strings.Compare(a.Name, b.Name) })
+}
+
+func (r *reader) caller(n *node) server.Caller {
+	c := server.Caller{Name: n.name}
+	r.object(n, r.fail, keys{
+		"token":            r.into(&c.Token),
+		"client_cert_name": r.into(&c.ClientCertName),
+		"tools":            func(n *node) { c.Tools = r.grants(n) },
+		"admin":            func(n *node) { c.Admin = r.flag(n) },
+		"rate_limit":       func(n *node) { r.rateLimit(n, &c) },
+	})
+	switch {
+	case !validName(c.Name):
+		r.fail(n, "expected a name of 1 to %d bytes, with no control characters", maxNameBytes)
+	case n.hasAny("token") == n.hasAny("client_cert_name"):
+		r.fail(n, "expected either token or client_cert_name")
+	case strings.ContainsFunc(c.Token, func(r rune) bool { return r <= ' ' || r >= unicode.MaxASCII }):
+		r.fail(n.get("token"), "expected printable ASCII with no spaces, and no Bearer in front")
+	case c.ClientCertName != "" && n.parent.parent.get("tls", "client_ca_file") == nil:
+		r.fail(n.get("client_cert_name"), "expected tls.client_ca_file too, to verify the certificate")
+	}
+	return c
+}
+
+func (r *reader) grants(n *node) []string {
+	grants := r.allowList(n)
+	for _, grant := range grants {
+		if server, tool, _ := strings.Cut(grant, "/"); server == "" || tool == "" {
+			r.fail(n, "expected globs of the form server/tool, such as mail/* or */*")
+		}
+	}
+	return grants
+}
+
+func (r *reader) rateLimit(n *node, c *server.Caller) {
+	perSecond := func(n *node) {
+		var ok bool
+		if c.RatePerSecond, ok = parseNumber(r.word(n)); !ok || c.RatePerSecond == 0 {
+			r.fail(n, "expected a positive number of requests a second")
+		}
+	}
+	if n.kind != mapping {
+		perSecond(n)
+		return
+	}
+	r.object(n, r.fail, keys{"per_second": perSecond, "burst": func(n *node) {
+		if !count(&c.RateBurst).set(r.word(n)) {
+			r.fail(n, "expected a positive integer")
+		}
+	}})
+	if !n.hasAny("per_second") {
+		r.fail(n, "expected per_second")
+	}
+}

@@ -1,0 +1,103 @@
+// Package config reads toolpool's own configuration and the files in which
+// other MCP clients list their servers.
+//
+// Each format is parsed into one tree of nodes (tree.go, yaml.go, json.go,
+// toml.go), which is decoded once, by tables of keys (server.go, foreign.go).
+// A dialect (dialect.go) settles only what one spelling means differently in
+// different clients.
+package config
+
+import (
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/toolpool/toolpool/pool"
+	"github.com/toolpool/toolpool/server"
+)
+
+const (
+	defaultDrainTimeout   = 30 * time.Second
+	defaultIdempotencyTTL = 10 * time.Minute
+)
+
+// File is a configuration file together with the files that it imports.
+type File struct {
+	// Listen is empty unless the file sets it.
+	Listen        string
+	TLS           TLS
+	DrainTimeout  time.Duration
+	MetricsListen string
+	Store         string
+	Callers       []server.Caller
+	Pool          pool.Config
+
+	// Sources holds the absolute path of every file that was read or looked for,
+	// the main one first.
+	Sources  []string
+	Problems []Problem
+
+	// dialects names the dialect of each source that lists servers.
+	dialects map[string]string
+}
+
+// TLS names the PEM files of the gRPC listener.
+type TLS struct {
+	CertFile     string
+	KeyFile      string
+	ClientCAFile string
+}
+
+// Problem is a mistake in a file. It never quotes a value, which may be a secret.
+type Problem struct {
+	// Warning is false if the mistake disables a server.
+	Warning bool
+	File    string
+	Line    int
+	Key     string
+	Message string
+}
+
+// String returns "file:line: key: message", less the parts that are not known.
+func (p Problem) String() string {
+	place := printable(p.File)
+	if p.Line > 0 {
+		place += fmt.Sprintf(":%d", p.Line)
+	}
+	if p.Key != "" {
+		place += ": " + p.Key
+	}
+	return place + ": " + p.Message
+}
+
+// Options says how to read a file.
+type Options struct {
+	// Dialect is one of [Dialects], or empty to detect it. It applies to the main
+	// file; an import names its own.
+	Dialect string
+}
+
+// Load reads the file at path. An error means that it must not be used at all;
+// lesser mistakes are in [File.Problems].
+func Load(path string, opts Options) (*File, error) {
+	forced, err := dialectNamed(opts.Dialect)
+	if err != nil {
+		return nil, err
+	}
+	l := newLoader()
+	r := &reader{loader: l}
+	if root, err := l.open(path, forced); err != nil {
+		return nil, err
+	} else if r.document(root, nil); l.exhausted() {
+		return nil, fmt.Errorf("%s: with its aliases, defaults, variables and imports filled in, the file is over the limit of %s",
+			printable(path), formatSize(maxExpandedBytes))
+	}
+	var fatal []error
+	for _, problem := range r.errors {
+		fatal = append(fatal, errors.New(problem.String()))
+	}
+	if fatal != nil {
+		return nil, errors.Join(fatal...)
+	}
+	return l.file, nil
+}

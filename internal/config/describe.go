@@ -1,0 +1,243 @@
+package config
+
+import (
+	"fmt"
+	"io"
+	"maps"
+	"net/url"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/toolpool/toolpool/internal/redact"
+	"github.com/toolpool/toolpool/pool"
+	"github.com/toolpool/toolpool/server"
+)
+
+// Describe writes what was understood, as YAML in our own form with secrets
+// masked. The built-in defaults stand once, and each server shows where it differs.
+func (f *File) Describe(w io.Writer) error {
+	var out printer
+	for _, path := range f.Sources {
+		if name := f.dialects[path]; name != "" {
+			out.line("# %s (dialect: %s)", printable(path), name)
+		}
+	}
+	out.value("listen", f.Listen)
+	out.section("tls", func() {
+		out.value("cert_file", f.TLS.CertFile)
+		out.value("key_file", f.TLS.KeyFile)
+		out.value("client_ca_file", f.TLS.ClientCAFile)
+	})
+	out.value("metrics_listen", f.MetricsListen)
+	out.value("store", maskStore(f.Store))
+	out.value("drain_timeout", formatDuration(f.DrainTimeout))
+	out.value("idempotency_ttl", formatDuration(f.Pool.IdempotencyTTL))
+	out.section("callers", func() {
+		for _, caller := range f.Callers {
+			out.section(caller.Name, func() { out.caller(caller) })
+		}
+	})
+	builtIn := pool.ServerConfig{}.WithDefaults()
+	out.section("defaults", func() { out.tuning(&builtIn, nil) })
+	out.line("mcp_servers:")
+	out.depth++
+	for _, name := range slices.Sorted(maps.Keys(f.Pool.Servers)) {
+		out.section(name, func() { out.server(f.Pool.Servers[name].WithDefaults(), &builtIn) })
+	}
+	_, err := w.Write(out.text)
+	return err
+}
+
+func maskStore(store string) string {
+	address, err := url.Parse(store)
+	if store == "" || err != nil {
+		return ""
+	}
+	masked := address.Scheme + "://"
+	if address.User != nil {
+		masked += redact.Mask + "@"
+	}
+	if masked += address.Host + address.Path; address.RawQuery != "" {
+		masked += "?" + redact.Mask
+	}
+	return masked
+}
+
+func (p *printer) caller(c server.Caller) {
+	if c.Token != "" {
+		p.value("token", redact.Mask)
+	}
+	p.value("client_cert_name", c.ClientCertName)
+	if c.Tools == nil {
+		c.Tools = []string{"*/*"}
+	}
+	p.list("tools", c.Tools)
+	p.value("admin", strconv.FormatBool(c.Admin))
+	p.section("rate_limit", func() {
+		if c.RatePerSecond > 0 {
+			p.value("per_second", strconv.FormatFloat(c.RatePerSecond, 'g', -1, 64))
+		}
+		if c.RateBurst > 0 {
+			p.value("burst", strconv.Itoa(c.RateBurst))
+		}
+	})
+}
+
+func (p *printer) server(c pool.ServerConfig, builtIn *pool.ServerConfig) {
+	if c.Problem != "" {
+		p.line("# misconfigured: %s", printable(c.Problem))
+		return
+	}
+	if c.Disabled {
+		p.value("enabled", "false")
+	}
+	p.endpoint(&c)
+	p.value("protocol", c.Protocol)
+	p.list("client_capabilities", c.ClientCapabilities)
+	p.tuning(&c, builtIn)
+	p.section("tools", func() {
+		p.list("include", c.Tools.Include)
+		p.list("exclude", c.Tools.Exclude)
+		p.section("overrides", func() {
+			for _, name := range slices.Sorted(maps.Keys(c.Tools.Overrides)) {
+				p.section(name, func() { p.override(c.Tools.Overrides[name]) })
+			}
+		})
+	})
+}
+
+func (p *printer) endpoint(c *pool.ServerConfig) {
+	mask := masker(c)
+	p.value("command", mask(c.Command))
+	p.list("args", mapAll(c.Args, mask))
+	p.value("cwd", mask(c.Dir))
+	p.pairs("env", c.Env, mask)
+	p.value("url", mask(c.URL))
+	p.value("transport", c.Transport)
+	p.pairs("headers", c.Headers, mask)
+	p.section("tls", func() {
+		p.value("ca_file", mask(c.TLS.CAFile))
+		p.value("cert_file", mask(c.TLS.CertFile))
+		p.value("key_file", mask(c.TLS.KeyFile))
+	})
+	a := &c.Auth
+	if a.Kind == "oauth" && a.ClientID+a.ClientMetadataURL+a.Issuer == "" && a.Scopes == nil {
+		p.value("auth", a.Kind)
+	}
+	p.section("auth", func() {
+		p.value("token_file", mask(a.TokenFile))
+		p.list("token_command", mapAll(a.TokenCommand, mask))
+		p.section(a.Kind, func() {
+			p.value("client_id", mask(a.ClientID))
+			p.value("client_secret", mask(a.ClientSecret))
+			p.value("private_key_file", mask(a.PrivateKeyFile))
+			p.value("client_metadata_url", mask(a.ClientMetadataURL))
+			p.value("issuer", mask(a.Issuer))
+			p.list("scopes", a.Scopes)
+		})
+	})
+}
+
+// masker also masks a whole value that is too short for a Redactor to look for.
+func masker(c *pool.ServerConfig) func(string) string {
+	secrets := slices.Concat(c.Secrets, []string{c.Auth.ClientSecret}, redact.Find(c.URL, c.Headers, c.Args, c.Env))
+	if argv := c.Auth.TokenCommand; len(argv) > 0 {
+		secrets = append(secrets, redact.Find("", nil, argv[1:], nil)...)
+	}
+	slices.Sort(secrets)
+	var redactor redact.Redactor
+	redactor.Set(secrets)
+	return func(text string) string {
+		if _, secret := slices.BinarySearch(secrets, text); secret && text != "" {
+			return redact.Mask
+		}
+		return userInfo.ReplaceAllLiteralString(redactor.Text(text), "://"+redact.Mask+"@")
+	}
+}
+
+func mapAll(texts []string, change func(string) string) (changed []string) {
+	for _, text := range texts {
+		changed = append(changed, change(text))
+	}
+	return changed
+}
+
+// tuning shows the settings of c that differ from base, or all if base is nil.
+func (p *printer) tuning(c, base *pool.ServerConfig) {
+	show := func(table []tuningKey) {
+		for _, key := range table {
+			if text := key.of(c).show(); base == nil || text != key.of(base).show() {
+				p.value(key.name, text)
+			}
+		}
+	}
+	show(tuningKeys)
+	p.section("reconnect", func() { show(reconnectKeys) })
+}
+
+func (p *printer) override(o pool.ToolOverride) {
+	if o.Timeout > 0 {
+		p.value("timeout", formatDuration(o.Timeout))
+	}
+	if o.Idempotent != nil {
+		p.value("idempotent", strconv.FormatBool(*o.Idempotent))
+	}
+}
+
+var (
+	userInfo  = regexp.MustCompile(`://[^/?#\s]*@`)
+	plainText = regexp.MustCompile(`^(-*[\w./]|-+\w)([\w./@=+:-]*[\w./=+-])?$`)
+)
+
+// printer writes YAML, and leaves out whatever is empty.
+type printer struct {
+	text  []byte
+	depth int
+}
+
+func (p *printer) line(format string, args ...any) {
+	p.text = fmt.Appendf(p.text, strings.Repeat("  ", p.depth)+format+"\n", args...)
+}
+
+func (p *printer) section(key string, body func()) {
+	before := len(p.text)
+	p.line("%s:", quote(key))
+	heading := len(p.text)
+	p.depth++
+	body()
+	p.depth--
+	if len(p.text) == heading {
+		p.text = p.text[:before]
+	}
+}
+
+func (p *printer) value(key, text string) {
+	if text != "" {
+		p.line("%s: %s", key, quoteValue(text))
+	}
+}
+
+func (p *printer) list(key string, items []string) {
+	if items != nil {
+		p.line("%s: [%s]", key, strings.Join(mapAll(items, quoteValue), ", "))
+	}
+}
+
+func (p *printer) pairs(key string, pairs map[string]string, mask func(string) string) {
+	p.section(key, func() {
+		for _, name := range slices.Sorted(maps.Keys(pairs)) {
+			p.line("%s: %s", quote(name), quoteValue(mask(pairs[name])))
+		}
+	})
+}
+
+func quoteValue(text string) string { return quote(strings.ReplaceAll(text, "${", "$${")) }
+
+func quote(text string) string {
+	if plainText.MatchString(text) && !strings.EqualFold(text, "null") {
+		return text
+	}
+	return strconv.Quote(text)
+}

@@ -1,0 +1,185 @@
+package config
+
+import (
+	"maps"
+	"net"
+	"net/url"
+	"path/filepath"
+	"slices"
+	"strconv"
+	"strings"
+)
+
+// maxFiles bounds the files that list servers, imports of imports included.
+const maxFiles = 256
+
+// document decodes one file. The files that import it pass their defaults on.
+func (r *reader) document(root *node, defaults []*node) {
+	identity := realPath(root.source.path)
+	r.importing[identity] = true
+	defer func() { r.importing[identity] = false }()
+
+	d := root.source.dialect
+	servers := r.serverList(root)
+	if d == toolpool {
+		r.topLevel(root, r.file.Sources[0] == root.source.path)
+		if n := root.get("defaults"); n != nil && r.checkDefaults(n) {
+			defaults = append(slices.Clip(defaults), n)
+		}
+	}
+	filter := r.clientSettings(root)
+	if servers != nil {
+		for _, n := range servers.children {
+			if r.spend(n.name) && (n.kind == mapping || !isNote(n.name)) {
+				r.addServer(n, defaults, filter)
+			}
+		}
+	}
+	if n := root.get("import"); n != nil && d == toolpool {
+		for _, item := range r.items(n) {
+			r.importFile(item, defaults)
+		}
+	}
+}
+
+// serverList returns the map of a file's servers, or nil if it has none.
+func (r *reader) serverList(root *node) *node {
+	d, lists := root.source.dialect, serverLists(root)
+	servers := lists[d.key]
+	for _, key := range slices.Sorted(maps.Keys(lists)) {
+		if key != d.key && !lists[key].empty() && d != toolpool {
+			r.warn(lists[key], "is not read, because the dialect %s lists its servers under %s", d.name, d.key)
+		}
+	}
+	if servers == nil {
+		if d != toolpool || !root.hasAny("import") {
+			r.fail(root, "no servers found; expected the key %s%s", d.key, misspelt(root, d.key))
+		}
+		return nil
+	}
+	for n := servers; n.parent != nil; n = n.parent {
+		for _, twin := range n.parent.children {
+			if twin != n && twin.name == n.name {
+				r.fail(twin, "expected once, but it is also on line %d", n.line)
+			}
+		}
+	}
+	if servers.kind != mapping && !servers.empty() {
+		r.fail(servers, "expected a map from each server's name to its settings")
+		return nil
+	}
+	if servers.empty() && !root.hasAny("import") {
+		r.warn(servers, "lists no servers")
+	}
+	return servers
+}
+
+func misspelt(root *node, key string) string {
+	for _, n := range root.children {
+		if nearest(n.name, []string{key}) != "" {
+			return ", not " + shownKey(n.name)
+		}
+	}
+	return ""
+}
+
+func (r *reader) topLevel(root *node, main bool) {
+	f := r.file
+	known := keys{
+		"listen":          func(n *node) { f.Listen = r.listenAddress(n) },
+		"metrics_listen":  func(n *node) { f.MetricsListen = r.listenAddress(n) },
+		"drain_timeout":   func(n *node) { r.tune(n, seconds(&f.DrainTimeout)) },
+		"idempotency_ttl": func(n *node) { r.tune(n, seconds(&f.Pool.IdempotencyTTL)) },
+		"store":           r.store,
+		"tls":             r.listenerTLS,
+		"callers":         r.callers,
+	}
+	if !main {
+		for key := range known {
+			known[key] = func(n *node) { r.warn(n, "has no effect in an imported file") }
+		}
+		known["tls"] = func(n *node) { r.fail(n, "expected in the main file, not in an imported one") }
+		known["callers"] = known["tls"]
+	}
+	for _, key := range []string{"mcp_servers", "defaults", "import"} {
+		known[key] = func(*node) {} // They depend on each other, so document reads them.
+	}
+	r.object(root, r.warn, known)
+}
+
+// checkDefaults reports whether n can be applied. Its values are checked with
+// each server that inherits them.
+func (r *reader) checkDefaults(n *node) bool {
+	if n.kind != mapping && n.kind != null {
+		r.fail(n, "expected a map of server keys")
+	}
+	return n.kind == mapping
+}
+
+func (r *reader) listenAddress(n *node) string {
+	address := r.word(n)
+	if path, ok := strings.CutPrefix(address, "unix:"); address == "" || ok && path != "" {
+		return address
+	}
+	_, port, err := net.SplitHostPort(address)
+	if err == nil {
+		_, err = strconv.ParseUint(port, 10, 16)
+	}
+	if err != nil {
+		r.fail(n, "expected HOST:PORT, such as 127.0.0.1:50051, or unix:PATH")
+	}
+	return address
+}
+
+func (r *reader) store(n *node) {
+	r.file.Store = r.word(n)
+	if parsed, err := url.Parse(r.file.Store); r.file.Store != "" &&
+		(err != nil || parsed.Host == "" || parsed.Scheme != "redis" && parsed.Scheme != "rediss") {
+		r.fail(n, "expected a URL that starts with redis:// or rediss://, with any marks in its password percent-encoded")
+	}
+}
+
+// importFile refuses the whole configuration if the file cannot be read: a
+// reload must not drop its servers because it was caught half saved.
+func (r *reader) importFile(n *node, defaults []*node) {
+	var path string
+	var forced *dialect
+	known := len(r.errors)
+	if n.kind != mapping {
+		path = r.path(n)
+	} else if r.object(n, r.fail, keys{
+		"path": func(n *node) { path = r.path(n) },
+		"dialect": func(n *node) {
+			var err error
+			if forced, err = dialectNamed(r.word(n)); err != nil {
+				r.fail(n, "%v", err)
+			}
+		},
+	}); path == "" {
+		r.fail(n, "expected a path, or a map with path and dialect")
+	}
+	switch open, seen := r.importing[realPath(path)]; {
+	case len(r.errors) > known, len(r.errors) == maxErrors, r.exhausted():
+	case open:
+		r.fail(n, "the imports form a cycle: %s is already being read", printable(path))
+	case seen:
+		r.warn(n, "the file has been imported already")
+	case len(r.importing) >= maxFiles:
+		r.fail(n, "the imports are over the limit of %d files", maxFiles)
+	case checkRegular(path) != nil:
+		r.fail(n, "%s: not a regular file", printable(path))
+	default:
+		if root, err := r.open(path, forced); err != nil {
+			r.fail(n, "%v", err)
+		} else {
+			r.document(root, defaults)
+		}
+	}
+}
+
+func realPath(path string) string {
+	if real, err := filepath.EvalSymlinks(path); err == nil {
+		return real
+	}
+	return path
+}

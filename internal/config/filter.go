@@ -1,0 +1,87 @@
+package config
+
+import (
+	"regexp"
+
+	"github.com/toolpool/toolpool/pool"
+)
+
+var filterKey = regexp.MustCompile(`^(tools?)?(in|ex)cluded?s?(tools?)?$|^(tools?)?(allow|deny|block|white|black)list$|` +
+	`^(allow(ed)?|disallow(ed)?|deny|denied|block(ed)?|(en|dis)abled?)tools?$|^tools?(filters?)?$`)
+
+// looksLikeFilter reports whether ignoring an unknown key could expose tools.
+func looksLikeFilter(key string) bool { return filterKey.MatchString(fold(key)) }
+
+func (e *entry) tools(n *node) {
+	if n.kind == list {
+		e.include(n)
+		return
+	}
+	if n.source.dialect == codex && !n.hasAny("include", "exclude", "overrides") {
+		e.approval(n) // Codex keeps each tool's approval mode here.
+		return
+	}
+	exclude := e.exclude
+	if n.source.dialect == hermes && n.hasAny("include") {
+		exclude = func(n *node) {
+			if !n.empty() {
+				e.warn(n, "has no effect, because in a Hermes file include wins")
+			}
+		}
+	}
+	known := keys{"include": e.include, "exclude": exclude, "overrides": e.overrides}
+	for _, key := range []string{"resources", "prompts"} {
+		if n.hasAny(key) {
+			known[key] = e.hermesSwitch
+		}
+	}
+	e.object(n, e.fail, known)
+	e.warnOfOverlap(n)
+}
+
+// warnOfOverlap covers a Hermes file that does not show itself to be one.
+func (e *entry) warnOfOverlap(n *node) {
+	if n.source.dialect != toolpool || !n.hasAny("include") || !n.hasAny("exclude") {
+		return
+	}
+	included := map[string]bool{}
+	for _, pattern := range e.config.Tools.Include {
+		included[pattern] = true
+	}
+	for _, pattern := range e.config.Tools.Exclude {
+		if included[pattern] {
+			e.warn(n, "a tool in both include and exclude is excluded; with the dialect hermes, include wins")
+			return
+		}
+	}
+}
+
+func (e *entry) hermesSwitch(n *node) {
+	if !e.flag(n) {
+		e.warn(n, "is not enforced; a caller's tools list decides who gets resources and prompts")
+	}
+}
+
+func (e *entry) include(n *node) {
+	e.claim("include", n)
+	e.config.Tools.Include = e.allowList(n)
+}
+
+// exclude adds to what defaults exclude, so that no entry can lift a ban.
+func (e *entry) exclude(n *node) {
+	e.config.Tools.Exclude = append(e.config.Tools.Exclude, e.globs(n)...)
+}
+
+func (e *entry) overrides(n *node) {
+	for tool := range e.fields(n) {
+		override := e.config.Tools.Overrides[tool.name]
+		e.object(tool, e.warn, keys{
+			"timeout": func(n *node) { e.tune(n, seconds(&override.Timeout)) },
+			// Falling back could repeat a tool that was meant to be marked unsafe.
+			"idempotent": func(n *node) { override.Idempotent = new(e.flag(n)) },
+		})
+		if override != (pool.ToolOverride{}) {
+			put(&e.config.Tools.Overrides, tool.name, override)
+		}
+	}
+}

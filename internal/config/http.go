@@ -1,0 +1,88 @@
+package config
+
+import (
+	"net/textproto"
+	"net/url"
+	"strings"
+
+	"golang.org/x/net/http/httpguts"
+)
+
+func (e *entry) url(n *node) {
+	if !n.empty() {
+		e.claim("url", n)
+		e.config.URL = e.address(n)
+	}
+}
+
+func (r *reader) address(n *node) string {
+	address := r.required(n)
+	if parsed, err := url.Parse(address); err != nil || parsed.Hostname() == "" || parsed.Scheme != "http" && parsed.Scheme != "https" {
+		r.fail(n, "expected a URL that starts with http:// or https://")
+	}
+	return address
+}
+
+func (e *entry) transport(n *node) {
+	needs, transport := byURL, ""
+	switch fold(e.word(n)) {
+	case "", "auto":
+		needs = e.reach
+	case "stdio", "local":
+		needs = byCommand
+	case "http", "streamablehttp":
+		// VS Code falls back to SSE under this name.
+		if n.source.dialect != vscode {
+			transport = "http"
+		}
+	case "sse":
+		transport = "sse"
+	case "remote":
+	default:
+		e.fail(n, "expected stdio, http or sse")
+	}
+	switch {
+	case needs == e.reach && needs == byURL:
+		e.config.Transport = transport
+	case needs == e.reach, e.reach == either, n.parent != e.own:
+	case needs == byURL:
+		e.fail(n, "expected stdio, since the server has a command")
+	default:
+		e.fail(n, "expected http or sse, since the server has a url")
+	}
+}
+
+func (e *entry) headers(n *node) {
+	for child := range e.fields(n) {
+		if child.kind == null && httpguts.ValidHeaderFieldName(child.name) {
+			delete(e.config.Headers, textproto.CanonicalMIMEHeaderKey(child.name))
+		} else {
+			e.header(child, child.name, e.text(child))
+		}
+	}
+}
+
+func (e *entry) header(n *node, name, value string) {
+	// A token file's last line break is no part of the token.
+	value = strings.TrimSpace(value)
+	if !httpguts.ValidHeaderFieldName(name) {
+		unnamed := *n.parent // Such a name is often a whole header, with its secret.
+		unnamed.line = n.line
+		e.fail(&unnamed, "expected Name: value, with only letters, digits and marks such as - in the name")
+		return
+	}
+	if !httpguts.ValidHeaderFieldValue(value) {
+		e.fail(n, "expected a value with no line break or control character")
+	}
+	name = textproto.CanonicalMIMEHeaderKey(name)
+	e.claim("header "+name, n)
+	put(&e.config.Headers, name, value)
+}
+
+func (e *entry) tls(n *node) {
+	c := &e.config.TLS
+	e.object(n, e.fail, keys{"ca_file": e.pemFile(&c.CAFile), "cert_file": e.pemFile(&c.CertFile), "key_file": e.pemFile(&c.KeyFile)})
+	if n.hasAny("cert_file") != n.hasAny("key_file") {
+		e.fail(n, "expected cert_file and key_file together")
+	}
+}

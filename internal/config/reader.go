@@ -1,0 +1,190 @@
+package config
+
+import (
+	"iter"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/toolpool/toolpool/internal/glob"
+	"github.com/toolpool/toolpool/internal/redact"
+)
+
+// maxErrors bounds the errors that are kept for one server, or for the top level.
+const maxErrors = 20
+
+// reader decodes the values of one server, or of the top level. Its errors
+// disable that server, or refuse the file.
+type reader struct {
+	*loader
+	errors  []Problem
+	secrets []string
+	// childVariables holds the names that are left for the server to expand.
+	childVariables map[string]string
+}
+
+// keys holds the decoder for each key of a map.
+type keys map[string]func(*node)
+
+// fail keeps only the first of a node's errors: the rest follow from it.
+func (r *reader) fail(n *node, format string, args ...any) {
+	if len(r.errors) == maxErrors {
+		return
+	}
+	problem := n.problem(format, args...)
+	if !slices.ContainsFunc(r.errors, func(p Problem) bool {
+		return p.File == problem.File && p.Line == problem.Line && p.Key == problem.Key
+	}) {
+		r.errors = append(r.errors, problem)
+	}
+}
+
+// fields yields the entries of a map. Null counts as an empty one.
+func (r *reader) fields(n *node) iter.Seq[*node] {
+	return func(yield func(*node) bool) {
+		if n.kind != mapping && !n.empty() {
+			r.fail(n, "expected a map of keys and values")
+			return
+		}
+		lines := map[string]int{}
+		for _, child := range n.children {
+			if first, repeated := lines[child.name]; !r.spend(child.name) {
+				return
+			} else if repeated {
+				r.fail(child, "expected once, but it is also on line %d", first)
+			} else if lines[child.name] = child.line; !yield(child) {
+				return
+			}
+		}
+	}
+}
+
+// object decodes a map. An unknown key goes to complain: r.fail where a misspelt
+// key would leave something unprotected, and r.warn elsewhere.
+func (r *reader) object(n *node, complain func(*node, string, ...any), known keys) {
+	for child := range r.fields(n) {
+		if decode := known[child.name]; decode != nil {
+			decode(child)
+		} else if !isNote(child.name) {
+			complain(child, "%s", unknownKey(child.name, slices.Sorted(maps.Keys(known))))
+		}
+	}
+}
+
+// isNote reports whether a key is a comment, or a place to keep YAML anchors.
+func isNote(key string) bool {
+	return key == "$schema" || key == "$comment" || key == "_comment" || strings.HasPrefix(key, "//") || strings.HasPrefix(key, "x-")
+}
+
+// text returns a scalar with its variables filled in. Null gives "".
+func (r *reader) text(n *node) string {
+	if n.kind != scalar && n.kind != null {
+		r.fail(n, "expected a single value, not a list or a map")
+	}
+	return r.expand(n, n.text)
+}
+
+// word is text for a setting that cannot be a secret, such as a number.
+func (r *reader) word(n *node) string {
+	known := len(r.secrets)
+	text := r.text(n)
+	r.secrets = r.secrets[:known]
+	return strings.TrimSpace(text)
+}
+
+// required is text for a setting that an empty variable must not switch off.
+func (r *reader) required(n *node) string {
+	text := strings.TrimSpace(r.text(n))
+	if text == "" {
+		r.fail(n, "expected a value, but it is empty")
+	}
+	return text
+}
+
+func (r *reader) into(field *string) func(*node) {
+	return func(n *node) { *field = r.required(n) }
+}
+
+func (r *reader) path(n *node) string { return resolve(n.source.dir, r.required(n)) }
+
+// contents returns the text of the file at path, which n names.
+func (r *reader) contents(n *node, path string) string {
+	text, err := r.read(path)
+	if err != nil && len(r.errors) < maxErrors {
+		var redactor redact.Redactor
+		redactor.Set(r.secrets)
+		r.fail(n, "cannot read %s: %v", printable(redactor.Text(path)), err)
+	}
+	return text
+}
+
+func (r *reader) pemFile(field *string) func(*node) {
+	return func(n *node) {
+		if strings.Contains(n.text, "-----BEGIN") {
+			r.fail(n, "expected the path of a PEM file, not its contents")
+			return
+		}
+		*field = r.path(n)
+		if !strings.Contains(r.contents(n, *field), "-----BEGIN") {
+			r.fail(n, "expected the path of a PEM file")
+		}
+	}
+}
+
+func (r *reader) flag(n *node) bool {
+	value, ok := parseBool(r.word(n))
+	if !ok {
+		r.fail(n, "expected true or false")
+	}
+	return value
+}
+
+// items returns the items of a list. A single value counts as a list of one.
+func (r *reader) items(n *node) []*node {
+	if n.kind == null {
+		return nil
+	}
+	if n.kind != list {
+		return []*node{n}
+	}
+	for _, item := range n.children {
+		if !r.spend("") {
+			return nil
+		} else if item.kind == null {
+			r.fail(item, "expected a value; quote ~ and null to mean that text")
+		}
+	}
+	return n.children
+}
+
+// words returns a list of names, which one value may also hold with spaces or commas.
+func (r *reader) words(n *node) []string {
+	var words []string
+	for _, item := range r.items(n) {
+		words = append(words, strings.Fields(strings.ReplaceAll(r.word(item), ",", " "))...)
+	}
+	return words
+}
+
+// globs never returns nil, which would allow everything.
+func (r *reader) globs(n *node) []string {
+	globs := []string{}
+	for _, item := range r.items(n) {
+		pattern := strings.ReplaceAll(r.word(item), "[!", "[^")
+		if pattern == "" || !glob.Valid(pattern) {
+			r.fail(item, "expected a name, or a glob such as read_*")
+		} else if strings.Contains(pattern, ",") || n.kind == scalar && strings.ContainsAny(pattern, " \n") {
+			r.fail(item, "expected a list with one name or glob in each item, such as [a, b]")
+		}
+		globs = append(globs, pattern)
+	}
+	return globs
+}
+
+// allowList is globs for a list whose absence allows everything.
+func (r *reader) allowList(n *node) []string {
+	if n.kind == null {
+		r.fail(n, "expected a list; write [] to allow nothing, or remove the key to allow everything")
+	}
+	return r.globs(n)
+}

@@ -1,0 +1,241 @@
+package config
+
+import (
+	"maps"
+	"reflect"
+	"slices"
+	"strings"
+	"unicode"
+
+	"github.com/toolpool/toolpool/pool"
+)
+
+// entry is a server while it is decoded, layer by layer: defaults, then its own keys.
+type entry struct {
+	reader
+	config pool.ServerConfig
+	// own is the last layer.
+	own   *node
+	reach reach
+	// args is decoded last, because it depends on env.
+	args     *node
+	fromFile map[string]string
+	// claimed holds, for the present layer, the key that gave each setting
+	// which has several spellings.
+	claimed map[string]*node
+}
+
+// reach says how a server is reached, or which servers a key applies to.
+type reach uint8
+
+const (
+	either reach = iota
+	byCommand
+	byURL
+)
+
+type serverKey struct {
+	reach  reach
+	decode func(*entry, *node)
+}
+
+var (
+	serverKeys = withTuning(map[string]serverKey{
+		"command":             {byCommand, (*entry).command},
+		"args":                {byCommand, func(e *entry, n *node) { e.args = n }},
+		"env":                 {byCommand, (*entry).env},
+		"env_file":            {byCommand, (*entry).envFiles},
+		"cwd":                 {byCommand, (*entry).cwd},
+		"url":                 {byURL, (*entry).url},
+		"headers":             {byURL, (*entry).headers},
+		"tls":                 {byURL, (*entry).tls},
+		"auth":                {byURL, (*entry).auth},
+		"transport":           {either, (*entry).transport},
+		"protocol":            {either, (*entry).protocol},
+		"enabled":             {either, func(e *entry, n *node) { e.enable(n, true) }},
+		"reconnect":           {either, (*entry).reconnect},
+		"tools":               {either, (*entry).tools},
+		"client_capabilities": {either, (*entry).capabilities},
+	})
+	serverKeyNames = slices.Concat(slices.Sorted(maps.Keys(serverKeys)), slices.Sorted(maps.Keys(foreignKeys)))
+
+	protocols    = []string{"2024-11-05", "2025-03-26", "2025-06-18", "2025-11-25", "2026-07-28"}
+	capabilities = []string{"elicitation", "roots", "sampling"}
+)
+
+func withTuning(table map[string]serverKey) map[string]serverKey {
+	for _, key := range tuningKeys {
+		table[key.name] = serverKey{either, func(e *entry, n *node) { e.tune(n, key.of(&e.config)) }}
+	}
+	table["timeout"] = serverKey{either, (*entry).timeout}
+	return table
+}
+
+// addServer decodes the entry n on top of defaults. A mistake in it disables
+// that server alone.
+func (l *loader) addServer(n *node, defaults []*node, filter func(*entry)) {
+	if !validName(n.name) {
+		l.report(n.problem("expected a name of 1 to %d bytes, with no control characters", maxNameBytes))
+		return
+	}
+	e := &entry{reader: reader{loader: l}, own: n}
+	e.decode(append(slices.Clip(defaults), n))
+	filter(e)
+	if first := l.defined[n.name]; first == nil {
+		l.defined[n.name] = n
+	} else if len(e.errors) == 0 && reflect.DeepEqual(e.config, l.file.Pool.Servers[n.name]) {
+		l.warn(n, "repeats the server at %s:%d", printable(first.source.name), first.line)
+	} else {
+		e.config.Disabled = false
+		e.fail(n, "expected a name of its own; another server has it at %s:%d", printable(first.source.name), first.line)
+	}
+	for _, problem := range e.errors {
+		// A server that is switched off may well lack its variables.
+		problem.Warning = e.config.Disabled
+		l.report(problem)
+	}
+	if len(e.errors) > 0 && e.config.Disabled {
+		e.config = pool.ServerConfig{Disabled: true}
+	} else if len(e.errors) > 0 {
+		e.config = pool.ServerConfig{Problem: e.errors[0].String()}
+	}
+	l.file.Pool.Servers[n.name] = e.config
+}
+
+func validName(name string) bool {
+	return name != "" && len(name) <= maxNameBytes && !strings.ContainsFunc(name, unicode.IsControl)
+}
+
+func (e *entry) decode(layers []*node) {
+	for _, layer := range layers {
+		e.findReach(layer)
+	}
+	for _, layer := range layers {
+		e.apply(layer)
+	}
+	switch {
+	case e.reach == byCommand:
+		e.finishCommand()
+	case e.reach == byURL:
+		e.finishAuth()
+	case e.own.get("settings") != nil:
+		e.fail(e.own, "expected command or url; a server that an editor's extension starts has neither")
+	case !e.config.Disabled:
+		e.fail(e.own, "expected command or url")
+	}
+	slices.Sort(e.secrets)
+	e.config.Secrets = slices.Compact(e.secrets)
+}
+
+func (e *entry) findReach(layer *node) {
+	command := !layer.get("command").empty()
+	url := slices.ContainsFunc(urlKeys, func(key string) bool { return !layer.get(key).empty() })
+	switch {
+	case command && url:
+		e.fail(layer, "expected command or url, not both")
+	case command:
+		e.reach = byCommand
+	case url:
+		e.reach = byURL
+	}
+}
+
+func (e *entry) apply(layer *node) {
+	e.claimed = map[string]*node{}
+	for n := range e.fields(layer) {
+		key, known := serverKeys[n.name]
+		if !known {
+			key, known = foreignKeys[n.name]
+		}
+		switch {
+		case !known:
+			e.unknown(n)
+		case key.reach == either || key.reach == e.reach:
+			key.decode(e, n)
+		case layer == e.own && e.reach == byURL && !n.empty():
+			e.warn(n, "has no effect on a server with a url")
+		case layer == e.own && e.reach == byCommand && !n.empty():
+			e.warn(n, "has no effect on a server with a command")
+		}
+	}
+}
+
+func (e *entry) unknown(n *node) {
+	switch {
+	case isNote(n.name):
+	case looksLikeFilter(n.name) && !n.empty():
+		e.fail(n, "unknown key, which looks like a filter; expected tools, with include or exclude under it")
+	case e.listed[true] <= maxProblems:
+		e.warn(n, "%s", unknownKey(n.name, serverKeyNames))
+	}
+}
+
+// claim refuses a second spelling of one setting in one layer.
+func (e *entry) claim(setting string, n *node) {
+	if first := e.claimed[setting]; first != nil {
+		e.fail(n, "expected this or %s, not both", first.name)
+	}
+	e.claimed[setting] = n
+}
+
+// enable decodes a key whose value on enables the server. Of two in one layer, off wins.
+func (e *entry) enable(n *node, on bool) {
+	if n.kind == null {
+		return
+	}
+	if value, ok := parseBool(e.word(n)); !ok {
+		e.fail(n, "expected true or false")
+	} else {
+		e.config.Disabled = value != on || e.config.Disabled && e.claimed["enabled"] != nil
+		e.claimed["enabled"] = n
+	}
+}
+
+func (e *entry) protocol(n *node) {
+	switch revision := e.word(n); {
+	case revision == "auto", revision == "":
+		e.config.Protocol = ""
+	case revision == "stateless", revision == "legacy": // Hermes names an era to try first.
+		e.config.Protocol = ""
+		e.warn(n, "is read as auto; name a revision to pin one")
+	case slices.Contains(protocols, revision):
+		e.config.Protocol = revision
+	default:
+		e.fail(n, "expected auto, %s", oneOf(protocols))
+	}
+}
+
+func (e *entry) reconnect(n *node) {
+	if n.kind != mapping && n.kind != null {
+		e.warn(n, "expected a map such as {backoff: 100ms}; the default applies")
+		return
+	}
+	known := keys{}
+	for _, key := range reconnectKeys {
+		known[key.name] = func(n *node) { e.tune(n, key.of(&e.config)) }
+	}
+	e.object(n, e.warn, known)
+}
+
+func (e *entry) capabilities(n *node) {
+	e.config.ClientCapabilities = nil
+	for _, name := range e.words(n) {
+		if name == "none" || slices.Contains(e.config.ClientCapabilities, name) {
+			continue
+		}
+		if slices.Contains(capabilities, name) {
+			e.config.ClientCapabilities = append(e.config.ClientCapabilities, name)
+		} else {
+			e.warn(n, "expected %s; any other is left out", oneOf(capabilities))
+		}
+	}
+	slices.Sort(e.config.ClientCapabilities)
+}
+
+// put sets a key of a map that stays nil while it is empty.
+func put[V any](m *map[string]V, key string, value V) {
+	if *m == nil {
+		*m = map[string]V{}
+	}
+	(*m)[key] = value
+}

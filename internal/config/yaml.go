@@ -1,0 +1,148 @@
+package config
+
+import (
+	"bytes"
+	"errors"
+	"io"
+	"strings"
+
+	"go.yaml.in/yaml/v4"
+)
+
+// maxMergedKeys bounds the keys that "<<" copies in one file.
+const maxMergedKeys = 1 << 20
+
+func parseYAML(data []byte, root *node) *syntaxError {
+	decoder := yaml.NewDecoder(bytes.NewReader(data))
+	converter := yamlConverter{anchors: map[*yaml.Node]*node{}}
+	for {
+		var document yaml.Node
+		if err := decoder.Decode(&document); errors.Is(err, io.EOF) {
+			return nil
+		} else if err != nil {
+			return yamlError(err, data)
+		}
+		if len(document.Content) == 0 || document.Content[0].ShortTag() == "!!null" {
+			continue
+		}
+		if root.kind != null {
+			return &syntaxError{document.Line, "expected one document, but a second one starts here"}
+		}
+		if err := converter.convert(document.Content[0], root, 0); err != nil {
+			return err
+		}
+	}
+}
+
+func yamlError(err error, data []byte) *syntaxError {
+	cause, ok := errors.AsType[*yaml.LoadError](err)
+	if !ok {
+		return &syntaxError{0, "the file cannot be parsed"}
+	}
+	line, message := cause.Mark.Line, cause.Message
+	lines := bytes.Split(data, []byte("\n"))
+	switch {
+	case strings.HasPrefix(message, "unknown anchor"):
+		message = "an alias has no anchor; quote a value that starts with *"
+	case strings.Contains(message, "max depth"):
+		message = tooDeep
+	case line > 0 && line <= len(lines) && bytes.HasPrefix(bytes.TrimLeft(lines[line-1], " "), []byte("\t")):
+		message = "expected spaces, not a tab, as indentation"
+	case line > 0 && line <= len(lines) && bytes.Contains(lines[line-1], []byte("${")):
+		message += "; inside [ ] or { }, a value with ${...} needs quotes"
+	case strings.Contains(message, "escape"), strings.Contains(message, "hexdecimal"), strings.Contains(message, "hexadecimal"):
+		message += "; put a value with backslashes in single quotes"
+	case strings.Contains(message, "end of stream"), strings.Contains(message, "expected ':'"):
+		line = cause.ContextMark.Line // Where the unfinished value began.
+	}
+	return &syntaxError{line, message}
+}
+
+type yamlConverter struct {
+	anchors map[*yaml.Node]*node
+	merged  int
+}
+
+// convert fills in n. An alias shares its anchor's children, so that aliases of
+// aliases cost nothing until they are decoded, where the loader counts them.
+func (c *yamlConverter) convert(from *yaml.Node, n *node, depth int) (err *syntaxError) {
+	switch {
+	case depth > maxDepth:
+		return &syntaxError{from.Line, tooDeep}
+	case from.Style&yaml.TaggedStyle != 0 && !strings.HasPrefix(from.Tag, "!!"):
+		return &syntaxError{from.Line, "tags are not supported; quote a value that starts with !"}
+	case from.Kind == yaml.AliasNode:
+		anchor := c.anchors[from.Alias]
+		if anchor == nil {
+			return &syntaxError{from.Line, "an alias refers to a key, or to the value that holds it"}
+		}
+		n.kind, n.text, n.children = anchor.kind, anchor.text, anchor.children
+	case from.Kind == yaml.MappingNode:
+		err = c.mapping(from, n, depth)
+	case from.Kind == yaml.SequenceNode:
+		n.kind = list
+		for _, item := range from.Content {
+			if err := c.convert(item, n.add("", item.Line), depth+1); err != nil {
+				return err
+			}
+		}
+	case from.ShortTag() != "!!null":
+		n.kind, n.text = scalar, from.Value
+	}
+	if from.Anchor != "" {
+		c.anchors[from] = n
+	}
+	return err
+}
+
+func (c *yamlConverter) mapping(from *yaml.Node, n *node, depth int) *syntaxError {
+	n.kind = mapping
+	merges := &node{kind: mapping, name: n.name, parent: n.parent, source: n.source}
+	for i := 0; i+1 < len(from.Content); i += 2 {
+		key, parent := from.Content[i], n
+		if key.Kind != yaml.ScalarNode {
+			return &syntaxError{key.Line, "expected a plain key; quote a value that starts with {"}
+		}
+		if key.Value == "<<" && key.Style == 0 {
+			parent = merges
+		}
+		if err := c.convert(from.Content[i+1], parent.add(key.Value, key.Line), depth+1); err != nil {
+			return err
+		}
+	}
+	switch len(merges.children) {
+	case 0:
+		return nil
+	case 1:
+		return c.merge(n, merges.children[0])
+	}
+	return &syntaxError{merges.children[1].line, "expected one << in a map; give it a list of aliases"}
+}
+
+// merge adds to n the keys that it lacks, from a map or a list of maps.
+func (c *yamlConverter) merge(n, merge *node) *syntaxError {
+	maps := []*node{merge}
+	if merge.kind == list {
+		maps = merge.children
+	}
+	have := map[string]*node{}
+	for _, child := range n.children {
+		have[child.name] = n
+	}
+	for _, from := range maps {
+		if from.kind != mapping {
+			return &syntaxError{merge.line, "expected a map after <<"}
+		}
+		if c.merged += 1 + len(from.children); c.merged > maxMergedKeys {
+			return &syntaxError{merge.line, "<< copies more than the limit of 1048576 keys"}
+		}
+		for _, child := range from.children {
+			// A key that is twice in one map stays so, to be reported.
+			if owner := have[child.name]; owner == nil || owner == from {
+				have[child.name] = from
+				n.children = append(n.children, child)
+			}
+		}
+	}
+	return nil
+}
