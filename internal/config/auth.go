@@ -91,7 +91,8 @@ func (e *entry) foreignOAuth(n *node) {
 		e.config.Auth = pool.AuthConfig{}
 		return
 	}
-	if e.useOAuth(); n.kind == scalar {
+	e.useOAuth()
+	if n.kind == scalar || n.source.dialect == cline { // Cline keeps its own login here.
 		return
 	}
 	c := &e.config.Auth
@@ -114,10 +115,11 @@ func (e *entry) foreignOAuth(n *node) {
 	}
 }
 
-// finishAuth lets a server's own Authorization header stand against defaults.
+// finishAuth lets a server's own Authorization header stand, unless it also has
+// auth: against defaults, and against other clients' settings for a login.
 func (e *entry) finishAuth() {
 	c := &e.config
-	if e.claimed["auth"] == nil && e.claimed["header Authorization"] != nil {
+	if e.own.get("auth").empty() && e.claimed["header Authorization"] != nil {
 		c.Auth = pool.AuthConfig{}
 	}
 	if c.Auth.ClientSecret != "" && c.Auth.ClientID == "" && len(e.errors) == 0 {

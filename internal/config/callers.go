@@ -21,7 +21,7 @@ func (r *reader) listenerTLS(n *node) {
 	}
 	if c.CertFile == "" || c.KeyFile == "" {
 		r.fail(n, "expected cert_file and key_file")
-	} else if _, err := tls.X509KeyPair([]byte(r.contents(n, c.CertFile)), []byte(r.contents(n, c.KeyFile))); err != nil {
+	} else if _, err := tls.X509KeyPair([]byte(r.read(c.CertFile).text), []byte(r.read(c.KeyFile).text)); err != nil {
 		r.fail(n, "expected a certificate and its key: %v", err)
 	}
 }
@@ -32,8 +32,12 @@ func (r *reader) callers(n *node) {
 	}
 	type credential struct{ token, certName string }
 	owners := map[credential]string{}
+	verified := n.parent.get("tls", "client_ca_file") != nil
 	for child := range r.fields(n) {
 		caller := r.caller(child)
+		if caller.ClientCertName != "" && !verified {
+			r.fail(child, "expected tls.client_ca_file too, to verify the certificate")
+		}
 		key := credential{caller.Token, caller.ClientCertName}
 		if owner, taken := owners[key]; taken && key != (credential{}) {
 			r.fail(child, "expected credentials of its own; the caller %s has the same", shownKey(owner))
@@ -60,8 +64,6 @@ func (r *reader) caller(n *node) server.Caller {
 		r.fail(n, "expected either token or client_cert_name")
 	case strings.ContainsFunc(c.Token, func(r rune) bool { return r <= ' ' || r >= unicode.MaxASCII }):
 		r.fail(n.get("token"), "expected printable ASCII with no spaces, and no Bearer in front")
-	case c.ClientCertName != "" && n.parent.parent.get("tls", "client_ca_file") == nil:
-		r.fail(n.get("client_cert_name"), "expected tls.client_ca_file too, to verify the certificate")
 	}
 	return c
 }

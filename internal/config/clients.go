@@ -3,13 +3,10 @@ package config
 import (
 	"os"
 	"path/filepath"
-	"regexp"
+	"slices"
 	"strings"
-
-	"github.com/toolpool/toolpool/internal/glob"
+	"time"
 )
-
-var notInToolName = regexp.MustCompile(`[^\w-]`)
 
 // clientSettings reads what another client keeps outside its servers' entries.
 // The function that it returns applies those settings to one server.
@@ -20,18 +17,13 @@ func (r *reader) clientSettings(root *node) func(*entry) {
 	}
 	switch d {
 	case hermes:
-		path := filepath.Join(filepath.Dir(root.source.path), ".env")
-		if _, err := os.Stat(path); err == nil {
-			side := &reader{loader: r.loader}
-			root.source.variables = side.envFile(root, path)
-			for _, problem := range side.errors {
-				r.warn(root, "%s: %s", printable(path), problem.Message)
-			}
-		}
+		r.hermesVariables(root)
 	case vscode:
 		readInputs(root)
 	case opencode:
-		return r.opencodeFilters(root)
+		return r.opencodeSettings(root)
+	case zed:
+		return r.zedSettings(root)
 	case claude, generic, gemini:
 		r.warnOfProjects(root.get("projects"))
 		return r.geminiFilters(root)
@@ -43,11 +35,41 @@ func (r *reader) clientSettings(root *node) func(*entry) {
 func (r *reader) refuseOwnKeys(root *node) {
 	const advice = "is read only from a toolpool file, and this one is read as %s; import it from a toolpool file"
 	for _, n := range root.children {
-		switch n.name {
-		case "callers", "tls":
+		if n.name == "callers" || n.name == "tls" {
 			r.fail(n, advice, root.source.dialect.name)
-		case "defaults", "import", "listen", "metrics_listen", "store", "drain_timeout", "idempotency_ttl":
+		} else if slices.Contains(ownTopKeys, n.name) {
 			r.warn(n, advice, root.source.dialect.name)
+		}
+	}
+}
+
+// hermesVariables reads the .env beside the file. A flaw in it is only a warning,
+// since a server that then lacks a variable fails by itself.
+func (l *loader) hermesVariables(root *node) {
+	path := filepath.Join(filepath.Dir(root.source.path), ".env")
+	if _, err := os.Stat(path); err != nil {
+		return
+	}
+	r := &reader{loader: l}
+	root.source.variables = r.envFile(root, path)
+	for _, problem := range r.errors {
+		l.warn(root, "%s: %s", printable(path), problem.Message)
+	}
+}
+
+func (r *reader) zedSettings(root *node) func(*entry) {
+	for _, profile := range sniffed(root.get("agent", "profiles")) {
+		if n := profile.get("context_servers"); !n.empty() {
+			r.warn(n, "one profile's choice of tools is not applied; a caller's tools list does that")
+		}
+	}
+	var timeout time.Duration
+	if n := root.get("context_server_timeout"); n != nil {
+		r.tune(n, seconds(&timeout))
+	}
+	return func(e *entry) {
+		if timeout > 0 && !e.own.hasAny("timeout") {
+			e.config.Timeout = timeout
 		}
 	}
 }
@@ -55,11 +77,10 @@ func (r *reader) refuseOwnKeys(root *node) {
 // readInputs notes the defaults of VS Code's inputs, which stand beside the servers.
 func readInputs(root *node) {
 	servers := serverLists(root)["servers"]
-	if servers == nil || !servers.parent.get("inputs").is(list) {
+	if servers == nil {
 		return
 	}
-	inputs := servers.parent.get("inputs").children
-	for _, input := range inputs[:min(len(inputs), maxSniffed)] {
+	for _, input := range sniffed(servers.parent.get("inputs")) {
 		if id, value := input.get("id"), input.get("default"); id.is(scalar) && value.is(scalar) {
 			root.source.variables["input:"+id.text] = value.text
 		}
@@ -67,10 +88,7 @@ func readInputs(root *node) {
 }
 
 func (r *reader) warnOfProjects(projects *node) {
-	if !projects.is(mapping) {
-		return
-	}
-	for _, project := range projects.children[:min(len(projects.children), maxSniffed)] {
+	for _, project := range sniffed(projects) {
 		if n := project.get("mcpServers"); !n.empty() {
 			r.warn(n, "the servers of one project are not read; move them to that project's .mcp.json")
 		}
@@ -101,9 +119,12 @@ func (r *reader) geminiFilters(root *node) func(*entry) {
 		name := e.own.name
 		e.config.Disabled = e.config.Disabled || excluded[name] || allowed != nil && !allowed[name]
 		for _, tool := range tools {
-			if e.spend(tool) {
-				e.config.Tools.Exclude = append(e.config.Tools.Exclude, strings.TrimPrefix(strings.TrimPrefix(tool, name+"__"), "mcp_"+name+"_"))
+			if !e.spend(tool) {
+				return
 			}
+			e.spent += nodeBytes
+			tool = strings.TrimPrefix(strings.TrimPrefix(tool, name+"__"), "mcp_"+name+"_")
+			e.config.Tools.Exclude = append(e.config.Tools.Exclude, tool)
 		}
 	}
 }
@@ -114,55 +135,4 @@ func (r *reader) addNames(names *map[string]bool, n *node) {
 			put(names, r.word(item), true)
 		}
 	}
-}
-
-// opencodeFilters applies the rules for SERVER_TOOL that switch tools off. A rule
-// that switches some back on cannot be expressed, so they stay off.
-func (r *reader) opencodeFilters(root *node) func(*entry) {
-	var denied []*node
-	for _, rules := range []*node{root.get("tools"), root.get("permission")} {
-		if !rules.is(mapping) {
-			continue
-		}
-		for rule := range r.fields(rules) {
-			switch {
-			case rule.text == "false", rule.text == "deny":
-				denied = append(denied, rule)
-			case rule.text == "ask":
-				r.approval(rule)
-			case len(denied) > 0 && strings.Contains(rule.name, "_"):
-				r.warn(rule, "does not switch on a tool that another rule switches off")
-			}
-		}
-	}
-	return func(e *entry) {
-		prefix := notInToolName.ReplaceAllString(e.own.name, "_") + "_"
-		for _, rule := range denied {
-			if !e.spend(rule.name) {
-				return
-			}
-			if pattern := afterPrefix(rule.name, prefix); glob.Valid(pattern) && pattern != "" {
-				e.config.Tools.Exclude = append(e.config.Tools.Exclude, pattern)
-			} else if pattern != "" {
-				e.fail(rule, "expected a name, or a glob such as read_*")
-			}
-		}
-	}
-}
-
-// afterPrefix returns a glob for what may follow prefix in the names that pattern
-// matches, or "" if it matches none that start so.
-func afterPrefix(pattern, prefix string) string {
-	for i := range len(prefix) {
-		switch {
-		case i == len(pattern):
-			return ""
-		case pattern[i] == '*':
-			// In "*_delete", the star and the underscore may both fall in the prefix.
-			return "*" + strings.TrimPrefix(pattern[i+1:], "_")
-		case pattern[i] != prefix[i] && pattern[i] != '?':
-			return ""
-		}
-	}
-	return pattern[len(prefix):]
 }

@@ -86,9 +86,12 @@ func Load(path string, opts Options) (*File, error) {
 	}
 	l := newLoader()
 	r := &reader{loader: l}
-	if root, err := l.open(path, forced); err != nil {
+	root, err := l.open(path, forced)
+	if err != nil {
 		return nil, err
-	} else if r.document(root, nil); l.exhausted() {
+	}
+	r.document(root, nil)
+	if l.exhausted() {
 		return nil, fmt.Errorf("%s: with its aliases, defaults, variables and imports filled in, the file is over the limit of %s",
 			printable(path), formatSize(maxExpandedBytes))
 	}

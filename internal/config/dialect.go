@@ -24,12 +24,15 @@ type dialect struct {
 	paths *regexp.Regexp
 }
 
+// overAnHour is more seconds than Cline allows, and older Zed counted milliseconds.
+const overAnHour = 3601
+
 var (
 	toolpool = &dialect{name: "toolpool", key: "mcp_servers", ownForm: true, variables: braced}
 	hermes   = &dialect{name: "hermes", key: "mcp_servers", ownForm: true, variables: braced}
 	codex    = &dialect{name: "codex", key: "mcp_servers"}
 	vscode   = &dialect{name: "vscode", key: "servers", variables: braced, guessMillisecondsFrom: 1000}
-	zed      = &dialect{name: "zed", key: "context_servers"}
+	zed      = &dialect{name: "zed", key: "context_servers", guessMillisecondsFrom: overAnHour}
 	opencode = &dialect{name: "opencode", key: "mcp", variables: bracesOnly, milliseconds: true}
 
 	claude = &dialect{
@@ -49,7 +52,7 @@ var (
 		paths: regexp.MustCompile(`/(\.codeium|windsurf)/mcp_config\.json$`),
 	}
 	cline = &dialect{
-		name: "cline", key: "mcpServers", variables: braced,
+		name: "cline", key: "mcpServers", variables: braced, guessMillisecondsFrom: overAnHour,
 		paths: regexp.MustCompile(`/(cline_)?mcp_settings\.json$|/\.roo/[^/]+$`),
 	}
 	// generic is a file with mcpServers that does not show its client.
@@ -89,6 +92,10 @@ func serverLists(root *node) map[string]*node {
 			lists[key] = n
 		}
 	}
+	if n := root.get("mcp", "servers"); n != nil && isOpencode(root, n) {
+		lists["mcp"] = n
+		return lists
+	}
 	// VS Code's settings, workspace and dev container files.
 	for _, settings := range []*node{root, root.get("settings"), root.get("customizations", "vscode")} {
 		for _, n := range []*node{settings.get("mcp", "servers"), settings.get("mcp.servers")} {
@@ -97,18 +104,37 @@ func serverLists(root *node) map[string]*node {
 			}
 		}
 	}
-	// Under mcp, opencode lists servers, whereas VS Code and Gemini keep settings.
+	// Directly under mcp, opencode 1 lists servers, whereas VS Code and Gemini keep settings.
 	if n := root.get("mcp"); n.is(mapping) && !n.hasAny("servers", "inputs", "allowed", "excluded", "serverCommand") {
 		lists["mcp"] = n
 	}
 	return lists
 }
 
+// isOpencode tells opencode 2 from VS Code, which also has mcp.servers.
+func isOpencode(root, servers *node) bool {
+	if d := root.source.dialect; d != nil {
+		return d == opencode
+	}
+	return strings.HasPrefix(filepath.Base(root.source.path), "opencode.") ||
+		slices.ContainsFunc(sniffed(servers), func(n *node) bool { return n.has("type", "local") || n.has("type", "remote") })
+}
+
+// sniffed returns as many of n's children as are worth a look for a sign.
+func sniffed(n *node) []*node {
+	if n == nil {
+		return nil
+	}
+	return n.children[:min(len(n.children), 1000)]
+}
+
 func detect(root *node, form *format) *dialect {
 	lists := serverLists(root)
 	path := filepath.ToSlash(root.source.path)
 	switch {
-	case form == formatTOML && lists["mcpServers"] == nil && !root.hasAny("defaults", "callers", "import", "listen"):
+	case root.hasAny(ownTopKeys...) && (len(lists) == 0 || lists["mcp_servers"] != nil):
+		return toolpool
+	case form == formatTOML && lists["mcpServers"] == nil:
 		return codex
 	case lists["mcp_servers"] != nil && (strings.Contains(path, "/.hermes/") ||
 		root.hasAny("_config_version", "model", "toolsets", "platform_toolsets", "terminal", "agent")):
@@ -141,21 +167,18 @@ func detectByClient(root *node, path string, servers *node) *dialect {
 	if root.hasAny("selectedAuthType") || root.get("security", "auth") != nil {
 		return gemini
 	}
-	for _, n := range servers.children[:min(len(servers.children), maxSniffed)] {
-		switch transport := n.get("type"); {
+	for _, n := range sniffed(servers) {
+		switch {
 		case n.hasAny("httpUrl", "includeTools", "excludeTools", "trust"):
 			return gemini
 		case n.hasAny("serverUrl"):
 			return windsurf
-		case n.hasAny("transportType"), transport != nil && transport.text == "streamableHttp":
+		case n.hasAny("transportType"), n.has("type", "streamableHttp"), n.get("transport").is(mapping):
 			return cline
 		}
 	}
 	return generic
 }
-
-// maxSniffed bounds the entries that detection looks at.
-const maxSniffed = 1000
 
 // workspaceOf returns the project that a file belongs to. It is "" for a client's
 // file for all projects, which means wherever that client is started.
@@ -165,7 +188,7 @@ func workspaceOf(src *source) string {
 	switch {
 	case src.dialect == toolpool:
 		return dir
-	case slices.Contains([]string{".vscode", ".devcontainer", ".cursor", ".gemini", ".codex", ".roo", ".zed"}, folder):
+	case slices.Contains([]string{".vscode", ".devcontainer", ".cursor", ".gemini", ".codex", ".roo", ".zed", ".opencode"}, folder):
 		dir = filepath.Dir(dir)
 	case name == ".mcp.json", filepath.Ext(name) == ".code-workspace":
 	case strings.HasPrefix(name, "opencode.json") && !strings.HasSuffix(filepath.ToSlash(dir), ".config/opencode"):

@@ -13,6 +13,9 @@ import (
 // maxFiles bounds the files that list servers, imports of imports included.
 const maxFiles = 256
 
+// ownTopKeys holds the top-level keys that only our own files have.
+var ownTopKeys = []string{"callers", "defaults", "drain_timeout", "idempotency_ttl", "import", "listen", "metrics_listen", "store", "tls"}
+
 // document decodes one file. The files that import it pass their defaults on.
 func (r *reader) document(root *node, defaults []*node) {
 	identity := realPath(root.source.path)
@@ -27,11 +30,11 @@ func (r *reader) document(root *node, defaults []*node) {
 			defaults = append(slices.Clip(defaults), n)
 		}
 	}
-	filter := r.clientSettings(root)
+	adjust := r.clientSettings(root)
 	if servers != nil {
 		for _, n := range servers.children {
-			if r.spend(n.name) && (n.kind == mapping || !isNote(n.name)) {
-				r.addServer(n, defaults, filter)
+			if r.visit(n) && (n.kind == mapping || !isNote(n.name)) {
+				r.addServer(n, defaults, adjust)
 			}
 		}
 	}
@@ -47,13 +50,15 @@ func (r *reader) serverList(root *node) *node {
 	d, lists := root.source.dialect, serverLists(root)
 	servers := lists[d.key]
 	for _, key := range slices.Sorted(maps.Keys(lists)) {
-		if key != d.key && !lists[key].empty() && d != toolpool {
+		if key != d.key && !lists[key].empty() && d != toolpool && servers != nil {
 			r.warn(lists[key], "is not read, because the dialect %s lists its servers under %s", d.name, d.key)
 		}
 	}
 	if servers == nil {
-		if d != toolpool || !root.hasAny("import") {
-			r.fail(root, "no servers found; expected the key %s%s", d.key, misspelt(root, d.key))
+		if slip := misspelt(root, d.key); d != toolpool || slip != "" || !root.hasAny(ownTopKeys...) {
+			r.fail(root, "no servers found; expected the key %s%s", d.key, slip)
+		} else if !root.hasAny("import") {
+			r.warn(root, "no servers found; expected the key %s", d.key)
 		}
 		return nil
 	}
@@ -76,7 +81,7 @@ func (r *reader) serverList(root *node) *node {
 
 func misspelt(root *node, key string) string {
 	for _, n := range root.children {
-		if nearest(n.name, []string{key}) != "" {
+		if nearest(n.name, []string{key, "mcpServers", "context_servers", "servers"}) != "" && n.name != key {
 			return ", not " + shownKey(n.name)
 		}
 	}
@@ -142,22 +147,8 @@ func (r *reader) store(n *node) {
 // importFile refuses the whole configuration if the file cannot be read: a
 // reload must not drop its servers because it was caught half saved.
 func (r *reader) importFile(n *node, defaults []*node) {
-	var path string
-	var forced *dialect
 	known := len(r.errors)
-	if n.kind != mapping {
-		path = r.path(n)
-	} else if r.object(n, r.fail, keys{
-		"path": func(n *node) { path = r.path(n) },
-		"dialect": func(n *node) {
-			var err error
-			if forced, err = dialectNamed(r.word(n)); err != nil {
-				r.fail(n, "%v", err)
-			}
-		},
-	}); path == "" {
-		r.fail(n, "expected a path, or a map with path and dialect")
-	}
+	path, forced := r.importTarget(n)
 	switch open, seen := r.importing[realPath(path)]; {
 	case len(r.errors) > known, len(r.errors) == maxErrors, r.exhausted():
 	case open:
@@ -175,6 +166,25 @@ func (r *reader) importFile(n *node, defaults []*node) {
 			r.document(root, defaults)
 		}
 	}
+}
+
+func (r *reader) importTarget(n *node) (path string, forced *dialect) {
+	if n.kind != mapping {
+		return r.path(n), nil
+	}
+	r.object(n, r.fail, keys{
+		"path": func(n *node) { path = r.path(n) },
+		"dialect": func(n *node) {
+			var err error
+			if forced, err = dialectNamed(r.word(n)); err != nil {
+				r.fail(n, "%v", err)
+			}
+		},
+	})
+	if path == "" {
+		r.fail(n, "expected a path, or a map with path and dialect")
+	}
+	return path, forced
 }
 
 func realPath(path string) string {

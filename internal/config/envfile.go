@@ -18,16 +18,17 @@ var (
 // envFile returns the variables in the file at path, which n names.
 func (r *reader) envFile(n *node, path string) map[string]string {
 	variables := map[string]string{}
-	text := r.contents(n, path)
+	text := r.contents(n, path).text
+	if !r.spend(text) {
+		return nil
+	}
 	for line := 1; text != ""; {
 		parts := envLine.FindStringSubmatch(text)
 		if parts == nil {
 			r.fail(n, "expected NAME=value, with any quotes closed, on line %d of the env file", line)
 			break
 		}
-		if !r.spend(parts[0]) {
-			break
-		}
+		r.spent += nodeBytes
 		if parts[1] != "" {
 			variables[parts[1]] = envEscapes.Replace(parts[2]) + parts[3] + strings.TrimSpace(envComment.ReplaceAllString(parts[4], ""))
 		}

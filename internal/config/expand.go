@@ -65,7 +65,7 @@ func (r *reader) lookup(n *node, reference string) string {
 		return string(filepath.Separator)
 	}
 	if path, ok := strings.CutPrefix(reference, "file:"); ok {
-		value := strings.TrimSpace(r.contents(n, resolve(n.source.dir, r.expand(n, path))))
+		value := strings.TrimSpace(r.contents(n, resolve(n.source.dir, r.expand(n, path))).text)
 		r.secrets = append(r.secrets, value)
 		return value
 	}

@@ -24,6 +24,7 @@ var foreignKeys = map[string]serverKey{
 	// VS Code and Cursor.
 	"envFile":        {byCommand, (*entry).envFiles},
 	"sandboxEnabled": {byCommand, (*entry).sandbox},
+	"sandbox":        ignored,
 	"dev":            ignored,
 	"gallery":        ignored,
 	"version":        ignored,
@@ -48,19 +49,24 @@ var foreignKeys = map[string]serverKey{
 	"enabled_tools":               {either, (*entry).include},
 	"disabled_tools":              {either, (*entry).exclude},
 	"default_tools_approval_mode": {either, (*entry).approval},
+	"name":                        ignored,
 	"required":                    ignored,
 
 	// Windsurf, Cline and Roo.
-	"serverUrl":     {byURL, (*entry).url},
-	"transportType": {either, (*entry).transport},
-	"disabledTools": {either, (*entry).exclude},
-	"autoApprove":   {either, (*entry).approval},
-	"alwaysAllow":   {either, (*entry).approval},
-	"watchPaths":    ignored,
+	"serverUrl":        {byURL, (*entry).url},
+	"transportType":    {either, (*entry).transport},
+	"disabledTools":    {either, (*entry).exclude},
+	"autoApprove":      {either, (*entry).approval},
+	"alwaysAllow":      {either, (*entry).approval},
+	"watchPaths":       ignored,
+	"metadata":         ignored,
+	"remoteConfigured": ignored,
 
 	// Zed and opencode.
 	"source":      ignored,
 	"settings":    ignored,
+	"remote":      ignored,
+	"codemode":    ignored,
 	"environment": {byCommand, (*entry).env},
 
 	// Hermes.
@@ -81,8 +87,33 @@ func unsupported(advice string) func(*entry, *node) {
 	return func(e *entry, n *node) { e.fail(n, "is not supported; %s", advice) }
 }
 
+// flatten lifts the keys that Cline nests under transport, and older Zed under command.
+func flatten(entry *node) *node {
+	flat := *entry
+	flat.children = nil
+	for _, n := range entry.children {
+		if n.kind != mapping || n.name != "transport" && n.name != "command" {
+			flat.children = append(flat.children, n)
+			continue
+		}
+		for _, nested := range n.children {
+			if nested.name == "path" {
+				command := *nested
+				command.name, command.parent = n.name, entry
+				nested = &command
+			}
+			flat.children = append(flat.children, nested)
+		}
+	}
+	return &flat
+}
+
 // timeout is the one key whose unit differs among clients.
 func (e *entry) timeout(n *node) {
+	if n.source.dialect == opencode && n.kind == mapping {
+		e.phaseTimeouts(n, &e.config)
+		return
+	}
 	d, field, unit := n.source.dialect, &e.config.Timeout, time.Second
 	if d == opencode { // There it bounds the first listing of tools.
 		field = &e.config.ConnectTimeout
@@ -94,13 +125,13 @@ func (e *entry) timeout(n *node) {
 	switch {
 	case !bare:
 	case d == claude && number < 1000:
-		e.warn(n, "expected 1000 milliseconds or more, as Claude Code does; the default applies")
+		e.warn(n, "expected milliseconds in this file, and at least 1000; the default applies")
 		return
 	case d.milliseconds:
 		unit = time.Millisecond
 	case d.guessMillisecondsFrom > 0 && number >= d.guessMillisecondsFrom:
 		unit = time.Millisecond
-		e.warn(n, "is read as milliseconds, though some clients mean seconds; a dialect, or a unit as in 30s, settles it")
+		e.warn(n, "is read as milliseconds, though some clients mean seconds; a unit, as in \"30s\", or --dialect settles it")
 	}
 	e.tune(n, duration(field, unit))
 }
@@ -118,7 +149,7 @@ func (e *entry) httpURL(n *node) {
 }
 
 func (l *loader) approval(n *node) {
-	if !n.empty() {
+	if !n.empty() && n.text != "full" { // Hermes asks nothing of a server with full trust.
 		l.warn(n, "approval settings are not enforced: toolpool runs every call that its filters allow")
 	}
 }

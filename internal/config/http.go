@@ -44,7 +44,7 @@ func (e *entry) transport(n *node) {
 	switch {
 	case needs == e.reach && needs == byURL:
 		e.config.Transport = transport
-	case needs == e.reach, e.reach == either, n.parent != e.own:
+	case needs == e.reach, e.reach == either, e.own.get(n.name) != n:
 	case needs == byURL:
 		e.fail(n, "expected stdio, since the server has a command")
 	default:

@@ -1,6 +1,7 @@
 package config
 
 import (
+	"bytes"
 	"cmp"
 	"errors"
 	"fmt"
@@ -14,10 +15,12 @@ const (
 	// maxExpandedBytes bounds what is decoded. Aliases, defaults and env files are
 	// decoded each time that they are used, so a small file could ask for any amount.
 	maxExpandedBytes = 128 << 20
-	// valueBytes is what a key or value counts for, besides its text.
-	valueBytes = 32
+	// nodeBytes is what a node counts for, besides its text.
+	nodeBytes = 32
 	// maxProblems bounds the warnings, and separately the errors, that are listed.
 	maxProblems = 1000
+
+	pemStart = "-----BEGIN"
 )
 
 // loader holds what all files of one Load share.
@@ -36,6 +39,7 @@ type loader struct {
 
 type fileText struct {
 	text string
+	pem  bool
 	err  error
 }
 
@@ -80,7 +84,7 @@ func (l *loader) open(name string, forced *dialect) (*node, error) {
 }
 
 // read returns the text of a file that a setting names. It reads each file once.
-func (l *loader) read(path string) (string, error) {
+func (l *loader) read(path string) fileText {
 	file, known := l.texts[path]
 	if !known {
 		l.file.Sources = append(l.file.Sources, path)
@@ -88,11 +92,11 @@ func (l *loader) read(path string) (string, error) {
 		if file.err = checkRegular(path); file.err == nil {
 			data, file.err = readText(path)
 		}
-		file.text = string(data)
+		file.text, file.pem = string(data), bytes.Contains(data, []byte(pemStart))
 		l.texts[path] = file
 		l.spent += len(data)
 	}
-	return file.text, file.err
+	return file
 }
 
 // checkRegular keeps a pipe or a device from blocking a reload for ever.
@@ -106,9 +110,17 @@ func checkRegular(path string) error {
 // spend counts text as decoded and reports whether there was room for it.
 func (l *loader) spend(text string) bool {
 	if !l.exhausted() {
-		l.spent += valueBytes + len(text)
+		l.spent += len(text)
 	}
 	return !l.exhausted()
+}
+
+// visit is spend for a node, and covers a look through its keys or its text.
+func (l *loader) visit(n *node) bool {
+	if !l.exhausted() {
+		l.spent += nodeBytes + len(n.name) + len(n.children)
+	}
+	return l.spend(n.text)
 }
 
 func (l *loader) exhausted() bool { return l.spent > maxExpandedBytes }

@@ -28,15 +28,15 @@ type keys map[string]func(*node)
 
 // fail keeps only the first of a node's errors: the rest follow from it.
 func (r *reader) fail(n *node, format string, args ...any) {
-	if len(r.errors) == maxErrors {
-		return
+	if len(r.errors) < maxErrors && !r.failed(n) {
+		r.errors = append(r.errors, n.problem(format, args...))
 	}
-	problem := n.problem(format, args...)
-	if !slices.ContainsFunc(r.errors, func(p Problem) bool {
-		return p.File == problem.File && p.Line == problem.Line && p.Key == problem.Key
-	}) {
-		r.errors = append(r.errors, problem)
-	}
+}
+
+func (r *reader) failed(n *node) bool {
+	return slices.ContainsFunc(r.errors, func(p Problem) bool {
+		return p.File == n.source.name && p.Line == n.line && p.Key == n.path()
+	})
 }
 
 // fields yields the entries of a map. Null counts as an empty one.
@@ -48,11 +48,15 @@ func (r *reader) fields(n *node) iter.Seq[*node] {
 		}
 		lines := map[string]int{}
 		for _, child := range n.children {
-			if first, repeated := lines[child.name]; !r.spend(child.name) {
+			if !r.visit(child) {
 				return
-			} else if repeated {
+			}
+			if first, repeated := lines[child.name]; repeated {
 				r.fail(child, "expected once, but it is also on line %d", first)
-			} else if lines[child.name] = child.line; !yield(child) {
+				continue
+			}
+			lines[child.name] = child.line
+			if !yield(child) {
 				return
 			}
 		}
@@ -81,6 +85,9 @@ func (r *reader) text(n *node) string {
 	if n.kind != scalar && n.kind != null {
 		r.fail(n, "expected a single value, not a list or a map")
 	}
+	if strings.Contains(n.text, "\x00") {
+		r.fail(n, "expected text with no NUL character")
+	}
 	return r.expand(n, n.text)
 }
 
@@ -107,25 +114,22 @@ func (r *reader) into(field *string) func(*node) {
 
 func (r *reader) path(n *node) string { return resolve(n.source.dir, r.required(n)) }
 
-// contents returns the text of the file at path, which n names.
-func (r *reader) contents(n *node, path string) string {
-	text, err := r.read(path)
-	if err != nil && len(r.errors) < maxErrors {
+// contents returns the file at path, which n names.
+func (r *reader) contents(n *node, path string) fileText {
+	file := r.read(path)
+	if file.err != nil && len(r.errors) < maxErrors {
 		var redactor redact.Redactor
 		redactor.Set(r.secrets)
-		r.fail(n, "cannot read %s: %v", printable(redactor.Text(path)), err)
+		r.fail(n, "cannot read %s: %v", printable(redactor.Text(path)), file.err)
 	}
-	return text
+	return file
 }
 
 func (r *reader) pemFile(field *string) func(*node) {
 	return func(n *node) {
-		if strings.Contains(n.text, "-----BEGIN") {
+		if *field = r.path(n); strings.Contains(*field, pemStart) {
 			r.fail(n, "expected the path of a PEM file, not its contents")
-			return
-		}
-		*field = r.path(n)
-		if !strings.Contains(r.contents(n, *field), "-----BEGIN") {
+		} else if !r.contents(n, *field).pem {
 			r.fail(n, "expected the path of a PEM file")
 		}
 	}
@@ -148,9 +152,10 @@ func (r *reader) items(n *node) []*node {
 		return []*node{n}
 	}
 	for _, item := range n.children {
-		if !r.spend("") {
+		if !r.visit(item) {
 			return nil
-		} else if item.kind == null {
+		}
+		if item.kind == null {
 			r.fail(item, "expected a value; quote ~ and null to mean that text")
 		}
 	}

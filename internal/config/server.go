@@ -72,15 +72,15 @@ func withTuning(table map[string]serverKey) map[string]serverKey {
 }
 
 // addServer decodes the entry n on top of defaults. A mistake in it disables
-// that server alone.
-func (l *loader) addServer(n *node, defaults []*node, filter func(*entry)) {
+// that server alone. adjust applies what its file says of it elsewhere.
+func (l *loader) addServer(n *node, defaults []*node, adjust func(*entry)) {
 	if !validName(n.name) {
 		l.report(n.problem("expected a name of 1 to %d bytes, with no control characters", maxNameBytes))
 		return
 	}
-	e := &entry{reader: reader{loader: l}, own: n}
-	e.decode(append(slices.Clip(defaults), n))
-	filter(e)
+	e := &entry{reader: reader{loader: l}, own: flatten(n)}
+	e.decode(append(slices.Clip(defaults), e.own))
+	adjust(e)
 	if first := l.defined[n.name]; first == nil {
 		l.defined[n.name] = n
 	} else if len(e.errors) == 0 && reflect.DeepEqual(e.config, l.file.Pool.Servers[n.name]) {
@@ -123,8 +123,7 @@ func (e *entry) decode(layers []*node) {
 	case !e.config.Disabled:
 		e.fail(e.own, "expected command or url")
 	}
-	slices.Sort(e.secrets)
-	e.config.Secrets = slices.Compact(e.secrets)
+	e.config.Secrets = slices.Compact(slices.Sorted(slices.Values(e.secrets)))
 }
 
 func (e *entry) findReach(layer *node) {

@@ -18,10 +18,7 @@ func (e *entry) command(n *node) {
 	switch {
 	case n.empty():
 		return
-	case n.get("path") != nil: // Older Zed files.
-		e.object(n, e.warn, keys{"path": e.into(&e.config.Command), "args": func(n *node) { e.args = n }, "env": e.env})
-		return
-	case n.kind == list, spaced && !strings.ContainsAny(first, `/\$`) && n.parent.get("args").empty():
+	case n.kind == list, spaced && !strings.ContainsAny(first, `/\$`) && e.own.get("args").empty():
 		argv = e.argv(n)
 	default:
 		argv = []string{e.required(n)}

@@ -23,7 +23,10 @@ func parseTOML(data []byte, root *node) *syntaxError {
 	}
 	if cause, ok := errors.AsType[*unstable.ParserError](parser.Error()); ok {
 		// The highlight is a part of data, so its capacity tells where it starts.
-		return &syntaxError{b.lines.line(cap(data) - cap(cause.Highlight)), cause.Message}
+		b.err = &syntaxError{b.lines.line(cap(data) - cap(cause.Highlight)), cause.Message}
+		if strings.Contains(cause.Message, "levels deep") {
+			b.err.message = tooDeep
+		}
 	}
 	return b.err
 }

@@ -65,6 +65,12 @@ func (n *node) get(keys ...string) *node {
 
 func (n *node) is(k kind) bool { return n != nil && n.kind == k }
 
+// has reports whether n is a map in which key has the value text.
+func (n *node) has(key, text string) bool {
+	child := n.get(key)
+	return child != nil && child.text == text
+}
+
 func (n *node) hasAny(keys ...string) bool {
 	return slices.ContainsFunc(keys, func(key string) bool { return n.get(key) != nil })
 }

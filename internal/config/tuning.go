@@ -56,8 +56,7 @@ var (
 )
 
 func (r *reader) tune(n *node, s setting) {
-	known := len(r.errors)
-	if n.kind == null || n.kind == scalar && (s.set(r.word(n)) || len(r.errors) > known) {
+	if n.kind == null || n.kind == scalar && (s.set(r.word(n)) || r.failed(n)) {
 		return
 	}
 	r.warn(n, "expected %s; the default applies", s.expected)

@@ -50,7 +50,7 @@ func yamlError(err error, data []byte) *syntaxError {
 		message = "expected spaces, not a tab, as indentation"
 	case line > 0 && line <= len(lines) && bytes.Contains(lines[line-1], []byte("${")):
 		message += "; inside [ ] or { }, a value with ${...} needs quotes"
-	case strings.Contains(message, "escape"), strings.Contains(message, "hexdecimal"), strings.Contains(message, "hexadecimal"):
+	case strings.Contains(message, "escape"), strings.Contains(message, "decimal number"):
 		message += "; put a value with backslashes in single quotes"
 	case strings.Contains(message, "end of stream"), strings.Contains(message, "expected ':'"):
 		line = cause.ContextMark.Line // Where the unfinished value began.

@@ -1,0 +1,109 @@
+package config
+
+import (
+	"cmp"
+	"regexp"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/toolpool/toolpool/internal/glob"
+	"github.com/toolpool/toolpool/pool"
+)
+
+var notInToolName = regexp.MustCompile(`[^\w-]`)
+
+// opencodeSettings applies the timeouts for all servers, and the rules that switch
+// off tools, which opencode names SERVER_TOOL.
+func (r *reader) opencodeSettings(root *node) func(*entry) {
+	var shared pool.ServerConfig
+	if n := root.get("mcp", "timeout"); n.is(mapping) && root.get("mcp", "servers") != nil {
+		r.phaseTimeouts(n, &shared)
+	}
+	denied := r.deniedTools(root)
+	return func(e *entry) {
+		c, own := &e.config, e.own.get("timeout")
+		if !own.hasAny("execution") {
+			c.Timeout = cmp.Or(shared.Timeout, c.Timeout)
+		}
+		if !own.hasAny("startup") && !own.is(scalar) {
+			c.ConnectTimeout = cmp.Or(shared.ConnectTimeout, c.ConnectTimeout)
+		}
+		prefix := notInToolName.ReplaceAllString(e.own.name, "_") + "_"
+		for _, pattern := range denied {
+			if !e.spend(pattern) {
+				return
+			}
+			if rest := afterPrefix(pattern, prefix); rest != "" {
+				e.spent += nodeBytes
+				c.Tools.Exclude = append(c.Tools.Exclude, rest)
+			}
+		}
+	}
+}
+
+func (r *reader) phaseTimeouts(n *node, c *pool.ServerConfig) {
+	r.object(n, r.warn, keys{
+		"startup":   func(n *node) { r.tune(n, duration(&c.ConnectTimeout, time.Millisecond)) },
+		"execution": func(n *node) { r.tune(n, duration(&c.Timeout, time.Millisecond)) },
+		"catalog":   func(*node) {}, // A listing has no timeout of its own here.
+	})
+}
+
+// deniedTools returns the patterns that are switched off. A rule that switches
+// some back on cannot be expressed, so they stay off.
+func (r *reader) deniedTools(root *node) (denied []string) {
+	rule := func(n *node, pattern, effect string) {
+		off := effect == "false" || effect == "deny"
+		switch {
+		case off && !glob.Valid(pattern):
+			r.fail(n, "expected a name, or a glob such as read_*")
+		case off:
+			denied = append(denied, pattern)
+		case !strings.ContainsAny(pattern, "_*"): // One of opencode's own tools.
+		case effect == "ask", effect == "":
+			r.approval(n)
+		case len(denied) > 0:
+			r.warn(n, "does not switch on a tool that an earlier rule switches off")
+		}
+	}
+	for _, rules := range []*node{root.get("tools"), root.get("permission")} {
+		if rules.is(scalar) {
+			rule(rules, "*", rules.text)
+		} else if rules.is(mapping) {
+			for n := range r.fields(rules) {
+				rule(n, n.name, n.text)
+			}
+		}
+	}
+	if rules := root.get("permissions"); rules.is(list) {
+		for _, n := range r.items(rules) {
+			if action, effect := n.get("action"), n.get("effect"); action != nil && effect != nil {
+				rule(n, action.text, effect.text)
+			}
+		}
+	}
+	for _, agent := range slices.Concat(sniffed(root.get("agent")), sniffed(root.get("agents"))) {
+		if agent.hasAny("tools", "permission", "permissions") {
+			r.warn(agent, "one agent's rules for tools are not applied; a caller's tools list does that")
+		}
+	}
+	return denied
+}
+
+// afterPrefix returns a glob for what may follow prefix in the names that pattern
+// matches, or "" if it matches none that start so.
+func afterPrefix(pattern, prefix string) string {
+	for i := range len(prefix) {
+		switch {
+		case i == len(pattern):
+			return ""
+		case pattern[i] == '*':
+			// In "*_delete", the star and the underscore may both fall in the prefix.
+			return "*" + strings.TrimPrefix(pattern[i+1:], "_")
+		case pattern[i] != prefix[i] && pattern[i] != '?':
+			return ""
+		}
+	}
+	return pattern[len(prefix):]
+}
