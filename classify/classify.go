@@ -44,6 +44,8 @@ const (
 	TimedOut
 	// Abandoned is the caller's cancellation or deadline.
 	Abandoned
+	// NoCredentials is a request that was not sent for want of a token.
+	NoCredentials
 )
 
 // RPCError is a JSON-RPC error.
@@ -87,6 +89,8 @@ func Classify(e Evidence) Verdict {
 		return Verdict{Reason: Timeout, Execution: reach(e), Breaker: Strike}
 	case e.End == Abandoned:
 		return Verdict{Reason: Cancelled, Execution: reach(e)}
+	case e.End == NoCredentials:
+		return Verdict{Reason: NeedsAuth, Execution: NotStarted}
 	case e.Written:
 		return Verdict{Reason: ConnectionLost, Execution: MayHaveRun, Breaker: Strike, Recovery: Reconnect}
 	default:

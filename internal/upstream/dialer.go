@@ -1,0 +1,150 @@
+// Package upstream speaks MCP to servers, over stdio, Streamable HTTP and the
+// older SSE transport, and reports what it saw as evidence for package classify.
+//
+// mcp-go negotiates the protocol. The framing is done here, because a verdict
+// needs facts that its transports do not keep, such as whether a request was
+// written, and because they round the numbers in errors and server requests.
+package upstream
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"sync"
+	"sync/atomic"
+
+	"github.com/toolpool/toolpool/classify"
+	"github.com/toolpool/toolpool/internal/redact"
+	"github.com/toolpool/toolpool/internal/upstream/auth"
+)
+
+// Transports.
+const (
+	Stdio = "stdio"
+	HTTP  = "http"
+	SSE   = "sse"
+)
+
+// Config says how to reach one server. See pool.ServerConfig.
+type Config struct {
+	Name string
+
+	Command string
+	Args    []string
+	Env     map[string]string
+	Dir     string
+
+	URL                       string
+	Transport                 string
+	Headers                   map[string]string
+	CAFile, CertFile, KeyFile string
+	Auth                      auth.Config
+
+	Protocol     string
+	Capabilities []string
+}
+
+// Host is what a Dialer gets from the program around it.
+type Host struct {
+	Version  string
+	Vault    auth.Vault
+	Logger   *slog.Logger
+	Redactor *redact.Redactor
+	// Dial, if set, replaces the network.
+	Dial DialFunc
+}
+
+// Hooks tell a session's owner what the server did unasked. They must not block.
+type Hooks struct {
+	ToolsChanged func()
+	// Doubt reports a sign, short of proof, that the session is gone.
+	Doubt func()
+}
+
+// Dialer opens sessions to one server, and remembers what they have in common.
+type Dialer struct {
+	cfg      Config
+	host     Host
+	endpoint *endpoint // nil for stdio
+	stderr   tail
+	skipped  atomic.Uint64
+	limit    atomic.Int64
+
+	mu    sync.Mutex
+	known dialect // zero until detected
+	// discoverFailed is set if the last server/discover got no clear answer.
+	discoverFailed bool
+}
+
+// dialect is what detection finds out.
+type dialect struct{ transport, protocol string }
+
+// NewDialer does no I/O.
+func NewDialer(cfg Config, host Host) (*Dialer, error) {
+	d := &Dialer{cfg: cfg, host: host}
+	if (cfg.Command == "") == (cfg.URL == "") {
+		return nil, errors.New("it needs either a command or a URL")
+	}
+	if cfg.Command != "" {
+		d.cfg.Transport = Stdio
+		return d, nil
+	}
+	var err error
+	if d.endpoint, err = newEndpoint(cfg, host); err != nil {
+		return nil, err
+	}
+	return d, nil
+}
+
+// SetMessageLimit bounds each message that is read, on open sessions too.
+func (d *Dialer) SetMessageLimit(bytes int) { d.limit.Store(int64(bytes)) }
+
+func (d *Dialer) messageLimit() int { return int(d.limit.Load()) }
+
+// StderrTail returns the last lines that the server's processes wrote to stderr.
+func (d *Dialer) StderrTail() string { return d.stderr.masked(d.host.Redactor.Text) }
+
+// SkippedLines counts output that was not an MCP message.
+func (d *Dialer) SkippedLines() uint64 { return d.skipped.Load() }
+
+// Login returns the server's OAuth login, or nil if it has none.
+func (d *Dialer) Login() auth.Login {
+	if d.endpoint == nil {
+		return nil
+	}
+	login, _ := d.endpoint.credentials.(auth.Login)
+	return login
+}
+
+// Dial opens a session. If it cannot, it returns the reply that stopped it.
+// Once Dial has returned, ctx has no hold on the session.
+func (d *Dialer) Dial(ctx context.Context, hooks Hooks) (*Session, *Reply) {
+	session, failed := d.connect(ctx, hooks)
+	if failed != nil && failed.Verdict().Recovery == classify.RefreshCredentials && d.Refresh(ctx, failed) {
+		session, failed = d.connect(ctx, hooks)
+	}
+	if failed == nil {
+		session.startListening()
+	}
+	return session, failed
+}
+
+// Refresh tries to replace the credentials that the reply refused. If that
+// fails, it rewrites the reply to say why.
+func (d *Dialer) Refresh(ctx context.Context, refused *Reply) bool {
+	if d.endpoint.credentials == nil {
+		return false
+	}
+	challenge := auth.Challenge{Status: refused.HTTPStatus, Header: refused.challenge}
+	err := d.endpoint.credentials.Refresh(ctx, refused.token, challenge)
+	switch {
+	case err == nil:
+		return true
+	case errors.Is(err, auth.ErrTemporary) || ctx.Err() != nil:
+		*refused = withoutCredentials(ctx, err)
+	default:
+		refused.Detail = fmt.Sprintf("sent HTTP %d and needs credentials: %v", refused.HTTPStatus, err)
+	}
+	return false
+}

@@ -1,0 +1,124 @@
+package upstream
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/mark3labs/mcp-go/client"
+	"github.com/mark3labs/mcp-go/client/transport"
+	"github.com/mark3labs/mcp-go/mcp"
+
+	"github.com/toolpool/toolpool/classify"
+)
+
+// Info is what a handshake found out.
+type Info struct {
+	Transport       string
+	ProtocolVersion string
+	Name, Version   string
+	Instructions    string
+
+	announcesToolChanges bool
+	logs                 bool
+}
+
+// handshake runs mcp-go's negotiation for the era of the given revision.
+func (s *Session) handshake(ctx context.Context, protocol string, timeout time.Duration) *Reply {
+	var request mcp.InitializeRequest
+	request.Params.ProtocolVersion = protocol
+	request.Params.ClientInfo = mcp.Implementation{Name: "toolpool", Version: s.dialer.host.Version}
+	request.Params.Capabilities = clientCapabilities(s.dialer.cfg.Capabilities)
+
+	bridge := &handshakeBridge{session: s, timeout: timeout, stateless: mcp.IsModernProtocol(protocol)}
+	bridge.SetProtocolVersion("")
+	result, err := client.NewClient(bridge, client.WithDiscoverTimeout(-1)).Initialize(ctx, request)
+	if pinned := s.dialer.cfg.Protocol; err == nil && pinned != "" && result.ProtocolVersion != pinned {
+		err = fmt.Errorf("it offers revision %s, and %s is pinned", result.ProtocolVersion, pinned)
+	}
+	if bridge.failed != nil {
+		return bridge.failed
+	}
+	if err != nil {
+		failed := malformed("sent an unusable handshake: %v", err)
+		return &failed
+	}
+
+	s.Info.ProtocolVersion = result.ProtocolVersion
+	s.Info.Name, s.Info.Version = result.ServerInfo.Name, result.ServerInfo.Version
+	s.Info.Instructions = result.Instructions
+	s.Info.announcesToolChanges = result.Capabilities.Tools != nil && result.Capabilities.Tools.ListChanged
+	s.Info.logs = result.Capabilities.Logging != nil
+	if bridge.stateless {
+		s.meta = members(map[string]any{
+			mcp.MetaKeyProtocolVersion:    result.ProtocolVersion,
+			mcp.MetaKeyClientInfo:         request.Params.ClientInfo,
+			mcp.MetaKeyClientCapabilities: request.Params.Capabilities,
+		})
+	}
+	return nil
+}
+
+func clientCapabilities(names []string) mcp.ClientCapabilities {
+	var capabilities mcp.ClientCapabilities
+	if slices.Contains(names, "elicitation") {
+		capabilities.Elicitation = &mcp.ElicitationCapability{}
+	}
+	if slices.Contains(names, "sampling") {
+		capabilities.Sampling = &mcp.SamplingCapability{}
+	}
+	if slices.Contains(names, "roots") {
+		capabilities.Roots = &struct {
+			ListChanged bool `json:"listChanged,omitempty"`
+		}{}
+	}
+	return capabilities
+}
+
+// members encodes a value of our own and returns what is between its braces.
+func members(object any) []byte {
+	encoded, _ := json.Marshal(object) // Maps and structs of plain values always encode.
+	return encoded[1 : len(encoded)-1]
+}
+
+// handshakeBridge is a session as mcp-go's client sees it. It keeps the evidence
+// that the client would turn into text.
+type handshakeBridge struct {
+	session   *Session
+	timeout   time.Duration
+	stateless bool
+	failed    *Reply
+}
+
+var errHandshake = errors.New("the exchange failed")
+
+func (b *handshakeBridge) SendRequest(ctx context.Context, request transport.JSONRPCRequest) (*transport.JSONRPCResponse, error) {
+	if b.stateless && request.Method == methodInitialize {
+		// The client falls back after any error. The dialer is choosier.
+		return nil, errors.New("server/discover gave no usable result")
+	}
+	reply := b.session.Send(ctx, &Request{Method: request.Method, Params: members(request.Params), Timeout: b.timeout})
+	if reply.End != classify.Result {
+		b.failed = &reply
+		return nil, errHandshake
+	}
+	return transport.NewJSONRPCResultResponse(request.ID, reply.Result), nil
+}
+
+func (b *handshakeBridge) SendNotification(ctx context.Context, notification mcp.JSONRPCNotification) error {
+	if b.failed = b.session.wire.post(ctx, notificationFrame(notification.Method, "{}")); b.failed != nil {
+		return errHandshake
+	}
+	return nil
+}
+
+func (b *handshakeBridge) SetProtocolVersion(version string) { b.session.protocol.Store(version) }
+
+// The session has its own life cycle and its own dispatch.
+func (*handshakeBridge) Start(context.Context) error                          { return nil }
+func (*handshakeBridge) Close() error                                         { return nil }
+func (*handshakeBridge) GetSessionId() string                                 { return "" } //nolint:revive,staticcheck // mcp-go's name.
+func (*handshakeBridge) SetNotificationHandler(func(mcp.JSONRPCNotification)) {}

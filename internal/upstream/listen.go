@@ -1,0 +1,82 @@
+package upstream
+
+import (
+	"time"
+
+	"github.com/toolpool/toolpool/classify"
+)
+
+const (
+	// A stream that ends is opened again after a pause. The pause doubles while
+	// the streams are shorter than steadyStream.
+	minListenPause = time.Second
+	maxListenPause = 5 * time.Minute
+	steadyStream   = 10 * time.Second
+	// streamOpenWait bounds the wait for a stream on which questions may come.
+	streamOpenWait = 250 * time.Millisecond
+)
+
+// startListening opens the stream on which the server speaks unasked, where the
+// transport does not have one anyway. A server need not offer it.
+func (s *Session) startListening() {
+	if s.stateless() {
+		if s.Info.announcesToolChanges {
+			s.listeners.Go(func() { s.keepListening(s.subscribe) })
+		}
+		return
+	}
+	w, streamable := s.wire.(*streamableWire)
+	if !streamable {
+		return
+	}
+	opened := make(chan struct{}, 1)
+	s.listeners.Go(func() { s.keepListening(func() *Reply { return w.listen(opened) }) })
+	if len(s.dialer.cfg.Capabilities) > 0 {
+		// A server drops the questions that it asks before the stream is open.
+		select {
+		case <-opened:
+		case <-time.After(streamOpenWait):
+		}
+	}
+}
+
+// keepListening runs listen, which returns nil after a stream has been open.
+func (s *Session) keepListening(listen func() *Reply) {
+	for pause, worked := minListenPause, false; ; pause = min(2*pause, maxListenPause) {
+		began := time.Now()
+		failed := listen()
+		if s.Ended() || failed != nil && !worked && failed.End != classify.Lost {
+			return // The server does not offer the stream.
+		}
+		if time.Since(began) >= steadyStream {
+			pause = minListenPause
+		}
+		worked = worked || failed == nil
+		s.hooks.Doubt()
+		if !sleep(s.life, pause) {
+			return
+		}
+		if failed == nil && s.Info.announcesToolChanges {
+			s.hooks.ToolsChanged() // It may have said so during the pause.
+		}
+	}
+}
+
+func (s *Session) subscribe() *Reply {
+	reply := s.exchange(s.life, &Request{Method: "subscriptions/listen", Params: []byte(`"notifications":{"toolsListChanged":true}`)})
+	if reply.End == classify.Result || reply.End == classify.Lost && reply.Written {
+		return nil
+	}
+	return &reply
+}
+
+func (w *streamableWire) listen(opened chan struct{}) *Reply {
+	response, failed := w.openStream(w.session.life, "")
+	signal(opened)
+	if failed != nil {
+		return failed
+	}
+	w.session.receiveEvents(newEventReader(response.Body, w.session.dialer.messageLimit))
+	_ = response.Body.Close()
+	return nil
+}

@@ -1,0 +1,62 @@
+package upstream
+
+import (
+	"context"
+	"time"
+
+	"github.com/toolpool/toolpool/classify"
+)
+
+// Health is what a probe found.
+type Health int
+
+// Outcomes of a probe.
+const (
+	// Alive is any answer at all.
+	Alive Health = iota
+	// Silent is no answer in time.
+	Silent
+	// Gone is a session that is lost or rejected.
+	Gone
+	// Unclear is an HTTP error that is not about the session.
+	Unclear
+)
+
+// Probe finds out, within limit, whether the session works. Unless it is Alive,
+// detail completes "The server …".
+func (s *Session) Probe(ctx context.Context, limit time.Duration) (health Health, detail string) {
+	if s.stateless() {
+		reply := s.exchange(ctx, s.ping(limit))
+		return healthOf(&reply), reply.Detail
+	}
+	pinged := s.exchange(ctx, s.ping(limit/2))
+	if health = healthOf(&pinged); pinged.End == classify.Result || health == Gone {
+		return health, pinged.Detail
+	}
+	// Some servers refuse or ignore ping, and are well all the same.
+	listed := s.exchange(ctx, &Request{Method: methodListTools, Timeout: limit / 2})
+	if second := healthOf(&listed); health != Alive || second == Gone {
+		health = second
+	}
+	return health, listed.Detail
+}
+
+func (s *Session) ping(timeout time.Duration) *Request {
+	if s.stateless() {
+		return &Request{Method: methodDiscover, Timeout: timeout}
+	}
+	return &Request{Method: "ping", Timeout: timeout}
+}
+
+func healthOf(reply *Reply) Health {
+	switch verdict := reply.Verdict(); {
+	case verdict.Recovery == classify.Reconnect || rejectsSession(reply):
+		return Gone
+	case verdict.Execution == classify.Answered:
+		return Alive
+	case verdict.Reason == classify.Timeout:
+		return Silent
+	default:
+		return Unclear
+	}
+}

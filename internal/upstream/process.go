@@ -1,0 +1,99 @@
+package upstream
+
+import (
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"os/exec"
+	"runtime"
+	"time"
+)
+
+// process is a child with all of its descendants.
+type process struct {
+	group
+	cmd                   *exec.Cmd
+	stdin, stdout, stderr *os.File
+	exited                chan struct{}
+}
+
+func startProcess(cfg *Config) (*process, *Reply) {
+	p := &process{exited: make(chan struct{})}
+	err := p.start(cfg)
+	if err == nil {
+		return p, nil
+	}
+	p.closePipes()
+	failed := misconfigured("could not be started with the command %q: %v", cfg.Command, err)
+	// Running out of processes or descriptors is no fault of the settings.
+	failed.Misconfigured = errors.Is(err, exec.ErrNotFound) || errors.Is(err, exec.ErrDot) ||
+		errors.Is(err, fs.ErrNotExist) || errors.Is(err, fs.ErrPermission)
+	return nil, failed
+}
+
+func (p *process) start(cfg *Config) error {
+	if cfg.Dir != "" {
+		// exec would blame the command for a missing directory.
+		if _, err := os.Stat(cfg.Dir); err != nil {
+			return fmt.Errorf("cwd: %w", err)
+		}
+	}
+	p.cmd = exec.Command(findCommand(cfg), cfg.Args...) //nolint:gosec,noctx // The operator's own command, stopped by run.
+	p.cmd.Dir, p.cmd.Env, p.cmd.SysProcAttr = cfg.Dir, childEnvironment(cfg.Env), groupAttributes()
+
+	// These are our own pipes, because Wait would close those of exec while the
+	// last answers are still in them.
+	var in, out, errOut *os.File
+	var errs [3]error
+	in, p.stdin, errs[0] = os.Pipe()
+	p.stdout, out, errs[1] = os.Pipe()
+	p.stderr, errOut, errs[2] = os.Pipe()
+	defer closeAll(in, out, errOut)
+	if err := errors.Join(errs[:]...); err != nil {
+		return err
+	}
+	p.cmd.Stdin, p.cmd.Stdout, p.cmd.Stderr = in, out, errOut
+
+	started := make(chan error)
+	go func() {
+		// Linux kills the child when the thread that started it ends.
+		runtime.LockOSThread()
+		defer runtime.UnlockOSThread()
+		defer close(p.exited)
+		err := p.cmd.Start()
+		if err == nil {
+			p.group = newGroup(p.cmd.Process)
+		}
+		started <- err
+		if err == nil {
+			_ = p.cmd.Wait() // exitCause reads the outcome.
+		}
+	}()
+	return <-started
+}
+
+func (p *process) exitsWithin(limit time.Duration) bool {
+	select {
+	case <-p.exited:
+		return true
+	case <-time.After(limit):
+		return false
+	}
+}
+
+// exitCause completes "The server …" once the process has exited.
+func (p *process) exitCause() string {
+	if code := p.cmd.ProcessState.ExitCode(); code >= 0 {
+		return fmt.Sprintf("exited with code %d", code)
+	}
+	return fmt.Sprintf("exited (%s)", p.cmd.ProcessState)
+}
+
+func (p *process) closePipes() { closeAll(p.stdin, p.stdout, p.stderr) }
+
+func closeAll(files ...*os.File) {
+	for _, file := range files {
+		_ = file.Close() // It may be nil or closed already.
+	}
+}

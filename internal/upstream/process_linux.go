@@ -1,0 +1,33 @@
+package upstream
+
+import (
+	"syscall"
+
+	"golang.org/x/sys/unix"
+)
+
+func groupAttributes() *syscall.SysProcAttr {
+	return &syscall.SysProcAttr{Setpgid: true, Pdeathsig: syscall.SIGKILL}
+}
+
+// unreadInput returns how many bytes the dead process left in its stdin. The
+// requests among them cannot have started, so they are safe to send again.
+func (p *process) unreadInput() (unread int) {
+	conn, err := p.stdin.SyscallConn()
+	if err != nil {
+		return 0
+	}
+	_ = conn.Control(func(fd uintptr) {
+		// POLLERR proves that no descendant is left who could still read them.
+		const waitMillis = 100
+		fds := []unix.PollFd{{Fd: int32(fd)}} //nolint:gosec // Descriptors are small.
+		_, err := unix.Poll(fds, waitMillis)
+		for err == unix.EINTR { //nolint:errorlint // A bare errno.
+			_, err = unix.Poll(fds, waitMillis)
+		}
+		if fds[0].Revents&unix.POLLERR != 0 {
+			unread, _ = unix.IoctlGetInt(int(fd), unix.TIOCINQ) //nolint:gosec // As above.
+		}
+	})
+	return unread
+}

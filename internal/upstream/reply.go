@@ -1,0 +1,89 @@
+package upstream
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net/http"
+	"net/url"
+	"time"
+
+	"github.com/toolpool/toolpool/classify"
+	"github.com/toolpool/toolpool/internal/upstream/auth"
+)
+
+// Reply is how an exchange ended, with or without a word from the server.
+type Reply struct {
+	classify.Evidence
+	// Result is a JSON object in outline. It shares memory with other messages.
+	Result []byte
+	// Detail completes "The server …" for any other end. It may hold secrets.
+	Detail     string
+	RetryAfter time.Duration
+	// Misconfigured is set if the settings cannot work, whatever the server does.
+	Misconfigured bool
+
+	// token is what the request carried, and challenge the server's view of it.
+	token     string
+	challenge []string
+	// location is where a redirect points.
+	location *url.URL
+}
+
+// Verdict classifies the reply.
+func (r *Reply) Verdict() classify.Verdict { return classify.Classify(r.Evidence) }
+
+// NeedsCredentials tells a server that wants other credentials from one that
+// merely forbids a request.
+func (r *Reply) NeedsCredentials() bool {
+	return r.Verdict().Reason == classify.NeedsAuth && (r.HTTPStatus != http.StatusForbidden || len(r.challenge) > 0)
+}
+
+// ErrTimeout is the cause of a context that ends at a configured timeout.
+var ErrTimeout = errors.New("the timeout passed")
+
+// endedError is the cause given to the exchanges of a session that ends. It
+// completes "The server …".
+type endedError string
+
+func (e endedError) Error() string { return string(e) }
+
+// broken is the reply for an exchange that got none. If ctx has ended, that is
+// the reason, and detail is only its echo.
+func broken(ctx context.Context, written bool, detail string) Reply {
+	reply := Reply{Evidence: classify.Evidence{End: classify.Lost, Written: written}, Detail: detail}
+	var ended endedError
+	switch cause := context.Cause(ctx); {
+	case cause == nil:
+	case errors.As(cause, &ended):
+		reply.Detail = string(ended)
+	case errors.Is(cause, ErrTimeout):
+		reply.End, reply.Detail = classify.TimedOut, "did not answer in time"
+	default:
+		reply.End, reply.Detail = classify.Abandoned, "had not answered when the request was cancelled"
+	}
+	return reply
+}
+
+func malformed(format string, args ...any) Reply {
+	return Reply{Evidence: classify.Evidence{End: classify.Malformed, Written: true}, Detail: fmt.Sprintf(format, args...)}
+}
+
+func oversize(size, limit int) Reply {
+	return Reply{
+		Evidence: classify.Evidence{End: classify.Oversize, Written: true},
+		Detail:   fmt.Sprintf("answered with at least %d bytes, and max_message_bytes is %d", size, limit),
+	}
+}
+
+func misconfigured(format string, args ...any) *Reply {
+	return &Reply{Misconfigured: true, Detail: fmt.Sprintf(format, args...)}
+}
+
+func withoutCredentials(ctx context.Context, err error) Reply {
+	reply := broken(ctx, false, fmt.Sprintf("needs credentials: %v", err))
+	if ctx.Err() == nil && !errors.Is(err, auth.ErrTemporary) {
+		reply.End = classify.NoCredentials
+	}
+	return reply
+}

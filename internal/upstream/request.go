@@ -1,0 +1,93 @@
+package upstream
+
+import (
+	"strconv"
+	"time"
+
+	"github.com/mark3labs/mcp-go/mcp"
+
+	"github.com/toolpool/toolpool/internal/rawjson"
+)
+
+const (
+	methodInitialize = string(mcp.MethodInitialize)
+	methodDiscover   = string(mcp.MethodServerDiscover)
+)
+
+// Request is one JSON-RPC request. It can be sent more than once.
+type Request struct {
+	Method string
+	// Name is the tool, prompt or resource that Params names, if any.
+	Name string
+	// Tool is the listed tool of that name, if any.
+	Tool *Tool
+	// Params and Meta each hold the members of a JSON object, without its braces
+	// and without a line break.
+	Params, Meta []byte
+	// Timeout, if set, bounds the wait for the reply.
+	Timeout time.Duration
+	// Listener is set for a caller's request, and nil for toolpool's own.
+	Listener Listener
+	// Verbose asks the server for progress and logs.
+	Verbose bool
+}
+
+// Listener gets what a server sends about one request before it answers. Its
+// methods run on the session's reader and must not block.
+type Listener interface {
+	Notify(method string, params []byte)
+	Ask(Question)
+}
+
+// IsReservedMeta reports whether a key of _meta is one that the session sets.
+func IsReservedMeta(key string) bool {
+	switch key {
+	case "progressToken", mcp.MetaKeyProtocolVersion, mcp.MetaKeyClientInfo, mcp.MetaKeyClientCapabilities, mcp.MetaKeyLogLevel:
+		return true
+	}
+	return false
+}
+
+// requestFrame encodes a request as one line. Its id is its progress token too.
+func (s *Session) requestFrame(id int64, r *Request) []byte {
+	frame := make([]byte, 0, 96+len(r.Params)+len(r.Meta)+len(s.meta))
+	frame = strconv.AppendInt(append(frame, `{"jsonrpc":"2.0","id":`...), id, 10)
+	frame = append(append(frame, `,"method":"`...), r.Method...)
+	frame = append(append(frame, `","params":{`...), r.Params...)
+	if r.Verbose || len(r.Meta)+len(s.meta) > 0 {
+		frame = appendMembers(frame, []byte(`"_meta":{`))
+		frame = appendMembers(appendMembers(frame, r.Meta), s.meta)
+		if r.Verbose {
+			frame = strconv.AppendInt(appendMembers(frame, []byte(`"progressToken":`)), id, 10)
+			if s.stateless() {
+				frame = append(frame, `,"`+mcp.MetaKeyLogLevel+`":"debug"`...)
+			}
+		}
+		frame = append(frame, '}')
+	}
+	return append(frame, "}}\n"...)
+}
+
+// appendMembers adds to the object that is open at the end of frame.
+func appendMembers(frame, members []byte) []byte {
+	if len(members) > 0 && frame[len(frame)-1] != '{' {
+		frame = append(frame, ',')
+	}
+	return append(frame, members...)
+}
+
+// AppendMember adds a name and a colon to members such as [Request.Params].
+func AppendMember(members []byte, name string) []byte {
+	if len(members) > 0 {
+		members = append(members, ',')
+	}
+	return append(rawjson.AppendQuoted(members, name), ':')
+}
+
+func notificationFrame(method, params string) []byte {
+	return []byte(`{"jsonrpc":"2.0","method":"` + method + `","params":` + params + "}\n")
+}
+
+func responseFrame(id []byte, kind, body string) []byte {
+	return []byte(`{"jsonrpc":"2.0","id":` + string(id) + `,"` + kind + `":` + body + "}\n")
+}

@@ -1,0 +1,103 @@
+package upstream
+
+import (
+	"context"
+	"sync"
+	"time"
+)
+
+const (
+	// exitWait is how long a process gets to exit after each hint that it should.
+	exitWait = time.Second
+	// drainWait bounds the reading of pipes that a runaway descendant holds open.
+	drainWait = 2 * time.Second
+)
+
+// stdioWire runs a server as a child process.
+type stdioWire struct {
+	session *Session
+	process *process
+	outbox  *outbox
+	gone    chan struct{}
+}
+
+func startStdio(s *Session) *Reply {
+	child, failed := startProcess(&s.dialer.cfg)
+	if failed != nil {
+		return failed
+	}
+	w := &stdioWire{session: s, process: child, outbox: newOutbox(child.stdin), gone: make(chan struct{})}
+	s.wire = w
+	go w.run()
+	return nil
+}
+
+func (w *stdioWire) roundTrip(ctx context.Context, x *exchange) Reply {
+	sent := w.outbox.add(x.frame)
+	if reply, ok := x.await(ctx); ok {
+		return reply
+	}
+	return broken(ctx, w.outbox.withdraw(sent), "")
+}
+
+func (w *stdioWire) post(_ context.Context, frame []byte) *Reply {
+	w.outbox.addUnlessFull(frame)
+	return nil
+}
+
+func (w *stdioWire) close() { <-w.gone }
+
+// run lives as long as the process, and leaves nothing of it behind.
+func (w *stdioWire) run() {
+	defer close(w.gone)
+	child := w.process
+
+	var readers sync.WaitGroup
+	silent, deaf := make(chan struct{}), make(chan struct{})
+	readers.Go(func() { defer close(silent); w.read() })
+	readers.Go(func() { w.session.dialer.stderr.copyFrom(child.stderr) })
+	go func() { defer close(deaf); w.outbox.run() }()
+
+	cause := ""
+	select {
+	case <-child.exited:
+	case <-silent:
+		cause = "closed its stdout"
+	case <-deaf:
+		cause = "closed its stdin"
+	case <-w.session.Done():
+		w.outbox.flush(exitWait / 4)
+		_ = child.stdin.Close()
+		if !child.exitsWithin(exitWait) {
+			child.terminate()
+		}
+	}
+	if child.exitsWithin(exitWait) {
+		cause = child.exitCause()
+	}
+	child.kill()
+	<-child.exited
+
+	// Answers that were written just before the exit are still in the pipe.
+	impatience := time.AfterFunc(drainWait, child.closePipes)
+	readers.Wait()
+	impatience.Stop()
+
+	unread := child.unreadInput()
+	child.closePipes()
+	w.outbox.stop()
+	<-deaf
+	w.outbox.neverRead(unread)
+	w.session.end(cause)
+}
+
+func (w *stdioWire) read() {
+	lines := lineReader{source: w.process.stdout, chunk: 64 << 10, limit: w.session.dialer.messageLimit}
+	for {
+		line, err := lines.next()
+		if err != nil {
+			return
+		}
+		w.session.receive(line, nil)
+	}
+}

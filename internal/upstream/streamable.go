@@ -1,0 +1,229 @@
+package upstream
+
+import (
+	"context"
+	"fmt"
+	"io"
+	"net/http"
+	"net/url"
+	"sync/atomic"
+	"time"
+
+	"github.com/mark3labs/mcp-go/mcp"
+)
+
+const (
+	eventStream = "text/event-stream"
+	// maxIdleResumes bounds the resumptions in a row that bring no new event.
+	maxIdleResumes = 3
+	// streamEndWait is how long a stream may stay open after its answer before
+	// its connection is given up.
+	streamEndWait = 20 * time.Millisecond
+)
+
+var (
+	jsonType   = []string{"application/json"}
+	acceptBoth = []string{"application/json, " + eventStream}
+)
+
+// streamableWire is the Streamable HTTP transport, in both of its eras.
+type streamableWire struct {
+	session  *Session
+	endpoint *endpoint
+	// target is set by the handshake.
+	target atomic.Pointer[target]
+}
+
+// target is where a session's requests go.
+type target struct {
+	url       *url.URL
+	sessionID string
+}
+
+func startStreamable(s *Session) {
+	w := &streamableWire{session: s, endpoint: s.dialer.endpoint}
+	w.target.Store(&target{url: w.endpoint.url})
+	w.endpoint.transport.acquire()
+	s.wire = w
+}
+
+func (w *streamableWire) request(method string, body []byte) httpRequest {
+	to := w.target.Load()
+	header := http.Header{"Accept": acceptBoth}
+	if body != nil {
+		header["Content-Type"] = jsonType
+	}
+	if version := w.session.protocolVersion(); version != "" {
+		header[mcp.HeaderProtocolVersion] = []string{version}
+	}
+	if to.sessionID != "" {
+		header[mcp.HeaderSessionID] = []string{to.sessionID}
+	}
+	return httpRequest{method: method, url: to.url, header: header, body: body}
+}
+
+func (w *streamableWire) roundTrip(ctx context.Context, x *exchange) Reply {
+	request := w.request(http.MethodPost, x.frame)
+	request.id = x.id
+	stateless := w.session.stateless()
+	if stateless {
+		mirrorInHeader(request.header, x.Request)
+	}
+	send, opening := w.endpoint.do, w.session.opening(x)
+	if opening {
+		send = w.endpoint.follow
+	}
+	response, failed := send(ctx, request)
+	if failed != nil {
+		failed.SessionID, failed.Stateless = w.target.Load().sessionID != "", stateless
+		return *failed
+	}
+	if opening {
+		to := &target{url: response.Request.URL}
+		if !stateless {
+			to.sessionID = response.Header.Get(mcp.HeaderSessionID)
+		}
+		w.target.Store(to)
+	}
+	if mediaType(response) == eventStream {
+		return w.readStream(ctx, x, response)
+	}
+	return w.readBody(ctx, x, response)
+}
+
+// mirrorInHeader repeats parts of a stateless request for proxies to route by.
+func mirrorInHeader(header http.Header, r *Request) {
+	header[mcp.HeaderMethod] = []string{r.Method}
+	if mcp.MethodRequiresNameHeader(mcp.MCPMethod(r.Method)) {
+		name, _ := mcp.EncodeHeaderValue(r.Name)
+		header[mcp.HeaderName] = []string{name}
+	}
+	if r.Tool != nil && r.Tool.mirrored != nil {
+		for name, value := range mcp.GenerateParamHeaders(r.Tool.mirrored, fmt.Appendf(nil, "{%s}", r.Params)) {
+			header.Set(name, value)
+		}
+	}
+}
+
+func (w *streamableWire) readBody(ctx context.Context, x *exchange, response *http.Response) Reply {
+	defer response.Body.Close() //nolint:errcheck // It was only read.
+	limit := w.session.dialer.messageLimit()
+	if response.ContentLength > int64(limit) {
+		return oversize(int(response.ContentLength), limit)
+	}
+	body, err := readAtMost(response, limit+1)
+	if len(body) > limit {
+		return oversize(len(body), limit)
+	}
+	w.session.receive(packet{data: body}, x)
+	if reply, ok := x.poll(); ok {
+		return reply
+	}
+	if err != nil {
+		return broken(ctx, true, fmt.Sprintf("dropped the connection: %v", err))
+	}
+	return malformed("sent HTTP %d without an MCP answer to the request (content type %q)", response.StatusCode, mediaType(response))
+}
+
+func readAtMost(response *http.Response, limit int) ([]byte, error) {
+	if response.ContentLength < 0 {
+		return io.ReadAll(io.LimitReader(response.Body, int64(limit)))
+	}
+	body := make([]byte, response.ContentLength)
+	n, err := io.ReadFull(response.Body, body)
+	return body[:n], err
+}
+
+// readStream reads events up to the answer. An older server may end the stream
+// early and have it resumed, but by then it has accepted the request: whatever
+// goes wrong from here on, the tool may have run.
+func (w *streamableWire) readStream(ctx context.Context, x *exchange, response *http.Response) Reply {
+	events := newEventReader(response.Body, w.session.dialer.messageLimit)
+	for idle := 0; ; idle++ {
+		before := events.lastID
+		reply, answered := w.readEvents(x, events)
+		if answered {
+			// Reading to the end keeps the connection for the next call.
+			defer time.AfterFunc(streamEndWait, func() { x.cancel(nil) }).Stop()
+			discard(response)
+			return reply
+		}
+		_ = response.Body.Close()
+		if events.lastID != before {
+			idle = 0
+		}
+		if events.lastID == "" || w.session.stateless() || idle >= maxIdleResumes || !sleep(ctx, events.retry) {
+			return broken(ctx, true, "ended its stream without an answer")
+		}
+		var failed *Reply
+		if response, failed = w.openStream(ctx, events.lastID); failed != nil {
+			return broken(ctx, true, "ended its stream without an answer and, asked to resume it, "+failed.Detail)
+		}
+		events.attach(response.Body)
+	}
+}
+
+func (w *streamableWire) readEvents(x *exchange, events *eventReader) (Reply, bool) {
+	for {
+		e, err := events.next()
+		if err != nil {
+			return x.poll()
+		}
+		if e.name == "endpoint" {
+			return malformed("answered as a server of the older SSE transport does"), true
+		}
+		w.session.receive(e.packet, x)
+		if reply, ok := x.poll(); ok {
+			return reply, true
+		}
+	}
+}
+
+// openStream opens the session's own stream, or resumes one after an event.
+func (w *streamableWire) openStream(ctx context.Context, lastEventID string) (*http.Response, *Reply) {
+	request := w.request(http.MethodGet, nil)
+	request.header.Set("Accept", eventStream)
+	if lastEventID != "" {
+		request.header.Set(mcp.HeaderLastEventID, lastEventID)
+	}
+	return requireStream(w.endpoint.do(ctx, request))
+}
+
+func requireStream(response *http.Response, failed *Reply) (*http.Response, *Reply) {
+	if failed != nil || mediaType(response) == eventStream {
+		return response, failed
+	}
+	_ = response.Body.Close()
+	notStream := malformed("sent %q in place of an event stream", mediaType(response))
+	return nil, &notStream
+}
+
+func (w *streamableWire) post(ctx context.Context, frame []byte) *Reply {
+	response, failed := w.endpoint.do(ctx, w.request(http.MethodPost, frame))
+	if failed == nil {
+		_ = response.Body.Close()
+	}
+	return failed
+}
+
+func (w *streamableWire) close() {
+	defer w.endpoint.transport.release()
+	if w.target.Load().sessionID == "" {
+		return
+	}
+	ctx, cancel := context.WithTimeout(context.Background(), farewellWait)
+	defer cancel()
+	if response, failed := w.endpoint.do(ctx, w.request(http.MethodDelete, nil)); failed == nil {
+		discard(response)
+	}
+}
+
+// sleep reports whether the time passed before ctx ended.
+func sleep(ctx context.Context, duration time.Duration) bool {
+	select {
+	case <-time.After(duration):
+		return ctx.Err() == nil
+	case <-ctx.Done():
+		return false
+	}
+}

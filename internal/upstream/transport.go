@@ -1,0 +1,117 @@
+package upstream
+
+import (
+	"context"
+	"crypto/tls"
+	"crypto/x509"
+	"errors"
+	"fmt"
+	"net"
+	"net/http"
+	"os"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"time"
+)
+
+// DialFunc opens a network connection.
+type DialFunc func(ctx context.Context, network, address string) (net.Conn, error)
+
+var errTLSFiles = errors.New("its TLS files are unusable")
+
+// sharedTransport is the connection pool of one server. It is built on first
+// use and dropped with the last session, so rotated TLS files are read again.
+type sharedTransport struct {
+	cfg     Config
+	dial    DialFunc
+	current atomic.Pointer[http.Transport]
+
+	mu    sync.Mutex
+	users int
+}
+
+func (t *sharedTransport) RoundTrip(request *http.Request) (*http.Response, error) {
+	transport := t.current.Load()
+	if transport == nil {
+		var err error
+		if transport, err = t.build(); err != nil {
+			return nil, fmt.Errorf("%w: %w", errTLSFiles, err)
+		}
+	}
+	return transport.RoundTrip(request)
+}
+
+func (t *sharedTransport) acquire() {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	t.users++
+}
+
+func (t *sharedTransport) release() {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if t.users--; t.users > 0 {
+		return
+	}
+	if transport := t.current.Swap(nil); transport != nil {
+		transport.CloseIdleConnections()
+	}
+}
+
+func (t *sharedTransport) build() (*http.Transport, error) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if transport := t.current.Load(); transport != nil {
+		return transport, nil
+	}
+	tlsConfig, err := loadTLS(&t.cfg)
+	if err != nil {
+		return nil, err
+	}
+	transport := &http.Transport{
+		DialContext:         t.dial,
+		TLSClientConfig:     tlsConfig,
+		TLSHandshakeTimeout: 30 * time.Second,
+		ForceAttemptHTTP2:   true,
+		HTTP2:               &http.HTTP2Config{SendPingTimeout: 30 * time.Second},
+		MaxIdleConnsPerHost: 1024,
+		// A request that crosses the server's closing of an idle connection may
+		// have run, as far as we can tell. So close first: Node and uvicorn wait
+		// 5 s, and the proxies that end TLS usually 60 s.
+		IdleConnTimeout:        4 * time.Second,
+		DisableCompression:     true,
+		MaxResponseHeaderBytes: 1 << 20,
+	}
+	if strings.HasPrefix(strings.ToLower(t.cfg.URL), "https:") {
+		transport.IdleConnTimeout, transport.DisableCompression = 50*time.Second, false
+	}
+	if t.dial == nil {
+		transport.Proxy = http.ProxyFromEnvironment
+		transport.DialContext = (&net.Dialer{Timeout: 30 * time.Second}).DialContext
+	}
+	t.current.Store(transport)
+	return transport, nil
+}
+
+func loadTLS(cfg *Config) (*tls.Config, error) {
+	config := &tls.Config{MinVersion: tls.VersionTLS12}
+	if cfg.CAFile != "" {
+		pem, err := os.ReadFile(cfg.CAFile)
+		if err != nil {
+			return nil, err
+		}
+		if config.RootCAs = x509.NewCertPool(); !config.RootCAs.AppendCertsFromPEM(pem) {
+			return nil, fmt.Errorf("%s holds no certificate", cfg.CAFile)
+		}
+	}
+	if cfg.CertFile == "" {
+		return config, nil
+	}
+	config.GetClientCertificate = func(*tls.CertificateRequestInfo) (*tls.Certificate, error) {
+		certificate, err := tls.LoadX509KeyPair(cfg.CertFile, cfg.KeyFile)
+		return &certificate, err
+	}
+	_, err := config.GetClientCertificate(nil)
+	return config, err
+}
