@@ -13,8 +13,11 @@ type Failure struct {
 	// Execution describes the whole call, over all of its attempts.
 	Execution classify.Execution
 	// Message gives the facts in a sentence or two. Secrets are masked here and
-	// in RPCError, but either may quote a server at length.
+	// in RPCError.
 	Message string
+	// Similar names tools close to one that was not found. They are left out of
+	// Message, because the caller may not be allowed to see them all.
+	Similar []string
 	// RetryAfter is how long it is known to take until a call can work.
 	RetryAfter time.Duration
 	// HTTPStatus is the server's HTTP status, if it was not a success.
@@ -36,12 +39,20 @@ func unfinished(reason classify.Reason, format string, args ...any) *Failure {
 	return &Failure{Reason: reason, Execution: classify.MayHaveRun, Message: fmt.Sprintf(format, args...)}
 }
 
-// until adds the time of the next chance to the failure. Models obey what they
+// after adds the time of the next chance to the failure. Models obey what they
 // read in an error, so it is stated as a fact and never as an order.
-func (f *Failure) until(next time.Time, what string) *Failure {
-	if wait := time.Until(next); wait > 0 {
+func (f *Failure) after(wait time.Duration, what string) *Failure {
+	if wait > 0 {
 		f.RetryAfter = wait
 		f.Message += fmt.Sprintf(" %s in %s.", what, max(wait.Round(100*time.Millisecond), 100*time.Millisecond))
+	}
+	return f
+}
+
+// asError keeps a nil *Failure from becoming an error that is not nil.
+func asError(f *Failure) error {
+	if f == nil {
+		return nil
 	}
 	return f
 }

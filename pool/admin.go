@@ -1,0 +1,80 @@
+package pool
+
+import (
+	"context"
+	"errors"
+
+	"github.com/toolpool/toolpool/classify"
+	"github.com/toolpool/toolpool/internal/upstream/auth"
+)
+
+// Reconnect replaces a server's shared sessions at once and resets its breaker.
+// Calls in flight finish on the old sessions.
+func (p *Pool) Reconnect(server string) error {
+	return p.reconnect(server, "An operator asked for a reconnect.")
+}
+
+func (p *Pool) reconnect(server, cause string) error {
+	s, failure := p.find(server)
+	if failure != nil {
+		return failure
+	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if failure := s.unusable(); failure != nil {
+		return failure
+	}
+	s.outage, s.needsAuth = outage{tried: s.outage.tried}, false
+	s.breaker.close(cause)
+	s.activate(cause)
+	s.retireShared(cause)
+	return nil
+}
+
+// BeginLogin starts the OAuth login of a server, and returns the URL that the
+// user has to open. The browser is then sent to redirectURI.
+func (p *Pool) BeginLogin(ctx context.Context, server, redirectURI string) (authorizationURL string, err error) {
+	err = p.withLogin(server, func(login auth.Login) (err error) {
+		authorizationURL, err = login.Begin(ctx, redirectURI)
+		return err
+	})
+	return authorizationURL, err
+}
+
+// CompleteLogin takes the URL that the browser was sent to, stores the tokens,
+// and reconnects the server.
+func (p *Pool) CompleteLogin(ctx context.Context, server, callbackURL string) error {
+	if err := p.withLogin(server, func(login auth.Login) error { return login.Complete(ctx, callbackURL) }); err != nil {
+		return err
+	}
+	return p.reconnect(server, "The login was completed.")
+}
+
+func (p *Pool) withLogin(server string, step func(auth.Login) error) error {
+	s, failure := p.enter(server)
+	if failure != nil {
+		return failure
+	}
+	defer p.calls.Done()
+	var login auth.Login
+	s.locked(func() {
+		if failure = s.unusable(); failure == nil {
+			login = s.dialer.Login()
+		}
+	})
+	if failure != nil {
+		return failure
+	}
+	if login == nil {
+		return refusal(classify.InvalidRequest, "Server %q has no login, because its auth is not oauth.", server)
+	}
+	err := step(login)
+	if err == nil {
+		return nil
+	}
+	reason := classify.NeedsAuth
+	if errors.Is(err, auth.ErrTemporary) {
+		reason = classify.ServerUnavailable
+	}
+	return refusal(reason, "%s", s.sentence("could not be logged in to: "+err.Error()))
+}

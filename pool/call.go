@@ -1,0 +1,174 @@
+package pool
+
+import (
+	"context"
+	"sync/atomic"
+	"time"
+
+	"github.com/toolpool/toolpool/classify"
+	"github.com/toolpool/toolpool/internal/upstream"
+)
+
+const (
+	methodCallTool = "tools/call"
+	// turnTTL is how long a turn's count lasts after its last call.
+	turnTTL = time.Hour
+)
+
+// call is one request on its way through the pool.
+type call struct {
+	Call
+	server  *server
+	config  *ServerConfig
+	request upstream.Request
+	info    Info
+	retries retries
+
+	// detached, if set, replaces the caller's context once the request is sent.
+	detached context.Context
+	// private is the session behind SessionKey, once it has been looked up.
+	private *session
+	// hold is set if the server may ask questions in the middle of the call.
+	hold  *hold
+	asked atomic.Bool
+}
+
+// outcome is the end of an attempt. The last one is the end of the call.
+type outcome struct {
+	result  []byte
+	failure *Failure
+
+	effect   classify.Effect
+	recovery classify.Recovery
+	// A strike is the fault of a session, or else of the connect of that generation.
+	session *session
+	connect uint64
+}
+
+// CallTool calls a tool. An answer with isError set is a result like any other.
+func (p *Pool) CallTool(ctx context.Context, request Call) (*Result, error) {
+	c := &call{Call: request}
+	if failure := c.encode(); failure != nil {
+		return nil, failure
+	}
+	return p.start(ctx, c)
+}
+
+// start takes every kind of request through the same steps.
+func (p *Pool) start(ctx context.Context, c *call) (*Result, error) {
+	var failure *Failure
+	if c.server, failure = p.enter(c.Server); failure != nil {
+		return nil, failure
+	}
+	defer p.calls.Done()
+	c.config = c.server.config.Load()
+	c.request.Listener, c.request.Timeout = (*listener)(c), c.config.Timeout
+	if override := c.config.Tools.Overrides[c.Tool]; override.Timeout > 0 {
+		c.request.Timeout = override.Timeout
+	}
+
+	step := c.round
+	if c.IdempotencyKey != "" {
+		step = c.keyed
+	}
+	result, failure := step(ctx)
+	if failure != nil {
+		return nil, failure
+	}
+	result.MaxBytes = c.config.MaxResultBytes
+	return result, nil
+}
+
+// round runs a call up to its answer, or up to its next request for input.
+func (c *call) round(ctx context.Context) (*Result, *Failure) {
+	if c.Continuation != nil {
+		return c.resume(ctx)
+	}
+	if failure := c.spendBudget(ctx); failure != nil {
+		return nil, failure
+	}
+	return c.begin(ctx)
+}
+
+func (c *call) spendBudget(ctx context.Context) *Failure {
+	limit := c.config.MaxCallsPerTurn
+	if limit <= 0 || c.TurnID == "" {
+		return nil
+	}
+	count, err := c.server.pool.store.Count(ctx, storeKey(c.Caller, c.Server, c.TurnID), turnTTL)
+	if err != nil {
+		return storeFailure(err)
+	}
+	if count > limit {
+		return refusal(classify.BudgetExhausted, "This turn has made the %d calls to server %q that max_calls_per_turn allows.", limit, c.Server)
+	}
+	return nil
+}
+
+// run is the one call path: admit, attempt, perhaps again, and record once.
+func (c *call) run(ctx context.Context) (*Result, *Failure) {
+	if failure := c.findTool(ctx); failure != nil {
+		return nil, failure
+	}
+	ticket, failure := c.server.admit()
+	if failure != nil {
+		return nil, failure
+	}
+
+	var end, ran outcome
+	for again := true; again; again = c.shouldRetry(&end) {
+		if end = c.attempt(ctx); end.failure != nil && end.failure.Execution == classify.MayHaveRun {
+			ran, ctx = end, c.onceSent(ctx)
+		}
+	}
+	if ran.failure != nil && end.failure != nil && end.failure.Execution == classify.NotStarted {
+		end = ran // The retry did not start, but the call as a whole may have run.
+	}
+	c.server.record(ticket, &end)
+
+	if end.failure != nil {
+		end.failure.Info = c.info
+		return nil, end.failure
+	}
+	return c.answer(ctx, end.result)
+}
+
+// attempt gets a session, sends the request once, and classifies what came back.
+func (c *call) attempt(ctx context.Context) outcome {
+	s := c.server
+	slot, failed := s.acquire(ctx, c)
+	if failed != nil {
+		return *failed
+	}
+	// On a first connect, the list came with the session.
+	failure := c.findTool(ctx)
+	if failure == nil && ctx.Err() != nil {
+		failure = cancelled(s.name)
+	}
+	if failure != nil {
+		s.locked(func() { s.release(slot, time.Now()) })
+		return outcome{failure: failure}
+	}
+	ctx = c.onceSent(ctx)
+
+	began := time.Now()
+	reply := slot.session.conn.Send(ctx, &c.request)
+	ended := time.Now()
+	c.info.Attempts++
+	c.info.Upstream += ended.Sub(began)
+	c.info.Generation = slot.session.generation
+	if c.info.Attempts == 1 {
+		c.retries.newestAtFirst = slot.newest
+	}
+
+	refreshed := reply.Verdict().Recovery == classify.RefreshCredentials && !c.retries.refreshed &&
+		slot.session.dialer.Refresh(ctx, &reply)
+	return c.settle(slot, &reply, refreshed, ended)
+}
+
+func (c *call) onceSent(ctx context.Context) context.Context {
+	if c.detached != nil {
+		return c.detached
+	}
+	return ctx
+}

@@ -1,0 +1,183 @@
+package pool
+
+import (
+	"bytes"
+	"context"
+	"maps"
+	"slices"
+	"time"
+
+	"github.com/toolpool/toolpool/classify"
+	"github.com/toolpool/toolpool/internal/upstream"
+)
+
+const (
+	// Refreshes are at least minRefreshGap apart. The gap doubles while they fail
+	// or find nothing new, unless a caller is waiting for one.
+	minRefreshGap = time.Second
+	maxRefreshGap = 30 * time.Second
+	// maxChangedNames bounds each list in an event.
+	maxChangedNames = 256
+)
+
+// catalog is what is known of a server's tools. It is never changed, only replaced.
+type catalog struct {
+	// list is nil until the server, as it is now configured and running, has listed.
+	list *upstream.ToolList
+	// visible is the last known list, filtered and ordered by name.
+	visible []Tool
+}
+
+// refresh is the state of keeping the catalog current.
+type refresh struct {
+	// next is set while a refresh is wanted, and running while one is under way.
+	// Each is closed when its refresh has ended.
+	next, running chan struct{}
+	// gap is how long after the last refresh the next may start.
+	gap             time.Duration
+	ended, demanded time.Time
+	failed          bool
+}
+
+type listResult struct {
+	list   *upstream.ToolList
+	failed *upstream.Reply
+}
+
+func fetchTools(ctx context.Context, conn *upstream.Session) *listResult {
+	list, failed := conn.ListTools(ctx)
+	return &listResult{list, failed}
+}
+
+// toolsChanged notes that the list may be out of date.
+func (s *server) toolsChanged(session *session) {
+	if session.private {
+		return
+	}
+	if session.state == SessionConnecting && session.conn != nil {
+		s.refresh.gap = 0 // A new session may well be a new version of the server.
+	}
+	s.wantRefresh()
+}
+
+func (s *server) wantRefresh() {
+	if s.refresh.next == nil {
+		s.refresh.next = make(chan struct{})
+	}
+	s.wakeSupervisor()
+}
+
+// demandRefresh returns a channel that is closed when the list is as fresh as
+// the rate limit allows, or nil if it is so already.
+func (s *server) demandRefresh() <-chan struct{} {
+	r := &s.refresh
+	if s.leastLoaded() == nil {
+		return nil
+	}
+	if now := time.Now(); now.Sub(r.demanded) >= minRefreshGap {
+		r.demanded, r.gap = now, 0
+	} else if r.next == nil {
+		return r.running
+	}
+	r.gap = min(r.gap, minRefreshGap)
+	s.wantRefresh()
+	return r.next
+}
+
+func (s *server) refreshIfDue(plan *agenda) {
+	r, session := &s.refresh, s.leastLoaded()
+	if r.next == nil || r.running != nil || session == nil || !plan.due(r.ended.Add(r.gap)) {
+		return
+	}
+	r.running, r.next = r.next, nil
+	s.pool.workers.Go(func() {
+		ctx, cancel := context.WithTimeoutCause(session.life, s.config.Load().ConnectTimeout, upstream.ErrTimeout)
+		defer cancel()
+		listed := fetchTools(ctx, session.conn)
+		s.locked(func() { s.refreshed(session, listed) })
+	})
+}
+
+func (s *server) refreshed(session *session, listed *listResult) {
+	switch failed := listed.failed; {
+	case session.state != SessionReady:
+		s.wantRefresh()
+	case failed != nil && (failed.Verdict().Recovery == classify.Reconnect || failed.Verdict().Recovery == classify.RenewSession):
+		s.lose(session, failed.Detail)
+	default:
+		s.takeTools(listed)
+	}
+	close(s.refresh.running)
+	s.refresh.running = nil
+	s.wakeSupervisor()
+}
+
+func (s *server) takeTools(listed *listResult) {
+	r := &s.refresh
+	r.ended, r.failed = time.Now(), listed.failed != nil
+	r.gap = min(max(2*r.gap, minRefreshGap), maxRefreshGap)
+	if r.failed {
+		s.lastError = s.sentence("was asked for its tools and " + listed.failed.Detail)
+		s.wantRefresh()
+		return
+	}
+	if listed.list.Cut != "" {
+		s.lastError = s.sentence(listed.list.Cut)
+	}
+	if s.setTools(listed.list) {
+		r.gap = minRefreshGap
+	}
+}
+
+// setTools installs a list under the current filters, and reports whether that
+// changed what callers see. A nil list keeps the last known tools visible.
+func (s *server) setTools(list *upstream.ToolList) bool {
+	old := s.catalog.Load().visible
+	tools := slices.Clone(old)
+	if list != nil {
+		tools = make([]Tool, 0, len(list.Tools))
+		for _, name := range slices.Sorted(maps.Keys(list.Tools)) {
+			tools = append(tools, Tool{Name: name, JSON: list.Tools[name].JSON})
+		}
+	}
+	filter := &s.config.Load().Tools
+	tools = slices.DeleteFunc(tools, func(tool Tool) bool { return !filter.allows(tool.Name) })
+	s.catalog.Store(&catalog{list: list, visible: tools})
+
+	change := compareTools(old, tools)
+	if change != nil {
+		s.publish(Event{Cause: "The list of tools changed.", Catalog: change})
+	}
+	return change != nil
+}
+
+// compareTools takes two ordered lists, and returns nil if they are the same.
+func compareTools(before, after []Tool) *CatalogChange {
+	change := &CatalogChange{}
+	note := func(names *[]string, name string) {
+		if len(*names) < maxChangedNames {
+			*names = append(*names, name)
+		} else {
+			change.Incomplete = true
+		}
+	}
+	for len(before) > 0 || len(after) > 0 {
+		switch {
+		case len(after) == 0 || len(before) > 0 && before[0].Name < after[0].Name:
+			note(&change.Removed, before[0].Name)
+			before = before[1:]
+		case len(before) == 0 || after[0].Name < before[0].Name:
+			note(&change.Added, after[0].Name)
+			after = after[1:]
+		default:
+			if !bytes.Equal(before[0].JSON, after[0].JSON) {
+				note(&change.Changed, after[0].Name)
+			}
+			before, after = before[1:], after[1:]
+		}
+	}
+	if len(change.Added)+len(change.Removed)+len(change.Changed) == 0 {
+		return nil
+	}
+	return change
+}

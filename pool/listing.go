@@ -1,0 +1,135 @@
+package pool
+
+import (
+	"context"
+	"slices"
+	"time"
+
+	"github.com/toolpool/toolpool/classify"
+	"github.com/toolpool/toolpool/internal/spelling"
+)
+
+// refreshWait bounds a listing's wait for a list whose lifetime has passed.
+const refreshWait = 250 * time.Millisecond
+
+// ListTools returns the known tools of the named servers, or of all if none is
+// named, ordered by server. It wakes servers as a call does, but waits only for
+// those on their first connect.
+func (p *Pool) ListTools(ctx context.Context, names []string) ([]Listing, error) {
+	all := len(names) == 0
+	if all {
+		names = p.ServerNames()
+	}
+	var servers []*server
+	for _, name := range slices.Compact(slices.Sorted(slices.Values(names))) {
+		s, failure := p.find(name)
+		if failure == nil {
+			servers = append(servers, s)
+		} else if !all {
+			return nil, failure
+		}
+	}
+	began := time.Now()
+	refreshes := make([]<-chan struct{}, len(servers))
+	for i, s := range servers {
+		refreshes[i] = s.wakeForListing()
+	}
+	listings := make([]Listing, len(servers))
+	for i, s := range servers {
+		listings[i] = s.listing(ctx, began, refreshes[i])
+	}
+	if ctx.Err() != nil {
+		return nil, refusal(classify.Cancelled, "The listing was cancelled.")
+	}
+	return listings, nil
+}
+
+// wakeForListing takes mu, and returns the refresh that the listing caused, if any.
+func (s *server) wakeForListing() <-chan struct{} {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.leastLoaded() == nil {
+		s.outage.wanted = s.countShared(SessionConnecting) == 0
+		s.activate("A listing needs it.")
+		return nil
+	}
+	s.lastUsed = time.Now()
+	list, age := s.catalog.Load().list, time.Since(s.refresh.ended)
+	if list == nil || list.TTL < 0 || age < list.TTL {
+		return nil
+	}
+	return s.demandRefresh()
+}
+
+// listing takes mu.
+func (s *server) listing(ctx context.Context, began time.Time, refresh <-chan struct{}) Listing {
+	fresh := refresh == nil || await(ctx, refresh, began.Add(refreshWait))
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	for waiting := true; waiting && s.state == ServerConnecting; {
+		changed := s.changed
+		s.mu.Unlock()
+		waiting = await(ctx, changed, began.Add(s.config.Load().ReadyWait))
+		s.mu.Lock()
+	}
+	known := s.catalog.Load()
+	fresh = fresh && s.state == ServerReady && known.list != nil && !s.refresh.failed
+	return Listing{Server: s.name, State: s.state, Stale: !fresh, Tools: known.visible}
+}
+
+// await reports whether done was closed by the deadline.
+func await(ctx context.Context, done <-chan struct{}, deadline time.Time) bool {
+	ctx, cancel := context.WithDeadline(ctx, deadline)
+	defer cancel()
+	select {
+	case <-done:
+	case <-ctx.Done():
+	}
+	select {
+	case <-done:
+		return true
+	default:
+		return false
+	}
+}
+
+// findTool looks the call's tool up, unless that is done. Without a list the
+// call goes ahead, as one that is not safe to repeat.
+func (c *call) findTool(ctx context.Context) *Failure {
+	if c.request.Method != methodCallTool || c.request.Tool != nil {
+		return nil
+	}
+	s := c.server
+	if !c.config.Tools.allows(c.Tool) {
+		return c.toolNotFound()
+	}
+	if list := s.catalog.Load().list; list != nil && list.Tools[c.Tool] == nil {
+		var refresh <-chan struct{}
+		s.locked(func() { refresh = s.demandRefresh() })
+		if refresh != nil {
+			await(ctx, refresh, time.Now().Add(c.config.ReadyWait))
+		}
+		if ctx.Err() != nil {
+			return cancelled(s.name)
+		}
+	}
+	list := s.catalog.Load().list
+	if list == nil {
+		return nil
+	}
+	if c.request.Tool = list.Tools[c.Tool]; c.request.Tool == nil {
+		return c.toolNotFound()
+	}
+	return nil
+}
+
+func (c *call) toolNotFound() *Failure {
+	failure := refusal(classify.ToolNotFound, "Server %q has no tool named %q.", c.Server, c.Tool)
+	visible := c.server.catalog.Load().visible
+	names := make([]string, len(visible))
+	for i, tool := range visible {
+		names[i] = tool.Name
+	}
+	failure.Similar = spelling.Closest(c.Tool, names)
+	return failure
+}

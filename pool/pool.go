@@ -1,0 +1,208 @@
+// Package pool keeps self-healing sessions to MCP servers and calls tools on them.
+//
+// Every error from a method of [Pool] is a [*Failure], which says whether the
+// tool ran. A tool that is not safe to repeat is never sent twice.
+package pool
+
+import (
+	"cmp"
+	"context"
+	"log/slog"
+	"maps"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/toolpool/toolpool/classify"
+	"github.com/toolpool/toolpool/internal/store"
+	"github.com/toolpool/toolpool/internal/upstream"
+	"github.com/toolpool/toolpool/internal/upstream/auth"
+)
+
+// Options are the settings that last as long as a pool.
+type Options struct {
+	// Logger gets warnings. State changes are events; see [Pool.Watch].
+	Logger *slog.Logger
+	// Store is the redis:// or rediss:// URL of a store that replicas share.
+	// Empty keeps keys and budgets in memory.
+	Store string
+	// StateDir holds OAuth tokens when there is no Store. Empty means the
+	// user's state directory.
+	StateDir string
+	// Version is what servers are told is toolpool's version.
+	Version string
+}
+
+// Pool is safe for concurrent use. End it with [Pool.Shutdown].
+type Pool struct {
+	host   upstream.Host
+	store  store.Store
+	events *eventLog
+	held   heldCalls
+	keyTTL atomic.Int64
+
+	// open ends when new calls are refused, and life when running ones are cut off.
+	open, life  context.Context
+	refuse, end context.CancelFunc
+	calls       sync.WaitGroup
+	workers     sync.WaitGroup
+	shutdown    sync.Once
+
+	// mu is taken before any server's.
+	mu      sync.RWMutex
+	servers map[string]*server
+}
+
+// New returns a pool without servers. Add them with [Pool.Configure].
+func New(options Options) (*Pool, error) {
+	logger := cmp.Or(options.Logger, slog.New(slog.DiscardHandler))
+	shared, err := store.Open(options.Store, logger)
+	if err != nil {
+		return nil, err
+	}
+	vault, isVault := shared.(auth.Vault)
+	if !isVault {
+		vault = auth.NewFileVault(options.StateDir)
+	}
+	p := &Pool{
+		host:    upstream.Host{Version: cmp.Or(options.Version, "dev"), Vault: vault, Logger: logger},
+		store:   shared,
+		events:  newEventLog(),
+		servers: map[string]*server{},
+		held:    heldCalls{byKey: map[string]*hold{}},
+	}
+	p.open, p.refuse = context.WithCancel(context.Background())
+	p.life, p.end = context.WithCancel(context.Background())
+	return p, nil
+}
+
+// Configure makes the pool match config, without waiting for any server. Servers
+// that are unchanged, or only retuned, keep their sessions, and those that are
+// down are tried at once. The pool keeps config, which must not be changed after.
+func (p *Pool) Configure(config Config) Changes {
+	orDefault(&config.IdempotencyTTL, 10*time.Minute)
+	p.keyTTL.Store(int64(config.IdempotencyTTL))
+
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	var changes Changes
+	if p.open.Err() != nil {
+		return changes
+	}
+	for _, name := range slices.Sorted(maps.Keys(p.servers)) {
+		if _, kept := config.Servers[name]; !kept && p.servers[name].remove("It was removed from the configuration.") {
+			changes.Removed = append(changes.Removed, name)
+		}
+	}
+	for _, name := range slices.Sorted(maps.Keys(config.Servers)) {
+		s, known := p.servers[name]
+		if !known {
+			s = newServer(p, name)
+			p.servers[name] = s
+		}
+		s.configure(config.Servers[name].WithDefaults(), &changes)
+		if !known {
+			p.workers.Go(s.supervise)
+		}
+	}
+	return changes
+}
+
+// Shutdown refuses new calls and lets running ones finish until ctx ends. Then
+// it closes every session, waits for every child process, and ends all watches.
+func (p *Pool) Shutdown(ctx context.Context) {
+	defer context.AfterFunc(ctx, p.end)()
+	p.shutdown.Do(func() {
+		const cause = "toolpool is shutting down."
+		p.mu.Lock()
+		p.refuse()
+		servers := slices.Collect(maps.Values(p.servers))
+		p.mu.Unlock()
+
+		removeAll := sync.OnceFunc(func() {
+			for _, s := range servers {
+				s.remove(cause)
+			}
+		})
+		for _, s := range servers {
+			s.locked(func() { s.updateState(cause) })
+		}
+		defer context.AfterFunc(p.life, removeAll)()
+		p.calls.Wait()
+		removeAll()
+		p.workers.Wait()
+		p.end()
+		p.store.Close()
+		p.events.close()
+	})
+}
+
+// enter starts a request, which must end with p.calls.Done unless it is refused.
+func (p *Pool) enter(name string) (*server, *Failure) {
+	p.mu.RLock()
+	defer p.mu.RUnlock()
+	if p.open.Err() != nil {
+		return nil, shuttingDown()
+	}
+	s := p.servers[name]
+	if s == nil {
+		return nil, serverNotFound(name)
+	}
+	p.calls.Add(1)
+	return s, nil
+}
+
+func (p *Pool) find(name string) (*server, *Failure) {
+	p.mu.RLock()
+	defer p.mu.RUnlock()
+	if s := p.servers[name]; s != nil {
+		return s, nil
+	}
+	return nil, serverNotFound(name)
+}
+
+func serverNotFound(name string) *Failure {
+	return refusal(classify.ServerNotFound, "No server is named %.256q.", name)
+}
+
+func shuttingDown() *Failure { return refusal(classify.ShuttingDown, "toolpool is shutting down.") }
+
+// ServerNames returns the names of all servers, sorted.
+func (p *Pool) ServerNames() []string {
+	p.mu.RLock()
+	defer p.mu.RUnlock()
+	return slices.Sorted(maps.Keys(p.servers))
+}
+
+// Servers describes all servers, ordered by name.
+func (p *Pool) Servers() []Status {
+	statuses, _ := p.snapshot(func(string) bool { return true })
+	return statuses
+}
+
+// Server describes one server.
+func (p *Pool) Server(name string) (Detail, error) {
+	s, failure := p.find(name)
+	if failure != nil {
+		return Detail{}, failure
+	}
+	s.mu.Lock()
+	detail, dialer := Detail{Status: s.status(), RecentEvents: slices.Clone(s.recent)}, s.dialer
+	s.mu.Unlock()
+	if dialer != nil {
+		detail.StderrTail = dialer.StderrTail()
+	}
+	return detail, nil
+}
+
+// Allow counts one request against a caller's rate limit, which replicas with a
+// store share. Past the limit it fails as RATE_LIMITED.
+func (p *Pool) Allow(ctx context.Context, caller string, perSecond float64, burst int) error {
+	wait := p.store.Allow(ctx, caller, perSecond, burst)
+	if wait <= 0 {
+		return nil
+	}
+	failure := refusal(classify.RateLimited, "Caller %q is over its limit of %g requests a second.", caller, perSecond)
+	return failure.after(wait, "The next is allowed")
+}

@@ -1,0 +1,121 @@
+package pool
+
+import (
+	"context"
+	"maps"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/toolpool/toolpool/classify"
+)
+
+// Watcher follows a pool's events. It holds no resources and never slows the
+// pool. It is not safe for concurrent use.
+type Watcher struct {
+	pool     *Pool
+	include  func(server string) bool
+	position uint64
+	opening  *Snapshot
+}
+
+// Watch follows the servers that include accepts, or all if it is nil. With an
+// empty token it opens with a snapshot. With one from [Watcher.Token] it gets
+// exactly the events after that, or else a snapshot with HistoryLost.
+func (p *Pool) Watch(token string, include func(server string) bool) (*Watcher, error) {
+	w := &Watcher{pool: p, include: include}
+	if include == nil {
+		w.include = func(string) bool { return true }
+	}
+	if token == "" {
+		w.opening = w.takeSnapshot(false)
+		return w, nil
+	}
+	instance, position, _ := strings.Cut(token, ".")
+	var err error
+	if w.position, err = strconv.ParseUint(position, 10, 64); err != nil || len(token) > maxKeyBytes {
+		return nil, refusal(classify.InvalidRequest, "The resume token %.64q is not one that toolpool issues.", token)
+	}
+	if instance != p.events.instance || p.events.after(w.position).lost {
+		w.opening = w.takeSnapshot(true)
+	}
+	return w, nil
+}
+
+// Token resumes a watch just after what Next has returned or skipped.
+func (w *Watcher) Token() string {
+	return w.pool.events.instance + "." + strconv.FormatUint(w.position, 10)
+}
+
+// Next waits for the next update, which must not be changed. If ctx ends first
+// it returns ctx.Err(), and can be called again. After the pool's last event it
+// returns a [*Failure] with the reason SHUTTING_DOWN.
+func (w *Watcher) Next(ctx context.Context) (Update, error) {
+	if snapshot := w.opening; snapshot != nil {
+		w.opening = nil
+		return Update{Snapshot: snapshot}, nil
+	}
+	for {
+		switch next := w.pool.events.after(w.position); {
+		case next.lost:
+			return Update{Snapshot: w.takeSnapshot(true)}, nil
+		case next.event != nil:
+			if w.position++; w.include(next.event.Server) {
+				return Update{Event: next.event}, nil
+			}
+		case next.wait == nil:
+			return Update{}, shuttingDown()
+		default:
+			select {
+			case <-next.wait:
+			case <-ctx.Done():
+				return Update{}, ctx.Err()
+			}
+		}
+	}
+}
+
+func (w *Watcher) takeSnapshot(historyLost bool) *Snapshot {
+	snapshot := &Snapshot{HistoryLost: historyLost, Instance: w.pool.events.instance}
+	snapshot.Servers, w.position = w.pool.snapshot(w.include)
+	return snapshot
+}
+
+// snapshot returns statuses that show exactly the events up to a position. It
+// locks one server at a time, and reads again those that changed meanwhile.
+func (p *Pool) snapshot(include func(string) bool) ([]Status, uint64) {
+	statuses := map[string]Status{}
+	position := p.events.position()
+	for stale := p.ServerNames(); ; {
+		for _, name := range stale {
+			delete(statuses, name)
+			if s, _ := p.find(name); s != nil && include(name) {
+				s.locked(func() {
+					if !s.gone() {
+						statuses[name] = s.status()
+					}
+				})
+			}
+		}
+		if stale, position = p.changedSince(position, include, statuses); len(stale) == 0 {
+			byName := func(a, b Status) int { return strings.Compare(a.Name, b.Name) }
+			return slices.SortedFunc(maps.Values(statuses), byName), position
+		}
+	}
+}
+
+// changedSince returns the servers with events after a position, and the
+// position of the last of those events.
+func (p *Pool) changedSince(position uint64, include func(string) bool, known map[string]Status) ([]string, uint64) {
+	changed := map[string]bool{}
+	for last := p.events.position(); position < last; position++ {
+		next := p.events.after(position)
+		if next.lost {
+			return slices.AppendSeq(p.ServerNames(), maps.Keys(known)), last
+		}
+		if include(next.event.Server) {
+			changed[next.event.Server] = true
+		}
+	}
+	return slices.Collect(maps.Keys(changed)), position
+}
