@@ -158,6 +158,9 @@ func (s *server) prove(session *session) {
 // lose replaces a session that has failed. A report about one that was replaced
 // already changes nothing, so any number of failing calls cause one reconnect.
 func (s *server) lose(session *session, detail string) {
+	if session.state == SessionClosed {
+		return
+	}
 	cause := s.sentence(detail)
 	if session.state == SessionReady {
 		session.lost = true
