@@ -1,0 +1,99 @@
+package server
+
+import (
+	"bytes"
+	"encoding/base64"
+	"math"
+	"strconv"
+
+	"github.com/toolpool/toolpool/internal/rawjson"
+)
+
+// decoder turns a server's JSON into protos in one pass. It never fails: a value
+// of the wrong type reads as absent, and sets odd. A null is simply absent.
+type decoder struct {
+	rawjson.Cursor
+	odd bool
+}
+
+func newDecoder(data []byte) decoder { return decoder{Cursor: *rawjson.New(data)} }
+
+func absent(raw []byte) bool { return len(raw) == 0 || string(raw) == "null" }
+
+// expect notes a value that is present and was not understood.
+func (d *decoder) expect(understood bool, raw []byte) {
+	d.odd = d.odd || !understood && !absent(raw)
+}
+
+// require notes a value that is missing.
+func (d *decoder) require(raw []byte) []byte {
+	d.odd = d.odd || absent(raw)
+	return raw
+}
+
+// enter reports whether the next value starts with this bracket, and skips it if not.
+func (d *decoder) enter(bracket byte) bool {
+	if d.Peek() == bracket {
+		return true
+	}
+	d.expect(false, d.Raw())
+	return false
+}
+
+func (d *decoder) text(raw []byte) string {
+	text, ok := rawjson.Text(raw)
+	d.expect(ok, raw)
+	return text
+}
+
+func (d *decoder) base64(raw []byte) []byte {
+	var encoded []byte
+	if len(raw) >= 2 && raw[0] == '"' && bytes.IndexByte(raw, '\\') < 0 {
+		encoded = raw[1 : len(raw)-1]
+	} else {
+		encoded = []byte(d.text(raw))
+	}
+	data, err := base64.RawStdEncoding.AppendDecode(nil, bytes.TrimRight(encoded, "=\r\n"))
+	d.expect(err == nil, raw)
+	return data
+}
+
+func (d *decoder) number(raw []byte) *float64 {
+	if absent(raw) {
+		return nil
+	}
+	n, err := strconv.ParseFloat(string(raw), 64)
+	if err != nil || math.IsNaN(n) || math.IsInf(n, 0) {
+		d.odd = true
+		return nil
+	}
+	return &n
+}
+
+func (d *decoder) integer(raw []byte) *int64 {
+	if absent(raw) {
+		return nil
+	}
+	// Some encoders write every number as a float.
+	n, err := strconv.ParseInt(string(bytes.TrimSuffix(raw, []byte(".0"))), 10, 64)
+	if err != nil {
+		d.odd = true
+		return nil
+	}
+	return &n
+}
+
+func optionalBool(raw []byte) *bool {
+	if string(raw) != "true" && string(raw) != "false" {
+		return nil
+	}
+	return new(string(raw) == "true")
+}
+
+// optionalJSON is exactJSON for a member where null means nothing.
+func optionalJSON(raw []byte) string {
+	if absent(raw) {
+		return ""
+	}
+	return exactJSON(raw)
+}

@@ -1,0 +1,110 @@
+package server
+
+import (
+	"fmt"
+
+	"google.golang.org/protobuf/proto"
+	"google.golang.org/protobuf/types/known/durationpb"
+
+	"github.com/toolpool/toolpool/classify"
+	pb "github.com/toolpool/toolpool/gen/toolpool/v1"
+	"github.com/toolpool/toolpool/pool"
+)
+
+// toolResponse converts a tool's answer to a response of at most limit bytes.
+func toolResponse(result *pool.Result, limit int) *pb.CallToolResponse {
+	resp := &pb.CallToolResponse{Info: callInfo(result.Info)}
+	blocks := blockList{room: limit}
+	d := newDecoder(result.JSON)
+	for name := range d.Members() {
+		switch string(name) {
+		case "content":
+			blocks.read(&d)
+		case "isError":
+			resp.IsError = string(d.Raw()) == "true"
+		case "structuredContent":
+			resp.StructuredContentJson = exactJSON(d.Raw())
+		case "_meta":
+			resp.MetaJson = optionalJSON(d.Raw())
+		}
+	}
+	if !d.OK() { // Nothing can be told apart after broken punctuation.
+		blocks = blockList{room: limit}
+		blocks.add(unknownContent(result.JSON))
+	}
+	if size := proto.Size(resp) + blocks.size; size > limit {
+		truncate(resp, &blocks, size, limit)
+	} else {
+		resp.Content = blocks.kept
+	}
+	return resp
+}
+
+// blockList measures every block, but holds only those that can be sent. Millions
+// of tiny ones take far more memory as protos than as JSON.
+type blockList struct {
+	room        int
+	kept        []*pb.Content
+	count, size int
+}
+
+func (l *blockList) read(d *decoder) {
+	if d.Peek() != '[' {
+		if raw := d.Raw(); !absent(raw) {
+			l.add(unknownContent(raw))
+		}
+		return
+	}
+	for range d.Elements() {
+		l.add(d.content())
+	}
+}
+
+func (l *blockList) add(block *pb.Content) {
+	size := fieldSize(block)
+	l.count++
+	l.size += size
+	if size <= l.room || l.room > 0 && textOf(block) != nil {
+		l.kept = append(l.kept, block)
+		l.room -= size
+	}
+}
+
+// inputResponse converts a tool's questions. They cannot be cut.
+func inputResponse(server string, result *pool.Result, limit int) (*pb.CallToolResponse, error) {
+	input := &pb.InputRequired{Token: result.InputRequired.Token}
+	for _, request := range result.InputRequired.Requests {
+		input.Requests = append(input.Requests, &pb.InputRequest{
+			Id:         validUTF8(request.ID),
+			Method:     validUTF8(request.Method),
+			ParamsJson: exactJSON([]byte(request.Params)),
+		})
+	}
+	resp := &pb.CallToolResponse{InputRequired: input, Info: callInfo(result.Info)}
+	if size := proto.Size(resp); size > limit {
+		failure := tooLarge(server, result, size, limit)
+		failure.Execution = classify.MayHaveRun
+		return nil, failure
+	}
+	return resp, nil
+}
+
+func tooLarge(server string, result *pool.Result, size, limit int) *pool.Failure {
+	return &pool.Failure{
+		Reason:    classify.ResultTooLarge,
+		Execution: classify.Answered,
+		Message:   fmt.Sprintf("The answer of server %s is %d bytes, and max_result_bytes is %d.", quote(server), size, limit),
+		Info:      result.Info,
+	}
+}
+
+func callInfo(info pool.Info) *pb.CallInfo {
+	return &pb.CallInfo{
+		Attempts:          count(info.Attempts),
+		SessionGeneration: info.Generation,
+		NewSession:        info.NewSession,
+		Replayed:          info.Replayed,
+		QueueTime:         durationpb.New(info.Queued),
+		UpstreamTime:      durationpb.New(info.Upstream),
+	}
+}

@@ -1,0 +1,59 @@
+package server
+
+import (
+	"cmp"
+	"context"
+	"strings"
+
+	"go.opentelemetry.io/contrib/instrumentation/google.golang.org/grpc/otelgrpc"
+	"go.opentelemetry.io/contrib/instrumentation/google.golang.org/grpc/otelgrpc/filters"
+	"go.opentelemetry.io/otel/attribute"
+	"go.opentelemetry.io/otel/metric/noop"
+	"go.opentelemetry.io/otel/propagation"
+	"go.opentelemetry.io/otel/trace"
+	"google.golang.org/grpc"
+
+	"github.com/toolpool/toolpool/internal/rawjson"
+	"github.com/toolpool/toolpool/pool"
+)
+
+func tracing(provider trace.TracerProvider) grpc.ServerOption {
+	return grpc.StatsHandler(otelgrpc.NewServerHandler(
+		otelgrpc.WithTracerProvider(provider),
+		otelgrpc.WithMeterProvider(noop.NewMeterProvider()),
+		otelgrpc.WithPropagators(propagation.TraceContext{}),
+		otelgrpc.WithFilter(filters.Not(filters.HealthCheck())),
+	))
+}
+
+// traceCall names the tool in the RPC's span, and the span in the call's _meta.
+func traceCall(ctx context.Context, call *pool.Call) {
+	trace.SpanFromContext(ctx).SetAttributes(
+		attribute.String("toolpool.server", shorten(call.Server, maxNameBytes)),
+		attribute.String("toolpool.tool", shorten(call.Tool, maxNameBytes)),
+	)
+	if rawjson.Field([]byte(call.Meta), "traceparent") != nil {
+		return // The caller chose a parent itself.
+	}
+	carrier := propagation.MapCarrier{}
+	propagation.TraceContext{}.Inject(ctx, carrier)
+	for _, name := range []string{"tracestate", "traceparent"} {
+		if value := carrier.Get(name); value != "" && rawjson.Field([]byte(call.Meta), name) == nil {
+			call.Meta = withMember(cmp.Or(call.Meta, "{}"), name, value)
+		}
+	}
+}
+
+// withMember adds a string to a JSON object. What was not one stays malformed,
+// for the pool to refuse.
+func withMember(object, name, value string) string {
+	const space = " \t\r\n"
+	rest, isObject := strings.CutPrefix(strings.TrimLeft(object, space), "{")
+	if !isObject {
+		return object
+	}
+	if !strings.HasPrefix(strings.TrimLeft(rest, space), "}") {
+		rest = "," + rest
+	}
+	return `{"` + name + `":` + string(rawjson.AppendQuoted(nil, value)) + rest
+}
