@@ -42,9 +42,9 @@ func (e *entry) transport(n *node) {
 		e.fail(n, "expected stdio, http or sse")
 	}
 	switch {
-	case needs == e.reach && needs == byURL:
+	case needs == e.reach:
 		e.config.Transport = transport
-	case needs == e.reach, e.reach == either, e.own.get(n.name) != n:
+	case e.reach == either, e.own.get(n.name) != n: // A default for the other kind of server.
 	case needs == byURL:
 		e.fail(n, "expected stdio, since the server has a command")
 	default:
