@@ -1,0 +1,74 @@
+package cli
+
+import (
+	"context"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	toolpoolv1 "github.com/toolpool/toolpool/gen/toolpool/v1"
+)
+
+func (a *app) reloadCommand() *cobra.Command {
+	return a.clientCommand(&cobra.Command{
+		Use:   "reload",
+		Short: "Make the service read its configuration again",
+		Long: `Make the service read its configuration again, and print what changed.
+Exits 1 if the service refuses the file, which then changes nothing.`,
+		Example:           "  toolpool check --config toolpool.yaml && toolpool reload",
+		Args:              takes(0, 0),
+		ValidArgsFunction: cobra.NoFileCompletions,
+	}, a.reload)
+}
+
+func (a *app) reload(ctx context.Context, c *client, _ []string) error {
+	response, err := c.ReloadConfig(ctx, &toolpoolv1.ReloadConfigRequest{})
+	if err != nil && describeFailure(err).Reason == "MISCONFIGURED" {
+		return rejection{err}
+	} else if err != nil {
+		return err
+	}
+	if a.json {
+		return a.stdout.message(response)
+	}
+	for _, problem := range response.GetProblems() {
+		a.stderr.printf("%s\n", a.stderr.paint(yellow, asLine(problem)))
+	}
+	var rows [][]cell
+	add := func(label string, servers []string) {
+		if len(servers) > 0 {
+			rows = append(rows, []cell{{label, bold}, {text: strings.Join(servers, ", ")}})
+		}
+	}
+	add("Added", response.GetAdded())
+	add("Removed", response.GetRemoved())
+	add("Restarted", response.GetRestarted())
+	add("Retuned", response.GetRetuned())
+	if len(rows) == 0 {
+		a.stdout.printf("Reloaded; no server changed.\n")
+	}
+	a.stdout.table("", rows)
+	return nil
+}
+
+func (a *app) reconnectCommand() *cobra.Command {
+	return a.clientCommand(&cobra.Command{
+		Use:   "reconnect SERVER",
+		Short: "Replace a server's sessions now, and reset its breaker",
+		Long: `Replace a server's shared sessions now, and reset its breaker. Running calls
+finish on the old sessions. "toolpool status" or "toolpool watch" shows how it went.`,
+		Example:           "  toolpool reconnect demo",
+		Args:              takes(1, 1),
+		ValidArgsFunction: a.completeInOrder(serverNames),
+	}, func(ctx context.Context, c *client, args []string) error {
+		response, err := c.Reconnect(ctx, &toolpoolv1.ReconnectRequest{Server: args[0]})
+		if err != nil {
+			return err
+		}
+		if a.json {
+			return a.stdout.message(response)
+		}
+		a.stdout.printf("Reconnecting %s.\n", asLine(args[0]))
+		return nil
+	})
+}

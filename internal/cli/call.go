@@ -1,0 +1,138 @@
+package cli
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"strings"
+	"time"
+	"unicode/utf8"
+
+	"github.com/spf13/cobra"
+	"golang.org/x/term"
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
+
+	toolpoolv1 "github.com/toolpool/toolpool/gen/toolpool/v1"
+)
+
+// maxArguments is the size of the largest request that the service takes.
+const maxArguments = 16 << 20
+
+func (a *app) callCommand() *cobra.Command {
+	request := &toolpoolv1.CallToolRequest{}
+	var timeout time.Duration
+	cmd := &cobra.Command{
+		Use:   "call SERVER TOOL [JSON | -]",
+		Short: "Call a tool",
+		Long: `Call a tool with one JSON object as its arguments; "-" reads it from standard input.
+The result goes to standard output, and progress, logs and questions to standard error.
+
+Exits 1 if the tool reports an error. Exits 2 if the call fails, and says whether the tool ran.`,
+		Example: `  toolpool call demo echo '{"text": "hello"}'
+  toolpool call demo slow '{"seconds": 5}' --timeout 1m
+  toolpool call mail send - --idempotency-key order-1042 < message.json`,
+		Args:              takes(2, 3),
+		ValidArgsFunction: a.completeInOrder(serverNames, toolNames),
+		PreRunE: func(cmd *cobra.Command, args []string) error {
+			if timeout < 0 {
+				return usageError(cmd, errors.New("--timeout is negative"))
+			}
+			return fillRequest(request, args)
+		},
+	}
+	flags := cmd.Flags()
+	flags.StringVar(&request.IdempotencyKey, "idempotency-key", "", "run the tool once for `KEY`; a repeat gets the same outcome")
+	flags.StringVar(&request.SessionKey, "session-key", "", "run on the private session of `KEY`")
+	flags.StringVar(&request.TurnId, "turn-id", "", "count the call against max_calls_per_turn under `ID`")
+	flags.Uint32Var(&request.MaxResultBytes, "max-result-bytes", 0, "cut the result to `N` bytes (default: the server's setting)")
+	flags.DurationVar(&timeout, "timeout", 0, "give up after `DURATION`, such as 30s (default: the server's timeout)")
+	flags.BoolVar(&request.AcceptInput, "interactive", term.IsTerminal(int(os.Stdin.Fd())),
+		"answer the tool's questions from standard input; on if that is a terminal")
+	return a.clientCommand(cmd, func(ctx context.Context, c *client, _ []string) error {
+		return a.call(ctx, c, request, timeout)
+	})
+}
+
+func fillRequest(request *toolpoolv1.CallToolRequest, args []string) error {
+	request.Server, request.Tool = args[0], args[1]
+	if !utf8.ValidString(strings.Join([]string{args[0], args[1], request.IdempotencyKey, request.SessionKey, request.TurnId}, " ")) {
+		return errors.New("a name or a key is not UTF-8")
+	}
+	if len(args) == 2 {
+		return nil
+	}
+	text := args[2]
+	if text == "-" {
+		content, err := io.ReadAll(io.LimitReader(os.Stdin, maxArguments+1))
+		if err != nil {
+			return fmt.Errorf("reading the arguments: %w", err)
+		}
+		text = strings.TrimPrefix(string(content), "\ufeff")
+	}
+	request.Args = &toolpoolv1.CallToolRequest_ArgumentsJson{ArgumentsJson: text}
+	return checkArguments(text)
+}
+
+// checkArguments finds what gRPC would not even send, and the usual slip of
+// quotes that a shell has eaten. The service checks the rest.
+func checkArguments(text string) error {
+	if len(text) > maxArguments {
+		return fmt.Errorf("the arguments are larger than the limit of %d bytes", maxArguments)
+	}
+	if !utf8.ValidString(text) {
+		return errors.New("the arguments are not UTF-8")
+	}
+	if err := json.Unmarshal([]byte(text), new(json.RawMessage)); err != nil {
+		return fmt.Errorf("the arguments are not JSON: %w\nGive one object, quoted for the shell, as in '{\"text\": \"hello\"}'", err)
+	}
+	return nil
+}
+
+// call calls the tool, and again with the answers for as long as it asks.
+func (a *app) call(ctx context.Context, c *client, request *toolpoolv1.CallToolRequest, timeout time.Duration) error {
+	for {
+		response, err := a.callOnce(ctx, c, request, timeout)
+		if err != nil {
+			return callError{err}
+		}
+		if response.GetInputRequired() == nil {
+			return a.printResult(response)
+		}
+		if request.Continuation, err = a.answer(ctx, request.GetServer(), response.GetInputRequired()); err != nil {
+			return callError{err}
+		}
+	}
+}
+
+func (a *app) callOnce(
+	ctx context.Context, c *client, request *toolpoolv1.CallToolRequest, timeout time.Duration,
+) (*toolpoolv1.CallToolResponse, error) {
+	if timeout > 0 {
+		var cancel context.CancelFunc
+		ctx, cancel = context.WithTimeout(ctx, timeout)
+		defer cancel()
+	}
+	progress := startProgress(a.stderr)
+	defer progress.stop()
+
+	stream, err := c.StreamTool(ctx, &toolpoolv1.StreamToolRequest{Call: request})
+	for err == nil {
+		var message *toolpoolv1.StreamToolResponse
+		if message, err = stream.Recv(); message.GetResult() != nil {
+			return message.GetResult(), nil
+		}
+		progress.show(message)
+	}
+	switch {
+	case describeFailure(err).Reason != "":
+	case timeout > 0 && status.Code(err) == codes.DeadlineExceeded:
+		err = fmt.Errorf("no answer within the --timeout of %s", timeout)
+	case errors.Is(ctx.Err(), context.Canceled):
+		err = errInterrupted
+	}
+	return nil, err
+}

@@ -1,0 +1,120 @@
+package cli
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/toolpool/toolpool/internal/config"
+	"github.com/toolpool/toolpool/internal/daemon"
+	"github.com/toolpool/toolpool/pool"
+)
+
+func (a *app) checkCommand() *cobra.Command {
+	var opts daemon.Options
+	var connect bool
+	cmd := &cobra.Command{
+		Use:   "check --config FILE",
+		Short: "Show how a configuration file is understood",
+		Long: `Print how a configuration file is understood, with defaults applied and secrets
+masked. Exits 1 on any error; warnings alone exit 0.`,
+		Example: `  toolpool check --config toolpool.yaml
+  toolpool check --config ~/.cursor/mcp.json --connect`,
+		Args:              takes(0, 0),
+		ValidArgsFunction: cobra.NoFileCompletions,
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			if opts.ConfigPath == "" {
+				return usageError(cmd, errors.New("--config is missing"))
+			}
+			return a.check(cmd.Context(), opts, connect)
+		},
+	}
+	addConfigFlags(cmd, &opts)
+	cmd.Flags().BoolVar(&connect, "connect", false, "also start or dial each server, and see whether it answers")
+	return cmd
+}
+
+func (a *app) check(ctx context.Context, opts daemon.Options, connect bool) error {
+	file, err := config.Load(opts.ConfigPath, config.Options{Dialect: opts.Dialect})
+	if err != nil {
+		return rejection{err}
+	}
+	var description strings.Builder
+	if err := file.Describe(&description); err != nil {
+		return err
+	}
+	a.stdout.printf("%s", asBlock(description.String()))
+
+	good := a.printProblems(file, opts.Insecure)
+	if connect {
+		ctx, stop := interruptible(ctx)
+		defer stop()
+		outcomes, err := daemon.Probe(ctx, file, a.version)
+		if err != nil {
+			return err
+		}
+		good = a.printOutcomes(outcomes) && good
+	}
+	if !good {
+		return errRejected
+	}
+	return nil
+}
+
+// printProblems reports whether there were only warnings.
+func (a *app) printProblems(file *config.File, insecure bool) (good bool) {
+	good = true
+	printError := func(text string) {
+		good = false
+		a.stderr.printf("%s %s\n", a.stderr.paint(red, "error:"), asLine(text))
+	}
+	for _, problem := range file.Problems {
+		if problem.Warning {
+			a.stderr.printf("%s %s\n", a.stderr.paint(yellow, "warning:"), asLine(problem.String()))
+		} else {
+			printError(problem.String())
+		}
+	}
+	if err := daemon.CheckListener(file, insecure); err != nil {
+		printError(err.Error())
+	}
+	return good
+}
+
+// printOutcomes reports whether every enabled server answered.
+func (a *app) printOutcomes(outcomes []pool.Detail) (good bool) {
+	good = true
+	rows := [][]cell{headings("SERVER", "RESULT", "DETAILS")}
+	for _, server := range outcomes {
+		result, details := cell{"failed", red}, server.LastError
+		switch server.State {
+		case pool.ServerReady:
+			result, details = cell{"ok", green}, describeAnswer(server.Status)
+		case pool.ServerStopped:
+			result, details = cell{"disabled", faint}, ""
+		default:
+			good = false
+		}
+		rows = append(rows, []cell{{text: server.Name}, result, {text: details}})
+	}
+	a.stdout.printf("\n")
+	a.stdout.table("", rows)
+	for _, server := range outcomes {
+		if server.State != pool.ServerReady && server.StderrTail != "" {
+			a.stdout.heading("Standard error of " + asLine(server.Name))
+			a.stdout.indented(server.StderrTail)
+		}
+	}
+	return good
+}
+
+func describeAnswer(server pool.Status) string {
+	text := fmt.Sprintf("%s over %s", count(len(server.Tools), "tool"), server.Transport)
+	if len(server.Sessions) > 0 {
+		text += ", MCP " + server.Sessions[0].ProtocolVersion
+	}
+	return text
+}

@@ -1,0 +1,105 @@
+package cli
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net/url"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	toolpoolv1 "github.com/toolpool/toolpool/gen/toolpool/v1"
+)
+
+const loginTimeout = 10 * time.Minute
+
+func (a *app) loginCommand() *cobra.Command {
+	var redirectURI string
+	var noBrowser bool
+	cmd := &cobra.Command{
+		Use:   "login SERVER",
+		Short: "Log in to a server that uses OAuth",
+		Long: `Log in to a server that has "auth: oauth". The service keeps the tokens.
+
+A browser on this machine finishes the login by itself. With a browser elsewhere,
+paste the address that it ends up at, although that page will not load.`,
+		Example: `  toolpool login tracker
+  toolpool login tracker --no-browser
+  toolpool login tracker --redirect-uri http://localhost:8765/callback`,
+		Args:              takes(1, 1),
+		ValidArgsFunction: a.completeInOrder(serverNames),
+	}
+	cmd.Flags().BoolVar(&noBrowser, "no-browser", false, "only print the address to open")
+	cmd.Flags().StringVar(&redirectURI, "redirect-uri", "http://127.0.0.1:0/callback",
+		"where the browser is sent back to, if the client is registered with a fixed `URI`; port 0 is any free one")
+	return a.clientCommand(cmd, func(ctx context.Context, c *client, args []string) error {
+		return a.login(ctx, c, args[0], redirectURI, !noBrowser)
+	})
+}
+
+func (a *app) login(ctx context.Context, c *client, server, redirectURI string, withBrowser bool) error {
+	callback, err := listenForCallback(redirectURI)
+	if err != nil {
+		return fmt.Errorf("--redirect-uri: %w", err)
+	}
+	defer callback.close()
+	begun, err := c.BeginLogin(ctx, &toolpoolv1.BeginLoginRequest{Server: server, RedirectUri: callback.uri})
+	if err != nil {
+		return err
+	}
+	page, err := url.Parse(begun.GetAuthorizationUrl())
+	// The address is the remote server's choice, and an opener runs more than browsers.
+	if err != nil || (page.Scheme != "https" && page.Scheme != "http") {
+		return fmt.Errorf("the login page %q is not a web address", begun.GetAuthorizationUrl())
+	}
+	callback.serve(page.Query().Get("state"))
+
+	a.stderr.printf("To log in to %s, open:\n\n  %s\n\n", asLine(server), asLine(page.String()))
+	if withBrowser {
+		if err := openBrowser(page.String()); err != nil {
+			a.stderr.printf("No browser was opened: %v.\n", err)
+		}
+	}
+	callbackURL, err := a.awaitCallback(ctx, callback)
+	if err != nil {
+		return err
+	}
+	response, err := c.CompleteLogin(ctx, &toolpoolv1.CompleteLoginRequest{Server: server, CallbackUrl: callbackURL})
+	if err != nil {
+		return err
+	}
+	if a.json {
+		return a.stdout.message(response)
+	}
+	a.stdout.printf("Logged in to %s.\n", asLine(server))
+	return nil
+}
+
+// awaitCallback takes the browser's visit or a pasted address, whichever is first.
+func (a *app) awaitCallback(ctx context.Context, callback *callback) (string, error) {
+	a.stderr.printf("If the browser is on another machine, paste the address that it ends up at:\n")
+	timeout := time.After(loginTimeout)
+	pasted := a.stdin.lines()
+	for pasted != nil || callback.visits != nil {
+		select {
+		case visited := <-callback.visits:
+			return visited, nil
+		case line, ok := <-pasted:
+			line = strings.Trim(line, `"'<>`)
+			if address, err := url.Parse(line); err == nil && callback.ends(address) {
+				return line, nil
+			} else if !ok {
+				pasted = nil
+			} else if line != "" {
+				a.stderr.printf("That is not the end of this login. Paste the whole address; it starts with %s?\n", callback.uri)
+			}
+		case <-timeout:
+			return "", fmt.Errorf("the login was not finished within %s", loginTimeout)
+		case <-ctx.Done():
+			return "", errInterrupted
+		}
+	}
+	return "", errors.New("the input ended before an address was pasted")
+}

@@ -1,0 +1,141 @@
+package cli
+
+import (
+	"bytes"
+	"encoding/json"
+	"fmt"
+	"io"
+	"os"
+	"runtime"
+	"strings"
+	"unicode/utf8"
+
+	"golang.org/x/term"
+	"google.golang.org/protobuf/encoding/protojson"
+	"google.golang.org/protobuf/proto"
+)
+
+// colour is the parameter of an ANSI escape sequence.
+type colour string
+
+const (
+	plain  colour = ""
+	bold   colour = "1"
+	faint  colour = "2"
+	red    colour = "31"
+	green  colour = "32"
+	yellow colour = "33"
+)
+
+// output is standard output or standard error. It escapes nothing: text from
+// elsewhere goes through asLine or asBlock first.
+type output struct {
+	to       io.Writer
+	terminal bool
+	// width is set if the terminal takes escape sequences.
+	width    func() int
+	coloured bool
+	// err is the first write that failed.
+	err error
+}
+
+func newOutput(file *os.File) *output {
+	fd := int(file.Fd())
+	o := &output{to: file, terminal: term.IsTerminal(fd)}
+	// The old console of Windows prints escape sequences as they are.
+	oldConsole := runtime.GOOS == "windows" && os.Getenv("WT_SESSION") == ""
+	if o.terminal && os.Getenv("TERM") != "dumb" && !oldConsole {
+		o.coloured = os.Getenv("NO_COLOR") == ""
+		o.width = func() int {
+			if width, _, err := term.GetSize(fd); err == nil && width > 0 {
+				return width
+			}
+			return 80
+		}
+	}
+	return o
+}
+
+func (o *output) printf(format string, args ...any) {
+	if _, err := fmt.Fprintf(o.to, format, args...); o.err == nil {
+		o.err = err
+	}
+}
+
+func (o *output) paint(c colour, text string) string {
+	if !o.coloured || c == plain || text == "" {
+		return text
+	}
+	return "\x1b[" + string(c) + "m" + text + "\x1b[0m"
+}
+
+// indented prints text from elsewhere, set in by two spaces.
+func (o *output) indented(text string) {
+	for line := range strings.Lines(asBlock(text)) {
+		o.printf("%s\n", strings.TrimRight("  "+line, " \n"))
+	}
+}
+
+// message prints m as one line of JSON, with the field names of the protos.
+func (o *output) message(m proto.Message) error {
+	encoded, err := protojson.MarshalOptions{UseProtoNames: true, EmitDefaultValues: true}.Marshal(m)
+	if err != nil {
+		return err
+	}
+	// protojson varies its spaces from build to build.
+	var compact bytes.Buffer
+	if err := json.Compact(&compact, encoded); err != nil {
+		return err
+	}
+	o.printf("%s\n", asBlock(compact.String()))
+	return o.err
+}
+
+// cell is a table's entry. Its text may come from anywhere.
+type cell struct {
+	text   string
+	colour colour
+}
+
+func headings(names ...string) []cell {
+	row := make([]cell, len(names))
+	for i, name := range names {
+		row[i] = cell{name, bold}
+	}
+	return row
+}
+
+// maxPadding keeps one very long name from pushing every row off the screen.
+const maxPadding = 60
+
+// table prints rows in aligned columns. text/tabwriter would count the colours'
+// escape sequences as text.
+func (o *output) table(indent string, rows [][]cell) {
+	widths := map[int]int{}
+	for _, row := range rows {
+		for i := range row {
+			row[i].text = asLine(row[i].text)
+			widths[i] = max(widths[i], min(utf8.RuneCountInString(row[i].text), maxPadding))
+		}
+	}
+	for _, row := range rows {
+		var line strings.Builder
+		for i, c := range row {
+			line.WriteString(o.paint(c.colour, c.text))
+			line.WriteString(strings.Repeat(" ", 2+max(widths[i]-utf8.RuneCountInString(c.text), 0)))
+		}
+		o.printf("%s%s\n", indent, strings.TrimRight(line.String(), " "))
+	}
+}
+
+func (o *output) heading(title string) {
+	o.printf("\n%s\n", o.paint(bold, title))
+}
+
+// count gives "1 tool" or "2 tools".
+func count[N int | uint32 | uint64](n N, noun string) string {
+	if n == 1 {
+		return "1 " + noun
+	}
+	return fmt.Sprintf("%d %ss", n, noun)
+}

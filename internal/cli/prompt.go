@@ -1,0 +1,88 @@
+package cli
+
+import (
+	"bufio"
+	"cmp"
+	"context"
+	"errors"
+	"io"
+	"os"
+	"strings"
+	"sync"
+
+	"golang.org/x/term"
+)
+
+var errInterrupted = errors.New("interrupted")
+
+// lineReader reads lines in the background, since a read from a terminal cannot
+// be cancelled. It leaves its input alone until a line is wanted.
+type lineReader struct {
+	// echoes is set if what is typed shows on the screen.
+	echoes bool
+	// lines is closed at the end of the input, and err then says why.
+	lines func() <-chan string
+	err   error
+}
+
+func newLineReader(file *os.File) *lineReader {
+	return readLines(file, term.IsTerminal(int(file.Fd())))
+}
+
+func readLines(input io.Reader, echoes bool) *lineReader {
+	r := &lineReader{echoes: echoes}
+	r.lines = sync.OnceValue(func() <-chan string {
+		lines := make(chan string)
+		go func() {
+			defer close(lines)
+			scanner := bufio.NewScanner(input)
+			scanner.Buffer(nil, maxArguments)
+			for scanner.Scan() {
+				lines <- strings.TrimSpace(scanner.Text())
+			}
+			r.err = cmp.Or(scanner.Err(), io.EOF)
+		}()
+		return lines
+	})
+	return r
+}
+
+// prompt asks for one line. At the end of the input it returns io.EOF.
+func (a *app) prompt(ctx context.Context, question string) (line string, err error) {
+	a.stderr.printf("%s ", a.stderr.paint(bold, asLine(question)))
+	select {
+	case text, ok := <-a.stdin.lines():
+		if line = text; !ok {
+			err = a.stdin.err
+		}
+	case <-ctx.Done():
+		err = errInterrupted
+	}
+	if err != nil || !a.stdin.echoes {
+		a.stderr.printf("\n")
+	}
+	return line, err
+}
+
+// confirm asks until it gets a yes, which is the default, or a no.
+func (a *app) confirm(ctx context.Context, question string) (bool, error) {
+	for {
+		line, err := a.prompt(ctx, question+" [Y/n]")
+		if err != nil {
+			return false, err
+		}
+		if yes, err := parseYesNo(cmp.Or(line, "yes")); err == nil {
+			return yes, nil
+		}
+	}
+}
+
+func parseYesNo(text string) (bool, error) {
+	switch strings.ToLower(text) {
+	case "y", "yes", "true":
+		return true, nil
+	case "n", "no", "false":
+		return false, nil
+	}
+	return false, errors.New("yes or no")
+}

@@ -1,0 +1,173 @@
+package cli
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	toolpoolv1 "github.com/toolpool/toolpool/gen/toolpool/v1"
+)
+
+func (a *app) statusCommand() *cobra.Command {
+	return a.clientCommand(&cobra.Command{
+		Use:   "status [SERVER]",
+		Short: "Show what is wrong with each server, and when it is tried next",
+		Long: `Show the state of every server, what is wrong with it, and when it is tried next.
+With a name, show that server's sessions, recent events and standard error too.`,
+		Example: `  toolpool status
+  toolpool status demo
+  toolpool status --json | jq -r '.servers[] | select(.last_error != "") | .name'`,
+		Args:              takes(0, 1),
+		ValidArgsFunction: a.completeInOrder(serverNames),
+	}, func(ctx context.Context, c *client, args []string) error {
+		if len(args) == 0 {
+			return a.listServers(ctx, c)
+		}
+		return a.showServer(ctx, c, args[0])
+	})
+}
+
+func (a *app) listServers(ctx context.Context, c *client) error {
+	response, err := c.ListServers(ctx, &toolpoolv1.ListServersRequest{})
+	if err != nil {
+		return err
+	}
+	if a.json {
+		return a.stdout.message(response)
+	}
+	rows := [][]cell{headings("SERVER", "STATE", "BREAKER", "TOOLS", "CALLS", "NEXT TRY", "PROBLEM")}
+	for _, server := range response.GetServers() {
+		rows = append(rows, []cell{
+			{text: server.GetName()},
+			stateCell(server.GetState()),
+			breakerCell(server.GetBreaker()),
+			{text: fmt.Sprint(server.GetToolCount())},
+			{text: calls(server)},
+			{text: cmp.Or(nextTry(server, time.Now()), "-")},
+			{text: cmp.Or(server.GetLastError(), "-")},
+		})
+	}
+	a.stdout.table("", rows)
+	return nil
+}
+
+func (a *app) showServer(ctx context.Context, c *client, name string) error {
+	response, err := c.GetServer(ctx, &toolpoolv1.GetServerRequest{Name: name})
+	if err != nil {
+		return err
+	}
+	if a.json {
+		return a.stdout.message(response)
+	}
+	a.stdout.table("", serverFacts(response.GetServer()))
+	if events := response.GetRecentEvents(); len(events) > 0 {
+		a.stdout.heading("Recent events")
+		var rows [][]cell
+		for _, event := range events {
+			rows = append(rows, []cell{timeCell(event.GetTime().AsTime()), changeCell(event), {text: event.GetCause()}})
+		}
+		a.stdout.table("  ", rows)
+	}
+	if tail := response.GetStderrTail(); tail != "" {
+		a.stdout.heading("Standard error")
+		a.stdout.indented(tail)
+	}
+	return nil
+}
+
+func serverFacts(server *toolpoolv1.Server) (rows [][]cell) {
+	add := func(label string, value cell) {
+		if strings.TrimSpace(value.text) != "" {
+			rows = append(rows, []cell{{label, bold}, value})
+		}
+	}
+	add("Server", cell{text: server.GetName()})
+	add("State", stateCell(server.GetState()))
+	add("Problem", cell{text: server.GetLastError()})
+	add("Next try", cell{text: nextTry(server, time.Now())})
+	add("Breaker", breakerCell(server.GetBreaker()))
+	add("Transport", cell{text: server.GetTransport()})
+	add("Software", cell{text: server.GetServerName() + " " + server.GetServerVersion()})
+	add("Tools", cell{text: fmt.Sprint(server.GetToolCount())})
+	add("Calls", cell{text: calls(server)})
+	for _, session := range server.GetSessions() {
+		text := fmt.Sprintf("%s, %s", enumName(session.GetState()), count(session.GetInFlight(), "call"))
+		if version := session.GetProtocolVersion(); version != "" {
+			text += ", MCP " + version
+		}
+		add(fmt.Sprint("Session ", session.GetGeneration()), cell{text: text})
+	}
+	if skipped := server.GetSkippedLines(); skipped > 0 {
+		add("Skipped", cell{count(skipped, "line") + " of output other than MCP", yellow})
+	}
+	return rows
+}
+
+// nextTry says when a server that takes no calls gets its next chance.
+func nextTry(server *toolpoolv1.Server, now time.Time) string {
+	var steps []string
+	in := func(when time.Time) string {
+		if wait := when.Sub(now); wait > 0 {
+			return "in " + (wait + time.Second - 1).Truncate(time.Second).String()
+		}
+		return "now"
+	}
+	switch state := server.GetState(); {
+	case server.GetNextAttemptTime() != nil:
+		steps = append(steps, "connect "+in(server.GetNextAttemptTime().AsTime()))
+	case state == toolpoolv1.ServerState_SERVER_STATE_CONNECTING, state == toolpoolv1.ServerState_SERVER_STATE_RECONNECTING:
+		steps = append(steps, "connecting now")
+	case state == toolpoolv1.ServerState_SERVER_STATE_IDLE:
+		steps = append(steps, "when called")
+	case state == toolpoolv1.ServerState_SERVER_STATE_NEEDS_AUTH:
+		steps = append(steps, "after a login")
+	case state == toolpoolv1.ServerState_SERVER_STATE_MISCONFIGURED:
+		steps = append(steps, "after a reload")
+	}
+	if retry := server.GetBreaker().GetRetryTime(); retry != nil {
+		steps = append(steps, "trial call "+in(retry.AsTime()))
+	}
+	return strings.Join(steps, ", ")
+}
+
+func calls(server *toolpoolv1.Server) string {
+	var running uint32
+	for _, session := range server.GetSessions() {
+		running += session.GetInFlight()
+	}
+	if server.GetQueued() > 0 {
+		return fmt.Sprintf("%d + %d queued", running, server.GetQueued())
+	}
+	return fmt.Sprint(running)
+}
+
+func stateCell(state toolpoolv1.ServerState) cell {
+	name := enumName(state)
+	return cell{name, stateColours[name]}
+}
+
+func breakerCell(breaker *toolpoolv1.Breaker) cell {
+	state := enumName(breaker.GetState())
+	if strikes := breaker.GetConsecutiveFailures(); strikes > 0 {
+		return cell{fmt.Sprintf("%s %d/%d", state, strikes, breaker.GetThreshold()), cmp.Or(stateColours[state], yellow)}
+	}
+	return cell{state, stateColours[state]}
+}
+
+// stateColours covers the states of servers, sessions and breakers.
+var stateColours = map[string]colour{
+	"READY": green,
+	"IDLE":  faint, "STOPPED": faint,
+	"CONNECTING": yellow, "RECONNECTING": yellow, "DRAINING": yellow, "HALF_OPEN": yellow,
+	"PARKED": red, "NEEDS_AUTH": red, "MISCONFIGURED": red, "OPEN": red,
+}
+
+// enumName gives "READY" for SERVER_STATE_READY.
+func enumName(state fmt.Stringer) string {
+	_, name, _ := strings.Cut(state.String(), "_STATE_")
+	return cmp.Or(name, state.String())
+}

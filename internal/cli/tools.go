@@ -1,0 +1,131 @@
+package cli
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"encoding/json"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	toolpoolv1 "github.com/toolpool/toolpool/gen/toolpool/v1"
+)
+
+const summaryWidth = 80
+
+func (a *app) toolsCommand() *cobra.Command {
+	return a.clientCommand(&cobra.Command{
+		Use:   "tools [SERVER [TOOL]]",
+		Short: "List tools, or show one with its schema",
+		Example: `  toolpool tools
+  toolpool tools demo
+  toolpool tools demo echo`,
+		Args:              takes(0, 2),
+		ValidArgsFunction: a.completeInOrder(serverNames, toolNames),
+	}, func(ctx context.Context, c *client, args []string) error {
+		list, err := c.allTools(ctx, args[:min(len(args), 1)])
+		if err != nil {
+			return err
+		}
+		a.noteStale(list.GetServers())
+		if len(args) == 2 {
+			return a.showTool(list.GetTools(), args[0], args[1])
+		}
+		return a.listTools(list)
+	})
+}
+
+// allTools joins the pages of a listing.
+func (c *client) allTools(ctx context.Context, servers []string) (*toolpoolv1.ListToolsResponse, error) {
+	all := &toolpoolv1.ListToolsResponse{}
+	request := &toolpoolv1.ListToolsRequest{Servers: servers}
+	for {
+		page, err := c.ListTools(ctx, request)
+		if err != nil {
+			return nil, err
+		}
+		all.Tools = append(all.Tools, page.GetTools()...)
+		if len(all.Servers) == 0 {
+			all.Servers = page.GetServers()
+		}
+		if request.PageToken = page.GetNextPageToken(); request.PageToken == "" {
+			return all, nil
+		}
+	}
+}
+
+func (a *app) noteStale(servers []*toolpoolv1.ServerListing) {
+	for _, server := range servers {
+		if server.GetStale() && server.GetState() != toolpoolv1.ServerState_SERVER_STATE_STOPPED {
+			a.stderr.printf("%s is %s; its tools are the last ones known, if any.\n", asLine(server.GetName()), enumName(server.GetState()))
+		}
+	}
+}
+
+func (a *app) listTools(list *toolpoolv1.ListToolsResponse) error {
+	if a.json {
+		return a.stdout.message(list)
+	}
+	rows := [][]cell{headings("SERVER", "TOOL", "HINTS", "DESCRIPTION")}
+	for _, tool := range list.GetTools() {
+		summary, _, _ := strings.Cut(strings.TrimSpace(cmp.Or(tool.GetDescription(), tool.GetTitle())), "\n")
+		rows = append(rows, []cell{
+			{text: tool.GetServer()}, {text: tool.GetName()}, {text: toolHints(tool)}, {text: clip(summary, summaryWidth)},
+		})
+	}
+	a.stdout.table("", rows)
+	return nil
+}
+
+func (a *app) showTool(tools []*toolpoolv1.Tool, server, name string) error {
+	at := slices.IndexFunc(tools, func(tool *toolpoolv1.Tool) bool { return tool.GetName() == name })
+	if at < 0 {
+		return fmt.Errorf("the server %q lists no tool %q", server, name)
+	}
+	tool := tools[at]
+	if a.json {
+		return a.stdout.message(tool)
+	}
+	a.stdout.table("", [][]cell{
+		{{"Server", bold}, {text: server}},
+		{{"Tool", bold}, {text: name}},
+		{{"Hints", bold}, {text: toolHints(tool)}},
+	})
+	for _, section := range [][2]string{
+		{"Description", tool.GetDescription()},
+		{"Input schema", indentJSON(tool.GetInputSchemaJson())},
+		{"Output schema", indentJSON(tool.GetOutputSchemaJson())},
+	} {
+		if section[1] != "" {
+			a.stdout.heading(section[0])
+			a.stdout.indented(section[1])
+		}
+	}
+	return nil
+}
+
+func toolHints(tool *toolpoolv1.Tool) string {
+	hints := tool.GetAnnotations()
+	switch {
+	case hints.GetReadOnlyHint():
+		return "read-only"
+	case hints.GetDestructiveHint() && hints.GetIdempotentHint():
+		return "destructive, idempotent"
+	case hints.GetDestructiveHint():
+		return "destructive"
+	case hints.GetIdempotentHint():
+		return "idempotent"
+	}
+	return "-"
+}
+
+func indentJSON(text string) string {
+	var out bytes.Buffer
+	if json.Indent(&out, []byte(text), "", "  ") != nil {
+		return text
+	}
+	return out.String()
+}

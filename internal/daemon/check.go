@@ -1,0 +1,61 @@
+package daemon
+
+import (
+	"context"
+	"log/slog"
+	"slices"
+	"time"
+
+	"github.com/toolpool/toolpool/internal/config"
+	"github.com/toolpool/toolpool/pool"
+)
+
+// CheckListener says why the service would not listen as file asks, if that can
+// be told without binding the address.
+func CheckListener(file *config.File, insecure bool) error {
+	if _, err := resolve(new(Options).address(file), insecure || len(file.Callers) > 0); err != nil {
+		return err
+	}
+	_, err := newTLSConfig(file.TLS, slog.New(slog.DiscardHandler))
+	return err
+}
+
+// Probe connects to every server of file, lazy ones too, and reports on each
+// when its first attempt has ended. No child is running when it returns.
+func Probe(ctx context.Context, file *config.File, version string) ([]pool.Detail, error) {
+	p, err := pool.New(pool.Options{Logger: slog.New(slog.DiscardHandler), Store: file.Store, Version: version})
+	if err != nil {
+		return nil, err
+	}
+	defer p.Shutdown(context.WithoutCancel(ctx))
+
+	eager := pool.Config{Servers: map[string]pool.ServerConfig{}}
+	for name, server := range file.Pool.Servers {
+		server.Lazy, server.IdleTimeout = false, 0
+		eager.Servers[name] = server
+	}
+	p.Configure(eager)
+
+	names := p.ServerNames()
+	outcomes := make([]pool.Detail, len(names))
+	for slices.ContainsFunc(outcomes, undecided) {
+		select {
+		case <-time.After(20 * time.Millisecond):
+		case <-ctx.Done():
+			return nil, ctx.Err()
+		}
+		for i, name := range names {
+			if !undecided(outcomes[i]) {
+				continue
+			}
+			if outcomes[i], err = p.Server(name); err != nil {
+				return nil, err
+			}
+		}
+	}
+	return outcomes, nil
+}
+
+func undecided(d pool.Detail) bool {
+	return d.LastError == "" && (d.State == "" || d.State == pool.ServerIdle || d.State == pool.ServerConnecting)
+}

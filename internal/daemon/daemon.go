@@ -1,0 +1,178 @@
+// Package daemon runs toolpool as a process: it joins the configuration file,
+// the pool and the gRPC server to listeners, signals and telemetry.
+package daemon
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"log/slog"
+	"net"
+	"os"
+	"os/signal"
+	"runtime/debug"
+	"sync"
+	"syscall"
+	"time"
+
+	"github.com/toolpool/toolpool/internal/config"
+	"github.com/toolpool/toolpool/pool"
+	"github.com/toolpool/toolpool/server"
+)
+
+// gcPercent trades a few MiB for far fewer collections: the live heap is small,
+// and nearly all that a call allocates is garbage when it ends.
+const gcPercent = 400
+
+// Options is what the command line says.
+type Options struct {
+	// ConfigPath may be empty if Demo is set.
+	ConfigPath string
+	Dialect    string
+	// Demo, if set, is served as "demo" beside the servers of the file.
+	Demo *pool.ServerConfig
+	// Listen, if set, replaces the address in the file.
+	Listen string
+	// Insecure allows a public address without callers.
+	Insecure bool
+	// Watch reloads when a configuration file changes.
+	Watch   bool
+	Version string
+	Logger  *slog.Logger
+}
+
+// daemon is a running service.
+type daemon struct {
+	Options
+	pool   *pool.Pool
+	server *server.Server
+	// first is the file at the start, whose listeners and store stay in use.
+	first *config.File
+
+	// mu allows one reload at a time, and guards the fields below.
+	mu       sync.Mutex
+	current  *config.File
+	draining bool
+}
+
+// Run serves until SIGTERM or SIGINT, and returns when the service has drained.
+func Run(opts Options) error {
+	if os.Getenv("GOGC") == "" && os.Getenv("GOMEMLIMIT") == "" {
+		debug.SetGCPercent(gcPercent)
+	}
+	// Signals are caught first, so that an early one waits its turn.
+	stops, hangups := catch(syscall.SIGTERM, os.Interrupt), catch(syscall.SIGHUP)
+	// A log pipe whose reader has gone must not end the process mid-drain.
+	catch(syscall.SIGPIPE)
+
+	started := time.Now()
+	file, err := opts.load()
+	if err != nil {
+		return err
+	}
+	d := &daemon{Options: opts, first: file, current: file}
+	loaded := stampUnchangedSince(started, file.Sources)
+
+	listener, err := listen(d.address(file), d.Insecure || len(file.Callers) > 0)
+	if err != nil {
+		return err
+	}
+	defer listener.Close()
+	metrics, err := serveMetrics(file.MetricsListen, d.Logger)
+	if err != nil {
+		return err
+	}
+	defer metrics.close()
+	traces, flush := startTracing(d.Version, d.Logger)
+	defer flush()
+	if err := d.start(server.Options{Metrics: metrics.registerer, TracerProvider: traces}); err != nil {
+		return err
+	}
+	d.announce(listener, metrics.address)
+
+	ctx, stopReloading := context.WithCancel(context.Background())
+	defer stopReloading()
+	go d.reloadOnSignal(ctx, hangups)
+	if d.Watch {
+		go d.reloadOnChange(ctx, loaded)
+	}
+	return d.serve(listener, stops)
+}
+
+func catch(signals ...os.Signal) <-chan os.Signal {
+	caught := make(chan os.Signal, 2)
+	signal.Notify(caught, signals...)
+	return caught
+}
+
+// address is where a service started from file would listen.
+func (o *Options) address(file *config.File) string {
+	return cmp.Or(o.Listen, file.Listen, DefaultAddress)
+}
+
+// start builds the pool and the server. It starts the MCP servers last, so that
+// a mistake in the rest of the file leaves no child to clean up.
+func (d *daemon) start(opts server.Options) (err error) {
+	opts.Logger, opts.Callers, opts.Insecure = d.Logger, d.first.Callers, d.Insecure
+	opts.Reload = func(context.Context) (pool.Changes, []string, error) {
+		changes, problems, err := d.reload("ReloadConfig")
+		d.logRefusal(err)
+		return changes, problems, err
+	}
+	if opts.TLS, err = newTLSConfig(d.first.TLS, d.Logger); err != nil {
+		return err
+	}
+	if d.pool, err = pool.New(pool.Options{Logger: d.Logger, Store: d.first.Store, Version: d.Version}); err != nil {
+		return err
+	}
+	if d.server, err = server.New(d.pool, opts); err != nil {
+		d.pool.Shutdown(context.Background())
+		return err
+	}
+	d.logProblems(d.first)
+	d.pool.Configure(d.first.Pool)
+	return nil
+}
+
+func (d *daemon) announce(listener net.Listener, metricsAddress string) {
+	attrs := []any{"addr", addressOf(listener)}
+	if metricsAddress != "" {
+		attrs = append(attrs, "metrics_addr", metricsAddress)
+	}
+	d.Logger.Info("listening", append(attrs, "servers", len(d.first.Pool.Servers), "version", d.Version)...)
+}
+
+// serve returns when a signal, or a listener's failure, has ended the service.
+func (d *daemon) serve(listener net.Listener, stops <-chan os.Signal) (err error) {
+	failed := make(chan error, 1)
+	go func() { failed <- d.server.Serve(listener) }()
+	select {
+	case <-stops:
+	case err = <-failed:
+		err = fmt.Errorf("serving %s: %w", addressOf(listener), err)
+	}
+	d.drain(stops)
+	return err
+}
+
+// drain lets running calls finish, until the timeout or another signal.
+func (d *daemon) drain(stops <-chan os.Signal) {
+	d.mu.Lock()
+	d.draining = true
+	timeout := d.current.DrainTimeout
+	d.mu.Unlock()
+
+	d.Logger.Info("draining", "timeout", timeout.String())
+	ctx, cancel := context.WithTimeout(context.Background(), timeout)
+	defer cancel()
+	go func() {
+		select {
+		case <-stops:
+			d.Logger.Warn("a second signal ends the calls that are still running")
+			cancel()
+		case <-ctx.Done():
+		}
+	}()
+	d.server.Shutdown(ctx)
+	d.Logger.Info("stopped")
+}

@@ -1,0 +1,126 @@
+package daemon
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"os"
+	"time"
+
+	"github.com/toolpool/toolpool/internal/config"
+	"github.com/toolpool/toolpool/pool"
+)
+
+const demoName = "demo"
+
+// load reads the file, if there is one, and adds the demo server.
+func (o *Options) load() (*config.File, error) {
+	file := &config.File{DrainTimeout: 30 * time.Second}
+	if o.ConfigPath != "" {
+		var err error
+		if file, err = config.Load(o.ConfigPath, config.Options{Dialect: o.Dialect}); err != nil {
+			return nil, err
+		}
+	}
+	if o.Demo != nil {
+		if _, taken := file.Pool.Servers[demoName]; taken {
+			return nil, fmt.Errorf("%s has a server named %q, so --demo cannot add its own", o.ConfigPath, demoName)
+		}
+		servers := map[string]pool.ServerConfig{demoName: *o.Demo}
+		maps.Copy(servers, file.Pool.Servers)
+		file.Pool.Servers = servers
+	}
+	return file, nil
+}
+
+// reload applies the file as it is now. After an error nothing has changed.
+func (d *daemon) reload(trigger string) (pool.Changes, []string, error) {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	if d.draining {
+		return pool.Changes{}, nil, errors.New("toolpool is shutting down")
+	}
+	file, err := d.load()
+	if err != nil {
+		return pool.Changes{}, nil, err
+	}
+	// This is the last step that can fail, so it is the first to change anything.
+	if err := d.server.SetCallers(file.Callers); err != nil {
+		return pool.Changes{}, nil, err
+	}
+	changes := d.pool.Configure(file.Pool)
+	d.current = file
+
+	problems := d.logProblems(file)
+	d.Logger.Info("reloaded", "trigger", trigger,
+		"added", changes.Added, "removed", changes.Removed, "restarted", changes.Restarted, "retuned", changes.Retuned)
+	return changes, problems, nil
+}
+
+// logProblems logs and returns whatever in file is not in effect as written.
+func (d *daemon) logProblems(file *config.File) []string {
+	var problems []string
+	for _, problem := range file.Problems {
+		problems = append(problems, problem.String())
+		if problem.Warning {
+			d.Logger.Warn("configuration", "problem", problem.String())
+		} else {
+			d.Logger.Error("configuration", "problem", problem.String())
+		}
+	}
+	for _, key := range d.keysNeedingRestart(file) {
+		problem := fmt.Sprintf("%s: %s: the change takes effect at the next restart", d.ConfigPath, key)
+		problems = append(problems, problem)
+		d.Logger.Warn("configuration", "problem", problem)
+	}
+	return problems
+}
+
+func (d *daemon) keysNeedingRestart(file *config.File) (keys []string) {
+	note := func(key string, changed bool) {
+		if changed {
+			keys = append(keys, key)
+		}
+	}
+	note("listen", d.address(file) != d.address(d.first))
+	note("tls", file.TLS != d.first.TLS)
+	note("metrics_listen", file.MetricsListen != d.first.MetricsListen)
+	note("store", file.Store != d.first.Store)
+	return keys
+}
+
+func (d *daemon) logRefusal(err error) {
+	if err != nil {
+		d.Logger.Error("reload refused; nothing changed", "error", err)
+	}
+}
+
+func (d *daemon) reloadOnSignal(ctx context.Context, hangups <-chan os.Signal) {
+	for {
+		select {
+		case <-hangups:
+			_, _, err := d.reload("SIGHUP")
+			d.logRefusal(err)
+		case <-ctx.Done():
+			return
+		}
+	}
+}
+
+func (d *daemon) reloadOnChange(ctx context.Context, loaded stamps) {
+	sources := func() []string {
+		d.mu.Lock()
+		defer d.mu.Unlock()
+		return d.current.Sources
+	}
+	var refusal string
+	watchFiles(ctx, loaded, sources, func(changed bool) bool {
+		_, _, err := d.reload("watch")
+		if changed || fmt.Sprint(err) != refusal {
+			d.logRefusal(err)
+		}
+		refusal = fmt.Sprint(err)
+		return err == nil
+	})
+}

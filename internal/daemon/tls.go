@@ -1,0 +1,90 @@
+package daemon
+
+import (
+	"crypto/tls"
+	"crypto/x509"
+	"fmt"
+	"log/slog"
+	"os"
+	"sync"
+
+	"github.com/toolpool/toolpool/internal/config"
+)
+
+// certificates follows the TLS files as they are rotated.
+type certificates struct {
+	files  config.TLS
+	logger *slog.Logger
+
+	mu     sync.Mutex
+	seen   stamps
+	config *tls.Config
+}
+
+// newTLSConfig returns nil if files is empty.
+func newTLSConfig(files config.TLS, logger *slog.Logger) (_ *tls.Config, err error) {
+	if files == (config.TLS{}) {
+		return nil, nil
+	}
+	c := &certificates{files: files, logger: logger}
+	c.seen = c.stamp()
+	if c.config, err = readTLS(files); err != nil {
+		return nil, err
+	}
+	return &tls.Config{MinVersion: tls.VersionTLS12, GetConfigForClient: c.forHandshake}, nil
+}
+
+func (c *certificates) stamp() stamps {
+	return stamp([]string{c.files.CertFile, c.files.KeyFile, c.files.ClientCAFile})
+}
+
+// forHandshake keeps the last good files while a rotation is half done.
+func (c *certificates) forHandshake(*tls.ClientHelloInfo) (*tls.Config, error) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if now := c.stamp(); !now.equal(c.seen) {
+		c.seen = now
+		if rotated, err := readTLS(c.files); err != nil {
+			c.logger.Warn("the TLS files changed but cannot be used; the earlier ones stay", "error", err)
+		} else {
+			c.config = rotated
+			c.logger.Info("the TLS files were read again")
+		}
+	}
+	return c.config, nil
+}
+
+func readTLS(files config.TLS) (*tls.Config, error) {
+	certificate, err := tls.LoadX509KeyPair(files.CertFile, files.KeyFile)
+	if err != nil {
+		return nil, fmt.Errorf("certificate %s with key %s: %w", files.CertFile, files.KeyFile, err)
+	}
+	cfg := &tls.Config{
+		MinVersion:   tls.VersionTLS12,
+		Certificates: []tls.Certificate{certificate},
+		NextProtos:   []string{"h2"},
+		// A resumed session would outlive the files that it was made under.
+		SessionTicketsDisabled: true,
+	}
+	if files.ClientCAFile != "" {
+		// Callers with a token, and health checks, come without a certificate.
+		cfg.ClientAuth = tls.VerifyClientCertIfGiven
+		if cfg.ClientCAs, err = ReadCAs(files.ClientCAFile); err != nil {
+			return nil, err
+		}
+	}
+	return cfg, nil
+}
+
+// ReadCAs reads the certificates of a PEM file.
+func ReadCAs(path string) (*x509.CertPool, error) {
+	pem, err := os.ReadFile(path)
+	if err != nil {
+		return nil, err
+	}
+	authorities := x509.NewCertPool()
+	if !authorities.AppendCertsFromPEM(pem) {
+		return nil, fmt.Errorf("%s holds no PEM certificate", path)
+	}
+	return authorities, nil
+}

@@ -1,0 +1,43 @@
+// Package demo is the MCP server that "toolpool serve --demo" runs as a child.
+package demo
+
+import (
+	"context"
+	"fmt"
+
+	"github.com/mark3labs/mcp-go/mcp"
+	"github.com/mark3labs/mcp-go/server"
+)
+
+const (
+	about    = "This server is bundled with toolpool. Its tools echo, fail, run slowly, crash and ask a question."
+	aboutURI = "demo://about"
+	// workers is the most that mcp-go allows. With its default of five, a few
+	// slow calls would hold up every other.
+	workers = 100
+)
+
+// Serve speaks MCP on standard input and output until the input ends.
+func Serve(version string) error {
+	s := server.NewMCPServer("toolpool-demo", version,
+		server.WithInstructions(about), server.WithLogging(), server.WithElicitation())
+	s.AddTools(tools()...)
+	s.AddResource(mcp.NewResource(aboutURI, "about",
+		mcp.WithResourceDescription("What this server is."), mcp.WithMIMEType("text/plain")), readAbout)
+	s.AddPrompt(mcp.NewPrompt("greet", mcp.WithPromptDescription("Asks a model to greet someone."),
+		mcp.WithArgument("name", mcp.ArgumentDescription("Whom to greet."), mcp.RequiredArgument())), greet)
+	return server.ServeStdio(s, server.WithWorkerPoolSize(workers), server.WithQueueSize(1024))
+}
+
+func readAbout(context.Context, mcp.ReadResourceRequest) ([]mcp.ResourceContents, error) {
+	return []mcp.ResourceContents{mcp.TextResourceContents{URI: aboutURI, MIMEType: "text/plain", Text: about}}, nil
+}
+
+func greet(_ context.Context, request mcp.GetPromptRequest) (*mcp.GetPromptResult, error) {
+	name := request.Params.Arguments["name"]
+	if name == "" {
+		return nil, fmt.Errorf("%w: the argument \"name\" is required", mcp.ErrInvalidParams)
+	}
+	message := mcp.NewPromptMessage(mcp.RoleUser, mcp.NewTextContent("Say hello to "+name+"."))
+	return mcp.NewGetPromptResult("A greeting.", []mcp.PromptMessage{message}), nil
+}
