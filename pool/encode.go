@@ -34,7 +34,7 @@ func (c *call) encode() *Failure {
 	if failure != nil {
 		return failure
 	}
-	c.request = upstream.Request{Method: methodCallTool, Name: c.Tool, Params: params, Verbose: c.Call.Notify != nil}
+	c.request = upstream.Request{Method: methodCallTool, Name: c.Tool, Params: params, Verbose: c.Notify != nil}
 	if failure := c.encodeMeta(); failure != nil {
 		return failure
 	}

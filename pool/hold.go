@@ -83,7 +83,7 @@ func (c *call) begin(ctx context.Context) (*Result, *Failure) {
 	life, abort := context.WithCancel(context.WithoutCancel(ctx))
 	attended, leave := context.WithCancel(life)
 	h.leave, h.abort, c.hold = leave, abort, h
-	h.notify.Store(&c.Call.Notify)
+	h.notify.Store(&c.Notify)
 	if c.detached != nil {
 		c.detached = life
 	}
@@ -174,7 +174,7 @@ func (c *call) answerHeld() (*hold, *Failure) {
 		return nil, failure
 	}
 	held.remove(h)
-	h.notify.Store(&c.Call.Notify)
+	h.notify.Store(&c.Notify)
 	for i, question := range h.asked {
 		question.Answer(responses[i])
 	}

@@ -46,7 +46,7 @@ func (o *outage) backOff(config ReconnectConfig, woken bool) {
 		}
 		delay = min(delay, config.MaxBackoff)
 	}
-	o.next = time.Now().Add(delay - rand.N(delay/5+1)) //nolint:gosec // Jitter needs no secrecy.
+	o.next = time.Now().Add(delay - rand.N(delay/5+1))
 }
 
 func (o *outage) retryNow() { o.next, o.notBefore = time.Time{}, time.Time{} }
@@ -108,7 +108,7 @@ func (s *server) unavailable() outcome {
 		failure.Message = s.lastError + " It has no new session yet."
 	}
 	if next := s.nextAttempt(); !next.IsZero() {
-		failure.after(time.Until(next), "It is tried again")
+		failure = failure.after(time.Until(next), "It is tried again")
 	}
 	if failure.Reason != classify.ServerUnavailable || !s.outage.tried {
 		return outcome{failure: failure}

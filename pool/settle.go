@@ -110,7 +110,7 @@ func (c *call) describe(reply *upstream.Reply, verdict classify.Verdict) *Failur
 		}
 	}
 	if verdict.Execution == classify.NotStarted {
-		failure.after(reply.RetryAfter, "It accepts requests again")
+		failure = failure.after(reply.RetryAfter, "It accepts requests again")
 	}
 	return failure
 }

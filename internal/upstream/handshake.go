@@ -120,5 +120,5 @@ func (b *handshakeBridge) SetProtocolVersion(version string) { b.session.protoco
 // The session has its own life cycle and its own dispatch.
 func (*handshakeBridge) Start(context.Context) error                          { return nil }
 func (*handshakeBridge) Close() error                                         { return nil }
-func (*handshakeBridge) GetSessionId() string                                 { return "" } //nolint:revive,staticcheck // mcp-go's name.
+func (*handshakeBridge) GetSessionId() string                                 { return "" } //nolint:revive // mcp-go's name.
 func (*handshakeBridge) SetNotificationHandler(func(mcp.JSONRPCNotification)) {}

@@ -39,7 +39,7 @@ func (p *process) start(cfg *Config) error {
 			return fmt.Errorf("cwd: %w", err)
 		}
 	}
-	p.cmd = exec.Command(findCommand(cfg), cfg.Args...) //nolint:gosec,noctx // The operator's own command, stopped by run.
+	p.cmd = exec.Command(findCommand(cfg), cfg.Args...)
 	p.cmd.Dir, p.cmd.Env, p.cmd.SysProcAttr = cfg.Dir, childEnvironment(cfg.Env), groupAttributes()
 
 	// These are our own pipes, because Wait would close those of exec while the

@@ -1,6 +1,7 @@
 package upstream
 
 import (
+	"errors"
 	"syscall"
 
 	"golang.org/x/sys/unix"
@@ -20,13 +21,13 @@ func (p *process) unreadInput() (unread int) {
 	_ = conn.Control(func(fd uintptr) {
 		// POLLERR proves that no descendant is left who could still read them.
 		const waitMillis = 100
-		fds := []unix.PollFd{{Fd: int32(fd)}} //nolint:gosec // Descriptors are small.
+		fds := []unix.PollFd{{Fd: int32(fd)}}
 		_, err := unix.Poll(fds, waitMillis)
-		for err == unix.EINTR { //nolint:errorlint // A bare errno.
+		for errors.Is(err, unix.EINTR) {
 			_, err = unix.Poll(fds, waitMillis)
 		}
 		if fds[0].Revents&unix.POLLERR != 0 {
-			unread, _ = unix.IoctlGetInt(int(fd), unix.TIOCINQ) //nolint:gosec // As above.
+			unread, _ = unix.IoctlGetInt(int(fd), unix.TIOCINQ)
 		}
 	})
 	return unread

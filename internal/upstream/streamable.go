@@ -106,7 +106,7 @@ func mirrorInHeader(header http.Header, r *Request) {
 }
 
 func (w *streamableWire) readBody(ctx context.Context, x *exchange, response *http.Response) Reply {
-	defer response.Body.Close() //nolint:errcheck // It was only read.
+	defer response.Body.Close()
 	limit := w.session.dialer.messageLimit()
 	if response.ContentLength > int64(limit) {
 		return oversize(int(response.ContentLength), limit)
