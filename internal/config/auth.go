@@ -14,7 +14,7 @@ func (e *entry) auth(n *node) {
 		return
 	}
 	if n.kind == scalar {
-		switch e.word(n) {
+		switch strings.ToLower(e.word(n)) {
 		case "oauth":
 			e.useOAuth()
 		case "none", "header": // Hermes has "header" for a token in headers.

@@ -130,7 +130,7 @@ func sniffed(n *node) []*node {
 
 func detect(root *node, form *format) *dialect {
 	lists := serverLists(root)
-	path := filepath.ToSlash(root.source.path)
+	path := strings.ToLower(filepath.ToSlash(root.source.path))
 	switch {
 	case root.hasAny(ownTopKeys...) && (len(lists) == 0 || lists["mcp_servers"] != nil):
 		return toolpool
@@ -184,7 +184,7 @@ func detectByClient(root *node, path string, servers *node) *dialect {
 // file for all projects, which means wherever that client is started.
 func workspaceOf(src *source) string {
 	dir, home := filepath.Dir(src.path), resolve("", "~")
-	folder, name := filepath.Base(dir), filepath.Base(src.path)
+	folder, name := strings.ToLower(filepath.Base(dir)), strings.ToLower(filepath.Base(src.path))
 	switch {
 	case src.dialect == toolpool:
 		return dir

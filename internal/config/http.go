@@ -55,7 +55,7 @@ func (e *entry) transport(n *node) {
 func (e *entry) headers(n *node) {
 	for child := range e.fields(n) {
 		if child.kind == null && httpguts.ValidHeaderFieldName(child.name) {
-			delete(e.config.Headers, textproto.CanonicalMIMEHeaderKey(child.name))
+			e.unset(child, e.config.Headers, textproto.CanonicalMIMEHeaderKey(child.name))
 		} else {
 			e.header(child, child.name, e.text(child))
 		}

@@ -63,6 +63,11 @@ func TestRefusedFiles(t *testing.T) {
 		{"c.toml", "[mcp_servers.a]\ntoken = SECRET\n", "c.toml:2: invalid TOML"},
 		{"c.toml", "[mcp_servers.a]\ntoken = \"SECRET\n", "c.toml:2: invalid TOML"},
 		{"c.toml", "[mcp_servers.a]\n\nargs = [", "c.toml:3: invalid TOML"},
+		{"c.yaml", "```yaml\n" + one + "```", "line 1 is a Markdown fence"},
+		{"c.yaml", "listen:\u00a0:1\n" + one, "line 1 has U+00A0, which only looks like a space"},
+		{"c.toml", "token =\u00a0'SECRET'", "line 1 has U+00A0"},
+		{"c.json", "{\n“a”: 1}", "line 2 has U+201C"},
+		{"c.json", "{\n<<<<<<< HEAD\n}", "line 2 starts a merge conflict"},
 		{"c.yaml", one + "listen: 50051", "c.yaml:2: listen: expected HOST:PORT"},
 		{"c.yaml", one + "metrics_listen: localhost:99999", "metrics_listen: expected HOST:PORT"},
 		{"c.yaml", one + "store: http://:SECRET@host", "store: expected a URL that starts with redis://"},
@@ -130,6 +135,7 @@ func TestBrokenEntryDisablesOnlyItsServer(t *testing.T) {
 		"{command: x, enabled: maybe}":                                  ".enabled: expected true or false",
 		"{command: x, protocol: 2025-01-01}":                            ".protocol: expected auto, 2024-11-05,",
 		"{command: x, exclude: [rm]}":                                   ".exclude: unknown key, which looks like a filter",
+		"{command: x, tools: {exclude: [“rm”]}}":                        ".tools.exclude[0]: expected a name with no curly quote",
 		"{command: x, tools: rm}":                                       ".tools: expected a map",
 		"{command: x, tools: {exlude: [rm]}}":                           ".tools.exlude: unknown key; did you mean exclude?",
 		"{command: x, tools: {include: }}":                              ".tools.include: expected a list",
@@ -216,6 +222,7 @@ mcp_servers:
   a: {command: x, tiemout: 1, colour: red, headers: {K: v}, reconnect: {back_off: 1}}
   b: {url: "http://h", env: {K: v}, args: []}
   off: {command: "${CONFIG_TEST_UNSET}", enabled: false}
+  c: {command: x, env: {API_KEY: }}
 `)
 	wantProblems(t, file,
 		"warning 1: lisen: unknown key; did you mean listen?",
@@ -226,7 +233,8 @@ mcp_servers:
 		"warning 6: mcp_servers.a.headers: has no effect on a server with a command",
 		"warning 6: mcp_servers.a.reconnect.back_off: unknown key; did you mean backoff?",
 		"warning 7: mcp_servers.b.env: has no effect on a server with a url",
-		"warning 8: mcp_servers.off.command: the variable CONFIG_TEST_UNSET is not set")
+		"warning 8: mcp_servers.off.command: the variable CONFIG_TEST_UNSET is not set",
+		"warning 9: mcp_servers.c.env.API_KEY: has no value")
 	equal(t, file.Pool.Servers["off"], pool.ServerConfig{Disabled: true})
 }
 

@@ -176,9 +176,12 @@ func (r *reader) globs(n *node) []string {
 	globs := []string{}
 	for _, item := range r.items(n) {
 		pattern := strings.ReplaceAll(r.word(item), "[!", "[^")
-		if pattern == "" || !glob.Valid(pattern) {
+		switch { // An exclusion that matches nothing would pass unnoticed.
+		case pattern == "" || !glob.Valid(pattern):
 			r.fail(item, "expected a name, or a glob such as read_*")
-		} else if strings.Contains(pattern, ",") || n.kind == scalar && strings.ContainsAny(pattern, " \n") {
+		case strings.ContainsFunc(pattern, isLookalike):
+			r.fail(item, "expected a name with no curly quote or invisible character; retype it")
+		case strings.Contains(pattern, ",") || n.kind == scalar && strings.ContainsAny(pattern, " \n"):
 			r.fail(item, "expected a list with one name or glob in each item, such as [a, b]")
 		}
 		globs = append(globs, pattern)

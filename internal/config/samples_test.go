@@ -201,6 +201,7 @@ func TestTimeoutUnit(t *testing.T) {
 		{"mcp.json", "claude", "1000", time.Second, ""},
 		{"mcp.json", "claude", "60", 0, "expected milliseconds"},
 		{".gemini/settings.json", "", "500", 500 * time.Millisecond, ""},
+		{".Gemini/Settings.JSON", "", "500", 500 * time.Millisecond, ""},
 		{".roo/mcp.json", "", "1000", 1000 * time.Second, ""},
 	} {
 		path := write(t, test.name, `{"mcpServers": {"a": {"command": "x", "timeout": `+test.value+`}}}`)

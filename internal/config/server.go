@@ -191,7 +191,7 @@ func (e *entry) enable(n *node, on bool) {
 }
 
 func (e *entry) protocol(n *node) {
-	switch revision := e.word(n); {
+	switch revision := strings.ToLower(e.word(n)); {
 	case revision == "auto", revision == "":
 		e.config.Protocol = ""
 	case revision == "stateless", revision == "legacy": // Hermes names an era to try first.
@@ -219,7 +219,7 @@ func (e *entry) reconnect(n *node) {
 func (e *entry) capabilities(n *node) {
 	e.config.ClientCapabilities = nil
 	for _, name := range e.words(n) {
-		if name == "none" || slices.Contains(e.config.ClientCapabilities, name) {
+		if name = strings.ToLower(name); name == "none" || slices.Contains(e.config.ClientCapabilities, name) {
 			continue
 		}
 		if slices.Contains(capabilities, name) {
@@ -229,6 +229,15 @@ func (e *entry) capabilities(n *node) {
 		}
 	}
 	slices.Sort(e.config.ClientCapabilities)
+}
+
+// unset takes back what defaults gave. With nothing to take back, the value was
+// more likely forgotten.
+func (e *entry) unset(n *node, values map[string]string, name string) {
+	if _, inherited := values[name]; !inherited {
+		e.warn(n, `has no value, so it is left out; write "" for an empty one`)
+	}
+	delete(values, name)
 }
 
 // put sets a key of a map that stays nil while it is empty.

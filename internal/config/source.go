@@ -2,22 +2,16 @@ package config
 
 import (
 	"bytes"
+	"cmp"
 	"errors"
 	"fmt"
-	"io"
-	"io/fs"
 	"os"
 	"path/filepath"
 	"regexp"
+	"strconv"
 	"strings"
 	"unicode/utf8"
-
-	"golang.org/x/text/encoding"
-	"golang.org/x/text/encoding/unicode"
-	"golang.org/x/text/encoding/unicode/utf32"
 )
-
-const maxFileBytes = 16 << 20
 
 // source is a file that lists servers.
 type source struct {
@@ -65,7 +59,7 @@ func parse(src *source, data []byte, forced *dialect) (*node, error) {
 	var problem Problem
 	switch err := form.parse(data, root); {
 	case err != nil:
-		problem = Problem{Line: err.line, Message: "invalid " + form.name + ": " + err.message}
+		problem = Problem{Line: err.line, Message: "invalid " + form.name + ": " + cmp.Or(pastedCause(data, err.line), err.message)}
 	case root.kind == null:
 		problem.Message = "the file is empty; expected a list of servers under mcp_servers"
 	case root.kind != mapping:
@@ -80,67 +74,31 @@ func parse(src *source, data []byte, forced *dialect) (*node, error) {
 	return nil, errors.New(problem.String())
 }
 
-// readText returns a file as UTF-8 with plain line ends. Its errors omit the path.
-func readText(path string) (data []byte, err error) {
-	defer func() {
-		if cause, ok := errors.AsType[*fs.PathError](err); ok {
-			err = cause.Err
-		}
-	}()
-	file, err := os.Open(path)
-	if err != nil {
-		return nil, err
-	}
-	defer file.Close()
-	if info, err := file.Stat(); err == nil && info.Size() > maxFileBytes {
-		return nil, fmt.Errorf("the file has %d bytes, over the limit of %s", info.Size(), formatSize(maxFileBytes))
-	}
-	if data, err = io.ReadAll(io.LimitReader(file, maxFileBytes+1)); err != nil {
-		return nil, err
-	}
-	if len(data) > maxFileBytes {
-		return nil, fmt.Errorf("the file is over the limit of %s", formatSize(maxFileBytes))
-	}
-	return decodeText(data)
-}
-
-func decodeText(data []byte) ([]byte, error) {
-	if wide := wideEncoding(data); wide != nil {
-		decoded, err := wide.NewDecoder().Bytes(data)
-		if err != nil || bytes.ContainsRune(decoded, utf8.RuneError) {
-			return nil, errors.New("the file starts as UTF-16 or UTF-32 but is damaged; save it as UTF-8")
-		}
-		data = decoded
-	}
-	data = bytes.TrimLeft(data, "\uFEFF")
-	data = bytes.ReplaceAll(data, []byte("\r\n"), []byte("\n"))
-	data = bytes.ReplaceAll(data, []byte("\r"), []byte("\n"))
+// pastedCause names what was pasted in from a web page, a chat or a merge, if that
+// is on the line of a syntax error or the one before. Parsers only say what it broke.
+func pastedCause(data []byte, errorLine int) string {
 	number := 0
 	for line := range bytes.Lines(data) {
-		if number++; !utf8.Valid(line) || bytes.IndexByte(line, 0) >= 0 {
-			return nil, fmt.Errorf("line %d is not UTF-8 text; save the file as UTF-8", number)
+		if number++; number != errorLine && number != errorLine-1 {
+			continue
+		}
+		switch at := bytes.IndexFunc(line, isLookalike); {
+		case bytes.HasPrefix(bytes.TrimSpace(line), []byte("```")):
+			return fmt.Sprintf("line %d is a Markdown fence; remove it", number)
+		case bytes.HasPrefix(line, []byte("<<<<<<<")):
+			return fmt.Sprintf("line %d starts a merge conflict; resolve it", number)
+		case at >= 0:
+			r, _ := utf8.DecodeRune(line[at:])
+			return fmt.Sprintf("line %d has %U, which only looks like a space or a quote; retype it", number, r)
 		}
 	}
-	return data, nil
+	return ""
 }
 
-// wideEncoding recognizes UTF-16 and UTF-32 by their mark, or by the zero bytes
-// of a first character that is ASCII.
-func wideEncoding(data []byte) encoding.Encoding {
-	if len(data) < 4 {
-		return nil
-	}
-	switch start := string(data[:2]); {
-	case start == "\x00\x00":
-		return utf32.UTF32(utf32.BigEndian, utf32.IgnoreBOM)
-	case string(data[2:4]) == "\x00\x00":
-		return utf32.UTF32(utf32.LittleEndian, utf32.IgnoreBOM)
-	case start == "\xfe\xff", data[0] == 0:
-		return unicode.UTF16(unicode.BigEndian, unicode.IgnoreBOM)
-	case start == "\xff\xfe", data[1] == 0:
-		return unicode.UTF16(unicode.LittleEndian, unicode.IgnoreBOM)
-	}
-	return nil
+// isLookalike reports whether r is a curly quote, or a space or an invisible
+// character other than those of ASCII.
+func isLookalike(r rune) bool {
+	return r >= utf8.RuneSelf && !strconv.IsPrint(r) || strings.ContainsRune("“”‘’„", r)
 }
 
 // resolve makes path absolute. A leading ~ is the home folder.

@@ -79,7 +79,7 @@ func (e *entry) env(n *node) {
 		case child.name == "" || strings.ContainsAny(child.name, "=:\x00"):
 			e.fail(child, "expected NAME: value")
 		case child.kind == null:
-			delete(e.config.Env, child.name)
+			e.unset(child, e.config.Env, child.name)
 		default:
 			put(&e.config.Env, child.name, e.text(child))
 		}

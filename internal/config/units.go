@@ -9,7 +9,7 @@ import (
 )
 
 var (
-	quantity = regexp.MustCompile(`^\+?((?:\d+(?:_\d+)*\.?\d*|\.\d+)(?:e[+-]?\d+)?) *([a-z]*)$`)
+	quantity = regexp.MustCompile(`^\+?((?:\d+(?:_\d+)*\.?\d*|\.\d+)(?:e[+-]?\d+)?)\pZ*([a-z]*)$`)
 
 	sizeUnits = map[string]float64{
 		"": 1, "b": 1, "kb": 1e3, "mb": 1e6, "gb": 1e9,
@@ -52,7 +52,7 @@ func parseDuration(text string, unit time.Duration) (time.Duration, bool) {
 		nanoseconds := math.Round(number * float64(unit))
 		return time.Duration(nanoseconds), nanoseconds >= 1 && nanoseconds <= float64(longest)
 	}
-	duration, err := time.ParseDuration(strings.ReplaceAll(text, " ", ""))
+	duration, err := time.ParseDuration(strings.Join(strings.Fields(text), ""))
 	return duration, err == nil && duration > 0 && duration <= longest && strings.ContainsAny(text, "hms")
 }
 

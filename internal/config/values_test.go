@@ -50,6 +50,16 @@ func TestPathsAndTuningAreNotSecrets(t *testing.T) {
 	equal(t, file.Pool.Servers["a"].Timeout, 2*time.Minute)
 }
 
+func TestUnits(t *testing.T) {
+	t.Parallel()
+	for text, want := range map[string]int{"4096": 4096, "4KiB": 4096, "4\u00a0kib": 4096, "4 Ki": 4096, "4kB": 4000, "0.5MiB": 1 << 19, "1e3": 1000} {
+		equal(t, loadYAML(t, "mcp_servers: {a: {command: x, max_result_bytes: "+text+"}}").Pool.Servers["a"].MaxResultBytes, want)
+	}
+	for _, text := range []string{"90", "'90'", "90.0", "090", "90s", "90\u00a0s", "1m 30s", "1.5m", "90000ms"} {
+		equal(t, loadYAML(t, "mcp_servers: {a: {command: x, timeout: "+text+"}}").Pool.Servers["a"].Timeout, 90*time.Second)
+	}
+}
+
 func TestEnvFile(t *testing.T) {
 	t.Parallel()
 	path := write(t, "c.yaml", "mcp_servers: {a: {command: x, env: {WINS: env}, env_file: [sub/a.env, b.env]}}",
@@ -79,6 +89,7 @@ func TestAuth(t *testing.T) {
 	for text, want := range map[string]pool.AuthConfig{
 		"oauth":                                 {Kind: "oauth"},
 		"{oauth: }":                             {Kind: "oauth"},
+		"OAuth":                                 {Kind: "oauth"},
 		"none":                                  {},
 		"{token_file: t.txt}":                   {Kind: "token_file", TokenFile: "t.txt"},
 		"{token_command: gh auth 'a token'}":    {Kind: "token_command", TokenCommand: []string{"gh", "auth", "a token"}},
