@@ -1,13 +1,16 @@
 package servers_test
 
 import (
-	"bytes"
-	"image/png"
+	"encoding/base64"
+	"os"
+	"path/filepath"
 	"slices"
+	"strings"
 	"testing"
 
 	"google.golang.org/grpc/codes"
 
+	"github.com/toolpool/toolpool/e2e/internal/harness"
 	pb "github.com/toolpool/toolpool/gen/toolpool/v1"
 )
 
@@ -59,8 +62,12 @@ func checkImage(t *testing.T, c *client) {
 	block := result.Content[1]
 	equal(t, "media type", block.GetImage().GetMimeType(), "image/png")
 	equal(t, "priority", block.GetAnnotations().GetPriority(), 0.5)
-	_, err := png.Decode(bytes.NewReader(block.GetImage().Data))
+
+	// The server's PNG has a bad checksum, so compare it with its source instead of decoding it.
+	source, err := os.ReadFile(filepath.Join(filepath.Dir(harness.ReferenceServer("everything")), "tools/get-tiny-image.js"))
 	must(t, err)
+	literal := `MCP_TINY_IMAGE = "` + base64.StdEncoding.EncodeToString(block.GetImage().Data) + `"`
+	equal(t, "every byte arrived", strings.Contains(string(source), literal), true)
 }
 
 func checkStructured(t *testing.T, c *client) {
