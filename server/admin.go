@@ -2,9 +2,11 @@ package server
 
 import (
 	"context"
+	"errors"
 
 	"github.com/toolpool/toolpool/classify"
 	pb "github.com/toolpool/toolpool/gen/toolpool/v1"
+	"github.com/toolpool/toolpool/pool"
 )
 
 // adminService is reached only by admins; see [Server.authorize].
@@ -18,7 +20,9 @@ func (s adminService) ReloadConfig(ctx context.Context, _ *pb.ReloadConfigReques
 		return nil, refusal(classify.Misconfigured, "This toolpool has no configuration file to reload.")
 	}
 	changes, problems, err := s.opts.Reload(ctx)
-	if err != nil {
+	if failure, ok := errors.AsType[*pool.Failure](err); ok {
+		return nil, failure
+	} else if err != nil {
 		return nil, refusal(classify.Misconfigured, "Nothing was changed: %v", err)
 	}
 	return &pb.ReloadConfigResponse{

@@ -51,7 +51,8 @@ type Options struct {
 	Metrics prometheus.Registerer
 	// TracerProvider, if set, gets a span for each RPC.
 	TracerProvider trace.TracerProvider
-	// Reload serves AdminService.ReloadConfig. An error means that nothing changed.
+	// Reload serves AdminService.ReloadConfig. An error means that nothing changed,
+	// and is MISCONFIGURED unless it is a [pool.Failure].
 	Reload func(context.Context) (changes pool.Changes, problems []string, err error)
 }
 
