@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"slices"
 	"strings"
 	"time"
 
@@ -119,12 +120,10 @@ func nextTry(server *toolpoolv1.Server, now time.Time) string {
 	switch state := server.GetState(); {
 	case server.GetNextAttemptTime() != nil:
 		steps = append(steps, "connect "+in(server.GetNextAttemptTime().AsTime()))
-	case state == toolpoolv1.ServerState_SERVER_STATE_CONNECTING, state == toolpoolv1.ServerState_SERVER_STATE_RECONNECTING:
+	case state != toolpoolv1.ServerState_SERVER_STATE_READY && slices.ContainsFunc(server.GetSessions(), isConnecting):
 		steps = append(steps, "connecting now")
 	case state == toolpoolv1.ServerState_SERVER_STATE_IDLE:
 		steps = append(steps, "when called")
-	case state == toolpoolv1.ServerState_SERVER_STATE_NEEDS_AUTH:
-		steps = append(steps, "after a login")
 	case state == toolpoolv1.ServerState_SERVER_STATE_MISCONFIGURED:
 		steps = append(steps, "after a reload")
 	}
@@ -132,6 +131,10 @@ func nextTry(server *toolpoolv1.Server, now time.Time) string {
 		steps = append(steps, "trial call "+in(retry.AsTime()))
 	}
 	return strings.Join(steps, ", ")
+}
+
+func isConnecting(session *toolpoolv1.Session) bool {
+	return session.GetState() == toolpoolv1.SessionState_SESSION_STATE_CONNECTING
 }
 
 func calls(server *toolpoolv1.Server) string {

@@ -13,10 +13,7 @@ import (
 // CheckListener says why the service would not listen as file asks, if that can
 // be told without binding the address.
 func CheckListener(file *config.File, insecure bool) error {
-	if _, err := resolve(new(Options).address(file), insecure || len(file.Callers) > 0); err != nil {
-		return err
-	}
-	_, err := newTLSConfig(file.TLS, slog.New(slog.DiscardHandler))
+	_, err := resolve(new(Options).address(file), insecure || len(file.Callers) > 0)
 	return err
 }
 

@@ -2,12 +2,12 @@ package daemon
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"maps"
 	"os"
 	"time"
 
+	"github.com/toolpool/toolpool/classify"
 	"github.com/toolpool/toolpool/internal/config"
 	"github.com/toolpool/toolpool/pool"
 )
@@ -39,7 +39,9 @@ func (d *daemon) reload(trigger string) (pool.Changes, []string, error) {
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	if d.draining {
-		return pool.Changes{}, nil, errors.New("toolpool is shutting down")
+		return pool.Changes{}, nil, &pool.Failure{
+			Reason: classify.ShuttingDown, Execution: classify.NotStarted, Message: "toolpool is shutting down.",
+		}
 	}
 	file, err := d.load()
 	if err != nil {
