@@ -189,7 +189,11 @@ func (p *Pool) Server(name string) (Detail, error) {
 	}
 	s.mu.Lock()
 	detail, dialer := Detail{Status: s.status(), RecentEvents: slices.Clone(s.recent)}, s.dialer
+	gone := s.gone()
 	s.mu.Unlock()
+	if gone { // Whoever reacts to its last event must not find it still there.
+		return Detail{}, serverNotFound(name)
+	}
 	if dialer != nil {
 		detail.StderrTail = dialer.StderrTail()
 	}
