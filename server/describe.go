@@ -2,8 +2,10 @@ package server
 
 import (
 	"context"
+	"slices"
 	"time"
 
+	"google.golang.org/protobuf/proto"
 	"google.golang.org/protobuf/types/known/timestamppb"
 
 	pb "github.com/toolpool/toolpool/gen/toolpool/v1"
@@ -24,16 +26,25 @@ func (s toolService) GetServer(ctx context.Context, req *pb.GetServerRequest) (*
 		return nil, err
 	}
 	resp := &pb.GetServerResponse{Server: describeServer(&detail.Status, who)}
-	fitInstructions([]*pb.Server{resp.GetServer()}, maxResponseBytes/2)
-	for i := range detail.RecentEvents {
-		if event := describeEvent(&detail.RecentEvents[i], who); event != nil {
-			resp.RecentEvents = append(resp.RecentEvents, event)
-		}
-	}
 	if who.Admin {
 		resp.StderrTail = validUTF8(detail.StderrTail)
 	}
+	resp.RecentEvents = latestEvents(detail.RecentEvents, who, maxResponseBytes-proto.Size(resp))
 	return resp, nil
+}
+
+// latestEvents leaves out the oldest, if not all fit in room.
+func latestEvents(events []pool.Event, who *caller, room int) (latest []*pb.ServerEvent) {
+	for _, e := range slices.Backward(events) {
+		if event := describeEvent(&e, who); event != nil {
+			if room -= fieldSize(event); room < 0 {
+				break
+			}
+			latest = append(latest, event)
+		}
+	}
+	slices.Reverse(latest)
+	return latest
 }
 
 func describeServers(statuses []pool.Status, who *caller) (servers []*pb.Server) {
@@ -42,14 +53,14 @@ func describeServers(statuses []pool.Status, who *caller) (servers []*pb.Server)
 			servers = append(servers, describeServer(&statuses[i], who))
 		}
 	}
-	const envelope = 1 << 10 // The rest of a snapshot.
-	fitInstructions(servers, maxResponseBytes-envelope)
+	fitInstructions(servers)
 	return servers
 }
 
 // fitInstructions keeps wordy servers from making a list too large to receive.
-func fitInstructions(servers []*pb.Server, room int) {
-	instructions := 0
+func fitInstructions(servers []*pb.Server) {
+	const envelope = 1 << 10 // The rest of a snapshot.
+	room, instructions := maxResponseBytes-envelope, 0
 	for _, server := range servers {
 		room -= fieldSize(server)
 		instructions += len(server.GetInstructions())
@@ -75,8 +86,8 @@ func describeServer(status *pool.Status, who *caller) *pb.Server {
 		ToolCount:       count(toolCount(status, who)),
 		LastError:       validUTF8(status.LastError),
 		NextAttemptTime: optionalTime(status.NextAttempt),
-		ServerName:      shorten(validUTF8(status.ServerName), maxNameBytes),
-		ServerVersion:   shorten(validUTF8(status.ServerVersion), maxNameBytes),
+		ServerName:      validUTF8(status.ServerName),
+		ServerVersion:   validUTF8(status.ServerVersion),
 		Instructions:    validUTF8(status.Instructions),
 		Queued:          count(status.Queued),
 		SkippedLines:    status.SkippedLines,
@@ -118,18 +129,30 @@ func describeEvent(e *pool.Event, who *caller) *pb.ServerEvent {
 		change := &pb.BreakerChange{Previous: breakerState(e.Breaker.Previous), Current: breakerState(e.Breaker.Current)}
 		event.Kind = &pb.ServerEvent_Breaker{Breaker: change}
 	case e.Catalog != nil:
-		visible := func(tools []string) []string { return allValidUTF8(who.callable(e.Server, tools)) }
-		added, removed, changed := visible(e.Catalog.Added), visible(e.Catalog.Removed), visible(e.Catalog.Changed)
+		change := describeCatalogChange(e, who)
 		if !who.hasAllOf(e.Server) {
-			if len(added)+len(removed)+len(changed) == 0 && !e.Catalog.Incomplete {
+			if proto.Size(change) == 0 {
 				return nil
 			}
 			event.Cause = "The server's tools changed." // The pool's sentence is about all of them.
 		}
-		change := &pb.CatalogChange{Added: added, Removed: removed, Changed: changed, Incomplete: e.Catalog.Incomplete}
 		event.Kind = &pb.ServerEvent_Catalog{Catalog: change}
 	}
 	return event
+}
+
+func describeCatalogChange(e *pool.Event, who *caller) *pb.CatalogChange {
+	// An event too large to receive would stop a watch each time that it resumed.
+	const maxToolName = 1 << 10
+	change := &pb.CatalogChange{Incomplete: e.Catalog.Incomplete}
+	visible := func(tools []string) []string {
+		callable := allValidUTF8(who.callable(e.Server, tools))
+		short := slices.DeleteFunc(callable, func(name string) bool { return len(name) > maxToolName })
+		change.Incomplete = change.Incomplete || len(short) < len(callable)
+		return short
+	}
+	change.Added, change.Removed, change.Changed = visible(e.Catalog.Added), visible(e.Catalog.Removed), visible(e.Catalog.Changed)
+	return change
 }
 
 func serverState(state pool.ServerState) pb.ServerState {

@@ -104,7 +104,7 @@ func (h *healthService) Watch(req *healthpb.HealthCheckRequest, stream grpc.Serv
 		select {
 		case <-changed:
 		case <-stream.Context().Done():
-			return stream.Context().Err()
+			return status.FromContextError(stream.Context().Err()).Err()
 		}
 	}
 }

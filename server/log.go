@@ -89,8 +89,15 @@ func (s *Server) logLayer() layer {
 // rpcLogFields renames the fields that are logged. The text of an error is not
 // among them, because servers quote arguments in theirs.
 var rpcLogFields = []struct{ from, to string }{
-	{logging.MethodFieldKey, "method"}, {"caller", "caller"}, {"server", "server"}, {"tool", "tool"}, {"grpc.code", "code"},
-	{"reason", "reason"}, {"execution", "execution"}, {"duration", "duration"}, {"peer.address", "peer"},
+	{logging.MethodFieldKey, "method"},
+	{"caller", "caller"},
+	{"server", "server"},
+	{"tool", "tool"},
+	{"grpc.code", "code"},
+	{"reason", "reason"},
+	{"execution", "execution"},
+	{"duration", "duration"},
+	{"peer.address", "peer"},
 }
 
 func (s *Server) logRPC(ctx context.Context, _ logging.Level, _ string, fields ...any) {

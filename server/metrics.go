@@ -74,7 +74,7 @@ func (m *metrics) record(server string, start time.Time, result *pool.Result, is
 	default:
 		info = result.Info
 	}
-	if result == nil && !hasName(m.pool.ServerNames(), server) {
+	if _, known := m.counted.Load(server); !known && result == nil && !hasName(m.pool.ServerNames(), server) {
 		server = "" // Callers can make up any number of names.
 	}
 	m.calls.WithLabelValues(server, outcome).Inc()
@@ -82,9 +82,7 @@ func (m *metrics) record(server string, start time.Time, result *pool.Result, is
 	if info.Attempts > 1 && !info.Replayed {
 		m.retries.WithLabelValues(server).Add(float64(info.Attempts - 1))
 	}
-	if _, known := m.counted.Load(server); !known {
-		m.counted.Store(server, nil)
-	}
+	m.counted.LoadOrStore(server, nil) // Last, so that no series is missed by a scrape's cleanup for good.
 }
 
 func hasName(sorted []string, name string) bool {

@@ -39,16 +39,16 @@ func traceCall(ctx context.Context, call *pool.Call) {
 	propagation.TraceContext{}.Inject(ctx, carrier)
 	for _, name := range []string{"tracestate", "traceparent"} {
 		if value := carrier.Get(name); value != "" && rawjson.Field([]byte(call.Meta), name) == nil {
-			call.Meta = withMember(cmp.Or(call.Meta, "{}"), name, value)
+			call.Meta = withMember(call.Meta, name, value)
 		}
 	}
 }
 
-// withMember adds a string to a JSON object. What was not one stays malformed,
-// for the pool to refuse.
+// withMember adds a string to a JSON object, or to nothing. Anything else stays
+// malformed, for the pool to refuse.
 func withMember(object, name, value string) string {
 	const space = " \t\r\n"
-	rest, isObject := strings.CutPrefix(strings.TrimLeft(object, space), "{")
+	rest, isObject := strings.CutPrefix(cmp.Or(strings.TrimLeft(object, space), "{}"), "{")
 	if !isObject {
 		return object
 	}

@@ -5,6 +5,7 @@ import (
 	"errors"
 
 	"google.golang.org/grpc"
+	"google.golang.org/grpc/status"
 	"google.golang.org/protobuf/types/known/timestamppb"
 
 	"github.com/toolpool/toolpool/classify"
@@ -90,7 +91,7 @@ func (w *watch) runUntilHeartbeat(ctx context.Context) error {
 		update, err := watcher.Next(period)
 		switch {
 		case ctx.Err() != nil:
-			return ctx.Err()
+			return status.FromContextError(ctx.Err()).Err()
 		case errors.Is(err, context.DeadlineExceeded):
 			heartbeat := &pb.Heartbeat{Time: timestamppb.Now()}
 			return w.send(&pb.WatchSessionsResponse{Kind: &pb.WatchSessionsResponse_Heartbeat{Heartbeat: heartbeat}})

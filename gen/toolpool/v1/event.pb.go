@@ -353,7 +353,7 @@ type CatalogChange struct {
 	Removed []string `protobuf:"bytes,2,rep,name=removed,proto3" json:"removed,omitempty"`
 	// Names of tools whose description or schema changed.
 	Changed []string `protobuf:"bytes,3,rep,name=changed,proto3" json:"changed,omitempty"`
-	// A list was cut at 256 names. ListTools has the rest.
+	// A list was cut at 256 names, or lacks one over 1 KiB. ListTools has the rest.
 	Incomplete    bool `protobuf:"varint,4,opt,name=incomplete,proto3" json:"incomplete,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache

@@ -1,0 +1,224 @@
+package server
+
+import (
+	"context"
+	"math"
+	"slices"
+	"strings"
+	"testing"
+
+	"google.golang.org/genproto/googleapis/rpc/errdetails"
+	"google.golang.org/grpc"
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/metadata"
+	"google.golang.org/grpc/status"
+	"google.golang.org/protobuf/proto"
+	"google.golang.org/protobuf/reflect/protoreflect"
+	"google.golang.org/protobuf/reflect/protoregistry"
+	"google.golang.org/protobuf/types/dynamicpb"
+	"google.golang.org/protobuf/types/known/emptypb"
+
+	pb "github.com/toolpool/toolpool/gen/toolpool/v1"
+	"github.com/toolpool/toolpool/internal/mcptest"
+	"github.com/toolpool/toolpool/pool"
+)
+
+// methods returns every RPC that is registered, by its path.
+func (f *fixture) methods() map[string]protoreflect.MethodDescriptor {
+	methods := map[string]protoreflect.MethodDescriptor{}
+	for name, info := range f.server.grpc.GetServiceInfo() {
+		service := must(protoregistry.GlobalFiles.FindDescriptorByName(protoreflect.FullName(name)))(f.t).(protoreflect.ServiceDescriptor)
+		for _, method := range info.Methods {
+			methods["/"+name+"/"+method.Name] = service.Methods().ByName(protoreflect.Name(method.Name))
+		}
+	}
+	return methods
+}
+
+// try makes any RPC, and returns how its first response went.
+func (f *fixture) try(ctx context.Context, path string, req proto.Message) error {
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	stream := must(f.conn.NewStream(ctx, &grpc.StreamDesc{ServerStreams: true}, path))(f.t)
+	_ = stream.SendMsg(req) // A refusal shows in what is received.
+	return stream.RecvMsg(&emptypb.Empty{})
+}
+
+// aimAt sets every field of a request that names a server, and reports whether there is one.
+func aimAt(req protoreflect.Message, server string) bool {
+	fields, name := req.Descriptor().Fields(), protoreflect.ValueOfString(server)
+	switch {
+	case fields.ByName("call") != nil:
+		return aimAt(req.Mutable(fields.ByName("call")).Message(), server)
+	case fields.ByName("servers") != nil:
+		req.Mutable(fields.ByName("servers")).List().Append(name)
+	case fields.ByName("server") != nil:
+		req.Set(fields.ByName("server"), name)
+	case fields.ByName("name") != nil:
+		req.Set(fields.ByName("name"), name)
+	default:
+		return false
+	}
+	return true
+}
+
+func TestEveryRPCIsGuarded(t *testing.T) {
+	t.Parallel()
+	limited := tokenCaller("limited")
+	limited.Admin, limited.RatePerSecond = true, 0.0001
+	f := start(t, Options{Callers: []Caller{tokenCaller("user", "a/*"), limited}})
+	must(f.ListServers(f.as("limited"), &pb.ListServersRequest{}))(t)
+
+	methods := f.methods()
+	if len(methods) < 21 {
+		t.Fatalf("found only %d methods", len(methods))
+	}
+	for path, method := range methods {
+		t.Run(path, func(t *testing.T) {
+			req := dynamicpb.NewMessage(method.Input())
+			if strings.HasPrefix(path, "/grpc.health.v1.") {
+				if err := f.try(f.ctx, path, req); err != nil {
+					t.Errorf("health is not open: %v", err)
+				}
+				return
+			}
+			basic := metadata.AppendToOutgoingContext(f.ctx, "authorization", "Basic token-of-user")
+			empty := metadata.AppendToOutgoingContext(f.ctx, "authorization", "Bearer ")
+			for _, ctx := range []context.Context{f.ctx, f.as("nobody"), f.as("use"), basic, empty} {
+				wantFailure(t, f.try(ctx, path, req), codes.Unauthenticated, "UNAUTHENTICATED")
+			}
+			if strings.HasPrefix(path, "/grpc.reflection.") {
+				req.Set(method.Input().Fields().ByName("list_services"), protoreflect.ValueOfString(""))
+				if err := f.try(f.as("limited"), path, req); err != nil {
+					t.Errorf("reflection counts against the rate limit: %v", err)
+				}
+				return
+			}
+			err := f.try(f.as("limited"), path, req)
+			wantFailure(t, err, codes.ResourceExhausted, "RATE_LIMITED")
+			if detailOf[*errdetails.RetryInfo](err) == nil {
+				t.Errorf("no time in %v", err)
+			}
+			if aimAt(req, "b") || strings.HasPrefix(path, adminPrefix) {
+				wantFailure(t, f.try(f.as("user"), path, req), codes.PermissionDenied, "PERMISSION_DENIED")
+			} else if path != pb.ToolService_ListServers_FullMethodName {
+				t.Error("this test does not know how the RPC names its server")
+			}
+		})
+	}
+}
+
+func TestCallerHasOnlyItsTools(t *testing.T) {
+	t.Parallel()
+	f := start(t, Options{Callers: []Caller{
+		tokenCaller("reader", "a/read*"), tokenCaller("owner", "a/*"), {Name: "none", Token: "token-of-none", Tools: []string{}},
+	}}, withTool("reap", mcptest.Echo), func(f *fixture) { f.config.Servers["b"] = pool.ServerConfig{URL: f.b.URL, Lazy: true} })
+	reader, owner, none := f.as("reader"), f.as("owner"), f.as("none")
+
+	must(f.CallTool(reader, callOf("read")))(t)
+	for _, req := range []*pb.CallToolRequest{callOf("echo"), callOf("missing"), {Server: "missing", Tool: "read"}} {
+		wantFailure(t, errorOf(f.CallTool(reader, req)), codes.PermissionDenied, "PERMISSION_DENIED", `"reader"`, req.GetTool())
+	}
+	for ctx, want := range map[context.Context]string{reader: "a/read", owner: "a/echo a/read a/reap", none: ""} {
+		list := must(f.ListTools(ctx, &pb.ListToolsRequest{}))(t)
+		servers := must(f.ListServers(ctx, &pb.ListServersRequest{}))(t).GetServers()
+		tools := len(strings.Fields(want))
+		if toolNames(list) != want || len(list.GetServers()) != min(tools, 1) || len(servers) != min(tools, 1) || tools > 0 && servers[0].GetToolCount() != uint32(tools) {
+			t.Errorf("got %v and %v, want %q", list, servers, want)
+		}
+	}
+	if f.a.Runs("echo") > 0 || f.b.Count("*") > 0 {
+		t.Error("a server was reached on behalf of a caller that may not use it")
+	}
+
+	wantFailure(t, errorOf(f.CallTool(owner, callOf("readp"))), codes.NotFound, "TOOL_NOT_FOUND", `"read"`, `"reap"`)
+	_, err := f.CallTool(reader, callOf("readp"))
+	wantFailure(t, err, codes.NotFound, "TOOL_NOT_FOUND", `Similar names: "read".`)
+	wantNone(t, status.Convert(err).Proto().String(), "reap")
+
+	resources := pb.NewResourceServiceClient(f.conn)
+	must(resources.ListResources(owner, &pb.ListResourcesRequest{Server: "a"}))(t)
+	wantFailure(t, errorOf(resources.ListResources(reader, &pb.ListResourcesRequest{Server: "a"})), codes.PermissionDenied, "PERMISSION_DENIED")
+}
+
+func TestGlobsCopeWithSlashesInNames(t *testing.T) {
+	t.Parallel()
+	patterns := []string{"acme/files/read_*", "git/repo/*", "*/ping"}
+	who := &caller{Caller{Tools: patterns}, must(parseGrants(patterns))(t)}
+	for at, want := range map[position]bool{
+		{"acme/files", "read_all"}: true, {"git", "repo/log"}: true, {"x/y", "ping"}: true,
+		{"acme/files", "write"}: false, {"git", "log"}: false, {"x", "drop/ping"}: false,
+	} {
+		if who.mayCall(at.server, at.tool) != want {
+			t.Errorf("mayCall(%q) is not %v", at, want)
+		}
+	}
+}
+
+func TestCallersShareNoKeysOrSessions(t *testing.T) {
+	t.Parallel()
+	f := start(t, Options{Callers: []Caller{tokenCaller("one"), tokenCaller("two")}},
+		withTool("session", func(r *mcptest.Request) { r.Text(r.Session) }))
+	one, two := f.as("one"), f.as("two")
+
+	keyed := callOf("echo")
+	keyed.IdempotencyKey = "k"
+	var replayed []bool
+	for _, ctx := range []context.Context{one, two, one} {
+		replayed = append(replayed, must(f.CallTool(ctx, keyed))(t).GetInfo().GetReplayed())
+	}
+	if !slices.Equal(replayed, []bool{false, false, true}) || f.a.Runs("echo") != 2 {
+		t.Errorf("replayed: %v, with %d runs", replayed, f.a.Runs("echo"))
+	}
+
+	session := func(ctx context.Context) string {
+		return must(f.CallTool(ctx, &pb.CallToolRequest{Server: "a", Tool: "session", SessionKey: "k"}))(t).GetContent()[0].GetText()
+	}
+	ofOne, ofTwo := session(one), session(two)
+	must(f.ReleaseSession(two, &pb.ReleaseSessionRequest{Server: "a", SessionKey: "k"}))(t)
+	if ofOne == ofTwo || session(one) != ofOne || session(two) == ofTwo {
+		t.Errorf("sessions were %s and %s, and are %s and %s", ofOne, ofTwo, session(one), session(two))
+	}
+}
+
+func TestOnlyAdminsSeeStderr(t *testing.T) {
+	t.Parallel()
+	admin := tokenCaller("admin")
+	admin.Admin = true
+	child := mcptest.Start(t, mcptest.Options{Transport: mcptest.Stdio})
+	child.OnSpawn(func(p *mcptest.Process) { p.Stderr("a diagnosis\n") })
+	f := start(t, Options{Callers: []Caller{admin, tokenCaller("user")}}, func(f *fixture) {
+		f.config.Servers["a"] = pool.ServerConfig{Command: child.Command, Args: child.Args}
+	})
+	req := &pb.GetServerRequest{Name: "a"}
+	eventually(t, "the admin sees stderr", func() bool {
+		return strings.Contains(must(f.GetServer(f.as("admin"), req))(t).GetStderrTail(), "a diagnosis")
+	})
+	wantNone(t, must(f.GetServer(f.as("user"), req))(t).String(), "a diagnosis")
+}
+
+func TestBadCallersChangeNothing(t *testing.T) {
+	t.Parallel()
+	f := start(t, Options{Callers: []Caller{tokenCaller("kept")}})
+	for _, c := range []struct {
+		phrase  string
+		callers []Caller
+	}{
+		{"name", []Caller{{Token: "t"}}},
+		{"name", []Caller{{Name: "x", Token: "t"}, {Name: "x", Token: "u"}}},
+		{"either", []Caller{{Name: "x"}}},
+		{"needs TLS", []Caller{{Name: "x", ClientCertName: "x"}}},
+		{"same token", []Caller{{Name: "x", Token: "hunter2"}, {Name: "y", Token: "hunter2"}}},
+		{"server/tool", []Caller{tokenCaller("x", "a")}},
+		{"server/tool", []Caller{tokenCaller("x", "a/[")}},
+		{"rate", []Caller{{Name: "x", Token: "t", RatePerSecond: math.NaN()}}},
+	} {
+		err := f.server.SetCallers(c.callers)
+		if err == nil {
+			t.Fatalf("%v was accepted", c.callers)
+		}
+		wantPhrases(t, err.Error(), c.phrase)
+		wantNone(t, err.Error(), "hunter2")
+	}
+	must(f.CallTool(f.as("kept"), callOf("echo")))(t)
+}

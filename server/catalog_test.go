@@ -1,0 +1,107 @@
+package server
+
+import (
+	"slices"
+	"strings"
+	"testing"
+
+	"google.golang.org/grpc/codes"
+
+	pb "github.com/toolpool/toolpool/gen/toolpool/v1"
+	"github.com/toolpool/toolpool/internal/mcptest"
+	"github.com/toolpool/toolpool/pool"
+)
+
+func toolNames(resp *pb.ListToolsResponse) string {
+	var names []string
+	for _, tool := range resp.GetTools() {
+		names = append(names, tool.GetServer()+"/"+tool.GetName())
+	}
+	return strings.Join(names, " ")
+}
+
+func TestToolsAreConverted(t *testing.T) {
+	t.Parallel()
+	f := start(t, Options{}, func(f *fixture) {
+		f.a.On("tools/list", answering(`{"tools":[{"name":"odd","title":7,"inputSchema":true,"outputSchema":{"max":NaN},"annotations":[]},{"name":"bare"},`+
+			`{"name":"full","title":"T","description":"D","inputSchema":{"max":9007199254740993},"outputSchema":{},"_meta":{"k":1},`+
+			`"annotations":{"title":"A","readOnlyHint":false,"destructiveHint":true,"idempotentHint":true,"openWorldHint":null}}]}`))
+	})
+	wantProto(t, must(f.ListTools(f.ctx, &pb.ListToolsRequest{Servers: []string{"a"}}))(t), `
+		tools{server:'a' name:'bare' input_schema_json:'{"type":"object"}'}
+		tools{server:'a' name:'full' title:'T' description:'D' input_schema_json:'{"max":9007199254740993}' output_schema_json:'{}'
+			meta_json:'{"k":1}' annotations{title:'A' read_only_hint:false destructive_hint:true idempotent_hint:true}}
+		tools{server:'a' name:'odd' input_schema_json:'true' output_schema_json:'"{\\"max\\":NaN}"'}
+		servers{name:'a' state:SERVER_STATE_READY}`)
+}
+
+func TestPageTokensHoldWhileToolsChange(t *testing.T) {
+	t.Parallel()
+	f := start(t, Options{})
+	first := must(f.ListTools(f.ctx, &pb.ListToolsRequest{PageSize: 2}))(t)
+	delete(f.config.Servers, "a")
+	f.pool.Configure(f.config)
+	second := must(f.ListTools(f.ctx, &pb.ListToolsRequest{PageSize: 2, PageToken: first.GetNextPageToken()}))(t)
+	if got := toolNames(first) + " | " + toolNames(second); got != "a/echo a/read | b/echo b/read" || second.GetNextPageToken() != "" {
+		t.Errorf("pages are %s, and then comes %q", got, second.GetNextPageToken())
+	}
+
+	wantFailure(t, errorOf(f.ListTools(f.ctx, &pb.ListToolsRequest{PageToken: "junk"})), codes.InvalidArgument, "INVALID_REQUEST", "page_token")
+	wantFailure(t, errorOf(f.ListTools(f.ctx, &pb.ListToolsRequest{PageSize: -1})), codes.InvalidArgument, "INVALID_REQUEST", "page_size")
+	wantFailure(t, errorOf(f.ListTools(f.ctx, &pb.ListToolsRequest{Servers: []string{"nope"}})), codes.NotFound, "SERVER_NOT_FOUND", "nope")
+}
+
+func TestNoPageExceedsWhatClientsAccept(t *testing.T) {
+	t.Parallel()
+	f := start(t, Options{}, func(f *fixture) {
+		half := strings.Repeat("d", maxResponseBytes/2)
+		f.a.Tool(`{"name":"giant","description":"`+half+half+`","inputSchema":{"kept":1}}`, mcptest.Echo)
+		f.a.Tool(`{"name":"half1","description":"`+half+`"}`, mcptest.Echo)
+		f.a.Tool(`{"name":"half2","description":"`+half+`"}`, mcptest.Echo)
+	})
+	first := must(f.ListTools(f.ctx, &pb.ListToolsRequest{}))(t)
+	second := must(f.ListTools(f.ctx, &pb.ListToolsRequest{PageToken: first.GetNextPageToken()}))(t)
+	if got := toolNames(first) + " | " + toolNames(second); got != "a/echo a/giant a/half1 | a/half2 a/read b/echo b/read" {
+		t.Fatalf("pages are %s", got)
+	}
+	wantProto(t, first.GetTools()[1], `server:'a' name:'giant' input_schema_json:'{"kept":1}' truncated:true`)
+}
+
+func TestWordyServersFitOneList(t *testing.T) {
+	t.Parallel()
+	statuses := slices.Repeat([]pool.Status{{Name: "s", Instructions: strings.Repeat("words é", 1000)}}, 1000)
+	servers := describeServers(statuses, anyone)
+	checkSendable(t, &pb.ListServersResponse{Servers: servers}, maxResponseBytes)
+	if kept := len(servers[999].GetInstructions()); kept < 4000 {
+		t.Errorf("only %d bytes of the instructions were kept", kept)
+	}
+}
+
+func TestEventsWithLongToolNamesCanBeReceived(t *testing.T) {
+	t.Parallel()
+	names := append(slices.Repeat([]string{strings.Repeat("n", 1000)}, 255), strings.Repeat("n", maxResponseBytes))
+	events := make([]pool.Event, 20)
+	for i := range events {
+		events[i] = pool.Event{Sequence: uint64(i + 1), Catalog: &pool.CatalogChange{Added: names}}
+	}
+	latest := latestEvents(events, anyone, maxResponseBytes)
+	checkSendable(t, &pb.GetServerResponse{RecentEvents: latest}, maxResponseBytes)
+	if last := latest[len(latest)-1]; last.GetSequence() != 20 || len(last.GetCatalog().GetAdded()) != 255 || !last.GetCatalog().GetIncomplete() {
+		t.Errorf("the last event is number %d, with %d names", last.GetSequence(), len(last.GetCatalog().GetAdded()))
+	}
+}
+
+func FuzzPageToken(f *testing.F) {
+	f.Add("", "", "")
+	f.Add("files", "read", "junk")
+	f.Add("a\"/\xff", "\"\x00", position{"a", "b"}.token())
+	f.Fuzz(func(t *testing.T, server, tool, token string) {
+		want := position{server, tool}
+		if got, ok := parsePageToken(want.token()); !ok || got != want {
+			t.Errorf("%q came back as %q", want, got)
+		}
+		if got, ok := parsePageToken(token); ok && token != "" && got.token() != token {
+			t.Errorf("%q was taken for %q", token, got.token())
+		}
+	})
+}

@@ -1,0 +1,162 @@
+package server
+
+import (
+	"bytes"
+	"context"
+	"encoding/binary"
+	"math"
+	"net/http"
+	"strings"
+	"testing"
+	"time"
+
+	"google.golang.org/genproto/googleapis/rpc/errdetails"
+	"google.golang.org/grpc"
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
+	"google.golang.org/protobuf/proto"
+
+	"github.com/toolpool/toolpool/classify"
+	pb "github.com/toolpool/toolpool/gen/toolpool/v1"
+	"github.com/toolpool/toolpool/internal/mcptest"
+	"github.com/toolpool/toolpool/pool"
+)
+
+// firstHeaders makes an RPC over plain HTTP/2. If the first headers that come
+// back hold the status, the response was all trailers.
+func (f *fixture) firstHeaders(method string, req proto.Message) http.Header {
+	f.t.Helper()
+	message := must(proto.Marshal(req))(f.t)
+	body := append(binary.BigEndian.AppendUint32([]byte{0}, uint32(len(message))), message...)
+	post := must(http.NewRequestWithContext(f.ctx, http.MethodPost, "http://"+f.addr+method, bytes.NewReader(body)))(f.t)
+	post.Header.Set("Content-Type", "application/grpc")
+	transport := &http.Transport{Protocols: &http.Protocols{}, DisableKeepAlives: true}
+	transport.Protocols.SetUnencryptedHTTP2(true)
+	resp, err := transport.RoundTrip(post)
+	if err != nil {
+		f.t.Fatal(err)
+	}
+	defer resp.Body.Close()
+	return resp.Header
+}
+
+// withTestRPC adds the streaming RPC /test.Test/Run, behind all the interceptors.
+func withTestRPC(run func(grpc.ServerStream) error) func(*fixture) {
+	return func(f *fixture) {
+		handler := func(_ any, stream grpc.ServerStream) error { return run(stream) }
+		streams := []grpc.StreamDesc{{StreamName: "Run", Handler: handler, ServerStreams: true}}
+		f.server.grpc.RegisterService(&grpc.ServiceDesc{ServiceName: "test.Test", Streams: streams}, nil)
+	}
+}
+
+func TestFailuresAreAllTrailers(t *testing.T) {
+	t.Parallel()
+	f := start(t, Options{}, withTool("busy", func(r *mcptest.Request) { r.Status(429, "", "Retry-After", "7") }))
+	for method, req := range map[string]proto.Message{
+		pb.ToolService_CallTool_FullMethodName:      &pb.CallToolRequest{Server: "nope", Tool: "echo"},
+		pb.ToolService_StreamTool_FullMethodName:    &pb.StreamToolRequest{Call: &pb.CallToolRequest{Server: "nope", Tool: "echo"}},
+		pb.ToolService_WatchSessions_FullMethodName: &pb.WatchSessionsRequest{Servers: []string{"nope"}},
+	} {
+		h := f.firstHeaders(method, req)
+		got := strings.Join([]string{h.Get("Grpc-Status"), h.Get("Toolpool-Reason"), h.Get("Toolpool-Execution"), h.Get("Grpc-Retry-Pushback-Ms")}, ",")
+		if got != "5,SERVER_NOT_FOUND,NOT_STARTED," {
+			t.Errorf("%s: %v", method, h)
+		}
+	}
+	h := f.firstHeaders(pb.ToolService_StreamTool_FullMethodName, &pb.StreamToolRequest{Call: callOf("busy")})
+	if wait := must(time.ParseDuration(h.Get("Grpc-Retry-Pushback-Ms") + "ms"))(t); wait <= 0 || wait > 7*time.Second || h.Get("Grpc-Status") != "8" {
+		t.Errorf("after a 429: %v", h)
+	}
+}
+
+func TestDetailsCarryTheEvidence(t *testing.T) {
+	t.Parallel()
+	f := start(t, Options{},
+		withTool("busy", func(r *mcptest.Request) { r.Status(429, "", "Retry-After", "7") }),
+		withTool("picky", func(r *mcptest.Request) {
+			r.Reply(strings.NewReader(`{"jsonrpc":"2.0","id":` + string(r.ID) + `,"error":{"code":-32602,"message":"no","data":{"id":9007199254740993}}}`))
+		}))
+
+	_, err := f.CallTool(f.ctx, callOf("picky"))
+	wantFailure(t, err, codes.InvalidArgument, "UPSTREAM_ERROR")
+	wantProto(t, detailOf[*pb.CallFailure](err), `reason:FAILURE_REASON_UPSTREAM_ERROR execution:EXECUTION_ANSWERED
+		jsonrpc_code:-32602 jsonrpc_message:'no' jsonrpc_data_json:'{"id":9007199254740993}'`)
+	wantProto(t, detailOf[*errdetails.ErrorInfo](err), `domain:'toolpool' reason:'UPSTREAM_ERROR' metadata{key:'execution' value:'ANSWERED'}`)
+	if retry := detailOf[*errdetails.RetryInfo](err); retry != nil {
+		t.Errorf("no time is known, and yet there is %v", retry)
+	}
+
+	_, err = f.CallTool(f.ctx, callOf("busy"))
+	wantProto(t, detailOf[*pb.CallFailure](err), `reason:FAILURE_REASON_RATE_LIMITED execution:EXECUTION_NOT_STARTED http_status:429`)
+	if detailOf[*errdetails.RetryInfo](err).GetRetryDelay().AsDuration() <= 0 {
+		t.Errorf("no RetryInfo in %v", status.Convert(err).Details())
+	}
+}
+
+func TestStatusStaysUnder4KiB(t *testing.T) {
+	t.Parallel()
+	failures := make(chan error, 1)
+	f := start(t, Options{}, withTestRPC(func(grpc.ServerStream) error { return <-failures }))
+	for _, filler := range []string{"a", "%", "\n", "é", "😀", "\xff-"} {
+		for _, n := range []int{maxEncodedMessage / 4, maxEncodedMessage - 9, 100_000} {
+			text := "START" + strings.Repeat(filler, n) + "END."
+			failures <- &pool.Failure{
+				Reason: classify.ContinuationExpired, Execution: classify.MayHaveRun, Message: text,
+				RetryAfter: math.MaxInt64, HTTPStatus: 599, Info: pool.Info{Replayed: true},
+				RPCError: &classify.RPCError{Code: math.MinInt64, Message: text, Data: bytes.Repeat([]byte("1"), min(n, maxRPCData))},
+			}
+			h := f.firstHeaders("/test.Test/Run", &pb.ListServersRequest{})
+			const perField = 32 // As HTTP/2 counts a header list.
+			size := len(":status200") + perField
+			for name := range h {
+				size += len(name) + len(h.Get(name)) + perField
+			}
+			if size >= 4096 || h.Get("Grpc-Status-Details-Bin") == "" {
+				t.Errorf("%d of %q: %d bytes in %v", n, filler, size, h)
+			}
+			wantPhrases(t, h.Get("Grpc-Message"), "START", "END.")
+		}
+	}
+}
+
+func TestEveryReasonHasItsCode(t *testing.T) {
+	t.Parallel()
+	want := map[codes.Code]string{
+		codes.Unknown:            "UPSTREAM_ERROR",
+		codes.OutOfRange:         "RESULT_TOO_LARGE",
+		codes.Unavailable:        "SERVER_UNAVAILABLE BREAKER_OPEN SHUTTING_DOWN STORE_UNAVAILABLE",
+		codes.Aborted:            "CONNECTION_LOST BAD_RESPONSE",
+		codes.DeadlineExceeded:   "TIMEOUT",
+		codes.Canceled:           "CANCELLED",
+		codes.ResourceExhausted:  "RATE_LIMITED OVERLOADED BUDGET_EXHAUSTED",
+		codes.InvalidArgument:    "INVALID_REQUEST",
+		codes.NotFound:           "SERVER_NOT_FOUND TOOL_NOT_FOUND",
+		codes.FailedPrecondition: "NEEDS_AUTH REQUEST_REFUSED MISCONFIGURED SESSION_LOST KEY_REUSED RESULT_EXPIRED INPUT_REQUIRED CONTINUATION_EXPIRED",
+		codes.Unauthenticated:    "UNAUTHENTICATED",
+		codes.PermissionDenied:   "PERMISSION_DENIED",
+		codes.Internal:           "INTERNAL",
+	}
+	checked := 0
+	for code, reasons := range want {
+		for reason := range strings.FieldsSeq(reasons) {
+			checked++
+			failure := refusal(classify.Reason(reason), "text")
+			wantFailure(t, report(t.Context(), failure), code, reason)
+			failure.Execution = classify.MayHaveRun
+			if got := codeOf(t.Context(), failure); got == codes.Unavailable || got == codes.ResourceExhausted {
+				t.Errorf("%s that may have run is %s, which clients retry", reason, got)
+			}
+		}
+	}
+	if all := len(pb.FailureReason_name) - 1; checked != all {
+		t.Errorf("checked %d of %d reasons", checked, all)
+	}
+
+	for rpcCode, code := range map[int64]codes.Code{-32600: codes.InvalidArgument, -32601: codes.Unimplemented, -32603: codes.Unknown} {
+		failure := &pool.Failure{Reason: classify.UpstreamError, RPCError: &classify.RPCError{Code: rpcCode}}
+		wantFailure(t, report(t.Context(), failure), code, "UPSTREAM_ERROR")
+	}
+	late, cancel := context.WithTimeout(t.Context(), 0)
+	defer cancel()
+	wantFailure(t, report(late, refusal(classify.Cancelled, "text")), codes.DeadlineExceeded, "CANCELLED")
+}
