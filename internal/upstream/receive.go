@@ -93,7 +93,11 @@ func (s *Session) receiveAnonymousError(m *message, origin *exchange) {
 	if s.Info.Transport != SSE || !classify.DoubtsSession(reply.Evidence) {
 		return
 	}
-	if x := s.only(func(*exchange) bool { return true }); x != nil {
+	// It may be about a message that awaits no reply, while the one call runs on.
+	s.mu.Lock()
+	ambiguous := s.posts > 0 || time.Since(s.postedAt) < abandonedFor
+	s.mu.Unlock()
+	if x := s.only(func(*exchange) bool { return true }); x != nil && !ambiguous {
 		s.deliver(x.id, m.reply(x.id), nil)
 	} else {
 		s.end(reply.Detail)

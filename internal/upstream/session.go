@@ -66,6 +66,8 @@ type Session struct {
 	closing bool
 	// abandonedAt is when a caller last left a request that may still be running.
 	abandonedAt time.Time
+	// postedAt is when a notification or a response was last sent.
+	postedAt time.Time
 }
 
 func (d *Dialer) start(ctx context.Context, hooks Hooks, transport string) (*Session, *Reply) {
@@ -202,6 +204,7 @@ func (s *Session) postSoon(frame []byte) {
 		s.mu.Lock()
 		defer s.mu.Unlock()
 		s.posts--
+		s.postedAt = time.Now()
 	})
 }
 
