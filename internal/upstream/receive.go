@@ -33,11 +33,15 @@ func (s *Session) receive(p packet, origin *exchange) {
 	case p.dropped > 0:
 		s.receiveOversize(p, origin)
 	case first == '[': // Revision 2025-03-26 allows batches.
+		understood := false
 		for range cursor.Elements() {
-			s.receiveMessage(cursor.Raw(), origin)
+			understood = s.receiveMessage(cursor.Raw(), origin) || understood
 		}
-	case first != 0:
-		s.receiveMessage(p.data, origin)
+		if !understood {
+			s.dialer.skipped.Add(1)
+		}
+	case first != 0 && !s.receiveMessage(p.data, origin):
+		s.dialer.skipped.Add(1)
 	}
 }
 
@@ -49,11 +53,11 @@ func (s *Session) receiveOversize(p packet, origin *exchange) {
 	s.dialer.skipped.Add(1)
 }
 
-func (s *Session) receiveMessage(data []byte, origin *exchange) {
+// receiveMessage reports whether data was a JSON-RPC message.
+func (s *Session) receiveMessage(data []byte, origin *exchange) bool {
 	m, ok := parseMessage(data)
 	switch {
 	case !ok:
-		s.dialer.skipped.Add(1)
 	case m.method != "" && m.id != nil:
 		s.receiveRequest(&m, origin)
 	case m.method != "":
@@ -64,6 +68,7 @@ func (s *Session) receiveMessage(data []byte, origin *exchange) {
 	case m.err != nil:
 		s.receiveAnonymousError(&m, origin)
 	}
+	return ok
 }
 
 // deliver ignores a reply that is late, repeated or on another request's response.
