@@ -136,7 +136,7 @@ func (s *Server) Last(method string) *Request {
 func (s *Server) Runs(tool string) int { return locked(s, func() int { return s.runs[tool] }) }
 
 // Handshakes counts the "initialize" requests that were accepted, or on a
-// stateless server the "server/discover" requests.
+// stateless server the "server/discover" requests, which clients also probe with.
 func (s *Server) Handshakes() int { return locked(s, func() int { return s.handshakes }) }
 
 // Notify sends a notification on every stream that is open for such news, and

@@ -1,0 +1,101 @@
+package faulttest
+
+import (
+	"fmt"
+	"strings"
+	"time"
+
+	pb "github.com/toolpool/toolpool/gen/toolpool/v1"
+)
+
+func (r *rig) must(err error) {
+	r.Helper()
+	if err != nil {
+		r.Fatal(err)
+	}
+}
+
+// equal compares values as they print, so that 3 equals uint32(3).
+func (r *rig) equal(what string, got, want any) {
+	r.Helper()
+	if fmt.Sprint(got) != fmt.Sprint(want) {
+		r.Errorf("%s = %.500v, want %.500v", what, fmt.Sprint(got), fmt.Sprint(want))
+	}
+}
+
+func (r *rig) atMost(what string, got, limit int) {
+	r.Helper()
+	if got > limit {
+		r.Errorf("%s = %d, want at most %d", what, got, limit)
+	}
+}
+
+func (r *rig) contains(text string, parts ...string) {
+	r.Helper()
+	for _, part := range parts {
+		if !strings.Contains(text, part) {
+			r.Errorf("%.1000q lacks %q", text, part)
+		}
+	}
+}
+
+func (r *rig) until(what string, condition func() bool) {
+	r.Helper()
+	deadline := time.Now().Add(patience)
+	for pause := time.Millisecond; !condition(); pause = min(2*pause, 50*time.Millisecond) {
+		if time.Now().After(deadline) {
+			r.Fatalf("gave up waiting until %s", what)
+		}
+		time.Sleep(pause)
+	}
+}
+
+// settle gives something that must not happen the time to happen.
+func settle() { time.Sleep(short) }
+
+func (r *rig) detail() *pb.GetServerResponse {
+	r.Helper()
+	detail, err := r.tools.GetServer(r.ctx(), &pb.GetServerRequest{Name: "fake"})
+	r.must(err)
+	return detail
+}
+
+func (r *rig) status() *pb.Server {
+	r.Helper()
+	return r.detail().GetServer()
+}
+
+// word returns an enum's value without the prefix that all of them have.
+func word(value fmt.Stringer) string {
+	_, after, _ := strings.Cut(value.String(), "_STATE_")
+	return after
+}
+
+func (r *rig) untilState(state string) {
+	r.Helper()
+	r.until("the server is "+state, func() bool { return word(r.status().GetState()) == state })
+}
+
+func (r *rig) untilQueued(n uint32) {
+	r.Helper()
+	r.until(fmt.Sprint(n, " calls wait"), func() bool { return r.status().GetQueued() == n })
+}
+
+func (r *rig) untilCount(method string, n int) {
+	r.Helper()
+	r.until(fmt.Sprint(n, " of ", method, " arrived"), func() bool { return r.fake.Count(method) >= n })
+}
+
+func (r *rig) breaker(state string, strikes int) {
+	r.Helper()
+	b := r.status().GetBreaker()
+	r.equal("breaker", fmt.Sprint(word(b.GetState()), " ", b.GetConsecutiveFailures()), fmt.Sprint(state, " ", strikes))
+}
+
+// unharmed checks that the first session still serves, with no strike.
+func (r *rig) unharmed() {
+	r.Helper()
+	r.breaker("CLOSED", 0)
+	r.call(answered, "echo")
+	r.equal("sessions", r.history("session"), "[session CONNECTING 1 session READY 1]")
+}

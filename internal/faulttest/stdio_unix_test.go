@@ -1,0 +1,51 @@
+//go:build unix
+
+package faulttest
+
+import (
+	"errors"
+	"syscall"
+	"testing"
+
+	"github.com/toolpool/toolpool/internal/mcptest"
+)
+
+// underShell runs the fake as a grandchild. The script names it as "$@".
+func (r *rig) underShell(script string) {
+	r.config.Command = "sh"
+	r.config.Args = append([]string{"-c", script, "sh", r.fake.Command}, r.fake.Args...)
+}
+
+func TestAStubbornChildIsEndedAndReaped(t *testing.T) {
+	r := newRig(t, stdio)
+	r.fake.OnSpawn((*mcptest.Process).Linger)
+	r.start()
+	r.shutdown(patience)
+	if err := syscall.Kill(r.child().PID, 0); !errors.Is(err, syscall.ESRCH) {
+		r.Errorf("the child is still there after Shutdown: %v", err)
+	}
+}
+
+func TestAGrandchildEndsWithItsSession(t *testing.T) {
+	table(t, kinds{"stdio": stdio}, map[string]func(*rig){
+		"shutdown":  func(r *rig) { r.shutdown(patience) },
+		"reconnect": (*rig).reconnect,
+	}, func(r *rig, end func(*rig)) {
+		r.underShell(`"$@"; exit`)
+		r.fake.OnSpawn((*mcptest.Process).Linger)
+		r.start()
+		grandchild := r.child()
+		end(r)
+		r.until("the grandchild is gone", grandchild.Exited)
+	})
+}
+
+func TestAChildGetsItsOwnEnvironmentAndNotOurs(t *testing.T) {
+	t.Setenv("FAULTTEST_PRIVATE", "ours")
+	r := newSerialRig(t, stdio)
+	r.config.Env = map[string]string{"COLOUR": "red"}
+	r.underShell(`echo "[$COLOUR] [$FAULTTEST_PRIVATE] [${PATH:+path}]" >&2; exec "$@"`)
+	r.start()
+	r.until("stderr is shown", func() bool { return r.detail().GetStderrTail() != "" })
+	r.contains(r.detail().GetStderrTail(), "[red] [] [path]")
+}
