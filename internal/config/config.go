@@ -48,7 +48,7 @@ type TLS struct {
 	ClientCAFile string
 }
 
-// Problem is a mistake in a file. It never quotes a value, which may be a secret.
+// Problem is a mistake in a file. It quotes no value but a path: any may be a secret.
 type Problem struct {
 	// Warning is false if the mistake disables a server.
 	Warning bool

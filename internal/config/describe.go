@@ -40,6 +40,7 @@ func (f *File) Describe(w io.Writer) error {
 		}
 	})
 	builtIn := pool.ServerConfig{}.WithDefaults()
+	out.line("# The built-in values. Your own defaults show under each server.")
 	out.section("defaults", func() { out.tuning(&builtIn, nil) })
 	out.line("mcp_servers:")
 	out.depth++
