@@ -22,7 +22,7 @@ SUITES := servers examples install
 export PATH := $(CURDIR)/$(BIN):$(PATH)
 export TOOLPOOL_BIN ?= $(CURDIR)/bin/toolpool
 
-.PHONY: help build run test fuzz generate lint lint-go lint-proto lint-examples vuln dist
+.PHONY: help build run test fuzz generate lint lint-go lint-proto lint-examples vuln dist bench
 .PHONY: e2e $(SUITES:%=e2e-%) examples always
 
 help: ## List the targets
@@ -78,6 +78,9 @@ $(SUITES:%=e2e-%): e2e-%: build
 e2e-servers: .tools/servers/node_modules/.package-lock.json $(BIN)/grpcurl
 e2e-examples: .tools/servers/node_modules/.package-lock.json examples
 
+bench: build .tools/bench/node_modules/.package-lock.json ## Measure the binary against its speed targets (Linux; needs npm)
+	go run -C e2e ./bench $(BENCHFLAGS)
+
 # Builds both examples with the commands that docs/clients.md gives.
 examples: .tools/python/installed examples/typescript/node_modules/.package-lock.json
 	cd examples/python && "$(PYTHON)/python" -m grpc_tools.protoc -I ../../proto \
@@ -87,7 +90,8 @@ examples: .tools/python/installed examples/typescript/node_modules/.package-lock
 %/node_modules/.package-lock.json: %/package-lock.json
 	cd $* && npm ci --ignore-scripts
 
-.tools/servers/package-lock.json: e2e/servers/package.json e2e/servers/package-lock.json
+.PRECIOUS: .tools/%/package-lock.json
+.tools/%/package-lock.json: e2e/%/package.json e2e/%/package-lock.json
 	mkdir -p $(@D) && cp $^ $(@D)
 
 .tools/python/installed: examples/python/environment.yml

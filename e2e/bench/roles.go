@@ -1,0 +1,161 @@
+//go:build linux
+
+package main
+
+import (
+	"bufio"
+	"context"
+	"encoding/json"
+	"fmt"
+	"io"
+	"net"
+	"net/http"
+	"os"
+	"strconv"
+	"strings"
+	"sync/atomic"
+
+	"google.golang.org/grpc"
+
+	pb "github.com/toolpool/toolpool/gen/toolpool/v1"
+)
+
+var roles = map[string]func(args []string) error{"floor": serveFloor, "stdio": serveStdio, "http": serveHTTP}
+
+// text returns size bytes of ordinary prose.
+func text(size int) string {
+	const paragraph = "The tool read the file \"notes.txt\" and found nothing unusual in it.\n" +
+		"It goes on with the next one, which is somewhat longer than the first.\n"
+	return strings.Repeat(paragraph, size/len(paragraph)+1)[:size]
+}
+
+func listen() net.Listener {
+	listener := must(net.Listen("tcp", "127.0.0.1:0"))
+	fmt.Printf("listening on %s\n", listener.Addr())
+	return listener
+}
+
+// floor is the cheapest gRPC server that gives the same reply.
+type floor struct {
+	pb.UnimplementedToolServiceServer
+	reply *pb.CallToolResponse
+}
+
+func (f *floor) CallTool(context.Context, *pb.CallToolRequest) (*pb.CallToolResponse, error) {
+	return f.reply, nil
+}
+
+func serveFloor(args []string) error {
+	block := &pb.Content{Kind: &pb.Content_Text{Text: text(must(strconv.Atoi(args[0])))}}
+	server := grpc.NewServer()
+	pb.RegisterToolServiceServer(server, &floor{reply: &pb.CallToolResponse{Content: []*pb.Content{block}}})
+	return server.Serve(listen())
+}
+
+// upstream is an MCP server that costs next to nothing. Besides "text", it has
+// tools that the scale cases need: "hang", "pid", "forget" and "handshakes".
+type upstream struct {
+	text, tools []byte
+	handshakes  atomic.Int64
+	// oldest is the lowest session id that is still known.
+	oldest atomic.Int64
+}
+
+func newUpstream(args []string) *upstream {
+	names := []string{"text", "hang", "pid", "forget", "handshakes"}
+	for count := must(strconv.Atoi(args[1])); len(names) < count; {
+		names = append(names, fmt.Sprint("tool_", len(names)))
+	}
+	var tools []any
+	for _, name := range names {
+		tools = append(tools, map[string]any{"name": name, "description": text(200), "inputSchema": map[string]any{"type": "object"}})
+	}
+	return &upstream{text: textResult(text(must(strconv.Atoi(args[0])))), tools: must(json.Marshal(map[string]any{"tools": tools}))}
+}
+
+func textResult(value any) []byte {
+	return fmt.Appendf(nil, `{"content":[{"type":"text","text":%s}]}`, must(json.Marshal(fmt.Sprint(value))))
+}
+
+type request struct {
+	ID     json.RawMessage
+	Method string
+	Params struct{ Name string }
+}
+
+// answer returns the parts of the response, or nil if there is to be none.
+func (u *upstream) answer(r *request) [][]byte {
+	member, value := `,"result":`, []byte(`{}`)
+	switch {
+	case r.Params.Name == "text":
+		value = u.text
+	case r.ID == nil || r.Params.Name == "hang":
+		return nil
+	case r.Params.Name == "pid":
+		value = textResult(os.Getpid())
+	case r.Params.Name == "forget":
+		u.oldest.Store(u.handshakes.Load() + 1)
+		fallthrough
+	case r.Params.Name == "handshakes":
+		value = textResult(u.handshakes.Load())
+	case r.Method == "initialize":
+		value = []byte(`{"protocolVersion":"2025-11-25","capabilities":{"tools":{}},"serverInfo":{"name":"bench","version":"1"}}`)
+	case r.Method == "tools/list":
+		value = u.tools
+	case r.Method != "ping":
+		member, value = `,"error":`, []byte(`{"code":-32601,"message":"Method not found"}`)
+	}
+	return [][]byte{[]byte(`{"jsonrpc":"2.0","id":` + string(r.ID) + member), value, []byte("}\n")}
+}
+
+func serveStdio(args []string) error {
+	u := newUpstream(args)
+	in, out := bufio.NewReaderSize(os.Stdin, 64<<10), bufio.NewWriterSize(os.Stdout, 64<<10)
+	for {
+		line, err := in.ReadSlice('\n')
+		if err != nil {
+			return err
+		}
+		var r request
+		check(json.Unmarshal(line, &r))
+		for _, part := range u.answer(&r) {
+			must(out.Write(part))
+		}
+		if in.Buffered() == 0 {
+			check(out.Flush())
+		}
+	}
+}
+
+func serveHTTP(args []string) error { return http.Serve(listen(), newUpstream(args)) }
+
+func (u *upstream) ServeHTTP(w http.ResponseWriter, req *http.Request) {
+	if session, err := strconv.ParseInt(req.Header.Get("Mcp-Session-Id"), 10, 64); err == nil && session < u.oldest.Load() {
+		w.WriteHeader(http.StatusNotFound)
+		return
+	}
+	if req.Method == http.MethodGet { // Held open, as the official SDKs do.
+		w.Header().Set("Content-Type", "text/event-stream")
+		_ = http.NewResponseController(w).Flush()
+		<-req.Context().Done()
+		return
+	}
+	var r request
+	if body, err := io.ReadAll(req.Body); err != nil || json.Unmarshal(body, &r) != nil || r.ID == nil {
+		w.WriteHeader(http.StatusAccepted)
+		return
+	}
+	if r.Method == "initialize" {
+		w.Header().Set("Mcp-Session-Id", fmt.Sprint(u.handshakes.Add(1)))
+	}
+	parts := u.answer(&r)
+	if parts == nil {
+		<-req.Context().Done()
+		return
+	}
+	w.Header().Set("Content-Type", "application/json")
+	w.Header().Set("Content-Length", strconv.Itoa(len(parts[0])+len(parts[1])+len(parts[2])))
+	for _, part := range parts {
+		_, _ = w.Write(part) // A client that has gone is its own affair.
+	}
+}

@@ -1,0 +1,119 @@
+//go:build linux
+
+package main
+
+import (
+	"context"
+	"fmt"
+	"sync"
+	"time"
+
+	"github.com/toolpool/toolpool/e2e/internal/harness"
+	pb "github.com/toolpool/toolpool/gen/toolpool/v1"
+)
+
+var scaleCases = []benchmark{
+	{"1,000 HTTP servers", manyServers},
+	{"1,000 watchers, 100 of which never read", manyWatchers},
+	{"one server hung with its queue full", hungNeighbour},
+	{"ten times the payload", tenfoldPayload},
+	{"ten times the tools", tenfoldTools},
+	{"idle with 10 servers", idle},
+}
+
+// copies configures the same server many times. The first is named "s".
+func copies(count int, server settings) map[string]settings {
+	servers := map[string]settings{"s": server}
+	for len(servers) < count {
+		servers[fmt.Sprint("s", len(servers))] = server
+	}
+	return servers
+}
+
+func manyServers(b *bench) {
+	server := b.httpServer(100)
+	began := time.Now()
+	many := b.toolpool(copies(1000, server))
+	b.atMost("seconds from start to all READY", time.Since(began).Seconds(), 5)
+
+	const quiet = 5 * time.Second
+	time.Sleep(quiet)
+	before := cpuTime(many.Pid())
+	time.Sleep(quiet)
+	b.atMost("idle CPU, % of a core", 100*(cpuTime(many.Pid())-before).Seconds()/quiet.Seconds(), 1)
+	b.atMost("peak MiB before load", peakMiB(many.Pid()), 150)
+
+	one := b.toolpool(copies(1, server))
+	results := compare(64, b.toolpoolSubject("1 server", one, 100), b.toolpoolSubject("1,000 servers", many, 100))
+	b.atMost("CPU a call, 1,000 / 1", results[1].cpu/results[0].cpu, 1.1)
+}
+
+func hungNeighbour(b *bench) {
+	const slotsAndQueue = 256 + 1024
+	servers := map[string]settings{"s": stdioServer(100, 0), "hung": stdioServer(100, 0)}
+	calm, troubled := b.toolpool(servers), b.toolpool(servers)
+
+	ctx, cancel := context.WithCancel(b.ctx)
+	var stuck sync.WaitGroup
+	defer stuck.Wait()
+	defer cancel()
+	client := b.dial(troubled.Addr)
+	for range slotsAndQueue {
+		stuck.Go(func() { _, _ = client.CallTool(ctx, newRequest("hung", "hang")) })
+	}
+	queued := func() uint32 {
+		return must(troubled.Tools.GetServer(b.ctx, &pb.GetServerRequest{Name: "hung"})).Server.Queued
+	}
+	for queued() < 1024 {
+		time.Sleep(10 * time.Millisecond)
+	}
+	results := compare(64, b.toolpoolSubject("usual", calm, 100), b.toolpoolSubject("beside hung", troubled, 100))
+	b.atLeast("calls still queued", float64(queued()), 1024)
+	b.atMost("p99, beside hung / usual", results[1].p99/results[0].p99, 1.5)
+}
+
+func tenfoldPayload(b *bench) {
+	var subjects []subject
+	for _, size := range []int{mib, 10 * mib} {
+		server := stdioServer(size, 0)
+		server["max_result_bytes"] = 16 * mib
+		subjects = append(subjects, b.toolpoolSubject(fmt.Sprint(size/mib, " MiB"), b.toolpool(copies(1, server)), size))
+	}
+	results := compare(1, subjects...)
+	b.atMost("p50, 10 MiB / 1 MiB", results[1].p50/results[0].p50, 12)
+	b.atMost("peak memory, 10 MiB / 1 MiB", peakMiB(subjects[1].pid)/peakMiB(subjects[0].pid), 12)
+}
+
+// tenfoldTools times a fresh start up to the end of the first full listing.
+func tenfoldTools(b *bench) {
+	var times, peaks []float64
+	for _, count := range []int{1000, 10_000} {
+		var tp *harness.Toolpool
+		elapsed := medianMillis(*rounds, func(func()) {
+			tp = b.toolpool(copies(1, stdioServer(100, count)))
+			if listed := b.countTools(tp); listed != count {
+				panic(fmt.Sprintf("%d of %d tools were listed", listed, count))
+			}
+		})
+		times, peaks = append(times, elapsed), append(peaks, peakMiB(tp.Pid()))
+		fmt.Printf("  %d tools: started and listed in %.0f ms, peak %.0f MiB\n", count, elapsed, peakMiB(tp.Pid()))
+	}
+	b.atMost("time, 10,000 / 1,000", times[1]/times[0], 12)
+	b.atMost("peak memory, 10,000 / 1,000", peaks[1]/peaks[0], 12)
+}
+
+func (b *bench) countTools(tp *harness.Toolpool) (count int) {
+	for request := new(pb.ListToolsRequest); ; {
+		page := must(tp.Tools.ListTools(b.ctx, request))
+		count += len(page.Tools)
+		if request.PageToken = page.NextPageToken; request.PageToken == "" {
+			return count
+		}
+	}
+}
+
+func idle(b *bench) {
+	tp := b.toolpool(copies(10, stdioServer(100, 20)))
+	time.Sleep(2 * time.Second)
+	b.atMost("peak MiB", peakMiB(tp.Pid()), 40)
+}
