@@ -79,7 +79,7 @@ func TestWatchResumes(t *testing.T) {
 		cmd.Stdout = &stdout
 		watch := harness.Run(t, cmd)
 		watch.MustExpect(t, `"snapshot"`)
-		awaitEvent := func(sequence uint64) { watch.MustExpect(t, fmt.Sprintf(`"sequence": ?%d,.*\n`, sequence)) }
+		awaitEvent := func(sequence uint64) { watch.MustExpect(t, fmt.Sprintf(`"sequence": ?"?%d"?,.*\n`, sequence)) }
 
 		awaitEvent(crash(t, tp))
 		network.route("")
@@ -94,9 +94,11 @@ func TestWatchResumes(t *testing.T) {
 		lines := parse(t, stdout.String())
 		moved := slices.IndexFunc(lines, func(l line) bool { return l.HistoryLost })
 		events := lines[1:moved]
+		first, err := events[0].Sequence.Int64()
+		must(t, err)
 		for i, event := range events {
-			if want := events[0].Sequence + uint64(i); event.Sequence != want {
-				t.Fatalf("got %+v, want event %d: none lost, none twice and no snapshot between", event, want)
+			if want := fmt.Sprint(first + int64(i)); event.Sequence.String() != want {
+				t.Fatalf("got %+v, want event %s: none lost, none twice and no snapshot between", event, want)
 			}
 		}
 	})

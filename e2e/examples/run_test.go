@@ -34,7 +34,7 @@ type line struct {
 
 	Snapshot    []string
 	HistoryLost bool `json:"history_lost"`
-	Sequence    uint64
+	Sequence    json.Number // Python quotes it
 }
 
 func both(t *testing.T, test func(*testing.T, example)) {

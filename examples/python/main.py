@@ -7,6 +7,7 @@ import uuid
 from typing import cast
 
 import grpc
+from google.protobuf.json_format import MessageToDict
 
 import client
 from toolpool.v1 import tool_pb2 as pb
@@ -59,8 +60,7 @@ def show_events(stub: ToolServiceStub) -> None:
             servers = [server.name for server in message.snapshot.servers]
             show(snapshot=servers, history_lost=message.snapshot.history_lost)
         elif message.HasField("event"):
-            event = message.event
-            show(sequence=event.sequence, server=event.server, cause=event.cause)
+            show(**MessageToDict(message.event))
 
 
 def main() -> None:

@@ -1,11 +1,12 @@
 import { randomUUID } from "node:crypto";
 import * as toolpool from "./client.js";
+import { ServerEvent } from "./gen/toolpool/v1/event.js";
 import { CallToolRequest } from "./gen/toolpool/v1/tool.js";
 
 const usage = "usage: main.js tools | watch | call SERVER TOOL JSON | stream SERVER TOOL JSON";
 const client = toolpool.connect(process.env.TOOLPOOL_ADDR ?? "127.0.0.1:50051");
 
-function show(fields: object): void {
+function show(fields: unknown): void {
   console.log(JSON.stringify(fields));
 }
 
@@ -33,7 +34,7 @@ async function showEvents(): Promise<void> {
       const servers = snapshot.servers.map((server) => server.name);
       show({ snapshot: servers, history_lost: snapshot.historyLost });
     } else if (event) {
-      show({ sequence: event.sequence, server: event.server, cause: event.cause });
+      show(ServerEvent.toJSON(event));
     }
   }
 }
