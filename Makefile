@@ -23,7 +23,7 @@ export PATH := $(CURDIR)/$(BIN):$(PATH)
 export TOOLPOOL_BIN ?= $(CURDIR)/bin/toolpool
 
 .PHONY: help build run test fuzz generate lint lint-go lint-proto lint-examples vuln dist bench
-.PHONY: e2e $(SUITES:%=e2e-%) examples always
+.PHONY: conformance e2e $(SUITES:%=e2e-%) examples always
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z0-9-]+:.*## / { printf "%-14s %s\n", $$1, $$2 }' Makefile
@@ -81,6 +81,9 @@ e2e-examples: .tools/servers/node_modules/.package-lock.json examples
 bench: build .tools/bench/node_modules/.package-lock.json ## Measure the binary against its speed targets (Linux; needs npm)
 	go run -C e2e ./bench $(BENCHFLAGS)
 
+conformance: build .tools/node22/bin/node .tools/conformance/node_modules/.package-lock.json ## Run the official MCP client conformance suite (needs npm and micromamba)
+	go test -C e2e -count=1 -v ./conformance
+
 # Builds both examples with the commands that docs/clients.md gives.
 examples: .tools/python/installed examples/typescript/node_modules/.package-lock.json
 	cd examples/python && "$(PYTHON)/python" -m grpc_tools.protoc -I ../../proto \
@@ -93,6 +96,9 @@ examples: .tools/python/installed examples/typescript/node_modules/.package-lock
 .PRECIOUS: .tools/%/package-lock.json
 .tools/%/package-lock.json: e2e/%/package.json e2e/%/package-lock.json
 	mkdir -p $(@D) && cp $^ $(@D)
+
+.tools/node22/bin/node:
+	micromamba create --yes --quiet --prefix "$(CURDIR)/.tools/node22" --channel conda-forge nodejs=22
 
 .tools/python/installed: examples/python/environment.yml
 	rm -rf $(@D)

@@ -1,0 +1,113 @@
+package main
+
+import (
+	"encoding/json"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"regexp"
+	"strings"
+	"testing"
+
+	"github.com/toolpool/toolpool/e2e/internal/harness"
+)
+
+var (
+	suiteDir   = harness.Path(".tools/conformance/node_modules/@modelcontextprotocol/conformance")
+	resultsDir = harness.Path(".tools/conformance/results")
+	unscored   = []string{"json-schema-2020-12-preservation", "auth/client-credentials-basic", "auth/client-credentials-jwt"}
+)
+
+// The suite's own verdict overlooks warnings, unscored scenarios and a client
+// that crashed before it could do wrong, so each result is read here as well.
+func TestConformance(t *testing.T) {
+	driver := filepath.Join(t.TempDir(), "driver")
+	if output, err := exec.Command("go", "build", "-o", driver, ".").CombinedOutput(); err != nil {
+		t.Fatalf("%v\n%s", err, output)
+	}
+	for _, revision := range []struct {
+		name     string
+		required int
+	}{{"2025-11-25", 18}, {"2026-07-28", 32}} {
+		t.Run(revision.name, func(t *testing.T) {
+			results := filepath.Join(resultsDir, revision.name)
+			runSuite(t, driver, revision.name, results)
+			score, extra := countPassed(t, results, required(t, revision.name)), countPassed(t, results, unscored)
+			t.Logf("%d of %d required, %d of %d unscored", score, revision.required, extra, len(unscored))
+			if score != revision.required || extra != len(unscored) {
+				t.Errorf("the details are in %s", results)
+			}
+		})
+	}
+}
+
+func runSuite(t *testing.T, driver, revision, results string) {
+	if err := os.RemoveAll(results); err != nil {
+		t.Fatal(err)
+	}
+	suite := exec.CommandContext(t.Context(), harness.Path(".tools/node22/bin/node"),
+		"--import", harness.Path("e2e/conformance/testdata/loopback.mjs"), filepath.Join(suiteDir, "dist/index.js"),
+		"client", "--command", driver, "--requirements", revision, "--timeout", "90000", "--output-dir", results)
+	if summary, err := suite.Output(); err != nil {
+		t.Errorf("the suite: %v\n%s", err, summary)
+	}
+}
+
+// required reads the list under "client:" in the suite's requirements.
+func required(t *testing.T, revision string) []string {
+	requirements := read(t, filepath.Join(suiteDir, "requirements", revision+".yaml"))
+	list := regexp.MustCompile(`(?m)^client:\n((?: .*\n)+)`).FindStringSubmatch(requirements)
+	if list == nil {
+		t.Fatal("no list of client scenarios")
+	}
+	var names []string
+	for _, item := range regexp.MustCompile(`(?m)^ +- (\S+)`).FindAllStringSubmatch(list[1], -1) {
+		names = append(names, item[1])
+	}
+	return names
+}
+
+func countPassed(t *testing.T, results string, scenarios []string) (passed int) {
+	for _, name := range scenarios {
+		if problems := problemsOf(t, results, name); len(problems) > 0 {
+			t.Errorf("%s:\n%s", name, strings.Join(problems, "\n"))
+		} else {
+			passed++
+		}
+	}
+	return passed
+}
+
+func problemsOf(t *testing.T, results, scenario string) (problems []string) {
+	dirs, _ := filepath.Glob(filepath.Join(results, scenario+"-20??-*")) // a time follows the name
+	if len(dirs) != 1 {
+		return []string{"no result"}
+	}
+	var checks []struct{ ID, Status, Description, ErrorMessage string }
+	if err := json.Unmarshal([]byte(read(t, filepath.Join(dirs[0], "checks.json"))), &checks); err != nil {
+		t.Fatal(err)
+	}
+	succeeded := false
+	for _, check := range checks {
+		succeeded = succeeded || check.Status == "SUCCESS"
+		// This one warns of a delay of 200 ms, which a busy machine causes.
+		if check.Status == "FAILURE" || check.Status == "WARNING" && check.ID != "client-sse-retry-timing" {
+			problems = append(problems, check.Status+" "+check.ID+": "+check.Description+" "+check.ErrorMessage)
+		}
+	}
+	if !succeeded {
+		problems = append(problems, "no check succeeded")
+	}
+	if read(t, filepath.Join(dirs[0], "stdout.txt")) != finished {
+		problems = append(problems, "the driver did not finish: "+read(t, filepath.Join(dirs[0], "stderr.txt")))
+	}
+	return problems
+}
+
+func read(t *testing.T, path string) string {
+	data, err := os.ReadFile(path)
+	if err != nil {
+		t.Fatal(err)
+	}
+	return string(data)
+}
