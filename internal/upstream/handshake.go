@@ -101,11 +101,16 @@ func (b *handshakeBridge) SendRequest(ctx context.Context, request transport.JSO
 		return nil, errors.New("server/discover gave no usable result")
 	}
 	reply := b.session.Send(ctx, &Request{Method: request.Method, Params: members(request.Params), Timeout: b.timeout})
-	if reply.End != classify.Result {
-		b.failed = &reply
-		return nil, errHandshake
+	if reply.End == classify.Result {
+		b.failed = nil
+		return transport.NewJSONRPCResultResponse(request.ID, reply.Result), nil
 	}
-	return transport.NewJSONRPCResultResponse(request.ID, reply.Result), nil
+	b.failed = &reply
+	if e := reply.Error; e != nil && e.Code == mcp.UNSUPPORTED_PROTOCOL_VERSION {
+		// The client tries once more, with one of the revisions that this error lists.
+		return transport.NewJSONRPCErrorResponse(request.ID, mcp.UNSUPPORTED_PROTOCOL_VERSION, e.Message, json.RawMessage(e.Data)), nil
+	}
+	return nil, errHandshake
 }
 
 func (b *handshakeBridge) SendNotification(ctx context.Context, notification mcp.JSONRPCNotification) error {
