@@ -2,6 +2,7 @@ package pool
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"maps"
 	"slices"
@@ -37,6 +38,8 @@ type refresh struct {
 	gap             time.Duration
 	ended, demanded time.Time
 	failed          bool
+	// refused is set if the last one failed for want of credentials.
+	refused bool
 }
 
 type listResult struct {
@@ -44,8 +47,11 @@ type listResult struct {
 	failed *upstream.Reply
 }
 
-func fetchTools(ctx context.Context, conn *upstream.Session) *listResult {
+func fetchTools(ctx context.Context, dialer *upstream.Dialer, conn *upstream.Session) *listResult {
 	list, failed := conn.ListTools(ctx)
+	if failed != nil && failed.Verdict().Recovery == classify.RefreshCredentials && dialer.Refresh(ctx, failed) {
+		list, failed = conn.ListTools(ctx)
+	}
 	return &listResult{list, failed}
 }
 
@@ -93,7 +99,7 @@ func (s *server) refreshIfDue(plan *agenda) {
 	s.pool.workers.Go(func() {
 		ctx, cancel := context.WithTimeoutCause(session.life, s.config.Load().ConnectTimeout, upstream.ErrTimeout)
 		defer cancel()
-		listed := fetchTools(ctx, session.conn)
+		listed := fetchTools(ctx, session.dialer, session.conn)
 		s.locked(func() { s.refreshed(session, listed) })
 	})
 }
@@ -106,6 +112,7 @@ func (s *server) refreshed(session *session, listed *listResult) {
 		s.lose(session, failed.Detail)
 	default:
 		s.takeTools(listed)
+		s.updateState(cmp.Or(s.lastError, "The server answered."))
 	}
 	close(s.refresh.running)
 	s.refresh.running = nil
@@ -116,6 +123,10 @@ func (s *server) takeTools(listed *listResult) {
 	r := &s.refresh
 	r.ended, r.failed = time.Now(), listed.failed != nil
 	r.gap = min(max(2*r.gap, minRefreshGap), maxRefreshGap)
+	// Many servers let anyone shake hands, so this may be the first refusal.
+	if refused := r.failed && listed.failed.NeedsCredentials(); refused || r.refused {
+		r.refused, s.needsAuth, s.lastError = refused, refused, ""
+	}
 	if r.failed {
 		s.lastError = s.sentence("was asked for its tools and " + listed.failed.Detail)
 		s.wantRefresh()

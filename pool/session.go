@@ -95,7 +95,7 @@ func (s *server) run(session *session) {
 	// Calls are checked against the list, so the first session waits for it.
 	var listed *listResult
 	if s.catalog.Load().list == nil {
-		listed = fetchTools(ctx, conn)
+		listed = fetchTools(ctx, session.dialer, conn)
 	}
 	s.locked(func() { s.install(session, conn, listed) })
 
@@ -127,11 +127,6 @@ func (s *server) install(session *session, conn *upstream.Session, listed *listR
 		return
 	}
 	session.conn, session.lastUsed = conn, time.Now()
-	if listed != nil {
-		s.takeTools(listed)
-	} else {
-		s.toolsChanged(session)
-	}
 	outageEnded := !session.private && s.outage.last != nil
 	if !session.private {
 		s.info = conn.Info
@@ -140,7 +135,16 @@ func (s *server) install(session *session, conn *upstream.Session, listed *listR
 		s.outage.tried, s.outage.last, s.outage.wanted, s.needsAuth = true, nil, false, false
 		s.outage.retryNow()
 	}
-	s.setSessionState(session, SessionReady, "The handshake succeeded.")
+	if listed != nil {
+		s.takeTools(listed)
+	} else {
+		s.toolsChanged(session)
+	}
+	cause := "The handshake succeeded."
+	if s.needsAuth && !session.private {
+		cause = s.lastError
+	}
+	s.setSessionState(session, SessionReady, cause)
 	if outageEnded {
 		s.breaker.halfOpen("The server can be reached again.")
 	}
