@@ -17,13 +17,13 @@ BIN := .tools/bin
 PYTHON := $(CURDIR)/.tools/python/bin
 MODULES := . e2e
 # Each suite is a folder of e2e/, and `make e2e-NAME` runs it alone.
-SUITES := servers examples install
+SUITES := servers examples install replicas
 
 export PATH := $(CURDIR)/$(BIN):$(PATH)
 export TOOLPOOL_BIN ?= $(CURDIR)/bin/toolpool
 
 .PHONY: help build run test fuzz generate lint lint-go lint-proto lint-examples vuln dist bench
-.PHONY: conformance e2e $(SUITES:%=e2e-%) examples always
+.PHONY: conformance e2e $(SUITES:%=e2e-%) test-valkey examples always
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z0-9-]+:.*## / { printf "%-14s %s\n", $$1, $$2 }' Makefile
@@ -73,7 +73,7 @@ dist: ## Build release archives for PLATFORMS, with checksums, in DIST
 e2e: $(SUITES:%=e2e-%) ## Test the binary with programs that we did not write (needs npm and micromamba)
 
 $(SUITES:%=e2e-%): e2e-%: build
-	go test -C e2e -count=1 ./$*/...
+	go test -C e2e -count=1 $(TESTFLAGS) ./$*/...
 
 e2e-servers: .tools/servers/node_modules/.package-lock.json $(BIN)/grpcurl
 e2e-examples: .tools/servers/node_modules/.package-lock.json examples
@@ -83,6 +83,18 @@ bench: build .tools/bench/node_modules/.package-lock.json ## Measure the binary 
 
 conformance: build .tools/node22/bin/node .tools/conformance/node_modules/.package-lock.json ## Run the official MCP client conformance suite (needs npm and micromamba)
 	go test -C e2e -count=1 -v ./conformance
+
+# A valkey-server on PATH is used as it is. Debian puts haproxy in /usr/sbin.
+VALKEY := $(if $(shell command -v valkey-server),,.tools/valkey/bin/valkey-server)
+e2e-replicas test-valkey: export PATH := $(PATH):$(CURDIR)/.tools/valkey/bin:/usr/sbin
+e2e-replicas: TESTFLAGS := -v # for the counts
+e2e-replicas: test-valkey
+
+test-valkey: $(VALKEY) ## Test the store against a real Valkey
+	go test -race -count=1 -tags valkey -parallel 8 ./internal/store
+
+.tools/valkey/bin/valkey-server:
+	micromamba create --yes --quiet --prefix "$(CURDIR)/.tools/valkey" --channel conda-forge valkey-server=9.1.0
 
 # Builds both examples with the commands that docs/clients.md gives.
 examples: .tools/python/installed examples/typescript/node_modules/.package-lock.json
