@@ -88,11 +88,12 @@ func TestTraces(t *testing.T) {
 			s.signal(syscall.SIGTERM).exits(0).says(test.warning)
 
 			parent := string(fake.Last("tools/call").Param("_meta", "traceparent"))
-			if test.service == "" {
+			switch {
+			case test.service == "":
 				matches(t, parent+c.spans.String(), `\A\z`)
-			} else if len(parent) < 36 {
+			case len(parent) < 36:
 				t.Errorf("the server got the traceparent %q", parent)
-			} else {
+			default:
 				matches(t, c.spans.String(), "^"+test.service+" "+testVersion+" "+parent[4:36]+"$")
 			}
 		})

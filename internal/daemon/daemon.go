@@ -10,7 +10,6 @@ import (
 	"net"
 	"os"
 	"os/signal"
-	"runtime/debug"
 	"sync"
 	"syscall"
 	"time"
@@ -19,10 +18,6 @@ import (
 	"github.com/toolpool/toolpool/pool"
 	"github.com/toolpool/toolpool/server"
 )
-
-// gcPercent trades a few MiB for far fewer collections: the live heap is small,
-// and nearly all that a call allocates is garbage when it ends.
-const gcPercent = 400
 
 // Options is what the command line says.
 type Options struct {
@@ -57,9 +52,9 @@ type daemon struct {
 
 // Run serves until SIGTERM or SIGINT, and returns when the service has drained.
 func Run(opts Options) error {
-	if os.Getenv("GOGC") == "" && os.Getenv("GOMEMLIMIT") == "" {
-		debug.SetGCPercent(gcPercent)
-	}
+	ctx, cancel := context.WithCancel(context.Background())
+	defer cancel()
+	tuneMemory(ctx)
 	// Signals are caught first, so that an early one waits its turn.
 	stops, hangups := catch(syscall.SIGTERM, os.Interrupt), catch(syscall.SIGHUP)
 	// A log pipe whose reader has gone must not end the process mid-drain.
@@ -90,8 +85,6 @@ func Run(opts Options) error {
 	}
 	d.announce(listener, metrics.address)
 
-	ctx, stopReloading := context.WithCancel(context.Background())
-	defer stopReloading()
 	go d.reloadOnSignal(ctx, hangups)
 	if d.Watch {
 		go d.reloadOnChange(ctx, loaded)

@@ -83,7 +83,7 @@ func slow(ctx context.Context, request mcp.CallToolRequest) (*mcp.CallToolResult
 func crash(context.Context, mcp.CallToolRequest) (*mcp.CallToolResult, error) {
 	fmt.Fprintln(os.Stderr, "demo: crashing, as asked")
 	os.Exit(1)
-	panic("unreachable")
+	return nil, nil
 }
 
 // ask serves both protocol eras: for an older client, mcp-go sends the question
