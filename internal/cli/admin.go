@@ -6,6 +6,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/toolpool/toolpool/classify"
 	toolpoolv1 "github.com/toolpool/toolpool/gen/toolpool/v1"
 )
 
@@ -23,7 +24,7 @@ Exits 1 if the service refuses the file, which then changes nothing.`,
 
 func (a *app) reload(ctx context.Context, c *client, _ []string) error {
 	response, err := c.ReloadConfig(ctx, &toolpoolv1.ReloadConfigRequest{})
-	if err != nil && describeFailure(err).Reason == "MISCONFIGURED" {
+	if err != nil && describeFailure(err).Reason == classify.Misconfigured {
 		return rejection{err}
 	} else if err != nil {
 		return err

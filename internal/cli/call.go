@@ -16,6 +16,7 @@ import (
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
 
+	"github.com/toolpool/toolpool/classify"
 	toolpoolv1 "github.com/toolpool/toolpool/gen/toolpool/v1"
 )
 
@@ -41,6 +42,7 @@ Exits 1 if the tool reports an error. Exits 2 if the call fails, and says whethe
 			if timeout < 0 {
 				return usageError(cmd, errors.New("--timeout is negative"))
 			}
+			a.execution = classify.NotStarted
 			return fillRequest(request, args)
 		},
 	}
@@ -94,16 +96,23 @@ func checkArguments(text string) error {
 
 // call calls the tool, and again with the answers for as long as it asks.
 func (a *app) call(ctx context.Context, c *client, request *toolpoolv1.CallToolRequest, timeout time.Duration) error {
+	a.execution = classify.MayHaveRun
 	for {
 		response, err := a.callOnce(ctx, c, request, timeout)
 		if err != nil {
-			return callError{err}
+			// A tool that has asked a question has started, whatever became of the answer.
+			told := describeFailure(err).Execution
+			if told == classify.Answered || told == classify.NotStarted && request.GetContinuation() == nil {
+				a.execution = told
+			}
+			return err
 		}
 		if response.GetInputRequired() == nil {
+			a.execution = classify.Answered
 			return a.printResult(response)
 		}
 		if request.Continuation, err = a.answer(ctx, request.GetServer(), response.GetInputRequired()); err != nil {
-			return callError{err}
+			return err
 		}
 	}
 }

@@ -192,3 +192,18 @@ func TestServersCannotControlTheTerminal(t *testing.T) {
 		}
 	}
 }
+
+func TestRefusedAnswerDoesNotPassForAToolThatNeverStarted(t *testing.T) {
+	t.Parallel()
+	path := configFile(t, "drain_timeout: 1s")
+	s := serve(t, "--demo", "--config", path)
+	s.dial().awaitState(t, "demo", "READY")
+	call := s.run("call", "demo", "ask", "--interactive")
+	keys := call.keyboard()
+	call.start().stderr.await(t, `Answer\?`)
+
+	write(t, path, "callers: {ops: {token: the-token-of-the-operator}}")
+	s.run("reload").exits(0)
+	must(t, keys.Close())
+	call.exits(exitFailed).says(`^UNAUTHENTICATED, MAY_HAVE_RUN`)
+}

@@ -9,6 +9,8 @@ import (
 	"runtime/debug"
 
 	"github.com/spf13/cobra"
+
+	"github.com/toolpool/toolpool/classify"
 )
 
 // Exit codes.
@@ -37,6 +39,8 @@ type app struct {
 	// client and json hold the flags of the commands that talk to a service.
 	client clientFlags
 	json   bool
+	// execution is how far "call" has got, for its failure to tell.
+	execution classify.Execution
 }
 
 // Main runs the command line of this process and returns its exit code.

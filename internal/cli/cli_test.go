@@ -51,7 +51,7 @@ func TestAddressOfSomethingElse(t *testing.T) {
 	web := httptest.NewServer(http.NotFoundHandler())
 	defer web.Close()
 	command(t, "call", "demo", "echo", "--json", "--addr", web.Listener.Addr().String()).exits(exitFailed).
-		says(`no answer from 127`).prints(`"execution":"NOT_STARTED"`)
+		says(`no answer from 127`, `^NOT_STARTED: the tool did not run`).prints(`"execution":"NOT_STARTED"`)
 }
 
 func TestStatusSaysWhatIsWrongAndWhenItIsTriedNext(t *testing.T) {

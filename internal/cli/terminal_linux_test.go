@@ -73,3 +73,15 @@ func TestProgressOnATerminalIsOneLine(t *testing.T) {
 	must(t, call.Process.Signal(os.Interrupt))
 	call.exits(exitFailed).stdout.await(t, `\r\x1b\[Ktoolpool: interrupted\r\nMAY_HAVE_RUN`)
 }
+
+func TestResultThatCannotBeWrittenIsAFailure(t *testing.T) {
+	t.Parallel()
+	full, err := os.OpenFile("/dev/full", os.O_WRONLY, 0)
+	must(t, err)
+	defer full.Close()
+	s := serve(t, "--demo")
+	s.dial().awaitState(t, "demo", "READY")
+	call := s.run("call", "demo", "echo", `{"text": "hello"}`)
+	call.Stdout = full
+	call.exits(exitFailed).says(`no space left`, `^ANSWERED`)
+}

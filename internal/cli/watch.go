@@ -49,12 +49,15 @@ type watch struct {
 func (w *watch) run(ctx context.Context, c *client) error {
 	for {
 		err := w.follow(ctx, c)
-		if ctx.Err() == nil && !w.disconnected && isDisconnect(err) {
-			w.disconnected = true
-			w.stderr.printf("%s\n", w.stderr.paint(yellow, "Lost toolpool; waiting for it to come back."))
-		}
-		if ctx.Err() == nil && !isDisconnect(err) {
+		switch {
+		case ctx.Err() != nil:
+			return nil
+		case !isDisconnect(err):
 			return err
+		case !w.disconnected:
+			w.disconnected = true
+			cause := strings.TrimSuffix(asLine(status.Convert(err).Message()), ".")
+			w.stderr.printf("%s\n", w.stderr.paint(yellow, "The watch was cut ("+cause+"); waiting to resume it."))
 		}
 		select {
 		case <-time.After(rewatchDelay):

@@ -28,7 +28,7 @@ func TestWatchReadsLikeALogAndOutlastsARestart(t *testing.T) {
 
 	s.signal(syscall.SIGTERM).exits(0)
 	watch.stdout.await(t, `-> STOPPED`)
-	watch.stderr.await(t, `Lost toolpool`)
+	watch.stderr.await(t, `The watch was cut`)
 	serve(t, args...)
 	watch.stdout.await(t, `events were missed.*\n.*demo  is `)
 	watch.signal(syscall.SIGINT).exits(0).says(`Watching again`)
@@ -79,7 +79,7 @@ func TestWatchResumesWithoutLoss(t *testing.T) {
 	watch.stdout.await(t, `^{"resume_token":".+","snapshot":`)
 
 	cut()
-	watch.stderr.await(t, `Lost toolpool`)
+	watch.stderr.await(t, `The watch was cut`)
 	_, err := c.Reconnect(t.Context(), &toolpoolv1.ReconnectRequest{Server: "fake"})
 	must(t, err)
 	relay(t, path, s.addr)

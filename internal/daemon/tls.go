@@ -17,8 +17,9 @@ type certificates struct {
 	logger *slog.Logger
 
 	mu     sync.Mutex
-	seen   stamps
 	config *tls.Config
+	// loaded is the files that config came from, and warned the last bad ones.
+	loaded, warned stamps
 }
 
 // newTLSConfig returns nil if files is empty.
@@ -27,7 +28,7 @@ func newTLSConfig(files config.TLS, logger *slog.Logger) (_ *tls.Config, err err
 		return nil, nil
 	}
 	c := &certificates{files: files, logger: logger}
-	c.seen = c.stamp()
+	c.loaded = c.stamp()
 	if c.config, err = readTLS(files); err != nil {
 		return nil, err
 	}
@@ -42,14 +43,16 @@ func (c *certificates) stamp() stamps {
 func (c *certificates) forHandshake(*tls.ClientHelloInfo) (*tls.Config, error) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if now := c.stamp(); !now.equal(c.seen) {
-		c.seen = now
-		if rotated, err := readTLS(c.files); err != nil {
-			c.logger.Warn("the TLS files changed but cannot be used; the earlier ones stay", "error", err)
-		} else {
-			c.config = rotated
-			c.logger.Info("the TLS files were read again")
-		}
+	now := c.stamp()
+	if now.equal(c.loaded) {
+		return c.config, nil
+	}
+	if rotated, err := readTLS(c.files); err == nil {
+		c.config, c.loaded = rotated, now
+		c.logger.Info("the TLS files were read again")
+	} else if !now.equal(c.warned) {
+		c.warned = now
+		c.logger.Warn("the TLS files changed but cannot be used; the earlier ones stay", "error", err)
 	}
 	return c.config, nil
 }

@@ -9,6 +9,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/go-logr/logr"
 	"go.opentelemetry.io/otel"
 	"go.opentelemetry.io/otel/attribute"
 	"go.opentelemetry.io/otel/exporters/otlp/otlptrace/otlptracegrpc"
@@ -33,6 +34,7 @@ func startTracing(version string, logger *slog.Logger) (_ trace.TracerProvider, 
 		}
 	}
 	otel.SetErrorHandler(otel.ErrorHandlerFunc(warn))
+	otel.SetLogger(logr.FromSlogHandler(logger.Handler()))
 	ctx := context.Background()
 	exporter, err := newExporter(ctx)
 	if err != nil {
