@@ -1,0 +1,87 @@
+package chaostest
+
+import (
+	"slices"
+	"testing"
+	"time"
+
+	"github.com/toolpool/toolpool/classify"
+)
+
+func kinds(violations []Violation) (found []Kind) {
+	for _, v := range violations {
+		found = append(found, v.Kind)
+	}
+	return found
+}
+
+func TestCheckCalls(t *testing.T) {
+	now := time.Now()
+	a, b, silent := Run{Answer: "a", Answered: now}, Run{Answer: "b", Answered: now}, Run{Answer: "c"}
+	got := func(text string, runs ...Run) Request {
+		return Request{Reply: Reply{Execution: classify.Answered, Text: text}, Runs: runs, Ended: now}
+	}
+	failed := func(reason classify.Reason, after time.Duration, runs ...Run) Request {
+		return Request{Reply: Reply{Reason: reason, Execution: classify.MayHaveRun}, Runs: runs, Ended: now.Add(after)}
+	}
+	notStarted := Reply{Execution: classify.NotStarted}
+	for name, c := range map[string]struct {
+		safe     bool
+		requests []Request
+		want     []Kind
+	}{
+		"an answer and its replay":       {false, []Request{got("a", a), got("a")}, nil},
+		"a safe retry":                   {true, []Request{got("a", silent, a)}, nil},
+		"a key that was freed":           {false, []Request{{Reply: notStarted}, got("a", a)}, nil},
+		"an answer that was cut off":     {false, []Request{failed(classify.ConnectionLost, 0, Run{Answered: now, Cut: true})}, nil},
+		"an answer at the timeout":       {false, []Request{failed(classify.Timeout, 0, a)}, nil},
+		"an unsafe retry":                {false, []Request{got("a", silent, a)}, []Kind{DoubleRun}},
+		"a key that ran again":           {true, []Request{failed(classify.ConnectionLost, -1, silent), got("a", a)}, []Kind{DoubleRun}},
+		"NOT_STARTED after a run":        {true, []Request{{Reply: notStarted, Runs: []Run{silent}}}, []Kind{FalseNotStarted}},
+		"a call without end":             {false, []Request{{Hung: true}}, []Kind{HungCall}},
+		"another's answer":               {false, []Request{got("b", a)}, []Kind{WrongAnswer}},
+		"an answer without a run":        {false, []Request{got("")}, []Kind{WrongAnswer}},
+		"two answers under a key":        {true, []Request{got("a", a, b), got("b")}, []Kind{WrongAnswer}},
+		"an answer thrown away":          {false, []Request{failed(classify.ConnectionLost, 0, a)}, []Kind{LostAnswer}},
+		"an answer long before timeout":  {false, []Request{failed(classify.Timeout, time.Minute, a)}, []Kind{LostAnswer}},
+		"an answer that a repeat missed": {false, []Request{got("a", a), failed(classify.ConnectionLost, 0)}, []Kind{LostAnswer}},
+	} {
+		history := []*Operation{{Plan: Plan{Safe: c.safe}, Requests: c.requests}}
+		if found := kinds(CheckCalls(history)); !slices.Equal(found, c.want) {
+			t.Errorf("%s: found %v, want %v", name, found, c.want)
+		}
+	}
+}
+
+func TestCheckWatches(t *testing.T) {
+	a, b := Subject{"a", "server"}, Subject{"b", "server"}
+	start := Update{Snapshot: State{}}
+	e1, e2, e3 := Update{Event: Event{1, a, "CONNECTING"}}, Update{Event: Event{2, b, "IDLE"}}, Update{Event: Event{3, a, "READY"}}
+	afterTwo := State{a: "CONNECTING", b: "IDLE"}
+	full := Watch{Updates: []Update{start, e1, e2, e3}}
+	for name, c := range map[string]struct {
+		only    string
+		updates []Update
+		broken  bool
+	}{
+		"a late start":          {"", []Update{{Snapshot: afterTwo}, e3}, false},
+		"one server":            {"a", []Update{start, e1, e3}, false},
+		"a gap that is told":    {"", []Update{start, e1, {Snapshot: afterTwo, HistoryLost: true}, e3}, false},
+		"no snapshot":           {"", []Update{e1, e2, e3}, true},
+		"a silent gap":          {"", []Update{start, e1, e3}, true},
+		"a gap at the start":    {"", []Update{start, e2, e3}, true},
+		"a gap at the end":      {"", []Update{start, e1, e2}, true},
+		"a gap that is denied":  {"", []Update{start, e1, {Snapshot: afterTwo}, e3}, true},
+		"an event twice":        {"", []Update{start, e1, e1, e2, e3}, true},
+		"events out of order":   {"", []Update{start, e1, e3, e2}, true},
+		"a snapshot runs ahead": {"", []Update{{Snapshot: afterTwo}, e2, e3}, true},
+		"another's event":       {"a", []Update{start, e1, e2, e3}, true},
+	} {
+		if found := CheckWatches([]Watch{full, {c.only, c.updates}}); (len(found) > 0) != c.broken {
+			t.Errorf("%s: found %v", name, found)
+		}
+	}
+	if CheckWatches([]Watch{{Updates: []Update{start, e1, e3}}}) == nil {
+		t.Error("a gap in the full history passed")
+	}
+}

@@ -1,0 +1,139 @@
+// Package chaostest injects faults into fake MCP servers, records what callers,
+// servers and watchers saw, and checks that record against toolpool's promises.
+// It knows nothing of the pool, so it can judge the package and the binary alike.
+package chaostest
+
+import (
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/toolpool/toolpool/classify"
+)
+
+// Operation is one thing that a caller wants done. It takes one request, or
+// several that share an idempotency key.
+type Operation struct {
+	Plan
+	Requests []Request
+}
+
+// Request is one call as both ends saw it.
+type Request struct {
+	Reply
+	Ended time.Time
+	// Left is set if the caller stopped waiting, and Hung if it waited too long.
+	Left, Hung bool
+	// Runs are the starts of the tool that this very request caused.
+	Runs []Run
+}
+
+// Reply is what a caller got. Reason is empty for a result.
+type Reply struct {
+	Reason    classify.Reason
+	Execution classify.Execution
+	// Text is the server's answer, or else the message of the failure.
+	Text     string
+	Replayed bool
+}
+
+// Run is one start of a tool.
+type Run struct {
+	// Answer is unlike that of any other run. It was sent at Answered, if at all.
+	Answer   string
+	Answered time.Time
+	// Cut is set if a fault broke what carried the answer before the operation ended.
+	Cut bool
+
+	isCut func() bool
+}
+
+// Kind is a way to break a promise.
+type Kind string
+
+// The kinds of violation.
+const (
+	DoubleRun       Kind = "double runs"
+	FalseNotStarted Kind = "false NOT_STARTED"
+	HungCall        Kind = "hung calls"
+	WrongAnswer     Kind = "wrong answers"
+	LostAnswer      Kind = "lost answers"
+	BrokenWatch     Kind = "broken watches"
+)
+
+// Kinds lists them all.
+var Kinds = []Kind{DoubleRun, FalseNotStarted, HungCall, WrongAnswer, LostAnswer, BrokenWatch}
+
+// Violation is one broken promise.
+type Violation struct {
+	Kind   Kind
+	Detail string
+}
+
+// travelTime is how long before a timeout an answer must have been sent to count as lost.
+const travelTime = 1500 * time.Millisecond
+
+var rules = []struct {
+	kind   Kind
+	broken func(*Operation) bool
+}{
+	{DoubleRun, (*Operation).ranTwice},
+	{FalseNotStarted, inAnyRequest(func(_ *Operation, r Request) bool { return r.Execution == classify.NotStarted && len(r.Runs) > 0 })},
+	{HungCall, inAnyRequest(func(_ *Operation, r Request) bool { return r.Hung })},
+	{WrongAnswer, inAnyRequest((*Operation).gotWrongAnswer)},
+	{LostAnswer, inAnyRequest((*Operation).lostAnswer)},
+}
+
+// CheckCalls returns the promises about calls that a history breaks.
+func CheckCalls(history []*Operation) (violations []Violation) {
+	for id, op := range history {
+		for _, rule := range rules {
+			if rule.broken(op) {
+				violations = append(violations, Violation{rule.kind, fmt.Sprintf("operation %d: %+v", id, *op)})
+			}
+		}
+	}
+	return violations
+}
+
+func inAnyRequest(broken func(*Operation, Request) bool) func(*Operation) bool {
+	return func(op *Operation) bool {
+		return slices.ContainsFunc(op.Requests, func(r Request) bool { return broken(op, r) })
+	}
+}
+
+func (op *Operation) runs() (runs []Run) {
+	for _, r := range op.Requests {
+		runs = append(runs, r.Runs...)
+	}
+	return runs
+}
+
+// ranTwice allows a safe tool to be retried within a request, but no tool to be
+// started by a second request with the same key.
+func (op *Operation) ranTwice() bool {
+	total := len(op.runs())
+	return total > 1 && (!op.Safe || !slices.ContainsFunc(op.Requests, func(r Request) bool { return len(r.Runs) == total }))
+}
+
+// gotWrongAnswer requires an answer from one of the operation's own runs, and
+// the same one for all of its requests.
+func (op *Operation) gotWrongAnswer(r Request) bool {
+	return r.Execution == classify.Answered && (!slices.ContainsFunc(op.runs(), func(run Run) bool { return run.Answer == r.Text }) ||
+		slices.ContainsFunc(op.Requests, func(other Request) bool { return other.Execution == classify.Answered && other.Text != r.Text }))
+}
+
+// lostAnswer is an answer that was sent in time over a sound connection, to a
+// caller that was still waiting and did not get it.
+func (op *Operation) lostAnswer(r Request) bool {
+	if r.Execution != classify.MayHaveRun || r.Left || r.Hung {
+		return false
+	}
+	inTime := r.Ended
+	if r.Reason == classify.Timeout {
+		inTime = inTime.Add(-travelTime)
+	}
+	return slices.ContainsFunc(op.runs(), func(run Run) bool {
+		return !run.Answered.IsZero() && !run.Cut && !run.Answered.After(inTime)
+	})
+}

@@ -1,0 +1,164 @@
+package chaostest
+
+import (
+	"context"
+	"fmt"
+	"maps"
+	"strconv"
+	"sync"
+	"time"
+)
+
+// Plan says what an operation asks for.
+type Plan struct {
+	Server string
+	// Safe picks the tool that is safe to repeat.
+	Safe       bool
+	SessionKey string
+	// Repeats, if set, gives the operation an idempotency key and sends it so
+	// many times: all at once if Together is set.
+	Repeats  int
+	Together bool
+	// Work is how long the tool runs, and Patience, if set, how long the first
+	// request is waited for.
+	Work, Patience time.Duration
+	Style          Style
+}
+
+// Style is the form of a tool's answer.
+type Style int
+
+// Each of these is an answer, and none a fault.
+const (
+	Result Style = iota
+	ToolError
+	RPCError
+)
+
+// Call is a request as it is to be sent.
+type Call struct {
+	Server, Tool               string
+	Arguments, Meta            string
+	IdempotencyKey, SessionKey string
+}
+
+// Recorder keeps the history. It lives with the callers, so that no fault of a
+// server can lose a run.
+type Recorder struct {
+	// Send makes a call through toolpool.
+	Send func(context.Context, Call) Reply
+	// HungAfter is longer than the configured timeouts let any call take.
+	HungAfter time.Duration
+
+	mu      sync.Mutex
+	history []*Operation
+	faults  map[Fault]int
+	reached int
+}
+
+// Do carries out an operation, and returns the reply to its first request.
+func (rec *Recorder) Do(plan Plan) Reply {
+	op := &Operation{Plan: plan, Requests: make([]Request, max(plan.Repeats, 1))}
+	rec.mu.Lock()
+	id := len(rec.history)
+	rec.history = append(rec.history, op)
+	rec.mu.Unlock()
+
+	var requests sync.WaitGroup
+	for i := range op.Requests {
+		if plan.Together {
+			requests.Go(func() { rec.request(id, op, i) })
+		} else {
+			rec.request(id, op, i)
+		}
+	}
+	requests.Wait()
+
+	rec.mu.Lock()
+	defer rec.mu.Unlock()
+	for _, r := range op.Requests {
+		for i := range r.Runs {
+			r.Runs[i].Cut = r.Runs[i].isCut()
+		}
+	}
+	return op.Requests[0].Reply
+}
+
+func (rec *Recorder) request(id int, op *Operation, index int) {
+	// The meta is no part of what a key stands for, so it can tell repeats apart.
+	call := Call{
+		Server: op.Server, Tool: "echo", SessionKey: op.SessionKey,
+		Arguments: fmt.Sprintf(`{"operation":%d}`, id), Meta: fmt.Sprintf(`{"request":%d}`, index),
+	}
+	if op.Safe {
+		call.Tool = "read"
+	}
+	if op.Repeats > 0 {
+		call.IdempotencyKey = strconv.Itoa(id)
+	}
+	impatient, wait := index == 0 && op.Patience > 0, rec.HungAfter
+	if impatient {
+		wait = op.Patience
+	}
+	began := time.Now()
+	ctx, cancel := context.WithTimeout(context.Background(), wait)
+	defer cancel()
+	reply := rec.Send(ctx, call)
+	ended := time.Now()
+
+	rec.mu.Lock()
+	defer rec.mu.Unlock()
+	r, took := &op.Requests[index], ended.Sub(began)
+	r.Reply, r.Ended, r.Left, r.Hung = reply, ended, impatient && took >= wait, took >= rec.HungAfter
+}
+
+// started records a run. It returns the plan, the answer, and a function to call
+// just before that is sent.
+func (rec *Recorder) started(id, index int, isCut func() bool) (_ Plan, answer string, answering func()) {
+	rec.mu.Lock()
+	defer rec.mu.Unlock()
+	op := rec.history[id]
+	r := &op.Requests[index]
+	run := len(r.Runs)
+	if run == 0 {
+		rec.reached++
+	}
+	answer = fmt.Sprintf("operation %d, request %d, run %d", id, index, run)
+	r.Runs = append(r.Runs, Run{Answer: answer, isCut: isCut})
+	return op.Plan, answer, func() {
+		rec.mu.Lock()
+		defer rec.mu.Unlock()
+		r.Runs[run].Answered = time.Now()
+	}
+}
+
+// Count notes that a fault has taken place.
+func (rec *Recorder) Count(fault Fault) {
+	rec.mu.Lock()
+	defer rec.mu.Unlock()
+	if rec.faults == nil {
+		rec.faults = map[Fault]int{}
+	}
+	rec.faults[fault]++
+}
+
+// Faults counts the faults that have taken place.
+func (rec *Recorder) Faults() map[Fault]int {
+	rec.mu.Lock()
+	defer rec.mu.Unlock()
+	return maps.Clone(rec.faults)
+}
+
+// Reached counts the requests that started a tool.
+func (rec *Recorder) Reached() int {
+	rec.mu.Lock()
+	defer rec.mu.Unlock()
+	return rec.reached
+}
+
+// History returns all operations. Read it once the servers are quiet.
+func (rec *Recorder) History() []*Operation {
+	rec.mu.Lock()
+	defer rec.mu.Unlock()
+	return rec.history
+}
