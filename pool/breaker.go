@@ -135,6 +135,9 @@ func (b *breaker) status() BreakerStatus {
 }
 
 func (s *server) breakerChanged(change BreakerChange, cause string) {
+	if s.gone() {
+		return // The last call of a removed server is counted after its last event.
+	}
 	s.publish(Event{Cause: cause, Breaker: &change})
 	s.wakeSupervisor()
 }

@@ -30,7 +30,7 @@ func (s *server) configure(config ServerConfig, changes *Changes) {
 		s.restart(s.active || !config.Lazy, cause)
 	case !reflect.DeepEqual(old, &config):
 		changes.Retuned = append(changes.Retuned, s.name)
-		if old.Lazy && !config.Lazy {
+		if !s.active && !config.Lazy { // As at a fresh start: it was lazy, or stopped when idle.
 			s.activate(cause)
 		}
 		s.dispatchAll()

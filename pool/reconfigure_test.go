@@ -1,0 +1,34 @@
+package pool
+
+import (
+	"context"
+	"testing"
+	"time"
+)
+
+func TestReloadThatDropsIdleTimeoutStartsTheServer(t *testing.T) {
+	inBubble(t, ServerConfig{IdleTimeout: time.Minute}, func(b *bubble) {
+		b.is("state", b.after(time.Hour).State, ServerIdle)
+		b.reload(ServerConfig{})
+		b.is("state after the reload", b.after(0).State, ServerReady)
+	})
+}
+
+func TestStoppedIsARemovedServersLastEvent(t *testing.T) {
+	inBubble(t, ServerConfig{BreakerThreshold: 1}, func(b *bubble) {
+		go b.expect("", Call{Tool: "slow"}) // Its answer ends the drain, and then closes the breaker.
+		b.after(0)
+		b.trip()
+		watcher, _ := b.Watch("", nil)
+		b.Configure(Config{})
+		b.after(time.Hour)
+		b.Shutdown(context.Background())
+		var last Update
+		for update, err := watcher.Next(b.t.Context()); err == nil; update, err = watcher.Next(b.t.Context()) {
+			last = update
+		}
+		if change := last.Event.State; change == nil || change.Current != ServerStopped {
+			b.t.Errorf("the last event is %+v", *last.Event)
+		}
+	})
+}
