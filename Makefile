@@ -23,7 +23,7 @@ export PATH := $(CURDIR)/$(BIN):$(PATH)
 export TOOLPOOL_BIN ?= $(CURDIR)/bin/toolpool
 
 .PHONY: help build run test fuzz generate lint lint-go lint-proto lint-examples vuln dist bench
-.PHONY: conformance e2e $(SUITES:%=e2e-%) test-valkey examples always
+.PHONY: chaos conformance e2e $(SUITES:%=e2e-%) test-valkey examples always
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z0-9-]+:.*## / { printf "%-14s %s\n", $$1, $$2 }' Makefile
@@ -80,6 +80,9 @@ e2e-examples: .tools/servers/node_modules/.package-lock.json examples
 
 bench: build .tools/bench/node_modules/.package-lock.json ## Measure the binary against its speed targets (Linux; needs npm)
 	go run -C e2e ./bench $(BENCHFLAGS)
+
+chaos: build ## Load the binary while its servers fail, and check its promises (Linux)
+	go test -C e2e/chaos -count=1 -timeout 20m $(CHAOSFLAGS)
 
 conformance: build .tools/node22/bin/node .tools/conformance/node_modules/.package-lock.json ## Run the official MCP client conformance suite (needs npm and micromamba)
 	go test -C e2e -count=1 -v ./conformance
