@@ -25,7 +25,7 @@ func (p *Pool) reconnect(server, cause string) error {
 		return failure
 	}
 	s.outage, s.needsAuth = outage{tried: s.outage.tried}, false
-	s.breaker.close(cause)
+	s.breaker.reset(cause)
 	s.activate(cause)
 	s.retireShared(cause)
 	return nil

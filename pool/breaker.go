@@ -47,14 +47,19 @@ func (b *breaker) init(changed func(BreakerChange, string)) {
 
 func (b *breaker) renew() {
 	const untilSwapped = 100 * 365 * 24 * time.Hour
-	b.gate = gobreaker.NewTwoStepCircuitBreaker[struct{}](gobreaker.Settings{
+	var gate *gobreaker.TwoStepCircuitBreaker[struct{}]
+	gate = gobreaker.NewTwoStepCircuitBreaker[struct{}](gobreaker.Settings{
 		Timeout:    untilSwapped,
 		IsExcluded: func(err error) bool { return errors.Is(err, errNeutral) },
 		ReadyToTrip: func(gobreaker.Counts) bool {
+			if gate != b.gate {
+				return false // The call was admitted before the swap.
+			}
 			b.strikes++ // gobreaker's own count is gone once it trips.
 			return b.strikes >= b.threshold || b.state == BreakerHalfOpen
 		},
 	})
+	b.gate = gate
 }
 
 func (b *breaker) admit() (ticket, bool) {
@@ -118,6 +123,12 @@ func (b *breaker) close(cause string) {
 		b.renew()
 		b.set(BreakerClosed, cause)
 	}
+}
+
+// reset closes the breaker, and drops the failures of the calls that it has admitted.
+func (b *breaker) reset(cause string) {
+	b.close(cause)
+	b.renew()
 }
 
 func (b *breaker) set(state BreakerState, cause string) {

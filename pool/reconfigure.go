@@ -65,7 +65,7 @@ func (s *server) restart(active bool, cause string) {
 	s.active, s.lastUsed = active && s.dialer != nil, time.Now()
 	s.lastError, s.needsAuth, s.info = s.problem, false, upstream.Info{}
 	s.outage, s.refresh.failed = outage{}, false
-	s.breaker.close(cause)
+	s.breaker.reset(cause)
 	if s.dialer == nil {
 		s.setTools(&upstream.ToolList{})
 	}

@@ -4,6 +4,9 @@ import (
 	"context"
 	"testing"
 	"time"
+
+	"github.com/toolpool/toolpool/classify"
+	"github.com/toolpool/toolpool/internal/mcptest"
 )
 
 func TestReloadThatDropsIdleTimeoutStartsTheServer(t *testing.T) {
@@ -30,5 +33,15 @@ func TestStoppedIsARemovedServersLastEvent(t *testing.T) {
 		if change := last.Event.State; change == nil || change.Current != ServerStopped {
 			b.t.Errorf("the last event is %+v", *last.Event)
 		}
+	})
+}
+
+func TestFailureFromBeforeARestartIsNoStrike(t *testing.T) {
+	inBubble(t, ServerConfig{BreakerThreshold: 1}, func(b *bubble) {
+		b.host.On("tools/call", func(*mcptest.Request) { b.host.Down() })
+		go b.expect(classify.ConnectionLost, Call{Tool: "read"}) // Its retry waits for a session.
+		b.after(time.Second)
+		b.reload(ServerConfig{BreakerThreshold: 1, Disabled: true})
+		b.is("breaker", b.after(0).Breaker, BreakerStatus{State: BreakerClosed, Threshold: 1})
 	})
 }
