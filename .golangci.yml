@@ -44,6 +44,8 @@ linters:
     presets: [std-error-handling]
 
   settings:
+    gocritic:
+      disabled-checks: [ifElseChain] # a matter of taste
     nolintlint:
       require-explanation: true
       require-specific: true
@@ -57,7 +59,6 @@ linters:
         - name: receiver-naming
         - name: superfluous-else
         - name: time-equal
-        - name: unreachable-code
         - name: var-naming
 
     # Imports run one way:

@@ -16,6 +16,8 @@ pin.protoc-gen-go-grpc := google.golang.org/grpc/cmd/protoc-gen-go-grpc@v1.6.2
 BIN := .tools/bin
 PYTHON := $(CURDIR)/.tools/python/bin
 MODULES := . e2e
+# Every build tag in use, so that the linters see the files behind it.
+TAGS := valkey
 # Each suite is a folder of e2e/, and `make e2e-NAME` runs it alone.
 SUITES := servers examples install replicas
 
@@ -51,8 +53,10 @@ generate: $(BIN)/buf $(BIN)/protoc-gen-go $(BIN)/protoc-gen-go-grpc ## Format pr
 lint: lint-proto lint-go ## Lint the Go code and the protos, and check that gen/ is current
 
 lint-go: $(BIN)/golangci-lint
-	for module in $(MODULES); do (cd $$module && golangci-lint run ./...) || exit; done
-	for os in linux darwin windows; do for module in $(MODULES); do GOOS=$$os go vet -C $$module ./... || exit; done; done
+	@for os in linux darwin windows; do for module in $(MODULES); do \
+		echo "go vet and golangci-lint in $$module for $$os"; \
+		(cd $$module && export GOOS=$$os && go vet -tags=$(TAGS) ./... && golangci-lint run --build-tags=$(TAGS)) || exit; \
+	done; done
 
 lint-proto: $(BIN)/buf $(BIN)/protoc-gen-go $(BIN)/protoc-gen-go-grpc
 	$(BIN)/buf lint
