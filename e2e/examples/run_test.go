@@ -33,7 +33,7 @@ type line struct {
 	Progress, Total         float64
 
 	Snapshot    []string
-	HistoryLost bool `json:"history_lost"`
+	HistoryLost bool        `json:"history_lost"`
 	Sequence    json.Number // Python quotes it
 }
 
