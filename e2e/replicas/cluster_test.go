@@ -30,7 +30,7 @@ const (
 const config = `
 store: redis://:%s@%s
 callers:
-  agent: {token: agent-token-0123456789}
+  agent: {token: agent-token-0123456789, admin: true}
   limited: {token: limited-token-0123456789, rate_limit: {per_second: 0.001, burst: %d}}
 mcp_servers:
   bank:
@@ -51,6 +51,7 @@ const retryPolicy = `{"methodConfig": [{
 type cluster struct {
 	t        *testing.T
 	bank     *bank
+	servers  string // further entries of mcp_servers
 	replicas [3]*harness.Toolpool
 
 	store               *harness.Process
@@ -61,8 +62,8 @@ type cluster struct {
 	balanced pb.ToolServiceClient
 }
 
-func startCluster(t *testing.T) *cluster {
-	c := &cluster{t: t, bank: startBank(t), storeAddr: freeAddr(t), storeDir: t.TempDir()}
+func startCluster(t *testing.T, servers ...string) *cluster {
+	c := &cluster{t: t, bank: startBank(t), servers: strings.Join(servers, "\n"), storeAddr: freeAddr(t), storeDir: t.TempDir()}
 	c.startStore()
 	for i := range c.replicas {
 		c.startReplica(i, "")
@@ -95,7 +96,7 @@ func (c *cluster) startStore() {
 func (c *cluster) startReplica(i int, addr string) {
 	c.replicas[i] = harness.Serve(c.t, harness.Options{
 		Listen: addr,
-		Config: fmt.Sprintf(config, storePassword, c.storeAddr, burst, c.bank.URL, i, turnBudget),
+		Config: fmt.Sprintf(config, storePassword, c.storeAddr, burst, c.bank.URL, i, turnBudget) + c.servers,
 	})
 }
 
