@@ -90,15 +90,15 @@ func (l *link) supervise(ctx context.Context) {
 	defer close(l.stopped)
 	conn, broken, err := l.connect(ctx)
 	close(l.tried)
-	var reportedAt time.Time
+	var last report
 	for {
 		if err == nil {
 			err = l.watch(broken, conn)
-			reportedAt = time.Time{}
+			last = report{}
 		}
-		if ctx.Err() == nil && time.Since(reportedAt) > time.Minute {
-			l.logger.Warn("the store is unavailable; keyed calls are refused until it is back", "error", l.describe(err))
-			reportedAt = time.Now()
+		if cause := l.describe(err); ctx.Err() == nil && last.isStale(cause) {
+			l.logger.Warn("the store is unavailable; keyed calls are refused until it is back", "error", cause)
+			last = report{cause, time.Now()}
 		}
 		if !sleep(ctx.Done(), l.timing.retry) {
 			return
@@ -107,6 +107,18 @@ func (l *link) supervise(ctx context.Context) {
 			l.logger.Info("the store is available again")
 		}
 	}
+}
+
+// report is the last warning about an outage.
+type report struct {
+	cause string
+	at    time.Time
+}
+
+// isStale lets a new cause, such as a refused password after a timeout, show soon.
+func (r report) isStale(cause string) bool {
+	age := time.Since(r.at)
+	return age > time.Minute || (cause != r.cause && age > 5*time.Second)
 }
 
 // connect publishes a working connection. The context ends when it breaks.

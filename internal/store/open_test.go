@@ -104,7 +104,7 @@ func wantFallback(t *testing.T, s Store) {
 func eventually(t *testing.T, what string, condition func() bool) {
 	t.Helper()
 	for start := time.Now(); !condition(); time.Sleep(10 * time.Millisecond) {
-		if time.Since(start) > time.Minute {
+		if time.Since(start) > 45*time.Second {
 			t.Fatalf("gave up waiting for %s", what)
 		}
 	}

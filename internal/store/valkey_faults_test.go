@@ -4,7 +4,6 @@ package store
 
 import (
 	"errors"
-	"net"
 	"testing"
 	"time"
 )
@@ -162,11 +161,9 @@ func TestAFullStoreRefusesNewKeysAndEndsRunningCalls(t *testing.T) {
 func TestAReadOnlyStoreIsDownUntilItIsPromoted(t *testing.T) {
 	v := startValkey(t)
 	s := replica(t, v.addr)
-	primary, err := net.Listen("tcp", "127.0.0.1:0") // one that never answers
-	must(t, err)
+	primary, port := listen(t) // one that never answers
 	defer primary.Close()
-	host, port, _ := net.SplitHostPort(primary.Addr().String())
-	v.do("REPLICAOF", host, port)
+	v.do("REPLICAOF", "127.0.0.1", port)
 	wantFallback(t, s)
 	v.do("REPLICAOF", "NO", "ONE")
 	awaitLink(t, s, true)
@@ -184,4 +181,16 @@ func TestOpenedWhileDownAndFoundLater(t *testing.T) {
 	v.start()
 	eventually(t, "recovery", func() bool { return log.has("available again") })
 	mustLease(t, s, "down").Release()
+}
+
+func TestANewCauseOfAnOutageIsReported(t *testing.T) {
+	v := startValkey(t)
+	v.kill()
+	var log logBuffer
+	s, err := Open("redis://:wrong@"+v.addr, log.logger())
+	must(t, err)
+	defer s.Close()
+	eventually(t, "the first cause", func() bool { return log.has("unavailable") })
+	v.start()
+	eventually(t, "the second cause", func() bool { return log.has("WRONGPASS") })
 }

@@ -31,15 +31,34 @@ type valkeyServer struct {
 
 const password = "hunter2"
 
-func freePort(t *testing.T) string {
-	listener, err := net.Listen("tcp", "127.0.0.1:0")
-	must(t, err)
-	defer listener.Close()
-	return strconv.Itoa(listener.Addr().(*net.TCPAddr).Port)
+var usedPorts sync.Map
+
+// listen never returns a port twice, since a test's server may be away from its own.
+func listen(t *testing.T) (_ net.Listener, port string) {
+	for {
+		listener, err := net.Listen("tcp", "127.0.0.1:0")
+		must(t, err)
+		port = strconv.Itoa(listener.Addr().(*net.TCPAddr).Port)
+		if _, used := usedPorts.LoadOrStore(port, true); !used {
+			return listener, port
+		}
+		listener.Close()
+	}
 }
 
+func freePort(t *testing.T) string {
+	listener, port := listen(t)
+	listener.Close()
+	return port
+}
+
+// startValkey also makes the test parallel.
 func startValkey(t *testing.T, args ...string) *valkeyServer {
 	t.Parallel()
+	return newValkey(t, args...)
+}
+
+func newValkey(t *testing.T, args ...string) *valkeyServer {
 	port := freePort(t)
 	v := &valkeyServer{t: t, addr: "127.0.0.1:" + port, args: append([]string{
 		"--bind", "127.0.0.1", "--port", port, "--dir", t.TempDir(), "--requirepass", password,
@@ -114,8 +133,7 @@ type relay struct {
 }
 
 func (v *valkeyServer) relay() *relay {
-	listener, err := net.Listen("tcp", "127.0.0.1:0")
-	must(v.t, err)
+	listener, _ := listen(v.t)
 	r := &relay{addr: listener.Addr().String()}
 	var wg sync.WaitGroup
 	v.t.Cleanup(func() {

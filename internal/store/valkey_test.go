@@ -151,6 +151,7 @@ func TestTheVaultIsSharedAndItsLockOutlivesNoHolder(t *testing.T) {
 }
 
 func TestTLSIsVerified(t *testing.T) {
+	t.Parallel()
 	donor := httptest.NewTLSServer(nil) // for its certificate, which names 127.0.0.1
 	donor.Close()
 	key, err := x509.MarshalPKCS8PrivateKey(donor.TLS.Certificates[0].PrivateKey)
@@ -160,7 +161,7 @@ func TestTLSIsVerified(t *testing.T) {
 		pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: donor.Certificate().Raw}),
 		pem.EncodeToMemory(&pem.Block{Type: "PRIVATE KEY", Bytes: key})...), 0o600))
 	port := freePort(t)
-	startValkey(t, "--tls-port", port, "--tls-cert-file", file, "--tls-key-file", file, "--tls-auth-clients", "no")
+	newValkey(t, "--tls-port", port, "--tls-cert-file", file, "--tls-key-file", file, "--tls-auth-clients", "no")
 	url := "rediss://default:" + password + "@127.0.0.1:" + port + "/2"
 
 	var log logBuffer
