@@ -24,10 +24,9 @@ func TestOneFailedConnectIsOneStrike(t *testing.T) {
 	r.config.ReadyWait = short
 	r.config.Reconnect.Backoff, r.config.Reconnect.MaxBackoff = never, never
 	r.start()
-	r.fake.On("*", inTurn(httpStatus(503, ""), mcptest.Hang))
+	r.fake.On("initialize", inTurn(httpStatus(503, ""), mcptest.Hang))
 	r.reconnect()
-	r.untilState("RECONNECTING")
-	r.until("the connect has failed", func() bool { return r.status().GetNextAttemptTime() != nil })
+	r.untilBackingOff()
 	r.crowd(10, unavailable, "echo")()
 	r.breaker("CLOSED", 1)
 }
@@ -109,7 +108,6 @@ func TestTheEndOfAnOutageLetsOneTrialThroughAtOnce(t *testing.T) {
 		finish := r.slowTool()
 		r.start()
 		r.crash()
-		r.until("a connect has failed", func() bool { return r.status().GetNextAttemptTime() != nil })
 		r.call(unavailable, "echo")
 		r.call(breakerOpen, "echo")
 

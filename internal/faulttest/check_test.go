@@ -76,6 +76,11 @@ func (r *rig) untilState(state string) {
 	r.until("the server is "+state, func() bool { return word(r.status().GetState()) == state })
 }
 
+func (r *rig) untilBackingOff() {
+	r.Helper()
+	r.until("it waits to try again", func() bool { return r.status().GetNextAttemptTime() != nil })
+}
+
 func (r *rig) untilQueued(n uint32) {
 	r.Helper()
 	r.until(fmt.Sprint(n, " calls wait"), func() bool { return r.status().GetQueued() == n })

@@ -62,7 +62,8 @@ func TestUseWakesADownServerOnceAndLeavesHealthyOnesAlone(t *testing.T) {
 		r.call(answered, "echo")
 		r.send(answered, &request{Server: "other"})
 		r.crash()
-		r.until("it waits to try again", func() bool { return r.status().GetNextAttemptTime() != nil })
+		// The handshake outlasts the second after which a server can be woken again.
+		r.fake.On("initialize", func(q *mcptest.Request) { time.Sleep(1200 * time.Millisecond); q.Serve() })
 		r.fake.Up()
 
 		use(r)
@@ -118,7 +119,8 @@ func TestOneGatewayTimeoutIsReportedAndTheNextCallWorks(t *testing.T) {
 		r.equal("HTTP status", o.failure.GetHttpStatus(), 504)
 		r.call(answered, "echo")
 
-		r.fake.On("*", inTurn(httpStatus(504, ""), serve))
+		r.fake.On("initialize", inTurn(httpStatus(504, ""), serve))
+		r.fake.On("server/discover", inTurn(httpStatus(504, ""), serve))
 		r.reconnect()
 		r.until("it has connected again", func() bool { return r.fake.Handshakes() == 2 })
 		r.call(answered, "echo")
@@ -175,7 +177,7 @@ func TestTheTrialCallReconnectsToADeadChild(t *testing.T) {
 		r.call(answered, "echo")
 		r.call(lost, "crash")
 		r.await("breaker HALF_OPEN")
-		r.until("it waits to try again", func() bool { return r.status().GetNextAttemptTime() != nil })
+		r.untilBackingOff()
 		r.fake.Up()
 
 		r.call(answered, "echo")

@@ -90,8 +90,5 @@ func (r *rig) crash() {
 	r.Helper()
 	r.fake.Down()
 	r.reconnect()
-	r.until("the outage is noticed", func() bool {
-		state := word(r.status().GetState())
-		return state == "RECONNECTING" || state == "PARKED"
-	})
+	r.until("a connect has failed", func() bool { return len(r.history("session CLOSED")) > len(r.history("session READY")) })
 }
