@@ -1,6 +1,8 @@
 package server
 
 import (
+	"cmp"
+
 	pb "github.com/toolpool/toolpool/gen/toolpool/v1"
 )
 
@@ -82,8 +84,11 @@ func (d *decoder) content() *pb.Content {
 }
 
 func unknownContent(raw []byte) *pb.Content {
-	return &pb.Content{Kind: &pb.Content_UnknownJson{UnknownJson: exactJSON(raw)}}
+	return &pb.Content{Kind: &pb.Content_UnknownJson{UnknownJson: unknownJSON(raw)}}
 }
+
+// unknownJSON is never empty, as a member of a oneof is present even then.
+func unknownJSON(raw []byte) string { return cmp.Or(exactJSON(raw), `""`) }
 
 func (d *decoder) media(m *members) *pb.Media {
 	return &pb.Media{Data: d.base64(d.require(m.data)), MimeType: d.text(m.mimeType)}

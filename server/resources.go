@@ -81,5 +81,5 @@ var resourceContents = query[*pb.EmbeddedResource, *pb.ReadResourceResponse]{
 }
 
 func unknownResource(raw []byte) *pb.EmbeddedResource {
-	return &pb.EmbeddedResource{Kind: &pb.EmbeddedResource_UnknownJson{UnknownJson: exactJSON(raw)}}
+	return &pb.EmbeddedResource{Kind: &pb.EmbeddedResource_UnknownJson{UnknownJson: unknownJSON(raw)}}
 }

@@ -196,6 +196,7 @@ func FuzzResult(f *testing.F) {
 	for _, c := range resultCases {
 		f.Add([]byte(c.result), uint16(0))
 	}
+	f.Add([]byte{}, uint16(0))
 	f.Add([]byte(textResult(strings.Repeat("é", 300))), uint16(77))
 	f.Add([]byte(`{"contents":[{"uri":"u","blob":"aGk="},3],"messages":[{"role":"user","content":{}}],"prompts":[{"name":"p","arguments":[{"name":"a"}]}]}`), uint16(9))
 	f.Add([]byte(`{"resources":[{"uri":"u","size":1}],"resourceTemplates":[{"uriTemplate":"t"}],"inputSchema":true,"progress":1,"data":{}}`), uint16(9))
