@@ -8,11 +8,13 @@ import (
 	"os/exec"
 	"runtime"
 	"time"
+
+	"github.com/toolpool/toolpool/internal/upstream/procgroup"
 )
 
 // process is a child with all of its descendants.
 type process struct {
-	group
+	procgroup.Group
 	cmd                   *exec.Cmd
 	stdin, stdout, stderr *os.File
 	exited                chan struct{}
@@ -40,7 +42,7 @@ func (p *process) start(cfg *Config) error {
 		}
 	}
 	p.cmd = exec.Command(findCommand(cfg), cfg.Args...)
-	p.cmd.Dir, p.cmd.Env, p.cmd.SysProcAttr = cfg.Dir, childEnvironment(cfg.Env), groupAttributes()
+	p.cmd.Dir, p.cmd.Env, p.cmd.SysProcAttr = cfg.Dir, childEnvironment(cfg.Env), procgroup.Attributes()
 
 	// These are our own pipes, because Wait would close those of exec while the
 	// last answers are still in them.
@@ -63,7 +65,7 @@ func (p *process) start(cfg *Config) error {
 		defer close(p.exited)
 		err := p.cmd.Start()
 		if err == nil {
-			p.group = newGroup(p.cmd.Process)
+			p.Group = procgroup.Of(p.cmd.Process)
 		}
 		started <- err
 		if err == nil {

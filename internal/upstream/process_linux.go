@@ -2,14 +2,9 @@ package upstream
 
 import (
 	"errors"
-	"syscall"
 
 	"golang.org/x/sys/unix"
 )
-
-func groupAttributes() *syscall.SysProcAttr {
-	return &syscall.SysProcAttr{Setpgid: true, Pdeathsig: syscall.SIGKILL}
-}
 
 // unreadInput returns how many bytes the dead process left in its stdin. The
 // requests among them cannot have started, so they are safe to send again.

@@ -69,13 +69,13 @@ func (w *stdioWire) run() {
 		w.outbox.flush(exitWait / 4)
 		_ = child.stdin.Close()
 		if !child.exitsWithin(exitWait) {
-			child.terminate()
+			child.Terminate()
 		}
 	}
 	if child.exitsWithin(exitWait) {
 		cause = child.exitCause()
 	}
-	child.kill()
+	child.Kill()
 	<-child.exited
 
 	// Answers that were written just before the exit are still in the pipe.

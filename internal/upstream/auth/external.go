@@ -1,17 +1,14 @@
 package auth
 
 import (
-	"bytes"
 	"context"
 	"errors"
 	"fmt"
 	"io"
 	"os"
-	"os/exec"
 	"strings"
 	"sync"
 	"sync/atomic"
-	"time"
 
 	"golang.org/x/sync/singleflight"
 )
@@ -134,34 +131,4 @@ func readAll(r io.Reader, limit int64) ([]byte, error) {
 		return nil, fmt.Errorf("longer than the limit of %d bytes", limit)
 	}
 	return data, err
-}
-
-func commandOutput(ctx context.Context, argv []string) ([]byte, error) {
-	var output cappedBuffer
-	cmd := exec.CommandContext(ctx, argv[0], argv[1:]...)
-	cmd.Stdout = &output
-	cmd.WaitDelay = time.Second // an agent that the command started may keep its output open
-	err := cmd.Run()
-	switch {
-	case output.full:
-		return nil, fmt.Errorf("printed more than the limit of %d bytes", maxTokenBytes)
-	case ctx.Err() != nil:
-		return nil, temporary(fmt.Errorf("no token within %v", workTimeout))
-	case err != nil && !errors.Is(err, exec.ErrWaitDelay):
-		return nil, err
-	}
-	return output.data.Bytes(), nil
-}
-
-type cappedBuffer struct {
-	data bytes.Buffer
-	full bool
-}
-
-func (b *cappedBuffer) Write(p []byte) (int, error) {
-	if b.data.Len()+len(p) > maxTokenBytes {
-		b.full = true
-		return 0, io.ErrShortWrite
-	}
-	return b.data.Write(p)
 }

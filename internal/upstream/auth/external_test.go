@@ -3,6 +3,7 @@ package auth
 import (
 	"context"
 	"errors"
+	"net"
 	"os"
 	"path/filepath"
 	"slices"
@@ -103,6 +104,21 @@ func TestHungTokenCommandIsAnOutage(t *testing.T) {
 	if _, err := commandOutput(ctx, command(t, "hang", "").TokenCommand); !errors.Is(err, ErrTemporary) {
 		t.Fatal(err)
 	}
+}
+
+func TestTokenCommandLeavesNoProcessBehind(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t)
+	listener, err := net.Listen("tcp", "127.0.0.1:0")
+	w.must(err)
+	defer listener.Close()
+	w.equal(w.token(w.source(command(t, "spawn", listener.Addr().String()))), "token")
+	conn, err := listener.Accept()
+	w.must(err)
+	defer conn.Close()
+	w.must(conn.SetDeadline(time.Now().Add(30 * time.Second)))
+	_, err = conn.Read(make([]byte, 1))
+	w.equal(errors.Is(err, os.ErrDeadlineExceeded), false)
 }
 
 func TestInvalidConfigs(t *testing.T) {

@@ -5,9 +5,11 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"net"
 	"net/http"
 	"net/url"
 	"os"
+	"os/exec"
 	"strings"
 	"sync"
 	"testing"
@@ -35,8 +37,19 @@ func actAsCommand(verb, argument string) int {
 		fmt.Println("token-" + fmt.Sprint(len(before)+1))
 	case "flood":
 		fmt.Print(strings.Repeat("x", 2*maxTokenBytes))
+	case "spawn": // leaves behind a child that holds a connection to the argument
+		child := exec.Command(os.Args[0], "as-command", "hang", argument)
+		child.Stdout = os.Stdout
+		connected, _ := child.StderrPipe()
+		_ = child.Start()
+		_, _ = connected.Read(make([]byte, 1))
+		fmt.Println("token")
 	case "hang":
-		time.Sleep(time.Minute)
+		if conn, err := net.Dial("tcp", argument); err == nil {
+			defer conn.Close()
+			fmt.Fprintln(os.Stderr, "connected")
+		}
+		time.Sleep(2 * time.Minute)
 	case "fail":
 		fmt.Println(argument)
 		fmt.Fprintln(os.Stderr, argument)

@@ -1,4 +1,4 @@
-package upstream
+package procgroup
 
 import (
 	"os"
@@ -8,22 +8,24 @@ import (
 	"golang.org/x/sys/windows"
 )
 
-// group is a job object. Its processes end when its handle is closed, which
+// Group is a job object. Its processes end when its handle is closed, which
 // Windows also does when toolpool is killed.
-type group struct {
+type Group struct {
 	leader *os.Process
 	job    windows.Handle
 }
 
-func groupAttributes() *syscall.SysProcAttr {
+// Attributes make a new process the leader of a group.
+func Attributes() *syscall.SysProcAttr {
 	return &syscall.SysProcAttr{CreationFlags: windows.CREATE_NEW_PROCESS_GROUP}
 }
 
-// newGroup falls back to the leader alone if no job can be made.
-func newGroup(leader *os.Process) group {
+// Of returns the group of a process that was started with [Attributes]. It falls
+// back to the leader alone if no job can be made.
+func Of(leader *os.Process) Group {
 	job, err := windows.CreateJobObject(nil, nil)
 	if err != nil {
-		return group{leader: leader}
+		return Group{leader: leader}
 	}
 	var limits windows.JOBOBJECT_EXTENDED_LIMIT_INFORMATION
 	limits.BasicLimitInformation.LimitFlags = windows.JOB_OBJECT_LIMIT_KILL_ON_JOB_CLOSE
@@ -32,19 +34,18 @@ func newGroup(leader *os.Process) group {
 	_ = leader.WithHandle(func(handle uintptr) {
 		_ = windows.AssignProcessToJobObject(job, windows.Handle(handle))
 	})
-	return group{leader: leader, job: job}
+	return Group{leader: leader, job: job}
 }
 
-func (g group) terminate() {
+// Terminate asks all of the processes to end.
+func (g Group) Terminate() {
 	_ = windows.GenerateConsoleCtrlEvent(windows.CTRL_BREAK_EVENT, uint32(g.leader.Pid))
 }
 
-func (g group) kill() {
+// Kill ends all of the processes. It is called once, last.
+func (g Group) Kill() {
 	_ = g.leader.Kill()
 	if g.job != 0 {
 		_ = windows.CloseHandle(g.job)
 	}
 }
-
-// unreadInput cannot be known here, so all that was written counts as read.
-func (*process) unreadInput() int { return 0 }

@@ -1,0 +1,2 @@
+// Package procgroup ends a child process together with its descendants.
+package procgroup
