@@ -24,7 +24,8 @@ func (p *Pool) reconnect(server, cause string) error {
 	if failure := s.unusable(); failure != nil {
 		return failure
 	}
-	s.outage, s.needsAuth = outage{tried: s.outage.tried}, false
+	s.outage = outage{tried: s.outage.tried}
+	s.forgetRefusal()
 	s.breaker.reset(cause)
 	s.activate(cause)
 	s.retireShared(cause)

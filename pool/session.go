@@ -132,7 +132,8 @@ func (s *server) install(session *session, conn *upstream.Session, listed *listR
 		s.info = conn.Info
 		s.info.Name, s.info.Version = s.quote(s.info.Name, maxInfoBytes), s.quote(s.info.Version, maxInfoBytes)
 		s.info.Instructions = s.quote(s.info.Instructions, maxInstructionsBytes)
-		s.outage.tried, s.outage.last, s.outage.wanted, s.needsAuth = true, nil, false, false
+		s.outage.tried, s.outage.last, s.outage.wanted = true, nil, false
+		s.forgetRefusal()
 		s.outage.retryNow()
 	}
 	if listed != nil {
@@ -149,6 +150,13 @@ func (s *server) install(session *session, conn *upstream.Session, listed *listR
 		s.breaker.halfOpen("The server can be reached again.")
 	}
 	s.dispatchAll()
+}
+
+// forgetRefusal keeps a server from asking for a login that it has had.
+func (s *server) forgetRefusal() {
+	if s.needsAuth {
+		s.needsAuth, s.lastError = false, ""
+	}
 }
 
 // prove notes that a session has done real work.

@@ -109,6 +109,10 @@ func TestLoginFromNeedsAuthToARestart(t *testing.T) {
 	}
 	s.login(issuer)
 	s.settles(pb.ServerState_SERVER_STATE_READY, "")
+	mail, err := s.tools.GetServer(s.ctx, &pb.GetServerRequest{Name: "mail"})
+	if err != nil || mail.GetServer().GetLastError() != "" {
+		t.Errorf("after the login: %v, %v", mail.GetServer(), err)
+	}
 	s.must(s.echo())
 
 	s.stop()
