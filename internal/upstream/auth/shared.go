@@ -2,7 +2,6 @@ package auth
 
 import (
 	"context"
-	"fmt"
 	"time"
 
 	"golang.org/x/sync/singleflight"
@@ -28,6 +27,9 @@ func share(ctx context.Context, group *singleflight.Group, key string, work func
 	}
 }
 
-func temporary(err error) error {
-	return fmt.Errorf("%w: %w", ErrTemporary, err)
-}
+// outageError is an ErrTemporary that reads as its cause.
+type outageError struct{ error }
+
+func (e outageError) Unwrap() []error { return []error{ErrTemporary, e.error} }
+
+func temporary(err error) error { return outageError{err} }
