@@ -1,6 +1,9 @@
 package faulttest
 
 import (
+	"net/http"
+	"net/http/httptest"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -124,4 +127,44 @@ func TestMarkedArgumentsAreMirroredInHeaders(t *testing.T) {
 	} {
 		r.equal(name, r.fake.Last("tools/call").HTTP.Header.Values(name), want)
 	}
+}
+
+func TestAStreamThatEndsEarlyIsResumed(t *testing.T) {
+	r := newRig(t, plainHTTP)
+	r.tool("pay", func(call *mcptest.Request) {
+		r.fake.On("GET", func(q *mcptest.Request) {
+			if q.HTTP.Header.Get("Last-Event-ID") == "7" {
+				q.Send(`{"jsonrpc":"2.0","id":` + string(call.ID) + `,"result":{"content":[{"type":"text","text":"paid"}]}}`)
+			} else {
+				q.Serve()
+			}
+		})
+		call.Status(200, "id: 7\nretry: 10\ndata: \n\n", "Content-Type", "text/event-stream")
+	})
+	r.start()
+	r.equal("text", r.call(answered, "pay").text(), "paid")
+	r.equal("runs", r.fake.Runs("pay"), 1)
+}
+
+func TestAServerThatComesBackInAnotherDialectIsFoundAgain(t *testing.T) {
+	table(t, overHTTP, overHTTP, func(r *rig, next mcptest.Options) {
+		successor := mcptest.New(next)
+		var replaced atomic.Bool
+		front := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, req *http.Request) {
+			if replaced.Load() {
+				successor.ServeHTTP(w, req)
+			} else {
+				r.fake.ServeHTTP(w, req)
+			}
+		}))
+		defer front.Close()
+		defer successor.Close()
+		defer r.fake.Down()
+		r.config.URL, r.config.BreakerCooldown = front.URL, short
+		r.start()
+		replaced.Store(true)
+		r.fake.Down()
+		r.until("a call works", func() bool { return r.try(r.ctx(), &request{}).verdict == answered })
+		r.equal("runs", successor.Runs("echo"), 1)
+	})
 }

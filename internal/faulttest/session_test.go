@@ -223,3 +223,30 @@ func TestAChildThatIsBusyWithAnOlderCallIsNotTakenForHung(t *testing.T) {
 	finish()
 	end(answered)
 }
+
+func TestAHandshakeThatHangsIsGivenUpAndTriedAgain(t *testing.T) {
+	each(t, stateful, func(r *rig) {
+		r.config.ConnectTimeout = short
+		r.fake.On("initialize", mcptest.Hang)
+		r.configure()
+		r.await("session CLOSED 1")
+		r.fake.On("initialize", nil)
+		r.config.ConnectTimeout = never
+		r.start()
+		r.call(answered, "echo")
+	})
+}
+
+func TestARestartThatLeavesSeveralStaleSessionsFailsNoCall(t *testing.T) {
+	r := newRig(t, plainHTTP)
+	r.config.MaxSessions, r.config.MaxInFlight = 4, 1
+	finish := r.slowTool()
+	r.start()
+	wait := r.crowd(4, answered, "slow")
+	r.until("all run", func() bool { return r.fake.Runs("slow") == 4 })
+	finish()
+	wait()
+	r.fake.Forget()
+	r.call(answered, "echo")
+	r.equal("runs", r.fake.Runs("echo"), 1)
+}
