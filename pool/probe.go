@@ -45,7 +45,7 @@ func (s *server) probed(session *session, health upstream.Health, detail string)
 	case session.state != SessionReady:
 	case health == upstream.Alive:
 		s.prove(session)
-	case health == upstream.Gone:
+	case health == upstream.Gone, health == upstream.Refused && !session.private:
 		s.lose(session, detail)
 	case health == upstream.Silent && !excused && !session.private:
 		s.lose(session, "did not answer a probe within "+probeLimit.String())

@@ -42,8 +42,10 @@ func (c *call) settle(slot slot, reply *upstream.Reply, refreshed bool, now time
 		s.lastError = end.failure.Message
 	}
 	s.release(slot, now)
-	if verdict.Reason == classify.Cancelled {
-		s.startProbe(session, true)
+	// A refusal may be about this request, or come from a server that has been
+	// replaced by one of another kind. Only a probe can tell.
+	if verdict.Reason == classify.Cancelled || verdict.Reason == classify.RequestRefused {
+		s.startProbe(session, verdict.Reason == classify.Cancelled)
 	}
 	return end
 }

@@ -18,7 +18,9 @@ const (
 	Silent
 	// Gone is a session that is lost or rejected.
 	Gone
-	// Unclear is an HTTP error that is not about the session.
+	// Refused is an HTTP 4xx that gives no reason to expect better on this session.
+	Refused
+	// Unclear is any other HTTP error.
 	Unclear
 )
 
@@ -56,6 +58,8 @@ func healthOf(reply *Reply) Health {
 		return Alive
 	case verdict.Reason == classify.Timeout:
 		return Silent
+	case verdict.Reason == classify.RequestRefused:
+		return Refused
 	default:
 		return Unclear
 	}
