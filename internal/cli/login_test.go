@@ -67,13 +67,15 @@ func get(t *testing.T, address string) (status int, location, body string) {
 }
 
 func TestLoginWithABrowser(t *testing.T) {
+	// The script is written before other tests run: a child that they forked
+	// meanwhile would hold it open, and it could not be executed.
+	opened := filepath.Join(t.TempDir(), "opened")
+	browser := write(t, filepath.Join(t.TempDir(), "browser"), "#!/bin/sh", `echo "$1" > '`+opened+`'`)
+	must(t, os.Chmod(browser, 0o700))
 	t.Parallel()
 	s, c := serveProtected(t)
 	s.run("status").exits(0).prints(`^tracker +NEEDS_AUTH .*login`)
 
-	opened := filepath.Join(t.TempDir(), "opened")
-	browser := write(t, filepath.Join(t.TempDir(), "browser"), "#!/bin/sh", `echo "$1" > '`+opened+`'`)
-	must(t, os.Chmod(browser, 0o700))
 	login := s.run("login", "tracker").env("BROWSER=" + browser).start()
 	var page []byte
 	eventually(t, "a browser is opened", func() bool {
