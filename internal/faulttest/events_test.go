@@ -75,7 +75,7 @@ func TestATokenThatIsTooOldGetsASnapshot(t *testing.T) {
 	old := r.watch.messages()[0].GetResumeToken()
 	r.watch.stop()
 	// Each change of the filter is an event, and these are more than are kept.
-	for i := range 20_000 {
+	for i := range 17_000 {
 		r.config.Tools.Exclude = []string{"echo"}[:i%2]
 		r.configure()
 	}

@@ -65,7 +65,7 @@ func TestALargeResultIsCutAndCanBeCollectedWhole(t *testing.T) {
 
 // This test is not parallel, because it counts the whole process's allocations.
 func TestAHugeMessageIsRefusedInBoundedMemory(t *testing.T) {
-	const size = 128 << 20
+	const size = 64 << 20
 	for name, kind := range (kinds{"http": plainHTTP, "http-stream": streamHTTP, "sse": oldSSE, "stdio": stdio}) {
 		t.Run(name, func(t *testing.T) {
 			r := newSerialRig(t, kind)

@@ -74,13 +74,14 @@ type rig struct {
 	config pool.ServerConfig
 	all    pool.Config
 
-	pool    *pool.Pool
-	server  *server.Server
-	conn    *grpc.ClientConn
-	tools   pb.ToolServiceClient
-	log     syncBuffer
-	metrics *prometheus.Registry
-	watch   *watch
+	pool     *pool.Pool
+	server   *server.Server
+	conn     *grpc.ClientConn
+	tools    pb.ToolServiceClient
+	log      syncBuffer
+	logLevel slog.LevelVar
+	metrics  *prometheus.Registry
+	watch    *watch
 }
 
 // each runs a test in parallel against each kind of server.
@@ -125,7 +126,8 @@ func (r *rig) newFake(kind mcptest.Options) (*mcptest.Server, pool.ServerConfig)
 }
 
 func (r *rig) serve() {
-	logger := slog.New(slog.NewTextHandler(&r.log, &slog.HandlerOptions{Level: slog.LevelDebug}))
+	logger := slog.New(slog.NewTextHandler(&r.log, &slog.HandlerOptions{Level: &r.logLevel}))
+	r.logLevel.Set(slog.LevelWarn)
 	var err error
 	r.pool, err = pool.New(pool.Options{Logger: logger, StateDir: r.TempDir()})
 	r.must(err)

@@ -2,6 +2,7 @@ package faulttest
 
 import (
 	"fmt"
+	"log/slog"
 	"strings"
 	"testing"
 
@@ -15,6 +16,7 @@ func (r *rig) keepsSecret(more ...any) {
 	r.Helper()
 	metrics, err := r.metrics.Gather()
 	r.must(err)
+	r.contains(r.log.String(), "CallTool")
 	for place, shown := range map[string]any{
 		"status": r.detail(), "events": r.watch.messages(), "log": r.log.String(), "metrics": metrics, "errors": more,
 	} {
@@ -33,6 +35,7 @@ func TestSecretsForAnHTTPServerAreNeverShown(t *testing.T) {
 		"token":    func(r *rig) { r.useTokenFile()(secret) },
 	}, func(r *rig, hide func(*rig)) {
 		hide(r)
+		r.logLevel.Set(slog.LevelDebug)
 		r.config.ReadyWait, r.config.BreakerThreshold = short, 10
 		r.start()
 		r.fake.On("tools/call", inTurn(httpStatus(500, "bad key "+secret), rpcError(1, "bad key "+secret)))
@@ -50,6 +53,7 @@ func TestSecretsForAChildAreNeverShown(t *testing.T) {
 		"env":   func(r *rig) { r.config.Env = map[string]string{"API_KEY": secret} },
 	}, func(r *rig, hide func(*rig)) {
 		hide(r)
+		r.logLevel.Set(slog.LevelDebug)
 		r.tool("leak", func(q *mcptest.Request) {
 			q.Process.Stdout("using " + secret + "\n")
 			q.Process.Stderr("bad key " + secret[:9])
