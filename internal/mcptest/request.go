@@ -123,7 +123,7 @@ func (r *Request) Notify(method, params string) {
 // Ask sends a request to the client, as servers did before 2026-07-28. It
 // returns the result or the error object, or neither if r ends first.
 func (r *Request) Ask(method, params string) (result, failure json.RawMessage) {
-	id := quote("ask-" + r.server.nextID())
+	id := quote("ask-" + nextID())
 	answer := make(chan []byte, 1)
 	r.session.asks.Store(id, answer)
 	defer r.session.asks.Delete(id)

@@ -19,6 +19,7 @@ import (
 	"slices"
 	"strconv"
 	"sync"
+	"sync/atomic"
 )
 
 // Transport is how a server is reached.
@@ -72,7 +73,6 @@ type Server struct {
 	last       map[string]*Request
 	runs       map[string]int
 	handshakes int
-	serial     int
 }
 
 type tool struct {
@@ -202,12 +202,10 @@ func (s *Server) enter() (life context.Context, up bool) {
 	return s.life, true
 }
 
-func (s *Server) nextID() string {
-	return locked(s, func() string {
-		s.serial++
-		return strconv.Itoa(s.serial)
-	})
-}
+// serial is shared, so that no server takes another's session for its own.
+var serial atomic.Int64
+
+func nextID() string { return strconv.FormatInt(serial.Add(1), 10) }
 
 func locked[T any](s *Server, f func() T) T {
 	s.mu.Lock()

@@ -17,7 +17,7 @@ type session struct {
 }
 
 func (s *Server) newSession(life context.Context, stream wire) *session {
-	n := &session{id: "s" + s.nextID(), stream: stream}
+	n := &session{id: "s" + nextID(), stream: stream}
 	n.ctx, n.end = context.WithCancel(life)
 	return n
 }
