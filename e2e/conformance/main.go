@@ -32,7 +32,7 @@ var refusals = map[string]string{
 
 // scenario is what the suite tells a client.
 type scenario struct {
-	name, url string
+	name, revision, url string
 
 	ClientID      string     `json:"client_id"`
 	ClientSecret  string     `json:"client_secret"`
@@ -52,7 +52,7 @@ func run() error {
 	if len(os.Args) != 2 {
 		return errors.New("usage: conformance SERVER_URL")
 	}
-	s := scenario{name: os.Getenv("MCP_CONFORMANCE_SCENARIO"), url: os.Args[1]}
+	s := scenario{name: os.Getenv("MCP_CONFORMANCE_SCENARIO"), revision: os.Getenv("MCP_CONFORMANCE_PROTOCOL_VERSION"), url: os.Args[1]}
 	if given := os.Getenv("MCP_CONFORMANCE_CONTEXT"); given != "" {
 		if err := json.Unmarshal([]byte(given), &s); err != nil {
 			return fmt.Errorf("MCP_CONFORMANCE_CONTEXT: %w", err)

@@ -13,6 +13,9 @@ import (
 	pb "github.com/toolpool/toolpool/gen/toolpool/v1"
 )
 
+// listPatience is within the 30 s that the suite gives a client by default.
+const listPatience = 20 * time.Second
+
 // user does what a person would: lists tools, calls them, answers, logs in.
 type user struct {
 	tp     *harness.Toolpool
@@ -101,7 +104,7 @@ func answer(input *pb.InputRequired) *pb.Continuation {
 }
 
 func (u *user) listTools(ctx context.Context) ([]*pb.Tool, error) {
-	for {
+	for began := time.Now(); ; {
 		list, err := u.tp.Tools.ListTools(ctx, &pb.ListToolsRequest{Servers: []string{serverName}})
 		if err != nil {
 			return nil, err
@@ -111,16 +114,16 @@ func (u *user) listTools(ctx context.Context) ([]*pb.Tool, error) {
 			return nil, err
 		}
 		switch state := list.GetServers()[0].GetState(); {
-		case state == pb.ServerState_SERVER_STATE_READY && !list.GetServers()[0].GetStale():
+		case state == pb.ServerState_SERVER_STATE_READY && (len(list.GetTools()) > 0 || !list.GetServers()[0].GetStale()):
 			return list.GetTools(), nil
-		case state == pb.ServerState_SERVER_STATE_CONNECTING || state == pb.ServerState_SERVER_STATE_RECONNECTING:
-			time.Sleep(50 * time.Millisecond)
 		case state == pb.ServerState_SERVER_STATE_NEEDS_AUTH && u.logins < maxLogins:
 			if err := u.login(ctx); err != nil {
 				return nil, err
 			}
-		default:
+		case state == pb.ServerState_SERVER_STATE_NEEDS_AUTH || time.Since(began) > listPatience:
 			return nil, fmt.Errorf("no list of tools: the server is %s: %s", state, server.GetServer().GetLastError())
+		default: // it is connecting, or has yet to list
+			time.Sleep(100 * time.Millisecond)
 		}
 	}
 }
