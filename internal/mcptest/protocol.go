@@ -66,7 +66,9 @@ func (r *Request) serveStateful() {
 	case r.Method == "ping", r.Method == "logging/setLevel":
 		r.Result(`{}`)
 	case r.Process != nil && r.Method != "server/discover" && r.server.session(r.Session) == nil:
-		r.Error(-32600, "Server not initialized")
+		if r.session.ctx.Err() == nil { // A child that is going down has no last words.
+			r.Error(-32600, "Server not initialized")
+		}
 	default:
 		r.serveFeature()
 	}
