@@ -5,13 +5,13 @@ go 1.26.8
 replace github.com/toolpool/toolpool => ../
 
 require (
+	github.com/modelcontextprotocol/go-sdk v1.8.0
 	github.com/toolpool/toolpool v0.0.0
 	google.golang.org/grpc v1.86.0
 )
 
 require (
 	github.com/google/jsonschema-go v0.4.3 // indirect
-	github.com/modelcontextprotocol/go-sdk v1.8.0 // indirect
 	github.com/segmentio/asm v1.1.3 // indirect
 	github.com/segmentio/encoding v0.5.4 // indirect
 	github.com/yosida95/uritemplate/v3 v3.0.2 // indirect
