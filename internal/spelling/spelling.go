@@ -23,7 +23,7 @@ func Closest(name string, known []string) []string {
 	allowed := min(maxDistance, max(1, (len(name)+2)/3))
 	for _, candidate := range known {
 		lower := strings.ToLower(candidate)
-		if d := distance(name, lower, allowed); d <= allowed {
+		if d := Distance(name, lower, allowed); d <= allowed {
 			matches = append(matches, match{candidate, d})
 		} else if min(len(name), len(lower)) > maxDistance && (strings.Contains(lower, name) || strings.Contains(name, lower)) {
 			matches = append(matches, match{candidate, maxDistance + 1})
@@ -37,14 +37,27 @@ func Closest(name string, known []string) []string {
 	return names
 }
 
-// distance returns the number of edits from a to b, or any number above limit
-// if it is greater than that.
-func distance(a, b string, limit int) int {
-	for a != "" && b != "" && a[0] == b[0] {
-		a, b = a[1:], b[1:]
+// Distance counts the insertions, deletions, replacements and swaps of neighbours
+// from a to b. If they are more than limit, it may return any number above it.
+func Distance(a, b string, limit int) int {
+	if max(len(a)-len(b), len(b)-len(a)) > limit {
+		return limit + 1
 	}
-	if a == "" || b == "" || limit == 0 {
-		return max(len(a), len(b))
+	older, previous, row := make([]int, len(b)+1), make([]int, len(b)+1), make([]int, len(b)+1)
+	for j := range row {
+		row[j] = j
 	}
-	return 1 + min(distance(a[1:], b, limit-1), distance(a, b[1:], limit-1), distance(a[1:], b[1:], limit-1))
+	for i := range len(a) {
+		older, previous, row = previous, row, older
+		row[0] = i + 1
+		for j := range len(b) {
+			row[j+1] = 1 + min(row[j], previous[j], previous[j+1])
+			if a[i] == b[j] {
+				row[j+1] = previous[j]
+			} else if i > 0 && j > 0 && a[i] == b[j-1] && a[i-1] == b[j] {
+				row[j+1] = min(row[j+1], older[j-1]+1)
+			}
+		}
+	}
+	return row[len(b)]
 }
