@@ -1,7 +1,6 @@
 package pool
 
 import (
-	"bytes"
 	"context"
 	"crypto/sha256"
 	"encoding/hex"
@@ -124,7 +123,7 @@ func toStore(result *Result, failure *Failure) store.Outcome {
 	head, body := storedHead{Failure: failure}, []byte(nil)
 	if result != nil {
 		head.Info, head.Input = result.Info, result.InputRequired != nil
-		if body = bytes.Clone(result.JSON); head.Input { // The clone frees the rest of the read buffer.
+		if body = result.JSON; head.Input {
 			body, _ = json.Marshal(result.InputRequired) // Plain structs always encode.
 		}
 	}
