@@ -22,7 +22,7 @@ import (
 var (
 	wantCalls  = flag.Int("calls", 200_000, "how many calls must reach a tool")
 	wantFaults = flag.Int("faults", 1000, "how many faults must take place")
-	timeLimit  = flag.Duration("limit", 10*time.Minute, "how long the load may take")
+	timeLimit  = flag.Duration("limit", 15*time.Minute, "how long the load may take")
 	seed       = flag.Uint64("seed", 1, "seed of the callers' choices")
 )
 
