@@ -1,6 +1,7 @@
 package pool
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"time"
@@ -187,7 +188,8 @@ func (s *server) record(t ticket, end *outcome) {
 		s.breaker.record(t, classify.Neutral, "")
 		return
 	}
-	if s.breaker.record(t, classify.Strike, end.failure.Message) && end.session != nil && end.session.state == SessionReady {
+	cause := cmp.Or(end.cause, end.failure.Message)
+	if s.breaker.record(t, classify.Strike, cause) && end.session != nil && end.session.state == SessionReady {
 		s.retireShared("The breaker opened, and the session may be stale.")
 	}
 }

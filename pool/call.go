@@ -37,6 +37,8 @@ type call struct {
 type outcome struct {
 	result  []byte
 	failure *Failure
+	// cause words the failure of an attempt for everyone who sees the server.
+	cause string
 
 	effect   classify.Effect
 	recovery classify.Recovery

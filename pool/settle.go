@@ -15,7 +15,7 @@ func (c *call) settle(slot slot, reply *upstream.Reply, refreshed bool, now time
 	verdict := c.verdict(reply, refreshed)
 	end := outcome{result: reply.Result, effect: verdict.Breaker, recovery: verdict.Recovery, session: session}
 	if verdict.Reason != "" {
-		end.failure = c.describe(reply, verdict)
+		end.failure, end.cause = c.describe(reply, verdict), c.explain(reply.Summary(), verdict)
 	}
 
 	s.mu.Lock()
@@ -29,9 +29,9 @@ func (c *call) settle(slot slot, reply *upstream.Reply, refreshed bool, now time
 			s.retire(session, "The credentials were refreshed.")
 		}
 	case verdict.Recovery != classify.NoRecovery:
-		c.repair(&end, reply.Detail)
+		c.repair(&end, reply.Summary())
 	case reply.NeedsCredentials() && session.state == SessionReady:
-		s.needsAuth, s.lastError = true, end.failure.Message
+		s.needsAuth, s.lastError = true, end.cause
 		s.updateState(s.lastError)
 	case verdict.Reason == classify.Timeout && (s.answers != slot.answers || c.asked.Load()):
 		end.effect = classify.Neutral // One slow tool, or a slow user, is no outage.
@@ -39,7 +39,7 @@ func (c *call) settle(slot slot, reply *upstream.Reply, refreshed bool, now time
 	if end.effect == classify.Strike && session.private {
 		end.effect = classify.Neutral
 	} else if end.effect == classify.Strike && session.state == SessionReady {
-		s.lastError = end.failure.Message
+		s.lastError = end.cause
 	}
 	s.release(slot, now)
 	// A refusal may be about this request, or come from a server that has been
@@ -89,16 +89,21 @@ func (c *call) repair(end *outcome, detail string) {
 	end.recovery = classify.NoRecovery
 }
 
-// describe puts a verdict into words.
-func (c *call) describe(reply *upstream.Reply, verdict classify.Verdict) *Failure {
-	s, detail := c.server, reply.Detail
+// explain makes a sentence of a reply's detail.
+func (c *call) explain(detail string, verdict classify.Verdict) string {
 	switch {
 	case verdict.Reason == classify.Timeout:
 		detail = "did not answer within " + c.request.Timeout.String()
 	case verdict.Recovery == classify.RenewSession:
 		detail = "rejected the session: it " + detail
 	}
-	failure := &Failure{Reason: verdict.Reason, Execution: verdict.Execution, Message: s.sentence(detail), HTTPStatus: reply.HTTPStatus}
+	return c.server.sentence(detail)
+}
+
+// describe puts a verdict into words for the caller.
+func (c *call) describe(reply *upstream.Reply, verdict classify.Verdict) *Failure {
+	s := c.server
+	failure := &Failure{Reason: verdict.Reason, Execution: verdict.Execution, Message: c.explain(reply.Detail, verdict), HTTPStatus: reply.HTTPStatus}
 	if verdict.Execution == classify.MayHaveRun && c.Tool != "" {
 		failure.Message += " The tool may have run."
 	}

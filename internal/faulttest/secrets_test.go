@@ -67,3 +67,17 @@ func TestSecretsForAChildAreNeverShown(t *testing.T) {
 		r.keepsSecret(o.message)
 	})
 }
+
+func TestWhatAServerSaysAboutACallIsForItsCallerAlone(t *testing.T) {
+	const body = `{"jsonrpc":"2.0","id":null,"error":{"code":-32000,"message":"cannot read ` + secret + `"}}`
+	table(t, kinds{"http": plainHTTP}, map[string]int{"a strike": 500, "a refusal": 401, "a lost session": 404}, func(r *rig, status int) {
+		r.logLevel.Set(slog.LevelDebug)
+		r.config.BreakerThreshold = 1
+		r.start()
+		r.fake.On("tools/call", httpStatus(status, body))
+		_, err := r.tools.CallTool(r.ctx(), &request{Server: "fake", Tool: "echo"})
+		r.contains(fmt.Sprint(err), secret)
+		r.contains(r.status().GetLastError(), fmt.Sprint(status), "-32000")
+		r.keepsSecret()
+	})
+}

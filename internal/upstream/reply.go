@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"net/http"
 	"net/url"
+	"strings"
 	"time"
 
 	"github.com/toolpool/toolpool/classify"
@@ -32,6 +33,14 @@ type Reply struct {
 
 // Verdict classifies the reply.
 func (r *Reply) Verdict() classify.Verdict { return classify.Classify(r.Evidence) }
+
+// Summary is Detail without the server's own words, which may repeat the request.
+func (r *Reply) Summary() string {
+	if r.Error == nil {
+		return r.Detail
+	}
+	return strings.TrimSuffix(r.Detail, ": "+r.Error.Message)
+}
 
 // NeedsCredentials tells a server that wants other credentials from one that
 // merely forbids a request.
