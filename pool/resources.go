@@ -10,31 +10,38 @@ import (
 	"github.com/toolpool/toolpool/internal/upstream"
 )
 
+// Query is what all requests about resources and prompts have in common.
+type Query struct {
+	Server string
+	// Meta holds one JSON object, or nothing.
+	Meta string
+}
+
 // ListResources fetches one page of a server's resources. The first has no cursor.
-func (p *Pool) ListResources(ctx context.Context, server, cursor string) (*Result, error) {
-	return p.list(ctx, server, "resources/list", cursor)
+func (p *Pool) ListResources(ctx context.Context, query Query, cursor string) (*Result, error) {
+	return p.list(ctx, query, "resources/list", cursor)
 }
 
 // ListResourceTemplates fetches one page of a server's resource templates.
-func (p *Pool) ListResourceTemplates(ctx context.Context, server, cursor string) (*Result, error) {
-	return p.list(ctx, server, "resources/templates/list", cursor)
+func (p *Pool) ListResourceTemplates(ctx context.Context, query Query, cursor string) (*Result, error) {
+	return p.list(ctx, query, "resources/templates/list", cursor)
 }
 
 // ListPrompts fetches one page of a server's prompts.
-func (p *Pool) ListPrompts(ctx context.Context, server, cursor string) (*Result, error) {
-	return p.list(ctx, server, "prompts/list", cursor)
+func (p *Pool) ListPrompts(ctx context.Context, query Query, cursor string) (*Result, error) {
+	return p.list(ctx, query, "prompts/list", cursor)
 }
 
 // ReadResource reads one resource.
-func (p *Pool) ReadResource(ctx context.Context, server, uri string) (*Result, error) {
+func (p *Pool) ReadResource(ctx context.Context, query Query, uri string) (*Result, error) {
 	if uri == "" {
 		return nil, refusal(classify.InvalidRequest, "uri is empty.")
 	}
-	return p.read(ctx, server, upstream.Request{Method: "resources/read", Name: uri, Params: appendText(nil, "uri", uri)})
+	return p.read(ctx, query, upstream.Request{Method: "resources/read", Name: uri, Params: appendText(nil, "uri", uri)})
 }
 
 // GetPrompt fills in one prompt.
-func (p *Pool) GetPrompt(ctx context.Context, server, name string, arguments map[string]string) (*Result, error) {
+func (p *Pool) GetPrompt(ctx context.Context, query Query, name string, arguments map[string]string) (*Result, error) {
 	if name == "" {
 		return nil, refusal(classify.InvalidRequest, "name is empty.")
 	}
@@ -43,23 +50,27 @@ func (p *Pool) GetPrompt(ctx context.Context, server, name string, arguments map
 		members = appendText(members, key, arguments[key])
 	}
 	params := appendMembers(appendText(nil, "name", name), "arguments", members)
-	return p.read(ctx, server, upstream.Request{Method: "prompts/get", Name: name, Params: params})
+	return p.read(ctx, query, upstream.Request{Method: "prompts/get", Name: name, Params: params})
 }
 
-func (p *Pool) list(ctx context.Context, server, method, cursor string) (*Result, error) {
+func (p *Pool) list(ctx context.Context, query Query, method, cursor string) (*Result, error) {
 	request := upstream.Request{Method: method}
 	if cursor != "" {
 		request.Params = appendText(nil, "cursor", cursor)
 	}
-	return p.read(ctx, server, request)
+	return p.read(ctx, query, request)
 }
 
 // read sends a request that is safe to repeat.
-func (p *Pool) read(ctx context.Context, server string, request upstream.Request) (*Result, error) {
-	if server == "" {
+func (p *Pool) read(ctx context.Context, query Query, request upstream.Request) (*Result, error) {
+	if query.Server == "" {
 		return nil, refusal(classify.InvalidRequest, "server is empty.")
 	}
-	return p.start(ctx, &call{Call: Call{Server: server}, request: request})
+	c := &call{Call: Call{Server: query.Server, Meta: query.Meta}, request: request}
+	if failure := c.encodeMeta(); failure != nil {
+		return nil, failure
+	}
+	return p.start(ctx, c)
 }
 
 func appendText(members []byte, name, value string) []byte {

@@ -177,6 +177,8 @@ func TestTraceContextReachesTheServer(t *testing.T) {
 		wantPhrases(t, sent(empty), trace)
 	}
 	wantNone(t, sent(`{"traceparent":"mine"}`), trace)
+	must(pb.NewPromptServiceClient(f.conn).ListPrompts(ctx, &pb.ListPromptsRequest{Server: "a"}))(t)
+	wantPhrases(t, string(f.a.Last("prompts/list").Param("_meta")), trace)
 	for _, malformed := range []string{"[]", "{", "{,}"} {
 		_, err := f.CallTool(ctx, &pb.CallToolRequest{Server: "a", Tool: "echo", MetaJson: malformed})
 		wantFailure(t, err, codes.InvalidArgument, "INVALID_REQUEST")

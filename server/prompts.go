@@ -13,14 +13,14 @@ type promptService struct {
 }
 
 func (s promptService) ListPrompts(ctx context.Context, req *pb.ListPromptsRequest) (*pb.ListPromptsResponse, error) {
-	return promptList.run(ctx, s.Server, req.GetServer(), func() (*pool.Result, error) {
-		return s.pool.ListPrompts(ctx, req.GetServer(), req.GetPageToken())
+	return promptList.run(ctx, s.Server, req.GetServer(), func(q pool.Query) (*pool.Result, error) {
+		return s.pool.ListPrompts(ctx, q, req.GetPageToken())
 	})
 }
 
 func (s promptService) GetPrompt(ctx context.Context, req *pb.GetPromptRequest) (*pb.GetPromptResponse, error) {
-	return promptMessages.run(ctx, s.Server, req.GetServer(), func() (*pool.Result, error) {
-		return s.pool.GetPrompt(ctx, req.GetServer(), req.GetName(), req.GetArguments())
+	return promptMessages.run(ctx, s.Server, req.GetServer(), func(q pool.Query) (*pool.Result, error) {
+		return s.pool.GetPrompt(ctx, q, req.GetName(), req.GetArguments())
 	})
 }
 

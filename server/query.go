@@ -25,7 +25,7 @@ type query[Item, Response proto.Message] struct {
 // extras are the members beside the list.
 type extras struct{ nextCursor, description, meta string }
 
-func (q query[Item, Response]) run(ctx context.Context, s *Server, server string, send func() (*pool.Result, error)) (resp Response, err error) {
+func (q query[Item, Response]) run(ctx context.Context, s *Server, server string, send func(pool.Query) (*pool.Result, error)) (resp Response, err error) {
 	var result *pool.Result
 	if s.metrics != nil {
 		defer func(start time.Time) { s.metrics.record(server, start, result, false, err) }(time.Now())
@@ -34,7 +34,11 @@ func (q query[Item, Response]) run(ctx context.Context, s *Server, server string
 	if who := callerOf(ctx); !who.hasAllOf(server) {
 		return resp, who.denied("the resources and prompts of server " + quote(server))
 	}
-	if result, err = send(); err != nil {
+	request := pool.Query{Server: server}
+	if s.opts.TracerProvider != nil {
+		request.Meta = traceRequest(ctx, server, "")
+	}
+	if result, err = send(request); err != nil {
 		return resp, err
 	}
 	return q.convert(server, result)

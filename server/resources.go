@@ -13,20 +13,20 @@ type resourceService struct {
 }
 
 func (s resourceService) ListResources(ctx context.Context, req *pb.ListResourcesRequest) (*pb.ListResourcesResponse, error) {
-	return resourceList.run(ctx, s.Server, req.GetServer(), func() (*pool.Result, error) {
-		return s.pool.ListResources(ctx, req.GetServer(), req.GetPageToken())
+	return resourceList.run(ctx, s.Server, req.GetServer(), func(q pool.Query) (*pool.Result, error) {
+		return s.pool.ListResources(ctx, q, req.GetPageToken())
 	})
 }
 
 func (s resourceService) ListResourceTemplates(ctx context.Context, req *pb.ListResourceTemplatesRequest) (*pb.ListResourceTemplatesResponse, error) {
-	return templateList.run(ctx, s.Server, req.GetServer(), func() (*pool.Result, error) {
-		return s.pool.ListResourceTemplates(ctx, req.GetServer(), req.GetPageToken())
+	return templateList.run(ctx, s.Server, req.GetServer(), func(q pool.Query) (*pool.Result, error) {
+		return s.pool.ListResourceTemplates(ctx, q, req.GetPageToken())
 	})
 }
 
 func (s resourceService) ReadResource(ctx context.Context, req *pb.ReadResourceRequest) (*pb.ReadResourceResponse, error) {
-	return resourceContents.run(ctx, s.Server, req.GetServer(), func() (*pool.Result, error) {
-		return s.pool.ReadResource(ctx, req.GetServer(), req.GetUri())
+	return resourceContents.run(ctx, s.Server, req.GetServer(), func(q pool.Query) (*pool.Result, error) {
+		return s.pool.ReadResource(ctx, q, req.GetUri())
 	})
 }
 

@@ -28,20 +28,24 @@ func tracing(provider trace.TracerProvider) grpc.ServerOption {
 
 // traceCall names the tool in the RPC's span, and the span in the call's _meta.
 func traceCall(ctx context.Context, call *pool.Call) {
-	trace.SpanFromContext(ctx).SetAttributes(
-		attribute.String("toolpool.server", shorten(call.Server, maxNameBytes)),
-		attribute.String("toolpool.tool", shorten(call.Tool, maxNameBytes)),
-	)
-	if rawjson.Field([]byte(call.Meta), "traceparent") != nil {
-		return // The caller chose a parent itself.
+	trace.SpanFromContext(ctx).SetAttributes(attribute.String("toolpool.tool", shorten(call.Tool, maxNameBytes)))
+	call.Meta = traceRequest(ctx, call.Server, call.Meta)
+}
+
+// traceRequest names the server in the RPC's span, and returns meta with that span in it.
+func traceRequest(ctx context.Context, server, meta string) string {
+	trace.SpanFromContext(ctx).SetAttributes(attribute.String("toolpool.server", shorten(server, maxNameBytes)))
+	if rawjson.Field([]byte(meta), "traceparent") != nil {
+		return meta // The caller chose a parent itself.
 	}
 	carrier := propagation.MapCarrier{}
 	propagation.TraceContext{}.Inject(ctx, carrier)
 	for _, name := range []string{"tracestate", "traceparent"} {
-		if value := carrier.Get(name); value != "" && rawjson.Field([]byte(call.Meta), name) == nil {
-			call.Meta = withMember(call.Meta, name, value)
+		if value := carrier.Get(name); value != "" && rawjson.Field([]byte(meta), name) == nil {
+			meta = withMember(meta, name, value)
 		}
 	}
+	return meta
 }
 
 // withMember adds a string to a JSON object, or to nothing. Anything else stays
