@@ -29,8 +29,8 @@ type paused struct {
 // answer turns a server's result into the caller's. On 2026-07-28, a result may
 // be a request for input.
 func (c *call) answer(ctx context.Context, result []byte) (*Result, *Failure) {
-	const marker = `"input_required"`
-	if !bytes.Contains(result, []byte(marker)) || string(rawjson.Field(result, "resultType")) != marker {
+	// The search spares most results a walk, and is fast because its first byte is rare.
+	if !bytes.Contains(result, []byte(`_required"`)) || string(rawjson.Field(result, "resultType")) != `"input_required"` {
 		return &Result{JSON: result, Info: c.info}, nil
 	}
 	if !c.AcceptInput {
