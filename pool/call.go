@@ -29,8 +29,12 @@ type call struct {
 	// private is the session behind SessionKey, once it has been looked up.
 	private *session
 	// hold is set if the server may ask questions in the middle of the call.
-	hold  *hold
-	asked atomic.Bool
+	hold *hold
+	// asked is set once the server has put a question, and progressed once it has
+	// reported progress on the current attempt.
+	asked, progressed atomic.Bool
+	// list is where request.Tool was found.
+	list *upstream.ToolList
 }
 
 // outcome is the end of an attempt. The last one is the end of the call.
@@ -142,7 +146,7 @@ func (c *call) attempt(ctx context.Context) outcome {
 	if failed != nil {
 		return *failed
 	}
-	// On a first connect, the list came with the session.
+	// The list may have come with the session, or changed during the wait.
 	failure := c.findTool(ctx)
 	if failure == nil && ctx.Err() != nil {
 		failure = cancelled(s.name)

@@ -51,6 +51,9 @@ type heldCalls struct {
 type listener call
 
 func (l *listener) Notify(method string, params []byte) {
+	if method == "notifications/progress" {
+		l.progressed.Store(true)
+	}
 	notify := l.Call.Notify
 	if l.hold != nil {
 		notify = *l.hold.notify.Load()

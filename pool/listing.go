@@ -93,17 +93,18 @@ func await(ctx context.Context, done <-chan struct{}, deadline time.Time) bool {
 	}
 }
 
-// findTool looks the call's tool up, unless that is done. Without a list the
-// call goes ahead, as one that is not safe to repeat.
+// findTool looks the call's tool up in the current list, unless that is done.
+// Without a list the call goes ahead, as one that is not safe to repeat.
 func (c *call) findTool(ctx context.Context) *Failure {
-	if c.request.Method != methodCallTool || c.request.Tool != nil {
+	s := c.server
+	list := s.catalog.Load().list
+	if c.request.Method != methodCallTool || list != nil && list == c.list {
 		return nil
 	}
-	s := c.server
 	if !c.config.Tools.allows(c.Tool) {
 		return c.toolNotFound()
 	}
-	if list := s.catalog.Load().list; list != nil && list.Tools[c.Tool] == nil {
+	if list != nil && list.Tools[c.Tool] == nil {
 		var refresh <-chan struct{}
 		s.locked(func() { refresh = s.demandRefresh() })
 		if refresh != nil {
@@ -112,9 +113,9 @@ func (c *call) findTool(ctx context.Context) *Failure {
 		if ctx.Err() != nil {
 			return cancelled(s.name)
 		}
+		list = s.catalog.Load().list
 	}
-	list := s.catalog.Load().list
-	if list == nil {
+	if c.list, c.request.Tool = list, nil; list == nil {
 		return nil
 	}
 	if c.request.Tool = list.Tools[c.Tool]; c.request.Tool == nil {

@@ -48,7 +48,12 @@ func (c *call) mayRepeat(reason classify.Reason) bool {
 	if c.request.Method != methodCallTool {
 		return true
 	}
-	if setting := c.config.Tools.Overrides[c.Tool].Idempotent; setting != nil {
+	// A reload may have revoked what held when the call began.
+	return c.safeUnder(c.config) && c.safeUnder(c.server.config.Load())
+}
+
+func (c *call) safeUnder(config *ServerConfig) bool {
+	if setting := config.Tools.Overrides[c.Tool].Idempotent; setting != nil {
 		return *setting
 	}
 	return c.request.Tool != nil && c.request.Tool.Repeatable

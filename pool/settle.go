@@ -53,10 +53,12 @@ func (c *call) settle(slot slot, reply *upstream.Reply, refreshed bool, now time
 // verdict is the classifier's, adjusted for what only the call knows.
 func (c *call) verdict(reply *upstream.Reply, refreshed bool) classify.Verdict {
 	verdict := reply.Verdict()
+	// A tool that has been heard from has started, whatever became of its session.
+	heard := c.progressed.Swap(false) || c.asked.Load()
 	switch {
 	case verdict.Recovery == classify.RefreshCredentials && !refreshed:
 		verdict.Recovery = classify.NoRecovery
-	case verdict.Recovery == classify.RenewSession && c.config.Retry == RetryStrict:
+	case verdict.Recovery == classify.RenewSession && (heard || c.config.Retry == RetryStrict):
 		verdict.Reason, verdict.Execution = classify.ConnectionLost, classify.MayHaveRun
 	}
 	return verdict
