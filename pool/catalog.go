@@ -57,13 +57,9 @@ func fetchTools(ctx context.Context, dialer *upstream.Dialer, conn *upstream.Ses
 
 // toolsChanged notes that the list may be out of date.
 func (s *server) toolsChanged(session *session) {
-	if session.private {
-		return
+	if !session.private {
+		s.wantRefresh()
 	}
-	if session.state == SessionConnecting && session.conn != nil {
-		s.refresh.gap = 0 // A new session may well be a new version of the server.
-	}
-	s.wantRefresh()
 }
 
 func (s *server) wantRefresh() {
@@ -77,7 +73,10 @@ func (s *server) wantRefresh() {
 // the rate limit allows, or nil if it is so already.
 func (s *server) demandRefresh() <-chan struct{} {
 	r := &s.refresh
-	if s.leastLoaded() == nil {
+	if !s.active && s.unusable() == nil {
+		// The list came from a private session, and only shared ones refresh it.
+		s.activate("A call names a tool that is not listed.")
+	} else if s.leastLoaded() == nil {
 		return nil
 	}
 	if now := time.Now(); now.Sub(r.demanded) >= minRefreshGap {
@@ -105,18 +104,32 @@ func (s *server) refreshIfDue(plan *agenda) {
 }
 
 func (s *server) refreshed(session *session, listed *listResult) {
-	switch failed := listed.failed; {
-	case session.state != SessionReady:
-		s.wantRefresh()
-	case failed != nil && (failed.Verdict().Recovery == classify.Reconnect || failed.Verdict().Recovery == classify.RenewSession):
-		s.lose(session, failed.Detail)
-	default:
+	r := &s.refresh
+	done := r.running
+	r.running = nil
+	s.wakeSupervisor()
+	if failed := listed.failed; failed != nil && session.state == SessionReady {
+		if recovery := failed.Verdict().Recovery; recovery == classify.Reconnect || recovery == classify.RenewSession {
+			s.lose(session, failed.Detail)
+		}
+	}
+	switch {
+	case session.state == SessionReady:
 		s.takeTools(listed)
 		s.updateState(cmp.Or(s.lastError, "The server answered."))
+	case s.active && r.next == nil:
+		r.next = done // Another session takes over, and the callers wait for that.
+		return
 	}
-	close(s.refresh.running)
-	s.refresh.running = nil
-	s.wakeSupervisor()
+	close(done)
+}
+
+// dropRefresh frees the callers that wait for a refresh that will not start.
+func (s *server) dropRefresh() {
+	if r := &s.refresh; r.next != nil {
+		close(r.next)
+		r.next = nil
+	}
 }
 
 func (s *server) takeTools(listed *listResult) {

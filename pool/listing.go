@@ -105,13 +105,8 @@ func (c *call) findTool(ctx context.Context) *Failure {
 		return c.toolNotFound()
 	}
 	if list != nil && list.Tools[c.Tool] == nil {
-		var refresh <-chan struct{}
-		s.locked(func() { refresh = s.demandRefresh() })
-		if refresh != nil {
-			await(ctx, refresh, time.Now().Add(c.config.ReadyWait))
-		}
-		if ctx.Err() != nil {
-			return cancelled(s.name)
+		if failure := s.awaitRefresh(ctx, c.config.ReadyWait); failure != nil {
+			return failure
 		}
 		list = s.catalog.Load().list
 	}
@@ -122,6 +117,20 @@ func (c *call) findTool(ctx context.Context) *Failure {
 		return c.toolNotFound()
 	}
 	return nil
+}
+
+// awaitRefresh takes mu, and has the tools listed again for a call.
+func (s *server) awaitRefresh(ctx context.Context, limit time.Duration) (failure *Failure) {
+	var refresh <-chan struct{}
+	s.locked(func() { refresh = s.demandRefresh() })
+	if refresh != nil {
+		await(ctx, refresh, time.Now().Add(limit))
+	}
+	if ctx.Err() != nil {
+		return cancelled(s.name)
+	}
+	s.locked(func() { failure = s.unusable() })
+	return failure
 }
 
 func (c *call) toolNotFound() *Failure {

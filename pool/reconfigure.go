@@ -89,6 +89,7 @@ func (s *server) remove(cause string) bool {
 func (s *server) retireAll(cause string) {
 	if s.unusable() != nil {
 		s.failWaiters(&s.waiters, func() outcome { return outcome{failure: s.unusable()} })
+		s.dropRefresh()
 	}
 	for _, session := range slices.Clone(s.sessions) {
 		s.retire(session, cause)

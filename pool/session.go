@@ -138,8 +138,9 @@ func (s *server) install(session *session, conn *upstream.Session, listed *listR
 	}
 	if listed != nil {
 		s.takeTools(listed)
-	} else {
-		s.toolsChanged(session)
+	} else if !session.private {
+		s.refresh.gap = 0 // A new session may well be a new version of the server.
+		s.wantRefresh()
 	}
 	cause := "The handshake succeeded."
 	if s.needsAuth && !session.private {
