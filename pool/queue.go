@@ -107,10 +107,13 @@ func (s *server) take(session *session) slot {
 // wait returns once w has a slot or an outcome. A call waits ready_wait for a
 // server without a session, and up to its timeout behind other calls.
 func (s *server) wait(ctx context.Context, c *call, queue *list.List, w *waiter) {
-	began := time.Now()
-	timer := time.NewTimer(c.config.ReadyWait)
+	began, wasUp, first := time.Now(), s.isUp(c), c.config.ReadyWait
+	if wasUp {
+		first = min(first, c.request.Timeout)
+	}
+	timer := time.NewTimer(first)
 	defer timer.Stop()
-	for wasUp := s.isUp(c); ; {
+	for {
 		select {
 		case <-w.done:
 			return

@@ -230,3 +230,15 @@ func TestWatcherThatFallsBehindIsToldOfTheGap(t *testing.T) {
 		b.is("the event after the gap", *next(watcher).Event.State, StateChange{ServerStopped, ServerIdle})
 	})
 }
+
+func TestQueuedCallWaitsNoLongerThanItsTimeout(t *testing.T) {
+	tools := ToolsConfig{Overrides: map[string]ToolOverride{"echo": {Timeout: time.Second}}}
+	inBubble(t, ServerConfig{MaxInFlight: 1, Tools: tools}, func(b *bubble) {
+		go b.expect("", Call{Tool: "slow"})
+		b.after(0)
+		began := time.Now()
+		b.expect(classify.Overloaded, Call{Tool: "echo"})
+		b.is("time in the queue", time.Since(began), time.Second)
+		b.after(time.Minute)
+	})
+}
