@@ -40,6 +40,8 @@ type refresh struct {
 	failed          bool
 	// refused is set if the last one failed for want of credentials.
 	refused bool
+	// count is how many have ended with a list or a failure of their own.
+	count uint64
 }
 
 type listResult struct {
@@ -104,24 +106,20 @@ func (s *server) refreshIfDue(plan *agenda) {
 }
 
 func (s *server) refreshed(session *session, listed *listResult) {
-	r := &s.refresh
-	done := r.running
-	r.running = nil
-	s.wakeSupervisor()
 	if failed := listed.failed; failed != nil && session.state == SessionReady {
 		if recovery := failed.Verdict().Recovery; recovery == classify.Reconnect || recovery == classify.RenewSession {
 			s.lose(session, failed.Detail)
 		}
 	}
-	switch {
-	case session.state == SessionReady:
+	if session.state == SessionReady && session.life.Err() == nil { // A shutdown ends life first.
 		s.takeTools(listed)
 		s.updateState(cmp.Or(s.lastError, "The server answered."))
-	case s.active && r.next == nil:
-		r.next = done // Another session takes over, and the callers wait for that.
-		return
+	} else {
+		s.wantRefresh()
 	}
-	close(done)
+	close(s.refresh.running)
+	s.refresh.running = nil
+	s.wakeSupervisor()
 }
 
 // dropRefresh frees the callers that wait for a refresh that will not start.
@@ -134,6 +132,7 @@ func (s *server) dropRefresh() {
 
 func (s *server) takeTools(listed *listResult) {
 	r := &s.refresh
+	r.count++
 	r.ended, r.failed = time.Now(), listed.failed != nil
 	r.gap = min(max(2*r.gap, minRefreshGap), maxRefreshGap)
 	// Many servers let anyone shake hands, so this may be the first refusal.

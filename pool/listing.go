@@ -1,6 +1,7 @@
 package pool
 
 import (
+	"cmp"
 	"context"
 	"slices"
 	"time"
@@ -119,18 +120,25 @@ func (c *call) findTool(ctx context.Context) *Failure {
 	return nil
 }
 
-// awaitRefresh takes mu, and has the tools listed again for a call.
-func (s *server) awaitRefresh(ctx context.Context, limit time.Duration) (failure *Failure) {
-	var refresh <-chan struct{}
-	s.locked(func() { refresh = s.demandRefresh() })
-	if refresh != nil {
-		await(ctx, refresh, time.Now().Add(limit))
+// awaitRefresh takes mu, and has the tools listed again for a call. If that
+// refresh loses its session, it waits for the next.
+func (s *server) awaitRefresh(ctx context.Context, limit time.Duration) *Failure {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	r := &s.refresh
+	deadline, before := time.Now().Add(limit), r.count
+	for refresh := s.demandRefresh(); refresh != nil; refresh = cmp.Or(r.running, r.next) {
+		s.mu.Unlock()
+		inTime := await(ctx, refresh, deadline)
+		s.mu.Lock()
+		if !inTime || r.count != before || s.unusable() != nil {
+			break
+		}
 	}
 	if ctx.Err() != nil {
 		return cancelled(s.name)
 	}
-	s.locked(func() { failure = s.unusable() })
-	return failure
+	return s.unusable()
 }
 
 func (c *call) toolNotFound() *Failure {
