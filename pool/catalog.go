@@ -40,6 +40,8 @@ type refresh struct {
 	failed          bool
 	// refused is set if the last one failed for want of credentials.
 	refused bool
+	// count is how many have ended with a list or a failure of their own.
+	count uint64
 }
 
 type listResult struct {
@@ -57,13 +59,9 @@ func fetchTools(ctx context.Context, dialer *upstream.Dialer, conn *upstream.Ses
 
 // toolsChanged notes that the list may be out of date.
 func (s *server) toolsChanged(session *session) {
-	if session.private {
-		return
+	if !session.private {
+		s.wantRefresh()
 	}
-	if session.state == SessionConnecting && session.conn != nil {
-		s.refresh.gap = 0 // A new session may well be a new version of the server.
-	}
-	s.wantRefresh()
 }
 
 func (s *server) wantRefresh() {
@@ -77,7 +75,10 @@ func (s *server) wantRefresh() {
 // the rate limit allows, or nil if it is so already.
 func (s *server) demandRefresh() <-chan struct{} {
 	r := &s.refresh
-	if s.leastLoaded() == nil {
+	if !s.active && s.unusable() == nil {
+		// The list came from a private session, and only shared ones refresh it.
+		s.activate("A call names a tool that is not listed.")
+	} else if s.leastLoaded() == nil {
 		return nil
 	}
 	if now := time.Now(); now.Sub(r.demanded) >= minRefreshGap {
@@ -105,22 +106,33 @@ func (s *server) refreshIfDue(plan *agenda) {
 }
 
 func (s *server) refreshed(session *session, listed *listResult) {
-	switch failed := listed.failed; {
-	case session.state != SessionReady:
-		s.wantRefresh()
-	case failed != nil && (failed.Verdict().Recovery == classify.Reconnect || failed.Verdict().Recovery == classify.RenewSession):
-		s.lose(session, failed.Detail)
-	default:
+	if failed := listed.failed; failed != nil && session.state == SessionReady {
+		if recovery := failed.Verdict().Recovery; recovery == classify.Reconnect || recovery == classify.RenewSession {
+			s.lose(session, failed.Detail)
+		}
+	}
+	if session.state == SessionReady && session.life.Err() == nil { // A shutdown ends life first.
 		s.takeTools(listed)
 		s.updateState(cmp.Or(s.lastError, "The server answered."))
+	} else {
+		s.wantRefresh()
 	}
 	close(s.refresh.running)
 	s.refresh.running = nil
 	s.wakeSupervisor()
 }
 
+// dropRefresh frees the callers that wait for a refresh that will not start.
+func (s *server) dropRefresh() {
+	if r := &s.refresh; r.next != nil {
+		close(r.next)
+		r.next = nil
+	}
+}
+
 func (s *server) takeTools(listed *listResult) {
 	r := &s.refresh
+	r.count++
 	r.ended, r.failed = time.Now(), listed.failed != nil
 	r.gap = min(max(2*r.gap, minRefreshGap), maxRefreshGap)
 	// Many servers let anyone shake hands, so this may be the first refusal.

@@ -1,6 +1,7 @@
 package pool
 
 import (
+	"cmp"
 	"context"
 	"slices"
 	"time"
@@ -93,34 +94,51 @@ func await(ctx context.Context, done <-chan struct{}, deadline time.Time) bool {
 	}
 }
 
-// findTool looks the call's tool up, unless that is done. Without a list the
-// call goes ahead, as one that is not safe to repeat.
+// findTool looks the call's tool up in the current list, unless that is done.
+// Without a list the call goes ahead, as one that is not safe to repeat.
 func (c *call) findTool(ctx context.Context) *Failure {
-	if c.request.Method != methodCallTool || c.request.Tool != nil {
+	s := c.server
+	list := s.catalog.Load().list
+	if c.request.Method != methodCallTool || list != nil && list == c.list {
 		return nil
 	}
-	s := c.server
 	if !c.config.Tools.allows(c.Tool) {
 		return c.toolNotFound()
 	}
-	if list := s.catalog.Load().list; list != nil && list.Tools[c.Tool] == nil {
-		var refresh <-chan struct{}
-		s.locked(func() { refresh = s.demandRefresh() })
-		if refresh != nil {
-			await(ctx, refresh, time.Now().Add(c.config.ReadyWait))
+	if list != nil && list.Tools[c.Tool] == nil {
+		if failure := s.awaitRefresh(ctx, c.config.ReadyWait); failure != nil {
+			return failure
 		}
-		if ctx.Err() != nil {
-			return cancelled(s.name)
-		}
+		list = s.catalog.Load().list
 	}
-	list := s.catalog.Load().list
-	if list == nil {
+	if c.list, c.request.Tool = list, nil; list == nil {
 		return nil
 	}
 	if c.request.Tool = list.Tools[c.Tool]; c.request.Tool == nil {
 		return c.toolNotFound()
 	}
 	return nil
+}
+
+// awaitRefresh takes mu, and has the tools listed again for a call. If that
+// refresh loses its session, it waits for the next.
+func (s *server) awaitRefresh(ctx context.Context, limit time.Duration) *Failure {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	r := &s.refresh
+	deadline, before := time.Now().Add(limit), r.count
+	for refresh := s.demandRefresh(); refresh != nil; refresh = cmp.Or(r.running, r.next) {
+		s.mu.Unlock()
+		inTime := await(ctx, refresh, deadline)
+		s.mu.Lock()
+		if !inTime || r.count != before || s.unusable() != nil {
+			break
+		}
+	}
+	if ctx.Err() != nil {
+		return cancelled(s.name)
+	}
+	return s.unusable()
 }
 
 func (c *call) toolNotFound() *Failure {
