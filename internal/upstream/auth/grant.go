@@ -88,7 +88,9 @@ func (s *oauthSource) exchange(ctx context.Context, b binding, params url.Values
 	}
 	// Without a monotonic reading, expiry also counts time that the machine sleeps.
 	obtained := time.Now().UTC()
-	token, err := request.Token(context.WithValue(ctx, oauth2.HTTPClient, s.web.client()))
+	// A request that is cut short may have spent a refresh token, so it gets the
+	// client's whole timeout, however long the wait for the lock was.
+	token, err := request.Token(context.WithValue(context.WithoutCancel(ctx), oauth2.HTTPClient, s.web.client()))
 	if err != nil {
 		return nil, tokenError(err)
 	}

@@ -163,3 +163,20 @@ func TestCredentialsFollowNoRedirect(t *testing.T) {
 	w.refused(source.Refresh(t.Context(), w.token(source), Challenge{}), "HTTP 307")
 	w.equal(w.count("/elsewhere"), 0)
 }
+
+func TestALongWaitForTheLockDoesNotCutARefreshShort(t *testing.T) {
+	t.Parallel()
+	synctest.Test(t, func(t *testing.T) {
+		w := newBubbleWorld(t)
+		source := w.loggedIn()
+		w.server.On(oauthtest.Token, func(rw http.ResponseWriter, r *http.Request) {
+			w.server.Serve(rw, r) // spends the refresh token
+			time.Sleep(2 * time.Second)
+		})
+		unlock, err := w.vault.Lock(t.Context(), recordKey("oauth", w.env.Server, w.env.URL))
+		w.must(err)
+		time.AfterFunc(workTimeout-time.Second, unlock)
+		w.server.Revoke()
+		w.must(w.call(source))
+	})
+}
