@@ -14,7 +14,10 @@ import (
 	"golang.org/x/sync/semaphore"
 )
 
-const vaultTimeout = 5 * time.Second
+const (
+	vaultTimeout = 5 * time.Second
+	savePause    = 200 * time.Millisecond
+)
 
 // keeper holds a server's grant in memory and in step with the vault, which
 // other processes write too.
@@ -81,11 +84,19 @@ func (k *keeper) update(ctx context.Context, change func(*record) error) error {
 	if !k.unsaved.Load() && bytes.Equal(before, r.encode()) {
 		return err
 	}
-	// A new token works from memory until a later save succeeds.
-	if saveErr := k.save(ctx, r); r.Grant == old && !k.optional {
+	saveErr := k.save(ctx, r)
+	if k.optional {
+		return err
+	}
+	if r.Grant == old {
 		return cmp.Or(err, saveErr)
 	}
-	return err
+	// The vault still has the spent refresh token, for the lock's next holder to use.
+	for start := time.Now(); saveErr != nil && time.Since(start) < vaultTimeout; {
+		time.Sleep(savePause)
+		saveErr = k.save(ctx, r)
+	}
+	return err // The new token works from memory until a later save succeeds.
 }
 
 func (k *keeper) lockAndLoad(ctx context.Context) (*record, func(), error) {

@@ -135,6 +135,20 @@ func TestAnUnsavedTokenIsUsedAndSavedLater(t *testing.T) {
 	})
 }
 
+func TestABriefOutageLeavesNoSpentRefreshTokenInTheVault(t *testing.T) {
+	t.Parallel()
+	synctest.Test(t, func(t *testing.T) {
+		w := newBubbleWorld(t)
+		source := w.loggedIn()
+		w.vault.fail("save")
+		time.AfterFunc(time.Second, func() { w.vault.fail() })
+		w.server.Revoke()
+		w.must(w.call(source))
+		time.Sleep(time.Minute) // with no call that could save it
+		w.must(w.call(w.oauth(Config{})))
+	})
+}
+
 func TestFileVault(t *testing.T) {
 	w := newWorld(t)
 	t.Setenv("XDG_STATE_HOME", w.dir)
