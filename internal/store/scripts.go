@@ -135,7 +135,7 @@ expire(math.min(math.ceil(spent / perMilli), 365 * 86400000))
 return {tostring(lacking)}
 `)
 
-var putScript = script(`set('value', ARGV[1]) expire(ARGV[2]) return {}`)
+var stashScript = script(`set('value', ARGV[1]) expire(ARGV[2]) return {}`)
 
 var takeScript = script(`
 local value = get('value')
@@ -145,9 +145,14 @@ return {value or nil}
 
 var loadScript = script(`expire(ARGV[1]) return {get('value') or nil}`)
 
+// saveScript and lockScript begin with expire, so that a store that is full of
+// keyed calls neither stops a refresh nor loses its new token.
+var saveScript = script(`expire(ARGV[2]) set('value', ARGV[1]) expire(ARGV[2]) return {}`)
+
 // lockScript takes a lock or renews it.
 var lockScript = script(`
 if exists and get('owner') ~= ARGV[1] then return {} end
+expire(ARGV[2])
 set('owner', ARGV[1])
 expire(ARGV[2])
 return {'locked'}

@@ -75,9 +75,12 @@ func (s *shared) Allow(ctx context.Context, key string, perSecond float64, burst
 // Stash keeps a value that is too large for one round trip on this replica.
 func (s *shared) Stash(ctx context.Context, key string, value []byte, ttl time.Duration) error {
 	if len(value) <= 4*chunkBytes {
-		if _, err := s.link.run(putScript, []string{recordName("stash", key)}, valkey.BinaryString(value), millis(ttl)); err == nil {
+		switch _, err := s.link.run(stashScript, []string{recordName("stash", key)}, valkey.BinaryString(value), millis(ttl)); {
+		case err == nil:
 			_, err = s.local.Take(ctx, key) // an older value must not hide this one
 			return err
+		case errors.Is(err, errNoReply):
+			return err // the store may have it, and a second copy could be taken too
 		}
 	}
 	return s.local.Stash(ctx, key, value, ttl)

@@ -18,7 +18,7 @@ func (s *shared) Load(_ context.Context, key string) ([]byte, error) {
 }
 
 func (s *shared) Save(_ context.Context, key string, record []byte) error {
-	_, err := s.link.run(putScript, []string{recordName("oauth", key)}, string(record), millis(oauthTTL))
+	_, err := s.link.run(saveScript, []string{recordName("oauth", key)}, string(record), millis(oauthTTL))
 	return err
 }
 

@@ -33,7 +33,8 @@ type Store interface {
 	// it takes until there is one.
 	Allow(ctx context.Context, key string, perSecond float64, burst int) time.Duration
 
-	// Stash keeps a value for ttl. It fails only with ErrFull.
+	// Stash keeps a value for ttl. It fails with ErrFull, or with ErrUnavailable
+	// if the store went down while the value was on its way.
 	Stash(ctx context.Context, key string, value []byte, ttl time.Duration) error
 
 	// Take removes a stashed value and returns it, or nil if there is none.

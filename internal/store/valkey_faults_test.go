@@ -194,3 +194,31 @@ func TestANewCauseOfAnOutageIsReported(t *testing.T) {
 	v.start()
 	eventually(t, "the second cause", func() bool { return log.has("WRONGPASS") })
 }
+
+func TestAFullStoreStillRenewsOAuthTokens(t *testing.T) {
+	v := startValkey(t)
+	s := replica(t, v.addr)
+	v.do("CONFIG", "SET", "maxmemory", "1")
+	unlock, err := s.Lock(t.Context(), "k")
+	must(t, err)
+	defer unlock()
+	must(t, s.Save(t.Context(), "k", []byte("token")))
+	if record, err := s.Load(t.Context(), "k"); string(record) != "token" {
+		t.Fatalf("loaded %q, %v", record, err)
+	}
+}
+
+func TestAValueWhoseReplyWasLostIsTakenAtMostOnce(t *testing.T) {
+	v := startValkey(t)
+	network := v.relay()
+	a, b := replica(t, network.addr), replica(t, v.addr)
+	must(t, a.Stash(t.Context(), "warm", []byte("v"), time.Hour)) // so that the server knows the script
+	network.dropReplies.Store(true)
+	if err := a.Stash(t.Context(), "k", []byte("v"), time.Hour); !errors.Is(err, ErrUnavailable) {
+		t.Errorf("got %v, want ErrUnavailable", err)
+	}
+	network.dropReplies.Store(false)
+	awaitLink(t, a, true)
+	wantTaken(t, b, "k", []byte("v"))
+	wantTaken(t, a, "k", nil)
+}
