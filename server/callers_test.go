@@ -222,3 +222,25 @@ func TestBadCallersChangeNothing(t *testing.T) {
 	}
 	must(f.CallTool(f.as("kept"), callOf("echo")))(t)
 }
+
+func TestAStreamThatWasOpenedEarlyObeysTheCallersOfItsRequest(t *testing.T) {
+	t.Parallel()
+	f := start(t, Options{Callers: []Caller{tokenCaller("removed"), tokenCaller("narrowed")}})
+	streams := map[string]grpc.ClientStream{}
+	for _, name := range []string{"removed", "narrowed"} {
+		desc := &grpc.StreamDesc{ServerStreams: true}
+		streams[name] = must(f.conn.NewStream(f.as(name), desc, pb.ToolService_StreamTool_FullMethodName))(t)
+	}
+	must(f.CallTool(f.as("removed"), callOf("echo")))(t) // Time for the streams to be let in.
+	if err := f.server.SetCallers([]Caller{tokenCaller("narrowed", "b/*")}); err != nil {
+		t.Fatal(err)
+	}
+	send := func(name string) error {
+		if err := streams[name].SendMsg(&pb.StreamToolRequest{Call: callOf("echo")}); err != nil {
+			return err
+		}
+		return streams[name].RecvMsg(&pb.StreamToolResponse{})
+	}
+	wantFailure(t, send("removed"), codes.Unauthenticated, "UNAUTHENTICATED")
+	wantFailure(t, send("narrowed"), codes.PermissionDenied, "PERMISSION_DENIED")
+}

@@ -20,10 +20,15 @@ const (
 )
 
 func (s toolService) StreamTool(req *pb.StreamToolRequest, stream grpc.ServerStreamingServer[pb.StreamToolResponse]) error {
+	// The interceptors ran when the stream opened, which may be reloads ago.
+	ctx, err := s.authorize(stream.Context())
+	if err != nil {
+		return err
+	}
 	result, err := func() (*pb.CallToolResponse, error) {
 		r := startRelay(stream)
 		defer r.finish()
-		return s.call(stream.Context(), req.GetCall(), r.offer)
+		return s.call(ctx, req.GetCall(), r.offer)
 	}()
 	if err != nil {
 		return err
