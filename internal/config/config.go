@@ -16,10 +16,10 @@ import (
 	"github.com/toolpool/toolpool/server"
 )
 
-const (
-	defaultDrainTimeout   = 30 * time.Second
-	defaultIdempotencyTTL = 10 * time.Minute
-)
+// DefaultDrainTimeout applies unless a file sets drain_timeout.
+const DefaultDrainTimeout = 30 * time.Second
+
+const defaultIdempotencyTTL = 10 * time.Minute
 
 // File is a configuration file together with the files that it imports.
 type File struct {

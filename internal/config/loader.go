@@ -46,7 +46,7 @@ type fileText struct {
 func newLoader() *loader {
 	return &loader{
 		file: &File{
-			DrainTimeout: defaultDrainTimeout,
+			DrainTimeout: DefaultDrainTimeout,
 			Pool:         pool.Config{Servers: map[string]pool.ServerConfig{}, IdempotencyTTL: defaultIdempotencyTTL},
 			dialects:     map[string]string{},
 		},

@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"maps"
 	"os"
-	"time"
 
 	"github.com/toolpool/toolpool/classify"
 	"github.com/toolpool/toolpool/internal/config"
@@ -16,7 +15,7 @@ const demoName = "demo"
 
 // load reads the file, if there is one, and adds the demo server.
 func (o *Options) load() (*config.File, error) {
-	file := &config.File{DrainTimeout: 30 * time.Second}
+	file := &config.File{DrainTimeout: config.DefaultDrainTimeout}
 	if o.ConfigPath != "" {
 		var err error
 		if file, err = config.Load(o.ConfigPath, config.Options{Dialect: o.Dialect}); err != nil {
@@ -42,6 +41,10 @@ func (d *daemon) reload(trigger string) (pool.Changes, []string, error) {
 		return pool.Changes{}, nil, &pool.Failure{
 			Reason: classify.ShuttingDown, Execution: classify.NotStarted, Message: "toolpool is shutting down.",
 		}
+	}
+	// Opening a pipe again could block for ever, and the drain with it.
+	if info, err := os.Stat(d.ConfigPath); err == nil && !info.Mode().IsRegular() {
+		return pool.Changes{}, nil, fmt.Errorf("%s is not a regular file, so it cannot be read again", d.ConfigPath)
 	}
 	file, err := d.load()
 	if err != nil {
