@@ -16,6 +16,9 @@ const maxFiles = 256
 // ownTopKeys holds the top-level keys that only our own files have.
 var ownTopKeys = []string{"callers", "defaults", "drain_timeout", "idempotency_ttl", "import", "listen", "metrics_listen", "store", "tls"}
 
+// protectingKeys must not be lost to a slip: the service would run unprotected.
+var protectingKeys = []string{"callers", "store", "tls"}
+
 // document decodes one file. The files that import it pass their defaults on.
 func (r *reader) document(root *node, defaults []*node) {
 	identity := realPath(root.source.path)
@@ -109,7 +112,13 @@ func (r *reader) topLevel(root *node, main bool) {
 	for _, key := range []string{"mcp_servers", "defaults", "import"} {
 		known[key] = func(*node) {} // They depend on each other, so document reads them.
 	}
-	r.object(root, r.warn, known)
+	r.object(root, func(n *node, format string, args ...any) {
+		if nearest(n.name, protectingKeys) != "" {
+			r.fail(n, format, args...)
+		} else {
+			r.warn(n, format, args...)
+		}
+	}, known)
 }
 
 // checkDefaults reports whether n can be applied. Its values are checked with
@@ -137,9 +146,10 @@ func (r *reader) listenAddress(n *node) string {
 }
 
 func (r *reader) store(n *node) {
-	r.file.Store = r.word(n)
-	if parsed, err := url.Parse(r.file.Store); r.file.Store != "" &&
-		(err != nil || parsed.Host == "" || parsed.Scheme != "redis" && parsed.Scheme != "rediss") {
+	r.file.Store = r.required(n)
+	// An @ after the host means that a password was taken for the host, and would be shown.
+	if parsed, err := url.Parse(r.file.Store); err != nil || parsed.Host == "" || parsed.Scheme != "redis" && parsed.Scheme != "rediss" ||
+		strings.Contains(parsed.Path+parsed.RawQuery+parsed.Fragment, "@") {
 		r.fail(n, "expected a URL that starts with redis:// or rediss://, with any marks in its password percent-encoded")
 	}
 }
