@@ -51,6 +51,36 @@ func TestWaitingThroughAReconnectIsNoStrike(t *testing.T) {
 	})
 }
 
+func TestARetryThatWaitsThroughAReconnectIsNoStrike(t *testing.T) {
+	each(t, withSessions, func(r *rig) {
+		r.config.BreakerThreshold = 1
+		r.start()
+		handshake, open := gate(serve)
+		r.fake.On("initialize", handshake)
+		r.fake.Forget()
+		end := r.begin(r.ctx(), &request{})
+		r.untilQueued(1)
+		r.breaker("CLOSED", 0)
+		open()
+		end(answered)
+		r.equal("breaker events", r.history("breaker"), "[]")
+	})
+}
+
+func TestADroppedSessionIsNoticedUnaskedAndItsParkedServerRevived(t *testing.T) {
+	each(t, kinds{"sse": oldSSE, "stdio": stdio}, func(r *rig) {
+		r.config.Reconnect.ParkAfter, r.config.Reconnect.ProbeInterval = 1, never
+		r.start()
+		r.call(answered, "echo")
+		r.fake.Down()
+		r.untilState("PARKED")
+		r.fake.Up()
+
+		r.call(answered, "echo")
+		r.equal("handshakes", r.fake.Handshakes(), 2)
+	})
+}
+
 func TestUseWakesADownServerOnceAndLeavesHealthyOnesAlone(t *testing.T) {
 	table(t, httpAndStdio, map[string]func(*rig){
 		"calls":    func(r *rig) { r.crowd(20, answered, "echo")() },
@@ -127,6 +157,15 @@ func TestOneGatewayTimeoutIsReportedAndTheNextCallWorks(t *testing.T) {
 	})
 }
 
+func TestAGatewayTimeoutOnTheFirstConnectIsNotFinal(t *testing.T) {
+	each(t, overHTTP, func(r *rig) {
+		r.fake.On("initialize", inTurn(httpStatus(504, ""), serve))
+		r.fake.On("server/discover", inTurn(httpStatus(504, ""), serve))
+		r.start()
+		r.call(answered, "echo")
+	})
+}
+
 func TestEachServerHasItsOwnBreakerThreshold(t *testing.T) {
 	r := newRig(t, plainHTTP)
 	other := r.addOther()
@@ -166,6 +205,16 @@ func TestAToolErrorClearsStrikesOnEveryPath(t *testing.T) {
 		r.equal("isError", r.call(answered, "grumpy").GetIsError(), true)
 		r.breaker("CLOSED", 0)
 	})
+}
+
+func TestAToolErrorOnTheTrialCallClosesTheBreaker(t *testing.T) {
+	r := newRig(t, plainHTTP)
+	r.config.BreakerCooldown = short
+	r.tool("grumpy", toolError)
+	r.trip()
+	r.await("breaker HALF_OPEN")
+	r.equal("isError", r.call(answered, "grumpy").GetIsError(), true)
+	r.breaker("CLOSED", 0)
 }
 
 func TestTheTrialCallReconnectsToADeadChild(t *testing.T) {
@@ -210,8 +259,29 @@ func TestAnOpenBreakerGivesFactsAndATime(t *testing.T) {
 	r.start()
 	r.crowd(3, badResponse, "broken")()
 
-	o := r.call(breakerOpen, "echo")
-	r.contains(o.message, "fake", "3")
+	r.factsAndATime(r.call(breakerOpen, "echo"), "fake", "3 failures")
+}
+
+func TestAHalfOpenBreakerGivesFactsAndATime(t *testing.T) {
+	r := newRig(t, plainHTTP)
+	r.config.BreakerThreshold, r.config.ReadyWait = 1, short
+	finish := r.slowTool()
+	r.start()
+	r.crash()
+	r.call(unavailable, "echo")
+	r.fake.Up()
+	r.await("breaker HALF_OPEN")
+	end := r.running(r.ctx(), &request{Tool: "slow"})
+
+	r.factsAndATime(r.call(breakerOpen, "echo"), "fake", "a failure", "trial call")
+	finish()
+	end(answered)
+}
+
+// factsAndATime checks a refusal by a breaker whose cooldown is never.
+func (r *rig) factsAndATime(o outcome, facts ...string) {
+	r.Helper()
+	r.contains(o.message, facts...)
 	if !regexp.MustCompile(` in \d+[hm]`).MatchString(o.message) || o.retryAfter <= 0 || o.retryAfter > never {
 		r.Errorf("no time in %q, or a wrong one in RetryInfo: %v", o.message, o.retryAfter)
 	}
