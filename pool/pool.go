@@ -38,6 +38,7 @@ type Options struct {
 type Pool struct {
 	host   upstream.Host
 	store  store.Store
+	vault  *auth.ClosingVault
 	events *eventLog
 	held   heldCalls
 	keyTTL atomic.Int64
@@ -65,9 +66,11 @@ func New(options Options) (*Pool, error) {
 	if !isVault {
 		vault = auth.NewFileVault(options.StateDir)
 	}
+	closing := &auth.ClosingVault{Vault: vault}
 	p := &Pool{
-		host:    upstream.Host{Version: cmp.Or(options.Version, "dev"), Vault: vault, Logger: logger},
+		host:    upstream.Host{Version: cmp.Or(options.Version, "dev"), Vault: closing, Logger: logger},
 		store:   shared,
+		vault:   closing,
 		events:  newEventLog(),
 		servers: map[string]*server{},
 		held:    heldCalls{byKey: map[string]*hold{}},
@@ -133,6 +136,7 @@ func (p *Pool) Shutdown(ctx context.Context) {
 		removeAll()
 		p.workers.Wait()
 		p.end()
+		p.vault.Close()
 		p.store.Close()
 		p.events.close()
 	})

@@ -161,3 +161,30 @@ func TestLoginToAServerThatShakesHandsWithAnyone(t *testing.T) {
 	issuer.Revoke()
 	serveProtected(t, issuer.URL, stateDir).settles(pb.ServerState_SERVER_STATE_READY, "")
 }
+
+func TestAShutdownWaitsForARefresh(t *testing.T) {
+	t.Parallel()
+	mcp := mcptest.New(mcptest.Options{})
+	t.Cleanup(mcp.Close)
+	issuer, stateDir := oauthtest.Start(t, mcp), t.TempDir()
+	s := serveProtected(t, issuer.URL, stateDir)
+	s.login(issuer)
+	s.must(s.echo())
+
+	spent, answered := make(chan struct{}), make(chan struct{})
+	issuer.On(oauthtest.Token, func(w http.ResponseWriter, r *http.Request) {
+		issuer.Serve(w, r)
+		close(spent)
+		time.Sleep(2 * time.Second)
+		close(answered)
+	})
+	issuer.Revoke()
+	go func() { _ = s.echo() }()
+	<-spent
+	s.stop()
+	select {
+	case <-answered:
+	default:
+		t.Error("the process would exit with the refresh token spent and its successor unread")
+	}
+}

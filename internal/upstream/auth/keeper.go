@@ -183,7 +183,11 @@ func (k *keeper) save(ctx context.Context, r *record) error {
 // report names the record in a problem, and logs each kind of problem once.
 func (k *keeper) report(problem error) error {
 	place := "the stored token record " + k.key
-	if files, ok := k.env.Vault.(fileVault); ok {
+	vault := k.env.Vault
+	if closing, ok := vault.(*ClosingVault); ok {
+		vault = closing.Vault
+	}
+	if files, ok := vault.(fileVault); ok {
 		if path, err := files.path(k.key); err == nil {
 			place = "the token file " + path
 		}
