@@ -39,8 +39,8 @@ func TestBackoffDoublesAndOnlyProofResetsIt(t *testing.T) {
 	inBubble(t, ServerConfig{Reconnect: ReconnectConfig{Backoff: time.Second, ParkAfter: 100}}, func(b *bubble) {
 		delay := func() time.Duration { return time.Until(b.after(0).NextAttempt) }
 		b.host.Down()
-		for _, want := range []time.Duration{1, 2, 4, 8, 10, 10} {
-			b.about("delay", delay(), want*time.Second)
+		for _, want := range []int{1, 2, 4, 8, 10, 10} {
+			b.about("delay", delay(), time.Duration(want)*time.Second)
 			time.Sleep(delay())
 		}
 		for _, proof := range []func(){
