@@ -38,7 +38,7 @@ func (l layer) when(match func(context.Context, interceptors.CallMeta) bool) lay
 // interceptors returns the chain, outermost first. Metrics and logs see the final
 // status of every RPC. The layers inside statusLayer fail with a *pool.Failure.
 func (s *Server) interceptors() []grpc.ServerOption {
-	var layers []layer
+	layers := []layer{stackLayer()}
 	if s.metrics != nil {
 		layers = append(layers, layer{s.metrics.rpcs.UnaryServerInterceptor(), s.metrics.rpcs.StreamServerInterceptor()})
 	}
