@@ -27,3 +27,12 @@ func (p *process) unreadInput() (unread int) {
 	})
 	return unread
 }
+
+// widenOutput lets a child write a long line in fewer turns. It is not done for
+// every child, since a user's pipes share one allowance of memory.
+func (p *process) widenOutput() {
+	const size = 1 << 20
+	if conn, err := p.stdout.SyscallConn(); err == nil {
+		_ = conn.Control(func(fd uintptr) { _, _ = unix.FcntlInt(fd, unix.F_SETPIPE_SZ, size) }) // It works without.
+	}
+}

@@ -93,10 +93,14 @@ func (w *stdioWire) run() {
 
 func (w *stdioWire) read() {
 	lines := lineReader{source: w.process.stdout, chunk: 64 << 10, limit: w.session.dialer.messageLimit}
-	for {
+	for widened := false; ; {
 		line, err := lines.next()
 		if err != nil {
 			return
+		}
+		if !widened && line.size() > lines.chunk {
+			w.process.widenOutput()
+			widened = true
 		}
 		w.session.receive(line, nil)
 	}
