@@ -54,7 +54,6 @@ type daemon struct {
 func Run(opts Options) error {
 	ctx, cancel := context.WithCancel(context.Background())
 	defer cancel()
-	tuneMemory(ctx)
 	// Signals are caught first, so that an early one waits its turn.
 	stops, hangups := catch(syscall.SIGTERM, os.Interrupt), catch(syscall.SIGHUP)
 	// A log pipe whose reader has gone must not end the process mid-drain.
@@ -65,6 +64,7 @@ func Run(opts Options) error {
 	if err != nil {
 		return err
 	}
+	tuneMemory(ctx, len(file.Pool.Servers))
 	d := &daemon{Options: opts, first: file, current: file}
 	loaded := stampUnchangedSince(started, file.Sources)
 

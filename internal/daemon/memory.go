@@ -10,9 +10,14 @@ import (
 )
 
 const (
-	// gcPercent trades some MiB for far fewer collections: the live heap is small,
-	// and nearly all that a call allocates is garbage when it ends.
-	gcPercent = 400
+	// maxGCPercent trades some MiB for far fewer collections: the live heap is
+	// usually small, and nearly all that a call allocates is garbage when it ends.
+	// A large heap gets less, down to the runtime's default.
+	maxGCPercent, minGCPercent = 400, 100
+	maxGarbageBytes            = 128 << 20
+	// startPerServer keeps the default while all servers connect at once, or their
+	// garbage would set the peak of memory.
+	startPerServer = 5 * time.Millisecond
 
 	// The process is idle if it allocates less than idleBytes in idlePeriod.
 	idlePeriod = 10 * time.Second
@@ -22,23 +27,28 @@ const (
 )
 
 // tuneMemory manages the collector until ctx ends, unless the operator does.
-func tuneMemory(ctx context.Context) {
+func tuneMemory(ctx context.Context, servers int) {
 	if os.Getenv("GOGC") == "" && os.Getenv("GOMEMLIMIT") == "" {
-		debug.SetGCPercent(gcPercent)
+		go followLiveHeap(ctx, time.Duration(servers)*startPerServer)
 		go releaseWhenIdle(ctx)
 	}
+}
+
+func followLiveHeap(ctx context.Context, wait time.Duration) {
+	for ; sleep(ctx, wait); wait = idlePeriod {
+		debug.SetGCPercent(gcPercent(counter("/gc/heap/live:bytes")))
+	}
+}
+
+func gcPercent(liveBytes uint64) int {
+	return int(min(max(100*maxGarbageBytes/(liveBytes+1), minGCPercent), maxGCPercent))
 }
 
 // releaseWhenIdle gives back what the last burst of calls left behind. The
 // runtime would keep a heap the size of its target for good.
 func releaseWhenIdle(ctx context.Context) {
 	var previous, released uint64
-	for {
-		select {
-		case <-time.After(idlePeriod):
-		case <-ctx.Done():
-			return
-		}
+	for sleep(ctx, idlePeriod) {
 		allocated := counter("/gc/heap/allocs:bytes")
 		if allocated-previous < idleBytes && allocated-released >= releaseBytes {
 			runtime.GC() // Pooled buffers outlive one collection.
@@ -53,4 +63,14 @@ func counter(name string) uint64 {
 	sample := []metrics.Sample{{Name: name}}
 	metrics.Read(sample)
 	return sample[0].Value.Uint64()
+}
+
+// sleep reports whether the time passed before ctx ended.
+func sleep(ctx context.Context, duration time.Duration) bool {
+	select {
+	case <-time.After(duration):
+		return true
+	case <-ctx.Done():
+		return false
+	}
 }

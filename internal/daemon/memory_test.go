@@ -31,3 +31,11 @@ func TestMemoryIsReleasedOnceWhenIdle(t *testing.T) {
 		}
 	})
 }
+
+func TestALargeHeapGetsALowerTarget(t *testing.T) {
+	for live, want := range map[uint64]int{0: 400, 8 << 20: 400, 50 << 20: 255, 1 << 30: 100} {
+		if got := gcPercent(live); got != want {
+			t.Errorf("gcPercent(%d) = %d, want %d", live, got, want)
+		}
+	}
+}

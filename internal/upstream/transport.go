@@ -82,6 +82,9 @@ func (t *sharedTransport) build() (*http.Transport, error) {
 		IdleConnTimeout:        4 * time.Second,
 		DisableCompression:     true,
 		MaxResponseHeaderBytes: 1 << 20,
+		// Half the default, for each server holds connections. Long bodies bypass these.
+		ReadBufferSize:  2 << 10,
+		WriteBufferSize: 2 << 10,
 	}
 	if strings.HasPrefix(strings.ToLower(t.cfg.URL), "https:") {
 		transport.IdleConnTimeout, transport.DisableCompression = 50*time.Second, false
