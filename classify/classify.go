@@ -13,13 +13,15 @@ type Evidence struct {
 	HTTPStatus int
 	// HTTPBody is the start of that POST's body, if the status was an error.
 	HTTPBody string
-	// SessionID is set if the request named a session.
-	SessionID bool
+	// NamedSession is set if the request named a session.
+	NamedSession bool
 	// Stateless is set on 2026-07-28 and later, which send JSON-RPC errors with
 	// HTTP status 400.
 	Stateless bool
 	// Error is the JSON-RPC error that came back, if any.
 	Error *RPCError
+	// ErrorHasID is set if that error carried the request's id.
+	ErrorHasID bool
 	// PingRejected is set if the session was also refused to a ping that was
 	// sent after the reply. See [DoubtsSession].
 	PingRejected bool
@@ -54,8 +56,6 @@ type RPCError struct {
 	Message string
 	// Data is JSON, exactly as the server sent it.
 	Data []byte
-	// HasID is set if the error carried the request's id.
-	HasID bool
 }
 
 const (
@@ -119,7 +119,7 @@ func classifyStatus(e Evidence) Verdict {
 		return Verdict{Reason: NeedsAuth, Execution: NotStarted, Recovery: RefreshCredentials}
 	case isAnswerInErrorStatus(e):
 		return classifyError(e)
-	case status == 404 && e.SessionID, status == 400 && sessionRefused.MatchString(e.HTTPBody):
+	case status == 404 && e.NamedSession, status == 400 && sessionRefused.MatchString(e.HTTPBody):
 		return rejected
 	default:
 		return Verdict{Reason: RequestRefused, Execution: NotStarted}
@@ -135,7 +135,7 @@ func isAnswerInErrorStatus(e Evidence) bool {
 	case e.HTTPStatus == 404:
 		return e.Error.Code == codeMethodNotFound
 	default:
-		return e.HTTPStatus == 400 && e.Stateless && e.Error.HasID &&
+		return e.HTTPStatus == 400 && e.Stateless && e.ErrorHasID &&
 			(e.Error.Code == codeInvalidParams || e.Error.Code == codeNoCapability)
 	}
 }

@@ -4,13 +4,13 @@ import "testing"
 
 func TestClassify(t *testing.T) {
 	status := func(code int, body string) Evidence {
-		return Evidence{End: ErrorReply, Written: true, HTTPStatus: code, HTTPBody: body, SessionID: true}
+		return Evidence{End: ErrorReply, Written: true, HTTPStatus: code, HTTPBody: body, NamedSession: true}
 	}
 	with := func(e Evidence, change func(*Evidence)) Evidence { change(&e); return e }
 	rpc := func(code int64) func(*Evidence) {
-		return func(e *Evidence) { e.Error = &RPCError{Code: code, HasID: true} }
+		return func(e *Evidence) { e.Error, e.ErrorHasID = &RPCError{Code: code}, true }
 	}
-	stateless := func(e *Evidence) { e.Stateless, e.SessionID = true, false }
+	stateless := func(e *Evidence) { e.Stateless, e.NamedSession = true, false }
 	var (
 		answer   = Verdict{UpstreamError, Answered, Success, NoRecovery}
 		bad      = Verdict{BadResponse, MayHaveRun, Strike, NoRecovery}

@@ -61,7 +61,7 @@ func (b *bubble) try(patience time.Duration, call Call) (classify.Reason, *Resul
 }
 
 // expect makes a call that must end for the given reason, or succeed if that is empty.
-func (b *bubble) expect(want classify.Reason, call Call) Info {
+func (b *bubble) expect(want classify.Reason, call Call) CallInfo {
 	b.t.Helper()
 	reason, result := b.try(time.Hour, call)
 	b.is("the outcome of "+call.Tool, reason, want)

@@ -21,7 +21,7 @@ type call struct {
 	server  *server
 	config  *ServerConfig
 	request upstream.Request
-	info    Info
+	info    CallInfo
 	retries retries
 
 	// detached, if set, replaces the caller's context once the request is sent.

@@ -24,7 +24,7 @@ type Failure struct {
 	HTTPStatus int
 	// RPCError is the server's JSON-RPC error, if it sent one.
 	RPCError *classify.RPCError
-	Info     Info
+	Info     CallInfo
 }
 
 func (f *Failure) Error() string { return f.Message }

@@ -114,7 +114,7 @@ func (c *call) attend(ctx context.Context, h *hold) (*Result, *Failure) {
 				return c.refuseQuestions(h, question)
 			}
 			if input := c.park(h, question); input != nil {
-				return &Result{InputRequired: input, Info: Info{Attempts: 1}}, nil
+				return &Result{InputRequired: input, Info: CallInfo{Attempts: 1}}, nil
 			}
 		}
 	}

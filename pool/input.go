@@ -58,7 +58,7 @@ func (c *call) stash(ctx context.Context, token string, pause []byte) error {
 // tokenKey binds a token to the caller and the tool that it was issued for.
 func (c *call) tokenKey(token string) string { return storeKey(c.Caller, c.Server, c.Tool, token) }
 
-func (c *call) inputNotAccepted(info Info) *Failure {
+func (c *call) inputNotAccepted(info CallInfo) *Failure {
 	failure := unfinished(classify.InputRequired, "Server %q asked for input, and the request did not set accept_input.", c.Server)
 	failure.Info = info
 	return failure

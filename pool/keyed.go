@@ -21,7 +21,7 @@ import (
 // that replicas of other releases read, so fields may only be added.
 type storedHead struct {
 	Failure *Failure `json:"failure,omitempty"`
-	Info    Info     `json:"info"`
+	Info    CallInfo `json:"info"`
 	// Input is set if the body is an InputRequired, and not a result.
 	Input bool `json:"input,omitempty"`
 }

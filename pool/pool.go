@@ -186,17 +186,17 @@ func (p *Pool) Servers() []Status {
 }
 
 // Server describes one server.
-func (p *Pool) Server(name string) (Detail, error) {
+func (p *Pool) Server(name string) (ServerDetail, error) {
 	s, failure := p.find(name)
 	if failure != nil {
-		return Detail{}, failure
+		return ServerDetail{}, failure
 	}
 	s.mu.Lock()
-	detail, dialer := Detail{Status: s.status(), RecentEvents: slices.Clone(s.recent)}, s.dialer
+	detail, dialer := ServerDetail{Status: s.status(), RecentEvents: slices.Clone(s.recent)}, s.dialer
 	gone := s.gone()
 	s.mu.Unlock()
 	if gone { // Whoever reacts to its last event must not find it still there.
-		return Detail{}, serverNotFound(name)
+		return ServerDetail{}, serverNotFound(name)
 	}
 	if dialer != nil {
 		detail.StderrTail = dialer.StderrTail()
@@ -204,9 +204,9 @@ func (p *Pool) Server(name string) (Detail, error) {
 	return detail, nil
 }
 
-// Allow counts one request against a caller's rate limit, which replicas with a
+// AllowCaller counts one request against a caller's rate limit, which replicas with a
 // store share. Past the limit it fails as RATE_LIMITED.
-func (p *Pool) Allow(ctx context.Context, caller string, perSecond float64, burst int) error {
+func (p *Pool) AllowCaller(ctx context.Context, caller string, perSecond float64, burst int) error {
 	wait := p.store.Allow(ctx, caller, perSecond, burst)
 	if wait <= 0 {
 		return nil

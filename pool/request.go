@@ -54,7 +54,7 @@ type Result struct {
 	InputRequired *InputRequired
 	// MaxBytes is the server's [ServerConfig.MaxResultBytes].
 	MaxBytes int
-	Info     Info
+	Info     CallInfo
 }
 
 // InputRequired is what a tool needs to know before it can go on.
@@ -71,8 +71,8 @@ type InputRequest struct {
 	Params string
 }
 
-// Info says how a call went.
-type Info struct {
+// CallInfo says how a call went.
+type CallInfo struct {
 	// Attempts counts the times that the request was handed to a session.
 	Attempts int
 	// Generation names the session of the last attempt.

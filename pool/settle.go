@@ -110,7 +110,7 @@ func (c *call) describe(reply *upstream.Reply, verdict classify.Verdict) *Failur
 		failure.Message += " The tool may have run."
 	}
 	if reply.Error != nil {
-		failure.RPCError = &classify.RPCError{Code: reply.Error.Code, Message: s.quote(reply.Error.Message, maxQuote), HasID: reply.Error.HasID}
+		failure.RPCError = &classify.RPCError{Code: reply.Error.Code, Message: s.quote(reply.Error.Message, maxQuote)}
 		if len(reply.Error.Data) <= maxQuote {
 			// A secret that is a bare number leaves no valid JSON behind.
 			if data := []byte(s.redactor.Text(string(reply.Error.Data))); rawjson.Valid(data) {

@@ -82,8 +82,8 @@ type SessionStatus struct {
 	ProtocolVersion string
 }
 
-// Detail is a server's status with what is needed to diagnose it.
-type Detail struct {
+// ServerDetail is a server's status with what is needed to diagnose it.
+type ServerDetail struct {
 	Status
 	// RecentEvents is ordered oldest first.
 	RecentEvents []Event

@@ -101,7 +101,7 @@ type limiter struct {
 
 func (l *limiter) Limit(ctx context.Context) error {
 	who := callerOf(ctx)
-	l.refusal = l.pool.Allow(ctx, who.Name, who.RatePerSecond, who.RateBurst)
+	l.refusal = l.pool.AllowCaller(ctx, who.Name, who.RatePerSecond, who.RateBurst)
 	return l.refusal
 }
 

@@ -63,7 +63,7 @@ func newMetrics(p *pool.Pool) *metrics {
 }
 
 func (m *metrics) record(server string, start time.Time, result *pool.Result, isToolError bool, err error) {
-	outcome, info := "OK", pool.Info{}
+	outcome, info := "OK", pool.CallInfo{}
 	switch failure, failed := errors.AsType[*pool.Failure](err); {
 	case failed:
 		outcome, info = string(failure.Reason), failure.Info

@@ -98,7 +98,7 @@ func tooLarge(server string, result *pool.Result, size, limit int) *pool.Failure
 	}
 }
 
-func callInfo(info pool.Info) *pb.CallInfo {
+func callInfo(info pool.CallInfo) *pb.CallInfo {
 	return &pb.CallInfo{
 		Attempts:          count(info.Attempts),
 		SessionGeneration: info.Generation,

@@ -151,7 +151,7 @@ func TestEveryCapIsMet(t *testing.T) {
 	result := &pool.Result{
 		JSON: []byte(`{"isError":true,"content":[{"type":"text","text":"` + strings.Repeat("é😀", 100) + `"},{"type":"x"}],` +
 			`"structuredContent":"` + strings.Repeat("s", 150) + `","_meta":"` + strings.Repeat("m", 150) + `"}`),
-		Info: pool.Info{Attempts: 1000, Generation: math.MaxUint64, NewSession: true, Replayed: true, Queued: math.MaxInt64, Upstream: math.MaxInt64},
+		Info: pool.CallInfo{Attempts: 1000, Generation: math.MaxUint64, NewSession: true, Replayed: true, Queued: math.MaxInt64, Upstream: math.MaxInt64},
 	}
 	whole := proto.Size(toolResponse(result, math.MaxInt32))
 	for limit := minResultBytes; limit <= whole; limit++ {

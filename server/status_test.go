@@ -102,7 +102,7 @@ func TestStatusStaysUnder4KiB(t *testing.T) {
 			text := "START" + strings.Repeat(filler, n) + "END."
 			failures <- &pool.Failure{
 				Reason: classify.ContinuationExpired, Execution: classify.MayHaveRun, Message: text,
-				RetryAfter: math.MaxInt64, HTTPStatus: 599, Info: pool.Info{Replayed: true},
+				RetryAfter: math.MaxInt64, HTTPStatus: 599, Info: pool.CallInfo{Replayed: true},
 				RPCError: &classify.RPCError{Code: math.MinInt64, Message: text, Data: bytes.Repeat([]byte("1"), min(n, maxRPCData))},
 			}
 			h := f.firstHeaders("/test.Test/Run", &pb.ListServersRequest{})

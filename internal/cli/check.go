@@ -85,7 +85,7 @@ func (a *app) printProblems(file *config.File, insecure bool) (good bool) {
 }
 
 // printOutcomes reports whether every enabled server answered.
-func (a *app) printOutcomes(outcomes []pool.Detail) (good bool) {
+func (a *app) printOutcomes(outcomes []pool.ServerDetail) (good bool) {
 	good = true
 	rows := [][]cell{headings("SERVER", "RESULT", "DETAILS")}
 	for _, server := range outcomes {

@@ -19,7 +19,7 @@ func CheckListener(file *config.File, insecure bool) error {
 
 // Probe connects to every server of file, lazy ones too, and reports on each
 // when its first attempt has ended. No child is running when it returns.
-func Probe(ctx context.Context, file *config.File, version string) ([]pool.Detail, error) {
+func Probe(ctx context.Context, file *config.File, version string) ([]pool.ServerDetail, error) {
 	p, err := pool.New(pool.Options{Logger: slog.New(slog.DiscardHandler), Store: file.Store, Version: version})
 	if err != nil {
 		return nil, err
@@ -34,7 +34,7 @@ func Probe(ctx context.Context, file *config.File, version string) ([]pool.Detai
 	p.Configure(eager)
 
 	names := p.ServerNames()
-	outcomes := make([]pool.Detail, len(names))
+	outcomes := make([]pool.ServerDetail, len(names))
 	for slices.ContainsFunc(outcomes, undecided) {
 		select {
 		case <-time.After(20 * time.Millisecond):
@@ -53,6 +53,6 @@ func Probe(ctx context.Context, file *config.File, version string) ([]pool.Detai
 	return outcomes, nil
 }
 
-func undecided(d pool.Detail) bool {
+func undecided(d pool.ServerDetail) bool {
 	return d.LastError == "" && (d.State == "" || d.State == pool.ServerIdle || d.State == pool.ServerConnecting)
 }

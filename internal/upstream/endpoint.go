@@ -154,7 +154,8 @@ func refusal(response *http.Response, id int64) Reply {
 		challenge:  response.Header.Values("WWW-Authenticate"),
 	}
 	if m, ok := parseMessage(body); ok && m.err != nil {
-		reply.Error = m.reply(id).Error
+		inBody := m.reply(id)
+		reply.Error, reply.ErrorHasID = inBody.Error, inBody.ErrorHasID
 		reply.Detail += fmt.Sprintf(" with JSON-RPC error %d: %s", reply.Error.Code, reply.Error.Message)
 	}
 	if status < 400 {

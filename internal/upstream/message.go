@@ -58,9 +58,8 @@ func (m *message) reply(id int64) Reply {
 	switch {
 	case m.err != nil:
 		failure := parseError(m.err)
-		failure.HasID = parseID(m.id) == id
 		return Reply{
-			Evidence: classify.Evidence{End: classify.ErrorReply, Written: true, Error: failure},
+			Evidence: classify.Evidence{End: classify.ErrorReply, Written: true, Error: failure, ErrorHasID: parseID(m.id) == id},
 			Detail:   fmt.Sprintf("answered with JSON-RPC error %d: %s", failure.Code, failure.Message),
 		}
 	case rawjson.IsObject(m.result):

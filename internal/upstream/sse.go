@@ -99,7 +99,7 @@ func (w *sseWire) send(ctx context.Context, frame []byte, x *exchange) *Reply {
 	}
 	response, failed := w.endpoint.do(ctx, request)
 	if failed != nil {
-		failed.SessionID = true // It is part of the URL.
+		failed.NamedSession = true // It is part of the URL.
 		return failed
 	}
 	// The body is usually "Accepted", but some servers put an error there.

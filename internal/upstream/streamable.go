@@ -75,7 +75,7 @@ func (w *streamableWire) roundTrip(ctx context.Context, x *exchange) Reply {
 	}
 	response, failed := send(ctx, request)
 	if failed != nil {
-		failed.SessionID, failed.Stateless = w.target.Load().sessionID != "", stateless
+		failed.NamedSession, failed.Stateless = w.target.Load().sessionID != "", stateless
 		return *failed
 	}
 	if opening {
