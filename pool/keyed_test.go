@@ -1,0 +1,40 @@
+package pool
+
+import (
+	"reflect"
+	"testing"
+	"time"
+
+	"github.com/toolpool/toolpool/classify"
+	"github.com/toolpool/toolpool/internal/store"
+)
+
+// These outcomes are as format 1 stored them. Every later release must replay them.
+func TestOutcomesOfFormat1Replay(t *testing.T) {
+	const storedInfo = `{"Attempts":2,"Generation":3,"NewSession":true,"Replayed":false,"Queued":4,"Upstream":5}`
+	info := CallInfo{Attempts: 2, Generation: 3, NewSession: true, Replayed: true, Queued: 4, Upstream: 5}
+	for _, c := range []struct {
+		head, body string
+		result     *Result
+		failure    *Failure
+	}{
+		{head: `{"info":` + storedInfo + `}`, body: `{"content":[]}`, result: &Result{JSON: []byte(`{"content":[]}`), Info: info}},
+		{
+			head: `{"info":` + storedInfo + `,"input":true}`, body: `{"Token":"t","Requests":[{"ID":"q","Method":"roots/list","Params":"{}"}]}`,
+			result: &Result{InputRequired: &InputRequired{Token: "t", Requests: []InputRequest{{ID: "q", Method: "roots/list", Params: "{}"}}}, Info: info},
+		},
+		{
+			head: `{"failure":{"Reason":"BAD_RESPONSE","Execution":"MAY_HAVE_RUN","Message":"m","Similar":["s"],"RetryAfter":1000000000,` +
+				`"HTTPStatus":500,"RPCError":{"Code":-1,"Message":"r","Data":"e30="},"Info":` + storedInfo + `}}`,
+			failure: &Failure{
+				Reason: classify.BadResponse, Execution: classify.MayHaveRun, Message: "m", Similar: []string{"s"}, RetryAfter: time.Second,
+				HTTPStatus: 500, RPCError: &classify.RPCError{Code: -1, Message: "r", Data: []byte("{}")}, Info: info,
+			},
+		},
+	} {
+		result, failure := replay(&store.Outcome{Head: []byte(c.head), Body: []byte(c.body)})
+		if !reflect.DeepEqual(result, c.result) || !reflect.DeepEqual(failure, c.failure) {
+			t.Errorf("%s: got %+v and %#v", c.head, result, failure)
+		}
+	}
+}
