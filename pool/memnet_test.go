@@ -61,13 +61,18 @@ func (h *memHost) Up() {
 }
 
 func (h *memHost) Down() {
+	h.Unplug()
+	h.Server.Down()
+}
+
+// Unplug cuts the host off, and leaves its sessions as they are.
+func (h *memHost) Unplug() {
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	if h.web != nil {
 		_ = h.web.Close()
 		h.web = nil
 	}
-	h.Server.Down()
 }
 
 func (h *memHost) dial() (net.Conn, error) {

@@ -45,9 +45,10 @@ func (s *server) probed(session *session, health upstream.Health, detail string)
 	case session.state != SessionReady:
 	case health == upstream.Alive:
 		s.prove(session)
-	case health == upstream.Gone, health == upstream.Refused && !session.private:
+	case session.private && health != upstream.Rejected: // Its state is worth keeping.
+	case health == upstream.Rejected, health == upstream.Unreachable, health == upstream.Refused:
 		s.lose(session, detail)
-	case health == upstream.Silent && !excused && !session.private:
+	case health == upstream.Silent && !excused:
 		s.lose(session, "did not answer a probe within "+probeLimit.String())
 		if p.afterCall {
 			session.struck = true

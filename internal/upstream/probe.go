@@ -16,8 +16,10 @@ const (
 	Alive Health = iota
 	// Silent is no answer in time.
 	Silent
-	// Gone is a session that is lost or rejected.
-	Gone
+	// Rejected is a session that the server has forgotten.
+	Rejected
+	// Unreachable is a connection that failed. An HTTP session may outlive it.
+	Unreachable
 	// Refused is an HTTP 4xx that gives no reason to expect better on this session.
 	Refused
 	// Unclear is any other HTTP error.
@@ -32,12 +34,12 @@ func (s *Session) Probe(ctx context.Context, limit time.Duration) (health Health
 		return healthOf(&reply), reply.Detail
 	}
 	pinged := s.exchange(ctx, s.ping(limit/2))
-	if health = healthOf(&pinged); pinged.End == classify.Result || health == Gone {
+	if health = healthOf(&pinged); pinged.End == classify.Result || health == Rejected || health == Unreachable {
 		return health, pinged.Detail
 	}
 	// Some servers refuse or ignore ping, and are well all the same.
 	listed := s.exchange(ctx, &Request{Method: methodListTools, Timeout: limit / 2})
-	if second := healthOf(&listed); health != Alive || second == Gone {
+	if second := healthOf(&listed); health != Alive || second == Rejected || second == Unreachable {
 		health = second
 	}
 	return health, listed.Detail
@@ -52,8 +54,10 @@ func (s *Session) ping(timeout time.Duration) *Request {
 
 func healthOf(reply *Reply) Health {
 	switch verdict := reply.Verdict(); {
-	case verdict.Recovery == classify.Reconnect || rejectsSession(reply):
-		return Gone
+	case rejectsSession(reply):
+		return Rejected
+	case verdict.Recovery == classify.Reconnect:
+		return Unreachable
 	case verdict.Execution == classify.Answered:
 		return Alive
 	case verdict.Reason == classify.Timeout:
