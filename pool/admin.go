@@ -35,7 +35,7 @@ func (p *Pool) reconnect(server, cause string) error {
 // BeginLogin starts the OAuth login of a server, and returns the URL that the
 // user has to open. The browser is then sent to redirectURI.
 func (p *Pool) BeginLogin(ctx context.Context, server, redirectURI string) (authorizationURL string, err error) {
-	err = p.withLogin(server, func(login auth.Login) (err error) {
+	err = p.withLogin(ctx, server, func(ctx context.Context, login auth.Login) (err error) {
 		authorizationURL, err = login.Begin(ctx, redirectURI)
 		return err
 	})
@@ -45,13 +45,14 @@ func (p *Pool) BeginLogin(ctx context.Context, server, redirectURI string) (auth
 // CompleteLogin takes the URL that the browser was sent to, stores the tokens,
 // and reconnects the server.
 func (p *Pool) CompleteLogin(ctx context.Context, server, callbackURL string) error {
-	if err := p.withLogin(server, func(login auth.Login) error { return login.Complete(ctx, callbackURL) }); err != nil {
+	complete := func(ctx context.Context, login auth.Login) error { return login.Complete(ctx, callbackURL) }
+	if err := p.withLogin(ctx, server, complete); err != nil {
 		return err
 	}
 	return p.reconnect(server, "The login was completed.")
 }
 
-func (p *Pool) withLogin(server string, step func(auth.Login) error) error {
+func (p *Pool) withLogin(ctx context.Context, server string, step func(context.Context, auth.Login) error) error {
 	s, failure := p.enter(server)
 	if failure != nil {
 		return failure
@@ -69,9 +70,15 @@ func (p *Pool) withLogin(server string, step func(auth.Login) error) error {
 	if login == nil {
 		return refusal(classify.InvalidRequest, "Server %q has no login, because its auth is not oauth.", server)
 	}
-	err := step(login)
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	defer context.AfterFunc(p.life, cancel)()
+	err := step(ctx, login)
 	if err == nil {
 		return nil
+	}
+	if p.life.Err() != nil {
+		return shuttingDown()
 	}
 	reason := classify.NeedsAuth
 	if errors.Is(err, auth.ErrTemporary) {

@@ -3,10 +3,13 @@ package server_test
 import (
 	"bytes"
 	"context"
+	"errors"
 	"io"
 	"net"
 	"net/http"
+	"net/http/httptest"
 	"strings"
+	"sync"
 	"testing"
 	"time"
 
@@ -15,6 +18,7 @@ import (
 	"google.golang.org/grpc/credentials/insecure"
 	"google.golang.org/grpc/status"
 
+	"github.com/toolpool/toolpool/classify"
 	pb "github.com/toolpool/toolpool/gen/toolpool/v1"
 	"github.com/toolpool/toolpool/internal/mcptest"
 	"github.com/toolpool/toolpool/internal/oauthtest"
@@ -186,5 +190,34 @@ func TestAShutdownWaitsForARefresh(t *testing.T) {
 	case <-answered:
 	default:
 		t.Error("the process would exit with the refresh token spent and its successor unread")
+	}
+}
+
+func TestALoginDoesNotHoldUpAShutdown(t *testing.T) {
+	t.Parallel()
+	asked := make(chan struct{})
+	var once sync.Once
+	silent := httptest.NewServer(http.HandlerFunc(func(_ http.ResponseWriter, r *http.Request) {
+		_, _ = io.Copy(io.Discard, r.Body) // or the server would not notice the client leave
+		once.Do(func() { close(asked) })
+		<-r.Context().Done()
+	}))
+	defer silent.Close()
+	p, err := pool.New(pool.Options{StateDir: t.TempDir()})
+	if err != nil {
+		t.Fatal(err)
+	}
+	p.Configure(pool.Config{Servers: map[string]pool.ServerConfig{"mail": {URL: silent.URL, Lazy: true, Auth: pool.AuthConfig{Kind: "oauth"}}}})
+	ended := make(chan error)
+	go func() {
+		_, err := p.BeginLogin(t.Context(), "mail", "http://127.0.0.1:8976/callback")
+		ended <- err
+	}()
+	<-asked
+	expired, cancel := context.WithCancel(t.Context())
+	cancel()
+	p.Shutdown(expired)
+	if failure, _ := errors.AsType[*pool.Failure](<-ended); failure == nil || failure.Reason != classify.ShuttingDown {
+		t.Errorf("the login ended with %v", failure)
 	}
 }
