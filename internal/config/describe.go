@@ -60,10 +60,7 @@ func maskStore(store string) string {
 	if address.User != nil {
 		masked += redact.Mask + "@"
 	}
-	if masked += address.Host + address.Path; address.RawQuery != "" {
-		masked += "?" + redact.Mask
-	}
-	return masked
+	return masked + address.Host + address.Path
 }
 
 func (p *printer) caller(c server.Caller) {

@@ -3,11 +3,12 @@ package config
 import (
 	"maps"
 	"net"
-	"net/url"
 	"path/filepath"
 	"slices"
 	"strconv"
 	"strings"
+
+	"github.com/toolpool/toolpool/internal/store"
 )
 
 // maxFiles bounds the files that list servers, imports of imports included.
@@ -147,10 +148,8 @@ func (r *reader) listenAddress(n *node) string {
 
 func (r *reader) store(n *node) {
 	r.file.Store = r.required(n)
-	// An @ after the host means that a password was taken for the host, and would be shown.
-	if parsed, err := url.Parse(r.file.Store); err != nil || parsed.Host == "" || parsed.Scheme != "redis" && parsed.Scheme != "rediss" ||
-		strings.Contains(parsed.Path+parsed.RawQuery+parsed.Fragment, "@") {
-		r.fail(n, "expected a URL that starts with redis:// or rediss://, with any marks in its password percent-encoded")
+	if err := store.CheckURL(r.file.Store); err != nil {
+		r.fail(n, "%v", err)
 	}
 }
 

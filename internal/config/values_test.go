@@ -172,7 +172,7 @@ mcp_servers:
 func TestDescribeMasksSecrets(t *testing.T) {
 	t.Parallel()
 	shown := describe(t, loadYAML(t, strings.ReplaceAll(`
-store: redis://me:SECRET@cache:6379/1?password=SECRET
+store: redis://me:SECRET@cache:6379/1
 callers: {c: {token: SECRET}}
 mcp_servers:
   child: {command: node, args: [index.js, --key, 1SECRET, "-x${SEARCH_TOKEN}"], env: {PASSWORD: pw, LEVEL: "\e[2J"}}

@@ -19,13 +19,25 @@ func Open(url string, logger *slog.Logger) (Store, error) {
 	}
 	at, err := parseURL(url)
 	if err != nil {
-		return nil, fmt.Errorf("the store's URL %w; expected redis://[[USER]:PASSWORD@]HOST[:PORT][/DB] or rediss://, "+
-			"with the password percent-encoded", err)
+		return nil, badURL(err)
 	}
 	if logger == nil {
 		logger = slog.New(slog.DiscardHandler)
 	}
 	return newShared(at, defaultTiming, defaultLimits, logger), nil
+}
+
+// CheckURL returns the error that [Open] would, which quotes no part of url.
+func CheckURL(url string) error {
+	if _, err := parseURL(url); err != nil {
+		return badURL(err)
+	}
+	return nil
+}
+
+func badURL(problem error) error {
+	return fmt.Errorf("the store's URL %w; expected redis://[[USER]:PASSWORD@]HOST[:PORT][/DB] or rediss://, "+
+		"with the password percent-encoded", problem)
 }
 
 // endpoint says where a Valkey server is and how to log in.
