@@ -82,8 +82,14 @@ func (v fileVault) Save(_ context.Context, key string, record []byte) error {
 	}
 	if err != nil {
 		_ = os.Remove(file.Name())
+		return err
 	}
-	return err
+	// A crash of the host must not bring back a spent refresh token. Not every
+	// system can sync a folder, and the record is saved either way.
+	if dir, err := os.Open(filepath.Dir(path)); err == nil {
+		_, _ = dir.Sync(), dir.Close()
+	}
+	return nil
 }
 
 // Lock uses the operating system's lock, which ends with its holder's process.
