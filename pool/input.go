@@ -46,7 +46,7 @@ func (c *call) answer(ctx context.Context, result []byte) (*Result, *Failure) {
 	token := rand.Text()
 	encoded, _ := json.Marshal(pause) // Plain structs always encode.
 	if err := c.stash(ctx, token, encoded); err != nil {
-		return nil, unfinished(classify.InputRequired, "Server %q asked for input, and toolpool has no room to keep the request: %v.", c.Server, err)
+		return nil, unfinished(classify.InputRequired, "Server %q asked for input, and toolpool could not keep the request: %v.", c.Server, err)
 	}
 	return &Result{InputRequired: &InputRequired{Token: token, Requests: pause.Requests}, Info: c.info}, nil
 }

@@ -15,9 +15,10 @@ const (
 	// A large heap gets less, down to the runtime's default.
 	maxGCPercent, minGCPercent = 400, 100
 	maxGarbageBytes            = 128 << 20
-	// startPerServer keeps the default while all servers connect at once, or their
-	// garbage would set the peak of memory.
-	startPerServer = 5 * time.Millisecond
+	// manyServers start under the default, or the garbage of connecting them all
+	// at once would set the peak of memory.
+	manyServers = 200
+	tunePeriod  = 5 * time.Second
 
 	// The process is idle if it allocates less than idleBytes in idlePeriod.
 	idlePeriod = 10 * time.Second
@@ -28,14 +29,18 @@ const (
 
 // tuneMemory manages the collector until ctx ends, unless the operator does.
 func tuneMemory(ctx context.Context, servers int) {
-	if os.Getenv("GOGC") == "" && os.Getenv("GOMEMLIMIT") == "" {
-		go followLiveHeap(ctx, time.Duration(servers)*startPerServer)
-		go releaseWhenIdle(ctx)
+	if os.Getenv("GOGC") != "" || os.Getenv("GOMEMLIMIT") != "" {
+		return
 	}
+	if servers < manyServers {
+		debug.SetGCPercent(maxGCPercent)
+	}
+	go followLiveHeap(ctx)
+	go releaseWhenIdle(ctx)
 }
 
-func followLiveHeap(ctx context.Context, wait time.Duration) {
-	for ; sleep(ctx, wait); wait = idlePeriod {
+func followLiveHeap(ctx context.Context) {
+	for sleep(ctx, tunePeriod) {
 		debug.SetGCPercent(gcPercent(counter("/gc/heap/live:bytes")))
 	}
 }
