@@ -48,6 +48,8 @@ func TestRefusedFiles(t *testing.T) {
 		{"c.yaml", one + "token: \"SECRET\nmore: 1\n", "c.yaml:2: invalid YAML: found unexpected end of stream"},
 		{"c.yaml", one + `path: "C:\Users\SECRET"`, "put a value with backslashes in single quotes"},
 		{"c.yaml", one + "args: [${SECRET}]", "a value with ${...} needs quotes"},
+		{"c.yaml", one + "args: [-y, @SECRET/server]", "c.yaml:2: invalid YAML: found character that cannot start any token; quote a value that starts with @"},
+		{"c.yaml", one + "args: [@SECRET/server, \"${HOME}\"]", "quote a value that starts with @"},
 		{"c.yaml", one + "a: &a [*a]", "c.yaml:2: invalid YAML: an alias refers"},
 		{"c.yaml", one + "a: {<<: SECRET}", "expected a map after <<"},
 		{"c.yaml", one + "# caf\xe9 SECRET", "line 2 is not UTF-8 text"},

@@ -48,6 +48,8 @@ func yamlError(err error, data []byte) *syntaxError {
 		message = tooDeep
 	case line > 0 && line <= len(lines) && bytes.HasPrefix(bytes.TrimLeft(lines[line-1], " "), []byte("\t")):
 		message = "expected spaces, not a tab, as indentation"
+	case line > 0 && line <= len(lines) && bytes.Contains(lines[line-1], []byte("@")) && strings.Contains(message, "cannot start"):
+		message += "; quote a value that starts with @"
 	case line > 0 && line <= len(lines) && bytes.Contains(lines[line-1], []byte("${")):
 		message += "; inside [ ] or { }, a value with ${...} needs quotes"
 	case strings.Contains(message, "escape"), strings.Contains(message, "decimal number"):
