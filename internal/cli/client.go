@@ -115,8 +115,12 @@ func (f *clientFlags) connect(ctx context.Context) (*client, error) {
 		return nil, fmt.Errorf("no toolpool can be reached at %s (%w)\n"+
 			`Start one with "toolpool serve", or give its address with --addr or TOOLPOOL_ADDR`, address, cmp.Or(errors.Unwrap(*dialed), *dialed))
 	}
-	return nil, fmt.Errorf("no answer from %s (%s)\n"+
-		"Check the address, and that --tls or --tls-ca is given if and only if the service uses TLS", address, status.Convert(err).Message())
+	cause := status.Convert(err).Message()
+	advice := "Check the address, and that --tls or --tls-ca is given if and only if the service uses TLS"
+	if strings.Contains(cause, "failed to verify certificate") { // gRPC keeps only the error's text.
+		advice = "Give --addr a name that the service's certificate has, and --tls-ca the authority that signed it"
+	}
+	return nil, fmt.Errorf("no answer from %s (%s)\n%s", address, cause, advice)
 }
 
 func (f *clientFlags) dialOptions() ([]grpc.DialOption, error) {

@@ -67,7 +67,7 @@ func TestTLSWithRotation(t *testing.T) {
 	withCert(first, nextAgent).exits(exitFailed)
 	s.run("status", "--tls-ca", first.cert, "--json").exits(exitFailed).prints(`UNAUTHENTICATED`)
 	s.run("status", "--token-file", tokenFile).exits(exitFailed).says(`--tls`)
-	s.run("status", "--tls", "--token-file", tokenFile).exits(exitFailed).says(`certificate`)
+	s.run("status", "--tls", "--token-file", tokenFile).exits(exitFailed).says(`certificate`, `^Give --addr a name .* --tls-ca`)
 
 	install(second.cert, "cert")
 	withToken(first).exits(0)
