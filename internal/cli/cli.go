@@ -81,6 +81,7 @@ func (a *app) root() *cobra.Command {
 	addGroup(root, "Run a service:", a.serveCommand(), a.checkCommand())
 	addGroup(root, "Use a running service:", a.statusCommand(), a.toolsCommand(), a.callCommand(), a.watchCommand(),
 		a.reloadCommand(), a.reconnectCommand(), a.loginCommand())
+	addCompletionCommand(root)
 	return root
 }
 

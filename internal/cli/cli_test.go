@@ -135,6 +135,8 @@ func TestCompletion(t *testing.T) {
 	s.run("__complete", "call", "fake", "echo", "").exits(0).printsExactly(end)
 	command(t, "__complete", "watch", "").exits(0).printsExactly(end)
 	command(t, "completion", "bash").exits(0).prints(`__start_toolpool`)
+	command(t, "completion").exits(exitFailed).says(`name a shell: bash, zsh, fish or powershell`).printsExactly("")
+	command(t, "completion", "tcsh").exits(exitFailed).says(`name a shell`).printsExactly("")
 }
 
 func TestCheck(t *testing.T) {

@@ -2,6 +2,7 @@ package cli
 
 import (
 	"context"
+	"errors"
 	"regexp"
 	"slices"
 	"strings"
@@ -18,6 +19,18 @@ const completionTimeout = 3 * time.Second
 // plainName matches what every shell takes as it stands. Servers choose their
 // tools' names, and completion scripts may expand what they are given.
 var plainName = regexp.MustCompile(`^[\p{L}\p{N}_][\p{L}\p{N}_./:-]*$`)
+
+// addCompletionCommand adds cobra's command, but makes it fail without a shell
+// that it knows: its help would go where the caller expects a script.
+func addCompletionCommand(root *cobra.Command) {
+	root.InitDefaultCompletionCmd()
+	cmd, _, err := root.Find([]string{"completion"})
+	cobra.CheckErr(err)
+	cmd.Use, cmd.Args = "completion SHELL", cobra.ArbitraryArgs
+	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
+		return usageError(cmd, errors.New("name a shell: bash, zsh, fish or powershell"))
+	}
+}
 
 // nameSource asks the service what could follow args.
 type nameSource func(ctx context.Context, c *client, args []string) []string
