@@ -29,6 +29,9 @@ masked. Exits 1 on any error; warnings alone exit 0.`,
 			if opts.ConfigPath == "" {
 				return usageError(cmd, errors.New("--config is missing"))
 			}
+			if err := checkFlags(opts); err != nil {
+				return usageError(cmd, err)
+			}
 			return a.check(cmd.Context(), opts, connect)
 		},
 	}

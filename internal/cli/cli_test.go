@@ -34,6 +34,9 @@ func TestMistakesNameTheirCause(t *testing.T) {
 		`--config FILE, or --demo`:              {"serve", "--listen", "127.0.0.1:0"},
 		`--log-format is "xml"`:                 {"serve", "--listen", "127.0.0.1:0", "--demo", "--log-format", "xml"},
 		`--log-level is "loud"`:                 {"serve", "--listen", "127.0.0.1:0", "--demo", "--log-level", "loud"},
+		`--listen: the address "50051"`:         {"serve", "--demo", "--listen", "50051"},
+		`--dialect: unknown.*\nUsage: .*serve`:  {"serve", "--config", empty, "--dialect", "nope"},
+		`--dialect: unknown.*\nUsage: .*check`:  {"check", "--config", empty, "--dialect", "nope"},
 		`--config is missing`:                   {"check"},
 		`not JSON: invalid character 't'`:       {"call", "demo", "echo", "{text: hello}"},
 		`neither HOST:PORT nor unix:PATH`:       {"status", "--addr", "http://127.0.0.1"},
@@ -158,7 +161,6 @@ func TestCheck(t *testing.T) {
 
 	other := write(t, filepath.Join(t.TempDir(), "other.json"), `{"mcpServers": {"mail": {"command": "mailer", "timeout": 1800}}}`)
 	command(t, "check", "--config", other, "--dialect", "cline").exits(0).prints(`timeout\W+30m`)
-	command(t, "check", "--config", other, "--dialect", "nope").exits(exitRejected).says(`unknown dialect`)
 }
 
 func TestCheckConnect(t *testing.T) {

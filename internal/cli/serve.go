@@ -38,6 +38,9 @@ for up to drain_timeout; a second one ends them at once.`,
 			if opts.ConfigPath == "" && (!withDemo || opts.Watch) {
 				return usageError(cmd, errors.New("give --config FILE, or --demo alone to try toolpool without a file"))
 			}
+			if err := checkFlags(opts); err != nil {
+				return usageError(cmd, err)
+			}
 			if opts.Logger, err = newLogger(logFormat, logLevel); err != nil {
 				return usageError(cmd, err)
 			}
@@ -73,6 +76,19 @@ func addConfigFlags(cmd *cobra.Command, opts *daemon.Options) {
 		"read the file as `CLIENT` would (default: detected): "+strings.Join(config.Dialects(), ", "))
 	flags.BoolVar(&opts.Insecure, "insecure", false, "allow an address that is not loopback although no callers are configured")
 	completeFlag(cmd, "dialect", config.Dialects()...)
+}
+
+// checkFlags finds the values that are wrong whatever the file holds.
+func checkFlags(opts daemon.Options) error {
+	if err := config.CheckDialect(opts.Dialect); err != nil {
+		return fmt.Errorf("--dialect: %w", err)
+	}
+	if opts.Listen != "" {
+		if _, _, err := daemon.SplitAddress(opts.Listen); err != nil {
+			return fmt.Errorf("--listen: %w", err)
+		}
+	}
+	return nil
 }
 
 func newLogger(format, levelName string) (*slog.Logger, error) {

@@ -70,6 +70,12 @@ func Dialects() []string {
 	return names
 }
 
+// CheckDialect returns an error unless name may be given as [Options.Dialect].
+func CheckDialect(name string) error {
+	_, err := dialectNamed(name)
+	return err
+}
+
 // dialectNamed returns nil for "", which means that it is to be detected.
 func dialectNamed(name string) (*dialect, error) {
 	if name = strings.ToLower(name); name == "roo" {
