@@ -16,6 +16,7 @@ func TestVersionAndHelp(t *testing.T) {
 	t.Parallel()
 	command(t, "version").exits(0).printsExactly("toolpool " + testVersion + "\n")
 	command(t, "--version").exits(0).printsExactly("toolpool " + testVersion + "\n")
+	command(t, "serve", "--help").exits(0).prints(`--watch .* any file that it reads`)
 	help := command(t, "--help").exits(0).prints(`^  serve `, `^  login `, `^  completion `, `serve --demo`)
 	if strings.Contains(help.stdout.String(), demoSubcommand) {
 		t.Errorf("the help lists %s", demoSubcommand)

@@ -59,7 +59,7 @@ for up to drain_timeout; a second one ends them at once.`,
 	flags := cmd.Flags()
 	flags.StringVar(&opts.Listen, "listen", "",
 		"listen on `ADDR`, HOST:PORT or unix:PATH (default: the file's, else "+daemon.DefaultAddress+")")
-	flags.BoolVar(&opts.Watch, "watch", false, "reload when the file, or one that it imports, changes")
+	flags.BoolVar(&opts.Watch, "watch", false, "reload when the configuration, or any file that it reads, changes")
 	flags.BoolVar(&withDemo, "demo", false, `serve the bundled MCP server as "demo"`)
 	flags.StringVar(&logFormat, "log-format", "text", "log in `FORMAT`: text or json")
 	flags.StringVar(&logLevel, "log-level", "info", "log from `LEVEL` up: debug, info, warn or error")
