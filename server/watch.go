@@ -35,7 +35,7 @@ func (s toolService) WatchSessions(req *pb.WatchSessionsRequest, stream grpc.Ser
 			return err
 		}
 		if !hasName(known, server) && req.GetResumeToken() == "" {
-			return refusal(classify.ServerNotFound, "There is no server %s.", quote(server))
+			return refusal(classify.ServerNotFound, "No server is named %s.", quote(server))
 		}
 		w.wanted[server] = true
 	}

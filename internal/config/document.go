@@ -141,7 +141,7 @@ func (r *reader) listenAddress(n *node) string {
 		_, err = strconv.ParseUint(port, 10, 16)
 	}
 	if err != nil {
-		r.fail(n, "expected HOST:PORT, such as 127.0.0.1:50051, or unix:PATH")
+		r.fail(n, "expected HOST:PORT or unix:PATH")
 	}
 	return address
 }

@@ -12,7 +12,7 @@ import (
 var (
 	ErrKeyReused   = errors.New("the key belongs to another request")
 	ErrFull        = errors.New("the table is full")
-	ErrUnavailable = errors.New("the store cannot be reached")
+	ErrUnavailable = errors.New("the store is unavailable")
 )
 
 // Store is safe for concurrent use. Keys are opaque, and each method has a key
