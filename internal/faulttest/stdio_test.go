@@ -4,6 +4,7 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
+	"sync"
 	"testing"
 	"time"
 
@@ -72,6 +73,25 @@ func TestAChildThatChokesOnDiscoverGetsTheOlderHandshake(t *testing.T) {
 		r.awaitN(2, "session READY")
 		r.call(answered, "echo")
 		r.equal("probes", r.fake.Count("server/discover"), 1)
+	})
+}
+
+// Early releases of the Python SDK stop serving at an unknown method. A slow
+// start, or a blocked read of stdin, puts their exit after the wait for an answer.
+func TestAChildThatDiscoverLeavesUselessIsReplaced(t *testing.T) {
+	table(t, kinds{"stdio": stdio}, map[string]mcptest.Handler{"exits late": drop, "hangs": mcptest.Hang}, func(r *rig, next mcptest.Handler) {
+		r.config.ConnectTimeout = 4 * time.Second
+		var broken sync.Map
+		r.fake.On("server/discover", func(q *mcptest.Request) { broken.Store(q.Process, true) })
+		r.fake.On("initialize", func(q *mcptest.Request) {
+			if _, is := broken.Load(q.Process); is {
+				next(q)
+			} else {
+				q.Serve()
+			}
+		})
+		r.start()
+		r.call(answered, "echo")
 	})
 }
 

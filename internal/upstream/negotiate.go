@@ -40,6 +40,8 @@ func (d *Dialer) connect(ctx context.Context, hooks Hooks) (*Session, *Reply) {
 		d.known = dialect{session.Info.Transport, newEra}
 	case failed == nil:
 		d.known = dialect{session.Info.Transport, oldEra}
+	case transport == Stdio && protocol == "" && failed.End == classify.TimedOut:
+		d.known = dialect{Stdio, oldEra} // server/discover may be what made it hang.
 	case !isOutage(failed) && failed.HTTPStatus < 500:
 		d.known = dialect{}
 	}
@@ -58,14 +60,15 @@ func (d *Dialer) open(ctx context.Context, hooks Hooks, transport, protocol stri
 	if protocol != "" {
 		failed = session.handshake(ctx, protocol, 0)
 	} else if failed = session.handshake(ctx, newEra, discoverWait); d.mayBeOlder(failed) {
-		if session.Ended() { // Some older servers exit on a method that they do not know.
-			session.Close()
-			return d.open(ctx, hooks, transport, oldEra)
-		}
 		slow := failed.End == classify.TimedOut
 		if failed = session.handshake(ctx, oldEra, 0); slow && failed != nil && failed.Error != nil {
 			// It was no older server, only one that took long to start.
 			failed = session.handshake(ctx, newEra, 0)
+		}
+		if failed != nil && session.Ended() {
+			// Some older servers exit, sooner or later, on a method that they do not know.
+			session.Close()
+			return d.open(ctx, hooks, transport, oldEra)
 		}
 	}
 	if failed != nil {
