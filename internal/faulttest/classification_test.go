@@ -62,6 +62,26 @@ func TestHTTPStatusesAreClassified(t *testing.T) {
 	}, checkReply)
 }
 
+func TestAnAnswerInA400IsNotTakenForARefusal(t *testing.T) {
+	long := func(bytes int) mcptest.Handler {
+		return func(q *mcptest.Request) {
+			q.Status(400, fmt.Sprintf(`{"jsonrpc":"2.0","id":%s,"error":{"code":-32602,"message":"no such session: %s"}}`, q.ID, strings.Repeat("x", bytes)))
+		}
+	}
+	table(t, kinds{"http-2026": statelessHTTP}, map[string]reply{
+		"long":      {long(100 << 10), verdict{codes.InvalidArgument, "UPSTREAM_ERROR", "ANSWERED"}, 0},
+		"too large": {long(200 << 10), tooLarge, 0},
+		"cut short": {httpStatus(400, `{"jsonrpc":"2.0","error":{"code":-32602,"message":"no such session`, "Content-Length", "1000"), lost, 1},
+	}, func(r *rig, c reply) {
+		r.config.MaxMessageBytes = 128 << 10
+		r.tool("pay", c.handler)
+		r.start()
+		r.call(c.want, "pay")
+		r.equal("runs", r.fake.Runs("pay"), 1)
+		r.breaker("CLOSED", c.strikes)
+	})
+}
+
 func TestAReplyThatIsNotMCPIsAStrike(t *testing.T) {
 	table(t, kinds{"http": plainHTTP, "http-2026": statelessHTTP}, map[string]reply{
 		"HTML":         {httpStatus(200, "<html>Log in</html>", "Content-Type", "text/html"), badResponse, 2},

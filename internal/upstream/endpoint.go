@@ -67,6 +67,8 @@ type httpRequest struct {
 	body   []byte
 	// id is that of the JSON-RPC request in body, if any.
 	id int64
+	// answerLimit is set if a 400 may carry the answer, and bounds its size.
+	answerLimit int
 }
 
 // do returns a response with a 2xx status, or else the evidence of the failure.
@@ -105,7 +107,7 @@ func (e *endpoint) do(ctx context.Context, r httpRequest) (*http.Response, *Repl
 	case err == nil && response.StatusCode < 300:
 		return response, nil
 	case err == nil:
-		failed = refusal(response, r.id)
+		failed = refusal(ctx, response, &r)
 		failed.token = token
 	case wrote.Load() || connected.Load() && ctx.Err() != nil: // A cancelled request may still be on its way.
 		failed = broken(ctx, true, fmt.Sprintf("dropped the connection: %v", err))
@@ -143,18 +145,30 @@ func sameOrigin(a, b *url.URL) bool {
 }
 
 // refusal reads and closes a response whose status is not a success.
-func refusal(response *http.Response, id int64) Reply {
-	body, _ := io.ReadAll(io.LimitReader(response.Body, maxErrorBody)) // The status is evidence enough.
-	_ = response.Body.Close()
+func refusal(ctx context.Context, response *http.Response, r *httpRequest) Reply {
+	defer response.Body.Close()
 	status := response.StatusCode
+	var body []byte
+	if status == http.StatusBadRequest && r.answerLimit > 0 {
+		// Only the whole body tells an answer from a refusal.
+		var err error
+		if body, err = io.ReadAll(io.LimitReader(response.Body, int64(r.answerLimit)+1)); err != nil {
+			return broken(ctx, true, fmt.Sprintf("dropped the connection: %v", err))
+		}
+		if len(body) > r.answerLimit {
+			return oversize(len(body), r.answerLimit)
+		}
+	} else {
+		body, _ = io.ReadAll(io.LimitReader(response.Body, maxErrorBody)) // The status is evidence enough.
+	}
 	reply := Reply{
-		Evidence:   classify.Evidence{End: classify.ErrorReply, Written: true, HTTPStatus: status, HTTPBody: string(body)},
+		Evidence:   classify.Evidence{End: classify.ErrorReply, Written: true, HTTPStatus: status, HTTPBody: string(body[:min(len(body), maxErrorBody)])},
 		Detail:     strings.TrimSpace(fmt.Sprintf("sent HTTP %d %s", status, http.StatusText(status))),
 		RetryAfter: parseRetryAfter(response.Header.Get("Retry-After")),
 		challenge:  response.Header.Values("WWW-Authenticate"),
 	}
 	if m, ok := parseMessage(body); ok && m.err != nil {
-		inBody := m.reply(id)
+		inBody := m.reply(r.id)
 		reply.Error, reply.ErrorHasID = inBody.Error, inBody.ErrorHasID
 		reply.Detail += fmt.Sprintf(" with JSON-RPC error %d: %s", reply.Error.Code, reply.Error.Message)
 	}

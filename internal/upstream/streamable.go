@@ -68,6 +68,7 @@ func (w *streamableWire) roundTrip(ctx context.Context, x *exchange) Reply {
 	stateless := w.session.stateless()
 	if stateless {
 		mirrorInHeader(request.header, x.Request)
+		request.answerLimit = w.session.dialer.messageLimit()
 	}
 	send, opening := w.endpoint.do, w.session.opening(x)
 	if opening {
