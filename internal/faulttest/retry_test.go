@@ -184,3 +184,30 @@ func TestARejectionOfAnotherMessageDoesNotRepeatARunningTool(t *testing.T) {
 	r.call(lost, "pay")
 	r.equal("runs", r.fake.Runs("pay"), 1)
 }
+
+func TestARejectionOfACallThatWasUnderWayDoesNotRepeatIt(t *testing.T) {
+	terminated := rpcError(-32000, "Session terminated")
+	resumed := func(r *rig, q *mcptest.Request, body string) {
+		r.fake.On("GET", httpStatus(200, "data: "+body+"\n\n", "Content-Type", "text/event-stream"))
+		q.Status(200, "id: 1\ndata: \n\n", "Content-Type", "text/event-stream")
+	}
+	table(t, kinds{"http": plainHTTP}, map[string]func(*rig, *mcptest.Request){
+		"after a log": func(_ *rig, q *mcptest.Request) {
+			q.Notify("notifications/message", `{"level":"info","data":"paying"}`)
+			terminated(q)
+		},
+		"on a resumed stream": func(r *rig, q *mcptest.Request) { resumed(r, q, expiredWithoutID) },
+		"of the resumption": func(r *rig, q *mcptest.Request) {
+			resumed(r, q, `{"jsonrpc":"2.0","id":null,"error":{"code":-32600,"message":"No such event"}}`)
+		},
+	}, func(r *rig, end func(*rig, *mcptest.Request)) {
+		r.tool("pay", inTurn(func(q *mcptest.Request) {
+			r.fake.Forget()
+			end(r, q)
+		}, mcptest.Echo))
+		r.start()
+		r.call(lost, "pay")
+		r.equal("runs", r.fake.Runs("pay"), 1)
+		r.call(answered, "echo")
+	})
+}

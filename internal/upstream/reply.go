@@ -24,6 +24,8 @@ type Reply struct {
 	// Misconfigured is set if the settings cannot work, whatever the server does.
 	Misconfigured bool
 
+	// underWay is set if the request's own stream carried more than the reply.
+	underWay bool
 	// token is what the request carried, and challenge the server's view of it.
 	token     string
 	challenge []string

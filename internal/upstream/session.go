@@ -123,7 +123,9 @@ func (s *Session) Send(ctx context.Context, r *Request) Reply {
 	reply := s.exchange(ctx, r)
 	if s.Info.Transport != Stdio && s.Info.ProtocolVersion != "" && classify.DoubtsSession(reply.Evidence) {
 		ping := s.exchange(ctx, s.ping(pingWait))
-		reply.PingRejected = rejectsSession(&ping)
+		if reply.PingRejected = rejectsSession(&ping); reply.PingRejected && reply.underWay {
+			reply.End, reply.PingRejected = classify.Lost, false // It lost the session, but not before the request.
+		}
 	}
 	return reply
 }

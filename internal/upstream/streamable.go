@@ -140,9 +140,13 @@ func readAtMost(response *http.Response, limit int) ([]byte, error) {
 // goes wrong from here on, the tool may have run.
 func (w *streamableWire) readStream(ctx context.Context, x *exchange, response *http.Response) Reply {
 	events := newEventReader(response.Body, w.session.dialer.messageLimit)
-	for idle := 0; ; idle++ {
+	for idle, resumed := 0, false; ; idle, resumed = idle+1, true {
 		before := events.lastID
 		reply, answered := w.readEvents(x, events)
+		if resumed && reply.Error != nil && !reply.ErrorHasID {
+			reply = notResumed(ctx, &reply) // The error is about the GET.
+		}
+		reply.underWay = reply.underWay || resumed
 		if answered {
 			// Reading to the end keeps the connection for the next call.
 			defer time.AfterFunc(streamEndWait, func() { x.cancel(nil) }).Stop()
@@ -158,14 +162,18 @@ func (w *streamableWire) readStream(ctx context.Context, x *exchange, response *
 		}
 		var failed *Reply
 		if response, failed = w.openStream(ctx, events.lastID); failed != nil {
-			return broken(ctx, true, "ended its stream without an answer and, asked to resume it, "+failed.Detail)
+			return notResumed(ctx, failed)
 		}
 		events.attach(response.Body)
 	}
 }
 
+func notResumed(ctx context.Context, failed *Reply) Reply {
+	return broken(ctx, true, "ended its stream without an answer and, asked to resume it, "+failed.Summary())
+}
+
 func (w *streamableWire) readEvents(x *exchange, events *eventReader) (Reply, bool) {
-	for {
+	for first := true; ; first = false {
 		e, err := events.next()
 		if err != nil {
 			return x.poll()
@@ -175,6 +183,7 @@ func (w *streamableWire) readEvents(x *exchange, events *eventReader) (Reply, bo
 		}
 		w.session.receive(e.packet, x)
 		if reply, ok := x.poll(); ok {
+			reply.underWay = !first
 			return reply, true
 		}
 	}
