@@ -113,6 +113,8 @@ func classifyStatus(e Evidence) Verdict {
 	switch status := e.HTTPStatus; {
 	case status < 400 || status >= 500:
 		return badResponse
+	case status == 408 || status == 499: // Middleware sends these when it gives up on a running handler.
+		return badResponse
 	case status == 429:
 		return Verdict{Reason: RateLimited, Execution: NotStarted}
 	case status == 401 || status == 403:

@@ -49,6 +49,8 @@ func TestClassify(t *testing.T) {
 		"400 about something else":  {with(status(400, "bad"), rpc(-32602)), refused},
 		"stateless invalid params":  {with(with(status(400, "unknown session"), stateless), rpc(-32602)), answer},
 		"stateless header mismatch": {with(with(status(400, ""), stateless), rpc(-32020)), refused},
+		"408":                       {status(408, ""), bad},
+		"499":                       {status(499, ""), bad},
 		"413":                       {status(413, "session"), refused},
 	} {
 		if got := Classify(test.evidence); got != test.want {

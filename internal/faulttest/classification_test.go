@@ -57,6 +57,7 @@ func TestHTTPStatusesAreClassified(t *testing.T) {
 		"429 with a JSON-RPC body": {errorBody(429, -32000), rateLimited, 1},
 		"404 with -32601":          {errorBody(404, -32601), verdict{codes.Unimplemented, "UPSTREAM_ERROR", "ANSWERED"}, 0},
 		"400":                      {httpStatus(400, "no"), requestRefused, 1},
+		"408":                      {httpStatus(408, ""), badResponse, 2},
 		"413":                      {httpStatus(413, ""), requestRefused, 1},
 		"403":                      {httpStatus(403, ""), needsAuth, 1},
 	}, checkReply)
