@@ -79,6 +79,22 @@ func TestASubscriptionThatEndsIsOpenedAgain(t *testing.T) {
 	})
 }
 
+func TestAStreamOfNewsThatFailsAtFirstIsTriedAgain(t *testing.T) {
+	table(t, kinds{"http": plainHTTP, "http-2026": statelessHTTP}, map[string]int{"503": 503, "429": 429}, func(r *rig, status int) {
+		fail, open := gate(httpStatus(status, ""))
+		r.fake.On("GET", inTurn(fail, serve))
+		r.fake.On("subscriptions/listen", inTurn(fail, serve))
+		r.start()
+		r.tool("unannounced", mcptest.Echo)
+		open()
+		r.await("catalog +[unannounced]")
+		r.tool("new", mcptest.Echo)
+		r.announce()
+		r.await("catalog +[new]")
+		r.unharmed()
+	})
+}
+
 func TestAListIsKeptForItsLifetimeAndNoLonger(t *testing.T) {
 	table(t, stateless, map[string]time.Duration{"long": never, "short": short}, func(r *rig, ttl time.Duration) {
 		list := func(name string) mcptest.Handler {

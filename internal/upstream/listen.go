@@ -1,6 +1,7 @@
 package upstream
 
 import (
+	"net/http"
 	"time"
 
 	"github.com/toolpool/toolpool/classify"
@@ -45,21 +46,31 @@ func (s *Session) keepListening(listen func() *Reply) {
 	for pause, worked := minListenPause, false; ; pause = min(2*pause, maxListenPause) {
 		began := time.Now()
 		failed := listen()
-		if s.Ended() || failed != nil && !worked && failed.End != classify.Lost {
+		if s.Ended() || failed != nil && !worked && !mayPass(failed) {
 			return // The server does not offer the stream.
 		}
 		if time.Since(began) >= steadyStream {
 			pause = minListenPause
 		}
-		worked = worked || failed == nil
+		if failed == nil {
+			worked = true
+		} else {
+			pause = max(pause, failed.RetryAfter)
+		}
 		s.hooks.Doubt()
 		if !sleep(s.life, pause) {
 			return
 		}
-		if failed == nil && s.Info.announcesToolChanges {
+		if s.Info.announcesToolChanges {
 			s.hooks.ToolsChanged() // It may have said so during the pause.
 		}
 	}
+}
+
+// mayPass reports whether a failure says nothing about what the server offers.
+func mayPass(failed *Reply) bool {
+	status := failed.HTTPStatus
+	return failed.End == classify.Lost || status == http.StatusTooManyRequests || status >= http.StatusBadGateway
 }
 
 func (s *Session) subscribe() *Reply {
