@@ -4,6 +4,8 @@ package faulttest
 
 import (
 	"errors"
+	"os"
+	"path/filepath"
 	"syscall"
 	"testing"
 
@@ -38,6 +40,17 @@ func TestAGrandchildEndsWithItsSession(t *testing.T) {
 		end(r)
 		r.until("the grandchild is gone", grandchild.Exited)
 	})
+}
+
+func TestAGrandchildGetsTimeToActOnSIGTERM(t *testing.T) {
+	r := newRig(t, stdio)
+	r.config.Env = map[string]string{"NOTE": filepath.Join(r.TempDir(), "tidied")}
+	// The outer shell dies of the signal at once.
+	r.underShell(`(trap 'sleep 0.05; : >"$NOTE"; exit' TERM; "$@"; sleep 60); exit`)
+	r.start()
+	r.shutdown(patience)
+	_, err := os.Stat(r.config.Env["NOTE"])
+	r.must(err)
 }
 
 func TestAChildGetsItsOwnEnvironmentAndNotOurs(t *testing.T) {

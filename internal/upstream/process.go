@@ -75,13 +75,25 @@ func (p *process) start(cfg *Config) error {
 	return <-started
 }
 
-func (p *process) exitsWithin(limit time.Duration) bool {
-	select {
-	case <-p.exited:
-		return true
-	case <-time.After(limit):
-		return false
+// closedWithin reports whether all of the channels were closed in time.
+func closedWithin(limit time.Duration, channels ...<-chan struct{}) bool {
+	late := time.After(limit)
+	for _, c := range channels {
+		select {
+		case <-c:
+		case <-late:
+			return false
+		}
 	}
+	return true
+}
+
+// exitCauseOr returns the symptom only if no exit follows to explain it.
+func (p *process) exitCauseOr(symptom string) string {
+	if closedWithin(exitWait, p.exited) {
+		return p.exitCause()
+	}
+	return symptom
 }
 
 // exitCause completes "The server …" once the process has exited.

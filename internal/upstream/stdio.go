@@ -61,19 +61,19 @@ func (w *stdioWire) run() {
 	cause := ""
 	select {
 	case <-child.exited:
+		cause = child.exitCause()
 	case <-silent:
-		cause = "closed its stdout"
+		cause = child.exitCauseOr("closed its stdout")
 	case <-deaf:
-		cause = "closed its stdin"
+		cause = child.exitCauseOr("closed its stdin")
 	case <-w.session.Done():
 		w.outbox.flush(exitWait / 4)
 		_ = child.stdin.Close()
-		if !child.exitsWithin(exitWait) {
+		if !closedWithin(exitWait, child.exited) {
 			child.Terminate()
+			// A shell dies at once. The server under it holds stdout until it is done.
+			closedWithin(exitWait, child.exited, silent)
 		}
-	}
-	if child.exitsWithin(exitWait) {
-		cause = child.exitCause()
 	}
 	child.Kill()
 	<-child.exited
