@@ -123,7 +123,7 @@ func (c *call) run(ctx context.Context) (*Result, *Failure) {
 
 	var end, ran outcome
 	for again := true; again; again = c.shouldRetry(&end) {
-		if end = c.attempt(ctx); end.failure != nil && end.failure.Execution == classify.MayHaveRun {
+		if end = c.attempt(ctx, ran.failure); end.failure != nil && end.failure.Execution == classify.MayHaveRun {
 			ran, ctx = end, c.onceSent(ctx)
 		}
 	}
@@ -140,7 +140,8 @@ func (c *call) run(ctx context.Context) (*Result, *Failure) {
 }
 
 // attempt gets a session, sends the request once, and classifies what came back.
-func (c *call) attempt(ctx context.Context) outcome {
+// ran is the failure of an earlier attempt that may have run, if there was one.
+func (c *call) attempt(ctx context.Context, ran *Failure) outcome {
 	s := c.server
 	slot, failed := s.acquire(ctx, c)
 	if failed != nil {
@@ -150,6 +151,10 @@ func (c *call) attempt(ctx context.Context) outcome {
 	failure := c.findTool(ctx)
 	if failure == nil && ctx.Err() != nil {
 		failure = cancelled(s.name)
+	}
+	if failure == nil && ran != nil && !c.mayRepeat(ran.Reason) {
+		// run reports the earlier failure in the place of this one.
+		failure = refusal(ran.Reason, "The tool is no longer safe to repeat.")
 	}
 	if failure != nil {
 		s.locked(func() { s.release(slot, time.Now()) })

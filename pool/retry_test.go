@@ -58,3 +58,18 @@ func TestReloadThatCallsAToolUnsafeStopsItsRetry(t *testing.T) {
 		b.is("sends", b.host.Count("tools/call"), 1)
 	})
 }
+
+func TestReloadAlsoStopsARetryThatWaitsForASession(t *testing.T) {
+	inBubble(t, ServerConfig{}, func(b *bubble) {
+		b.host.On("initialize", func(r *mcptest.Request) {
+			time.Sleep(time.Second)
+			b.Configure(Config{Servers: map[string]ServerConfig{"s": {
+				URL: memURL("s"), Tools: ToolsConfig{Overrides: map[string]ToolOverride{"read": {Idempotent: new(false)}}},
+			}}})
+			r.Serve()
+		})
+		b.host.On("tools/call", func(r *mcptest.Request) { r.Drop() })
+		b.expect(classify.ConnectionLost, Call{Tool: "read"})
+		b.is("sends", b.host.Count("tools/call"), 1)
+	})
+}
