@@ -89,6 +89,24 @@ func TestARedirectToAnotherOriginIsNotFollowed(t *testing.T) {
 	})
 }
 
+// FastMCP sends /mcp on to /mcp/.
+func TestARedirectWithinTheOriginIsFollowedByTheHandshakeAlone(t *testing.T) {
+	each(t, overHTTP, func(r *rig) {
+		r.fake.On("*", func(q *mcptest.Request) {
+			if q.HTTP.URL.Path == "/mcp" {
+				q.Status(307, "", "Location", "/mcp/")
+			} else {
+				q.Serve()
+			}
+		})
+		r.start()
+		r.call(answered, "echo")
+		r.fake.On("tools/call", httpStatus(307, "", "Location", "/mcp/again"))
+		r.call(badResponse, "echo")
+		r.equal("sends", r.fake.Count("tools/call"), 2)
+	})
+}
+
 func TestAnSSEEndpointOnAnotherOriginIsNotUsed(t *testing.T) {
 	r := newRig(t, oldSSE)
 	elsewhere := mcptest.Start(r, oldSSE)

@@ -1,0 +1,49 @@
+package pool
+
+import (
+	"context"
+	"errors"
+	"strings"
+	"testing"
+
+	"github.com/toolpool/toolpool/classify"
+)
+
+// A token is refused, or gets a snapshot that says so, or resumes where it says.
+func FuzzResumeToken(f *testing.F) {
+	for _, seed := range []string{"ours.0", "ours.2", "ours.3", "ours.4", "ours.18446744073709551615", "ours.-1", "other.1", "junk"} {
+		f.Add(seed)
+	}
+	p, err := New(Options{StateDir: f.TempDir()})
+	if err != nil {
+		f.Fatal(err)
+	}
+	defer p.Shutdown(context.Background())
+	p.events.instance = "ours"
+	for range 3 {
+		p.events.add(&Event{})
+	}
+	ended, cancel := context.WithCancel(context.Background())
+	cancel()
+	f.Fuzz(func(t *testing.T, token string) {
+		w, err := p.Watch(token, nil)
+		if err != nil {
+			if failure, ok := errors.AsType[*Failure](err); !ok || failure.Reason != classify.InvalidRequest {
+				t.Fatal(err)
+			}
+			return
+		}
+		position := w.position
+		update, _ := w.Next(ended)
+		switch {
+		case update.Snapshot != nil:
+			if update.Snapshot.HistoryLost != (token != "") {
+				t.Errorf("HistoryLost is %v", update.Snapshot.HistoryLost)
+			}
+		case !strings.HasPrefix(token, "ours."):
+			t.Error("it was taken for one of ours")
+		case update.Event == nil && position != 3, update.Event != nil && update.Event.Sequence != position+1:
+			t.Errorf("after %d came %+v", position, update.Event)
+		}
+	})
+}
