@@ -97,3 +97,11 @@ func TestA401OnAHandshakeRefreshesTheToken(t *testing.T) {
 		r.equal("events", r.history("server NEEDS_AUTH"), "[]")
 	})
 }
+
+func TestA401WithoutCredentialsNamesTheSetting(t *testing.T) {
+	r := newRig(t, plainHTTP)
+	r.fake.On("*", httpStatus(401, ""))
+	r.configure()
+	r.untilState("NEEDS_AUTH")
+	r.contains(r.status().GetLastError(), "has no `auth` or `headers` set", "401")
+}

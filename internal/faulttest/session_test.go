@@ -250,3 +250,13 @@ func TestARestartThatLeavesSeveralStaleSessionsFailsNoCall(t *testing.T) {
 	r.call(answered, "echo")
 	r.equal("runs", r.fake.Runs("echo"), 1)
 }
+
+func TestASilentServerIsReportedAsSilent(t *testing.T) {
+	each(t, httpAndStdio, func(r *rig) {
+		r.config.ConnectTimeout, r.config.Reconnect.ParkAfter = short, 1
+		r.fake.On("*", mcptest.Hang)
+		r.configure()
+		r.untilState("PARKED")
+		r.contains(r.status().GetLastError(), "did not answer in time")
+	})
+}

@@ -152,3 +152,11 @@ func TestAChildThatStopsReadingBlocksNothing(t *testing.T) {
 	r.call(answered, "echo")
 	r.until("the deaf child is gone", deaf.Exited)
 }
+
+func TestAByteOrderMarkOnStdoutIsIgnored(t *testing.T) {
+	each(t, overStdio, func(r *rig) {
+		r.fake.OnSpawn(func(p *mcptest.Process) { p.Stdout("\uFEFF") })
+		r.start()
+		r.equal("skipped lines", r.status().GetSkippedLines(), 0)
+	})
+}

@@ -134,6 +134,9 @@ func (d *Dialer) Dial(ctx context.Context, hooks Hooks) (*Session, *Reply) {
 // fails, it rewrites the reply to say why.
 func (d *Dialer) Refresh(ctx context.Context, refused *Reply) bool {
 	if d.endpoint.credentials == nil {
+		if len(d.cfg.Headers) == 0 && refused.NeedsCredentials() {
+			refused.Detail = "has no `auth` or `headers` set, and " + refused.Detail
+		}
 		return false
 	}
 	challenge := auth.Challenge{Status: refused.HTTPStatus, Header: refused.challenge}

@@ -53,7 +53,7 @@ func (r *eventReader) next() (event, error) {
 			e = event{}
 			continue
 		}
-		field, value, _ := bytes.Cut(bytes.TrimPrefix(line.data, []byte("\uFEFF")), []byte(":"))
+		field, value, _ := bytes.Cut(bytes.TrimPrefix(line.data, byteOrderMark), []byte(":"))
 		line.data = bytes.TrimPrefix(value, []byte(" "))
 		switch string(field) {
 		case "data":

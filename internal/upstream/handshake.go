@@ -42,6 +42,9 @@ func (s *Session) handshake(ctx context.Context, protocol string, timeout time.D
 	if bridge.failed != nil {
 		return bridge.failed
 	}
+	if err != nil && ctx.Err() != nil {
+		return new(broken(ctx, true, ""))
+	}
 	if err != nil {
 		failed := malformed("sent an unusable handshake: %v", err)
 		return &failed

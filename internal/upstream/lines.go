@@ -8,6 +8,8 @@ import (
 // keptOfOversize is how much of each end of an oversize line is kept, to find its id.
 const keptOfOversize = 512
 
+var byteOrderMark = []byte("\uFEFF")
+
 // lineReader splits a stream into lines of bounded size. Unlike bufio it never
 // reuses memory that it has handed out, so a large result needs no copy.
 type lineReader struct {

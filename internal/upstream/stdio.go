@@ -1,6 +1,7 @@
 package upstream
 
 import (
+	"bytes"
 	"context"
 	"sync"
 	"time"
@@ -102,6 +103,7 @@ func (w *stdioWire) read() {
 			w.process.widenOutput()
 			widened = true
 		}
+		line.data = bytes.TrimPrefix(line.data, byteOrderMark)
 		w.session.receive(line, nil)
 	}
 }
