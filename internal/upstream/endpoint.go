@@ -136,13 +136,7 @@ func (e *endpoint) follow(ctx context.Context, r httpRequest) (*http.Response, *
 	}
 }
 
-func sameOrigin(a, b *url.URL) bool {
-	origin := func(u *url.URL) string {
-		usual := map[string]string{"http": ":80", "https": ":443"}[u.Scheme]
-		return u.Scheme + "://" + strings.ToLower(strings.TrimSuffix(u.Host, usual))
-	}
-	return origin(a) == origin(b)
-}
+func sameOrigin(a, b *url.URL) bool { return auth.Origin(a) == auth.Origin(b) }
 
 // refusal reads and closes a response whose status is not a success.
 func refusal(ctx context.Context, response *http.Response, r *httpRequest) Reply {

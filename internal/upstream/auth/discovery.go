@@ -40,7 +40,7 @@ func (w *web) discover(ctx context.Context, metadataURL, trusted string) (*autho
 		return nil, err
 	}
 	named := resource.AuthorizationServers
-	issuer := cmp.Or(trusted, origin(w.server))
+	issuer := cmp.Or(trusted, Origin(w.server))
 	if len(named) > 0 {
 		at := slices.IndexFunc(named, func(name string) bool { return trusted == "" || sameIssuer(name, trusted) })
 		if at < 0 {
@@ -49,7 +49,7 @@ func (w *web) discover(ctx context.Context, metadataURL, trusted string) (*autho
 		issuer = named[at]
 	}
 	found, err := w.describeIssuer(ctx, issuer)
-	if errors.Is(err, errNoDocument) && len(named) == 0 && issuer == origin(w.server) {
+	if errors.Is(err, errNoDocument) && len(named) == 0 && issuer == Origin(w.server) {
 		found, err = defaultEndpoints(issuer), nil
 	}
 	if err != nil {
@@ -62,7 +62,7 @@ func (w *web) discover(ctx context.Context, metadataURL, trusted string) (*autho
 func (w *web) describeResource(ctx context.Context, metadataURL string) (resourceMetadata, error) {
 	addresses := []string{metadataURL}
 	if metadataURL == "" {
-		root := origin(w.server) + "/.well-known/oauth-protected-resource"
+		root := Origin(w.server) + "/.well-known/oauth-protected-resource"
 		addresses = slices.Compact([]string{root + strings.TrimSuffix(w.server.EscapedPath(), "/"), root})
 	}
 	resource, _, err := firstDocument[resourceMetadata](ctx, w, addresses)
@@ -90,7 +90,7 @@ func (w *web) describeIssuer(ctx context.Context, issuer string) (*authority, er
 		return nil, err
 	}
 	u, _ := url.Parse(issuer) // checked above
-	root, path := origin(u), strings.TrimSuffix(u.EscapedPath(), "/")
+	root, path := Origin(u), strings.TrimSuffix(u.EscapedPath(), "/")
 	found, address, err := firstDocument[authority](ctx, w, slices.Compact([]string{
 		root + "/.well-known/oauth-authorization-server" + path,
 		root + "/.well-known/openid-configuration" + path,

@@ -55,7 +55,7 @@ func (w *web) client() *http.Client {
 }
 
 func (w *web) RoundTrip(request *http.Request) (*http.Response, error) {
-	if origin(request.URL) != origin(w.server) {
+	if Origin(request.URL) != Origin(w.server) {
 		if err := w.checkEndpoint("the address", request.URL.String()); err != nil {
 			return nil, err
 		}
@@ -139,14 +139,16 @@ func isLoopback(u *url.URL) bool {
 	return strings.EqualFold(u.Hostname(), "localhost") || err == nil && address.IsLoopback()
 }
 
-func origin(u *url.URL) string {
+// Origin is a URL's scheme, host and port in one spelling. It bounds where
+// credentials may be sent.
+func Origin(u *url.URL) string {
 	defaultPort := map[string]string{"http": ":80", "https": ":443"}[u.Scheme]
 	return u.Scheme + "://" + strings.TrimSuffix(strings.ToLower(u.Host), defaultPort)
 }
 
 // bare is a URL without the parts that may hold a key, and without a last slash.
 func bare(u *url.URL) string {
-	return origin(u) + strings.TrimSuffix(u.EscapedPath(), "/")
+	return Origin(u) + strings.TrimSuffix(u.EscapedPath(), "/")
 }
 
 // quote makes a server's text fit for an error. Long text is left out whole,
