@@ -26,16 +26,12 @@ type lineReader struct {
 }
 
 func newLineReader(file *os.File) *lineReader {
-	return readLines(file, term.IsTerminal(int(file.Fd())))
-}
-
-func readLines(input io.Reader, echoes bool) *lineReader {
-	r := &lineReader{echoes: echoes}
+	r := &lineReader{echoes: term.IsTerminal(int(file.Fd()))}
 	r.lines = sync.OnceValue(func() <-chan string {
 		lines := make(chan string)
 		go func() {
 			defer close(lines)
-			scanner := bufio.NewScanner(input)
+			scanner := bufio.NewScanner(file)
 			scanner.Buffer(nil, maxArguments)
 			for scanner.Scan() {
 				lines <- strings.TrimSpace(scanner.Text())

@@ -120,8 +120,6 @@ type syntaxError struct {
 	message string
 }
 
-func (e *syntaxError) Error() string { return e.message }
-
 // lineIndex holds the offset of each line break.
 type lineIndex []int
 

@@ -139,8 +139,7 @@ func (d *Dialer) Refresh(ctx context.Context, refused *Reply) bool {
 		}
 		return false
 	}
-	challenge := auth.Challenge{Status: refused.HTTPStatus, Header: refused.challenge}
-	err := d.endpoint.credentials.Refresh(ctx, refused.token, challenge)
+	err := d.endpoint.credentials.Refresh(ctx, refused.token, auth.Challenge{Header: refused.challenge})
 	switch {
 	case err == nil:
 		return true

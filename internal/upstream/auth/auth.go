@@ -52,7 +52,6 @@ type Source interface {
 
 // Challenge is a server's refusal of a token.
 type Challenge struct {
-	Status int
 	// Header holds the values of WWW-Authenticate.
 	Header []string
 }

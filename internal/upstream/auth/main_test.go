@@ -158,7 +158,7 @@ func (w *world) call(source Source) error {
 		if refreshed {
 			return errors.New("refused after a refresh")
 		}
-		if err := source.Refresh(w.Context(), token, Challenge{response.StatusCode, response.Header.Values("WWW-Authenticate")}); err != nil {
+		if err := source.Refresh(w.Context(), token, Challenge{Header: response.Header.Values("WWW-Authenticate")}); err != nil {
 			return err
 		}
 	}
