@@ -19,11 +19,12 @@ import (
 
 	pb "github.com/toolpool/toolpool/gen/toolpool/v1"
 	"github.com/toolpool/toolpool/internal/mcptest"
+	"github.com/toolpool/toolpool/internal/testlog"
 	"github.com/toolpool/toolpool/pool"
 )
 
-func textLog(level slog.Level) (*slog.Logger, *logBuffer) {
-	buffer := &logBuffer{}
+func textLog(level slog.Level) (*slog.Logger, *testlog.Buffer) {
+	buffer := &testlog.Buffer{}
 	return slog.New(slog.NewTextHandler(buffer, &slog.HandlerOptions{Level: level})), buffer
 }
 

@@ -57,7 +57,7 @@ func TestRetryCollectsTheFirstRun(t *testing.T) {
 		tp := serveDemo(t)
 		network := newLink(t, tp.Addr)
 		wait := start(t, e.command(network.addr, "call", "demo", "slow", `{"seconds":5}`))
-		eventually(t, "the tool to run", func() bool {
+		harness.Eventually(t, "the tool to run", func() bool {
 			return slices.ContainsFunc(demo(t, tp).Server.Sessions, func(s *pb.Session) bool { return s.InFlight > 0 })
 		})
 		network.route(tp.Addr)

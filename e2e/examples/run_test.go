@@ -10,7 +10,6 @@ import (
 	"os/exec"
 	"strings"
 	"testing"
-	"time"
 
 	"github.com/toolpool/toolpool/e2e/internal/harness"
 )
@@ -107,15 +106,6 @@ func serveEverything(t *testing.T) *harness.Toolpool {
 }
 
 const everything = "every.thing"
-
-func eventually(t *testing.T, what string, done func() bool) {
-	t.Helper()
-	for limit := time.Now().Add(harness.Patience); !done(); time.Sleep(10 * time.Millisecond) {
-		if time.Now().After(limit) {
-			t.Fatalf("gave up waiting for %s", what)
-		}
-	}
-}
 
 func must(t *testing.T, err error) {
 	t.Helper()

@@ -11,7 +11,6 @@ import (
 	"strconv"
 	"strings"
 	"testing"
-	"time"
 
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/metadata"
@@ -104,7 +103,7 @@ func (c *cluster) startReplica(i int, addr string) {
 func (c *cluster) awaitReplicas() {
 	c.t.Helper()
 	seen := map[string]bool{}
-	eventually(c.t, "all replicas", func() bool {
+	harness.Eventually(c.t, "all replicas", func() bool {
 		if reply, err := c.balanced.CallTool(as(c.t, "agent"), payment(newID())); err == nil {
 			seen[receiptOf(reply).Replica] = true
 		}
@@ -144,13 +143,4 @@ func freeAddr(t *testing.T) string {
 		t.Fatal(err)
 	}
 	return addr
-}
-
-func eventually(t *testing.T, what string, condition func() bool) {
-	t.Helper()
-	for start := time.Now(); !condition(); time.Sleep(10 * time.Millisecond) {
-		if time.Since(start) > harness.Patience {
-			t.Fatalf("gave up waiting for %s", what)
-		}
-	}
 }

@@ -6,6 +6,8 @@ import (
 	"testing"
 
 	"google.golang.org/grpc/health/grpc_health_v1"
+
+	"github.com/toolpool/toolpool/e2e/internal/harness"
 )
 
 const (
@@ -21,7 +23,7 @@ func (c *cluster) holdPayment(replica int) (id string, ended <-chan error) {
 		_, err := tools.CallTool(ctx, payment(id))
 		done <- err
 	}()
-	eventually(c.t, "the payment to start", func() bool { return c.bank.runsOf(id) == 1 })
+	harness.Eventually(c.t, "the payment to start", func() bool { return c.bank.runsOf(id) == 1 })
 	return id, done
 }
 
@@ -100,7 +102,7 @@ func TestTheStoreIsKilledAndComesBack(t *testing.T) {
 	c.wantRepeat(0, held, "result")
 	c.wantBudget(c.replicas[1].Tools)
 	c.wantRateLimit(c.replicas[1].Tools)
-	eventually(t, "a client to run out of retries", func() bool {
+	harness.Eventually(t, "a client to run out of retries", func() bool {
 		return load.count(func() int { return load.keyed[storeUnavailable] }) > 0
 	})
 

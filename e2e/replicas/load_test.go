@@ -6,6 +6,7 @@ import (
 	"sync"
 	"testing"
 
+	"github.com/toolpool/toolpool/e2e/internal/harness"
 	pb "github.com/toolpool/toolpool/gen/toolpool/v1"
 )
 
@@ -84,7 +85,7 @@ func (l *load) send(id string, call *pb.CallToolRequest) {
 func (l *load) runFor(rounds int) {
 	l.t.Helper()
 	rounds += l.count(func() int { return l.rounds })
-	eventually(l.t, "the load to go on", func() bool { return l.count(func() int { return l.rounds }) >= rounds })
+	harness.Eventually(l.t, "the load to go on", func() bool { return l.count(func() int { return l.rounds }) >= rounds })
 }
 
 func (l *load) count(read func() int) int {

@@ -83,8 +83,8 @@ func TestCallFlags(t *testing.T) {
 	s.run("call", "fake", "hang", "--timeout", "200ms").exits(exitFailed).says(`MAY_HAVE_RUN|NOT_STARTED`)
 
 	s.run("call", "fake", "big", "--max-result-bytes", "1000").exits(0).prints(`\Ax{1,999}$`).says(`was cut`)
-	if whole := s.run("call", "fake", "big", "--max-result-bytes", "6000000").exits(0); whole.stdout.text.Len() != 5<<20+1 {
-		t.Errorf("a raised cap gave %d bytes\n%s", whole.stdout.text.Len(), &whole.stderr)
+	if whole := s.run("call", "fake", "big", "--max-result-bytes", "6000000").exits(0); len(whole.stdout.String()) != 5<<20+1 {
+		t.Errorf("a raised cap gave %d bytes\n%s", len(whole.stdout.String()), &whole.stderr)
 	}
 }
 

@@ -1,13 +1,11 @@
 package faulttest
 
 import (
-	"bytes"
 	"context"
 	"flag"
 	"log/slog"
 	"net"
 	"os"
-	"sync"
 	"syscall"
 	"testing"
 	"time"
@@ -19,6 +17,7 @@ import (
 
 	pb "github.com/toolpool/toolpool/gen/toolpool/v1"
 	"github.com/toolpool/toolpool/internal/mcptest"
+	"github.com/toolpool/toolpool/internal/testlog"
 	"github.com/toolpool/toolpool/pool"
 	"github.com/toolpool/toolpool/server"
 )
@@ -78,7 +77,7 @@ type rig struct {
 	server   *server.Server
 	conn     *grpc.ClientConn
 	tools    pb.ToolServiceClient
-	log      syncBuffer
+	log      testlog.Buffer
 	logLevel slog.LevelVar
 	metrics  *prometheus.Registry
 	watch    *watch
@@ -183,21 +182,4 @@ func (r *rig) ctx() context.Context {
 	ctx, cancel := context.WithTimeout(r.Context(), patience)
 	r.Cleanup(cancel)
 	return ctx
-}
-
-type syncBuffer struct {
-	mu     sync.Mutex
-	buffer bytes.Buffer
-}
-
-func (b *syncBuffer) Write(p []byte) (int, error) {
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	return b.buffer.Write(p)
-}
-
-func (b *syncBuffer) String() string {
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	return b.buffer.String()
 }

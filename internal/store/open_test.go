@@ -7,10 +7,10 @@ import (
 	"log/slog"
 	"net"
 	"strings"
-	"sync"
 	"testing"
 	"time"
 
+	"github.com/toolpool/toolpool/internal/testlog"
 	"github.com/toolpool/toolpool/internal/upstream/auth"
 )
 
@@ -110,21 +110,8 @@ func eventually(t *testing.T, what string, condition func() bool) {
 	}
 }
 
-type logBuffer struct {
-	mu   sync.Mutex
-	text strings.Builder
-}
+type logBuffer struct{ testlog.Buffer }
 
 func (b *logBuffer) logger() *slog.Logger { return slog.New(slog.NewTextHandler(b, nil)) }
 
-func (b *logBuffer) Write(p []byte) (int, error) {
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	return b.text.Write(p)
-}
-
-func (b *logBuffer) has(text string) bool {
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	return strings.Contains(b.text.String(), text)
-}
+func (b *logBuffer) has(text string) bool { return strings.Contains(b.String(), text) }
