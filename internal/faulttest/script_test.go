@@ -89,6 +89,10 @@ func (r *rig) child() *mcptest.Process {
 func (r *rig) crash() {
 	r.Helper()
 	r.fake.Down()
-	r.reconnect()
-	r.until("a connect has failed", func() bool { return len(r.history("session CLOSED")) > len(r.history("session READY")) })
+	// A child whose connect is abandoned lives on, and could shake hands after Up.
+	if r.kind.Transport != mcptest.Stdio {
+		r.reconnect()
+	}
+	r.until("a connect has ended", func() bool { return len(r.history("session CLOSED")) > len(r.history("session READY")) })
+	r.untilBackingOff() // The one that ended may only have been abandoned.
 }
