@@ -37,13 +37,13 @@ const (
 func TestChaos(t *testing.T) {
 	r := newRig(t)
 	r.settle("at the start")
-	baseline := r.measure()
+	baseline := measureBaseline(r.sample)
 
 	began := time.Now()
 	samples := r.sampleDuring(func() { r.load(began.Add(*timeLimit)) })
 	took := time.Since(began)
 	r.heal()
-	rested := r.awaitBaseline(baseline)
+	rested := awaitBaseline(r.sample, baseline)
 	children, leaked := r.stop()
 
 	fmt.Printf("%d servers, %d callers, seed %d, %s\n", serverCount, callerCount, *seed, took.Round(time.Second))

@@ -25,10 +25,6 @@ const (
 // usage is what toolpool holds at one moment.
 type usage struct{ goroutines, descriptors, children, liveHeap, resident int }
 
-func (u usage) within(limit usage) bool {
-	return u.goroutines <= limit.goroutines && u.descriptors <= limit.descriptors && u.children <= limit.children
-}
-
 func (r *rig) sample() usage {
 	var page []byte
 	response, err := http.Get("http://" + r.MetricsAddr + "/metrics")
@@ -51,26 +47,6 @@ func (r *rig) sample() usage {
 		goroutines: metric("go_goroutines"), descriptors: metric("process_open_fds"), children: r.countChildren(),
 		liveHeap: metric("go_memstats_next_gc_bytes") / 2, resident: metric("process_resident_memory_bytes"),
 	}
-}
-
-// measure returns the least usage over a time in which idle connections close.
-func (r *rig) measure() usage {
-	least := r.sample()
-	for range 30 {
-		time.Sleep(200 * time.Millisecond)
-		if u := r.sample(); u.within(least) {
-			least = u
-		}
-	}
-	return least
-}
-
-func (r *rig) awaitBaseline(baseline usage) (now usage) {
-	eventually(func() bool {
-		now = r.sample()
-		return now.within(baseline)
-	})
-	return now
 }
 
 func (r *rig) sampleDuring(load func()) (samples []usage) {
@@ -135,12 +111,16 @@ func reportResources(t *testing.T, baseline, rested usage, samples []usage) {
 // byQuarter returns the median in MiB for each quarter of the run.
 func byQuarter(samples []usage, bytesOf func(usage) int) (medians [4]float64) {
 	for quarter := range medians {
-		var values []int
-		for _, u := range samples[len(samples)*quarter/4 : (len(samples)*(quarter+1)+3)/4] {
-			values = append(values, bytesOf(u))
-		}
-		slices.Sort(values)
+		values := sorted(samples[len(samples)*quarter/4:(len(samples)*(quarter+1)+3)/4], bytesOf)
 		medians[quarter] = float64(values[len(values)/2]) / mib
 	}
 	return medians
+}
+
+func sorted(samples []usage, field func(usage) int) (values []int) {
+	for _, u := range samples {
+		values = append(values, field(u))
+	}
+	slices.Sort(values)
+	return values
 }
