@@ -101,6 +101,23 @@ func compare(inFlight int, subjects ...subject) []sample {
 	return medians
 }
 
+// fineRatio is other / base, precise enough for a target of 10%. A machine's speed
+// can move by more than that within seconds, so the subjects take short turns. A
+// round adds its turns up, or the few that meet a collection would not count.
+func fineRatio(inFlight int, turn time.Duration, field func(sample) float64, base, other subject) float64 {
+	var ratios []float64
+	for range *rounds {
+		var ofBase, ofOther float64
+		for spent := time.Duration(0); spent < *round*4; spent += turn {
+			ofBase += field(measure(base, inFlight, turn))
+			ofOther += field(measure(other, inFlight, turn))
+		}
+		ratios = append(ratios, ofOther/ofBase)
+	}
+	fmt.Printf("  ratio by round, in turns of %s: %.2f\n", turn, ratios)
+	return percentile(ratios, 50)
+}
+
 func measure(s subject, inFlight int, length time.Duration) sample {
 	if s.during != nil {
 		defer s.during()()

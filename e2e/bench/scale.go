@@ -43,9 +43,9 @@ func manyServers(b *bench) {
 	b.atMost("idle CPU, % of a core", 100*(cpuTime(many.Pid())-before).Seconds()/quiet.Seconds(), 1)
 	b.atMost("peak MiB before load", peakMiB(many.Pid()), 150)
 
-	one := b.toolpool(copies(1, server))
-	results := compare(64, b.toolpoolSubject("1 server", one, 100), b.toolpoolSubject("1,000 servers", many, 100))
-	b.atMost("CPU a call, 1,000 / 1", results[1].cpu/results[0].cpu, 1.1)
+	one, thousand := b.toolpoolSubject("1 server", b.toolpool(copies(1, server)), 100), b.toolpoolSubject("1,000 servers", many, 100)
+	compare(64, one, thousand)
+	b.atMost("CPU a call, 1,000 / 1", fineRatio(64, time.Second/4, func(s sample) float64 { return s.cpu }, one, thousand), 1.1)
 }
 
 func hungNeighbour(b *bench) {
