@@ -2,6 +2,7 @@ package server
 
 import (
 	"context"
+	"runtime"
 
 	"google.golang.org/grpc"
 )
@@ -16,7 +17,7 @@ func stackLayer() layer {
 			return next(ctx, req)
 		},
 		func(srv any, stream grpc.ServerStream, _ *grpc.StreamServerInfo, next grpc.StreamHandler) error {
-			return next(srv, stream)
+			return underLargeFrame(0, func() error { return next(srv, stream) })
 		},
 	}
 }
@@ -25,4 +26,16 @@ func stackLayer() layer {
 func touchLargeFrame(index int) byte {
 	var frame [8 << 10]byte
 	return frame[index]
+}
+
+// underLargeFrame raises the average stack in use, which is the size that the
+// runtime gives new goroutines. Where streams are many, calls then start with
+// enough, and touchLargeFrame has nothing to move.
+//
+//go:noinline
+func underLargeFrame(index int, run func() error) error {
+	var frame [8 << 10]byte
+	err := run()
+	runtime.KeepAlive(frame[index])
+	return err
 }
