@@ -36,8 +36,12 @@ type ServerConfig struct {
 
 	// Protocol is an MCP revision to pin. Empty negotiates one.
 	Protocol string
-	// ClientCapabilities holds any of "elicitation", "sampling" and "roots".
+	// ClientCapabilities holds any of "elicitation", "elicitation_url", "sampling"
+	// and "roots". Callers answer the requests that these allow.
 	ClientCapabilities []string
+	// Roots holds absolute paths or file:// URIs. If there are any, the pool offers
+	// the roots capability and answers roots/list itself.
+	Roots []string
 
 	// Disabled lists the server as stopped and refuses calls to it.
 	Disabled bool
@@ -53,11 +57,15 @@ type ServerConfig struct {
 	// IdleTimeout, if set, stops a server that has not been used for so long.
 	IdleTimeout time.Duration
 
-	// Timeout bounds one attempt of a call.
-	Timeout time.Duration
+	// Timeout bounds one attempt of a call. Progress from the tool restarts it,
+	// up to MaxTimeout in all. MaxTimeout defaults to Timeout if that is set, and
+	// to an hour if neither is.
+	Timeout    time.Duration
+	MaxTimeout time.Duration
 	// ConnectTimeout bounds a handshake.
 	ConnectTimeout time.Duration
-	// ReadyWait bounds a call's wait for a server that has no session.
+	// ReadyWait bounds a call's wait for a server that has no session. If it is
+	// not set, a first connect is waited for up to ConnectTimeout.
 	ReadyWait time.Duration
 
 	BreakerThreshold int
@@ -153,7 +161,10 @@ type ToolsConfig struct {
 
 // ToolOverride replaces settings for one tool.
 type ToolOverride struct {
-	Timeout time.Duration
+	// Timeout is also the tool's hard limit, unless a MaxTimeout is set here or
+	// for the server.
+	Timeout    time.Duration
+	MaxTimeout time.Duration
 	// Idempotent, if set, says whether the tool is safe to repeat, whatever its
 	// annotations claim.
 	Idempotent *bool
@@ -161,7 +172,9 @@ type ToolOverride struct {
 
 // WithDefaults returns c with a default in each tuning field that is not set.
 func (c ServerConfig) WithDefaults() ServerConfig {
-	orDefault(&c.Timeout, 300*time.Second)
+	orDefault(&c.MaxTimeout, c.Timeout)
+	orDefault(&c.MaxTimeout, time.Hour)
+	orDefault(&c.Timeout, min(300*time.Second, c.MaxTimeout))
 	orDefault(&c.ConnectTimeout, 60*time.Second)
 	orDefault(&c.ReadyWait, 10*time.Second)
 	orDefault(&c.BreakerThreshold, 3)

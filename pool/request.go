@@ -69,6 +69,9 @@ type InputRequest struct {
 	Method string
 	// Params is a valid JSON object.
 	Params string
+	// Guessed is set if the server did not say which call asks, and other calls
+	// of the same caller could be the one.
+	Guessed bool `json:",omitempty"`
 }
 
 // CallInfo says how a call went.
@@ -84,4 +87,6 @@ type CallInfo struct {
 	// Queued is the time spent waiting for a session, and Upstream for the server.
 	Queued   time.Duration
 	Upstream time.Duration
+	// Warning, if set, says what went amiss without failing the call, and names the remedy.
+	Warning string `json:",omitempty"`
 }

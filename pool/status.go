@@ -58,6 +58,12 @@ type Status struct {
 	NextAttempt time.Time
 	// SkippedLines counts output that was not an MCP message.
 	SkippedLines uint64
+	// Warning, if set, says that Tools was cut at a limit. It lasts as long as that list.
+	Warning string
+	// Connects counts the attempts to open a session by their outcome, and
+	// SessionsLost the sessions that failed by their cause. The keys are a small,
+	// fixed set of lower-case words.
+	Connects, SessionsLost map[string]uint64
 
 	// ServerName, ServerVersion and Instructions are the server's own words.
 	ServerName    string
@@ -104,6 +110,9 @@ type Listing struct {
 	State  ServerState
 	// Stale is set if Tools is only the last known list.
 	Stale bool
+	// Warning, if set, says why Tools is incomplete: the list was cut at a limit,
+	// or the server has not listed its tools yet.
+	Warning string
 	// Tools is ordered by name. It must not be changed.
 	Tools []Tool
 }
