@@ -8,7 +8,7 @@ import (
 	"time"
 
 	"github.com/toolpool/toolpool/classify"
-	"github.com/toolpool/toolpool/internal/mcptest"
+	"github.com/toolpool/toolpool/internal/testing/mcptest"
 )
 
 // bubble is a pool with one server, "s", on a clock that skips ahead.

@@ -9,7 +9,7 @@ import (
 	"sync"
 	"time"
 
-	"github.com/toolpool/toolpool/internal/mcptest"
+	"github.com/toolpool/toolpool/internal/testing/mcptest"
 )
 
 // memNet is a network of fake servers, by name, that fits in a synctest bubble.

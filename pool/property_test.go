@@ -15,7 +15,7 @@ import (
 	"pgregory.net/rapid"
 
 	"github.com/toolpool/toolpool/classify"
-	"github.com/toolpool/toolpool/internal/chaostest"
+	"github.com/toolpool/toolpool/internal/testing/chaostest"
 )
 
 // TestPromisesHold runs random calls, faults, cancels and reloads, and checks

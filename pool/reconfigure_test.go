@@ -6,7 +6,7 @@ import (
 	"time"
 
 	"github.com/toolpool/toolpool/classify"
-	"github.com/toolpool/toolpool/internal/mcptest"
+	"github.com/toolpool/toolpool/internal/testing/mcptest"
 )
 
 func TestReloadThatDropsIdleTimeoutStartsTheServer(t *testing.T) {

@@ -7,8 +7,8 @@ import (
 
 	"pgregory.net/rapid"
 
-	"github.com/toolpool/toolpool/internal/chaostest"
-	"github.com/toolpool/toolpool/internal/mcptest"
+	"github.com/toolpool/toolpool/internal/testing/chaostest"
+	"github.com/toolpool/toolpool/internal/testing/mcptest"
 )
 
 // scenarioServers has every transport and era that needs no process.

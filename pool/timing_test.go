@@ -6,7 +6,7 @@ import (
 	"time"
 
 	"github.com/toolpool/toolpool/classify"
-	"github.com/toolpool/toolpool/internal/mcptest"
+	"github.com/toolpool/toolpool/internal/testing/mcptest"
 )
 
 // moment is too short for anything else to fall due.

@@ -11,7 +11,7 @@ import (
 	"google.golang.org/grpc/credentials/insecure"
 
 	toolpoolv1 "github.com/toolpool/toolpool/gen/toolpool/v1"
-	"github.com/toolpool/toolpool/internal/mcptest"
+	"github.com/toolpool/toolpool/internal/testing/mcptest"
 	"github.com/toolpool/toolpool/pool"
 	"github.com/toolpool/toolpool/server"
 )

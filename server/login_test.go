@@ -20,8 +20,8 @@ import (
 
 	"github.com/toolpool/toolpool/classify"
 	pb "github.com/toolpool/toolpool/gen/toolpool/v1"
-	"github.com/toolpool/toolpool/internal/mcptest"
-	"github.com/toolpool/toolpool/internal/oauthtest"
+	"github.com/toolpool/toolpool/internal/testing/mcptest"
+	"github.com/toolpool/toolpool/internal/testing/oauthtest"
 	"github.com/toolpool/toolpool/pool"
 	"github.com/toolpool/toolpool/server"
 )

@@ -18,7 +18,7 @@ import (
 
 	"github.com/toolpool/toolpool/classify"
 	pb "github.com/toolpool/toolpool/gen/toolpool/v1"
-	"github.com/toolpool/toolpool/internal/mcptest"
+	"github.com/toolpool/toolpool/internal/testing/mcptest"
 	"github.com/toolpool/toolpool/pool"
 )
 

@@ -16,7 +16,7 @@ import (
 	"time"
 
 	"github.com/toolpool/toolpool/classify"
-	"github.com/toolpool/toolpool/internal/chaostest"
+	"github.com/toolpool/toolpool/internal/testing/chaostest"
 )
 
 var (

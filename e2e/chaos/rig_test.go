@@ -18,8 +18,8 @@ import (
 	"github.com/toolpool/toolpool/classify"
 	"github.com/toolpool/toolpool/e2e/internal/harness"
 	pb "github.com/toolpool/toolpool/gen/toolpool/v1"
-	"github.com/toolpool/toolpool/internal/chaostest"
-	"github.com/toolpool/toolpool/internal/mcptest"
+	"github.com/toolpool/toolpool/internal/testing/chaostest"
+	"github.com/toolpool/toolpool/internal/testing/mcptest"
 )
 
 const sessionKey = "private"

@@ -10,7 +10,7 @@ import (
 	"sync/atomic"
 
 	pb "github.com/toolpool/toolpool/gen/toolpool/v1"
-	"github.com/toolpool/toolpool/internal/chaostest"
+	"github.com/toolpool/toolpool/internal/testing/chaostest"
 )
 
 // watching holds the watchers.

@@ -6,8 +6,8 @@ import (
 
 	"github.com/toolpool/toolpool/e2e/internal/harness"
 	pb "github.com/toolpool/toolpool/gen/toolpool/v1"
-	"github.com/toolpool/toolpool/internal/mcptest"
-	"github.com/toolpool/toolpool/internal/oauthtest"
+	"github.com/toolpool/toolpool/internal/testing/mcptest"
+	"github.com/toolpool/toolpool/internal/testing/oauthtest"
 )
 
 func TestOneLoginAndOneRefreshServeAllReplicas(t *testing.T) {

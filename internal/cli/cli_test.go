@@ -9,7 +9,7 @@ import (
 	"testing"
 
 	toolpoolv1 "github.com/toolpool/toolpool/gen/toolpool/v1"
-	"github.com/toolpool/toolpool/internal/mcptest"
+	"github.com/toolpool/toolpool/internal/testing/mcptest"
 )
 
 func TestVersionAndHelp(t *testing.T) {

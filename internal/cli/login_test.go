@@ -13,7 +13,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/toolpool/toolpool/internal/mcptest"
+	"github.com/toolpool/toolpool/internal/testing/mcptest"
 )
 
 // serveProtected serves "tracker", whose authorization server agrees at once.

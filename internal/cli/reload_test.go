@@ -14,7 +14,7 @@ import (
 	"time"
 
 	toolpoolv1 "github.com/toolpool/toolpool/gen/toolpool/v1"
-	"github.com/toolpool/toolpool/internal/mcptest"
+	"github.com/toolpool/toolpool/internal/testing/mcptest"
 )
 
 // keepCalling calls fake/echo until the test ends, and fails it if a call fails.

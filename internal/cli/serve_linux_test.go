@@ -4,7 +4,7 @@ import (
 	"syscall"
 	"testing"
 
-	"github.com/toolpool/toolpool/internal/mcptest"
+	"github.com/toolpool/toolpool/internal/testing/mcptest"
 )
 
 func TestNoChildOutlivesSIGKILL(t *testing.T) {

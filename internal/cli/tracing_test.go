@@ -16,7 +16,7 @@ import (
 	"google.golang.org/grpc"
 	"google.golang.org/protobuf/proto"
 
-	"github.com/toolpool/toolpool/internal/mcptest"
+	"github.com/toolpool/toolpool/internal/testing/mcptest"
 )
 
 // collector keeps a line for each span that it is sent.

@@ -11,7 +11,7 @@ import (
 	"testing"
 
 	toolpoolv1 "github.com/toolpool/toolpool/gen/toolpool/v1"
-	"github.com/toolpool/toolpool/internal/mcptest"
+	"github.com/toolpool/toolpool/internal/testing/mcptest"
 )
 
 func TestWatchReadsLikeALogAndOutlastsARestart(t *testing.T) {

@@ -10,7 +10,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/toolpool/toolpool/internal/testlog"
+	"github.com/toolpool/toolpool/internal/testing/testlog"
 	"github.com/toolpool/toolpool/internal/upstream/auth"
 )
 

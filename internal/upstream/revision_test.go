@@ -5,8 +5,8 @@ import (
 	"net/http"
 	"testing"
 
-	"github.com/toolpool/toolpool/internal/mcptest"
 	"github.com/toolpool/toolpool/internal/redact"
+	"github.com/toolpool/toolpool/internal/testing/mcptest"
 )
 
 func TestARefusedRevisionIsNegotiatedAndNotTakenForAnOlderServer(t *testing.T) {

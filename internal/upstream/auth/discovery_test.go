@@ -6,7 +6,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/toolpool/toolpool/internal/oauthtest"
+	"github.com/toolpool/toolpool/internal/testing/oauthtest"
 )
 
 // The tests that name other hosts run in memory, where nothing can be dialled.

@@ -9,7 +9,7 @@ import (
 	"testing/synctest"
 	"time"
 
-	"github.com/toolpool/toolpool/internal/oauthtest"
+	"github.com/toolpool/toolpool/internal/testing/oauthtest"
 )
 
 func TestLogin(t *testing.T) {

@@ -17,7 +17,7 @@ import (
 
 	"go.uber.org/goleak"
 
-	"github.com/toolpool/toolpool/internal/oauthtest"
+	"github.com/toolpool/toolpool/internal/testing/oauthtest"
 )
 
 func TestMain(m *testing.M) {

@@ -13,7 +13,7 @@ import (
 	"testing/synctest"
 	"time"
 
-	"github.com/toolpool/toolpool/internal/oauthtest"
+	"github.com/toolpool/toolpool/internal/testing/oauthtest"
 )
 
 func (w *world) path(kind string) string {

@@ -7,7 +7,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/toolpool/toolpool/internal/mcptest"
+	"github.com/toolpool/toolpool/internal/testing/mcptest"
 	"github.com/toolpool/toolpool/pool"
 )
 

@@ -16,8 +16,8 @@ import (
 	"google.golang.org/grpc/credentials/insecure"
 
 	pb "github.com/toolpool/toolpool/gen/toolpool/v1"
-	"github.com/toolpool/toolpool/internal/mcptest"
-	"github.com/toolpool/toolpool/internal/testlog"
+	"github.com/toolpool/toolpool/internal/testing/mcptest"
+	"github.com/toolpool/toolpool/internal/testing/testlog"
 	"github.com/toolpool/toolpool/pool"
 	"github.com/toolpool/toolpool/server"
 )

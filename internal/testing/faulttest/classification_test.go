@@ -9,7 +9,7 @@ import (
 
 	"google.golang.org/grpc/codes"
 
-	"github.com/toolpool/toolpool/internal/mcptest"
+	"github.com/toolpool/toolpool/internal/testing/mcptest"
 )
 
 // reply is a way to answer a call, and what must come of it after one strike.

@@ -8,7 +8,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/toolpool/toolpool/internal/mcptest"
+	"github.com/toolpool/toolpool/internal/testing/mcptest"
 )
 
 func TestAChildThatIsKilledWhileIdleIsRespawned(t *testing.T) {

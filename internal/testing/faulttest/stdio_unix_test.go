@@ -9,7 +9,7 @@ import (
 	"syscall"
 	"testing"
 
-	"github.com/toolpool/toolpool/internal/mcptest"
+	"github.com/toolpool/toolpool/internal/testing/mcptest"
 )
 
 // underShell runs the fake as a grandchild. The script names it as "$@".

@@ -6,7 +6,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/toolpool/toolpool/internal/mcptest"
+	"github.com/toolpool/toolpool/internal/testing/mcptest"
 )
 
 // These are the bugs, all seen in other MCP clients, that toolpool exists to end.

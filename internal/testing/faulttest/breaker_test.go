@@ -4,7 +4,7 @@ import (
 	"context"
 	"testing"
 
-	"github.com/toolpool/toolpool/internal/mcptest"
+	"github.com/toolpool/toolpool/internal/testing/mcptest"
 )
 
 func TestOneSessionsDeathIsOneStrike(t *testing.T) {

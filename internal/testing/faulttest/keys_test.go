@@ -6,7 +6,7 @@ import (
 	"time"
 
 	pb "github.com/toolpool/toolpool/gen/toolpool/v1"
-	"github.com/toolpool/toolpool/internal/mcptest"
+	"github.com/toolpool/toolpool/internal/testing/mcptest"
 )
 
 func TestARepeatJoinsOrReplaysAKeyedCall(t *testing.T) {
