@@ -64,8 +64,12 @@ func (s *Server) visibleServers(who *caller) []string {
 func toolPage(listings []pool.Listing, who *caller, after position, pageSize int) *pb.ListToolsResponse {
 	resp := &pb.ListToolsResponse{}
 	for _, listing := range listings {
-		resp.Servers = append(resp.Servers,
-			&pb.ServerListing{Name: validUTF8(listing.Server), State: serverState(listing.State), Stale: listing.Stale})
+		resp.Servers = append(resp.Servers, &pb.ServerListing{
+			Name:    validUTF8(listing.Server),
+			State:   serverState(listing.State),
+			Stale:   listing.Stale,
+			Warning: fitWarning(listing.Warning, listWarningBytes/len(listings)),
+		})
 	}
 	wholePage := maxResponseBytes - proto.Size(resp) - framingBytes
 	room, token := wholePage, ""

@@ -62,6 +62,7 @@ func fitInstructions(servers []*pb.Server) {
 	const envelope = 1 << 10 // The rest of a snapshot.
 	room, instructions := maxResponseBytes-envelope, 0
 	for _, server := range servers {
+		server.Warning = fitWarning(server.GetWarning(), listWarningBytes/len(servers))
 		room -= fieldSize(server)
 		instructions += len(server.GetInstructions())
 	}
@@ -91,6 +92,7 @@ func describeServer(status *pool.Status, who *caller) *pb.Server {
 		Instructions:    validUTF8(status.Instructions),
 		Queued:          count(status.Queued),
 		SkippedLines:    status.SkippedLines,
+		Warning:         fitWarning(status.Warning, maxWarningBytes),
 	}
 	for _, session := range status.Sessions {
 		server.Sessions = append(server.Sessions, &pb.Session{

@@ -33,9 +33,10 @@ func toolResponse(result *pool.Result, limit int) *pb.CallToolResponse {
 		blocks.add(unknownContent(result.JSON))
 	}
 	if size := proto.Size(resp) + blocks.size; size > limit {
-		truncate(resp, &blocks, size, limit)
+		truncate(resp, &blocks, result.Info.Warning, size, limit)
 	} else {
 		resp.Content = blocks.kept
+		resp.Info.Warning = fitWarning(result.Info.Warning, limit-size-framingBytes)
 	}
 	return resp
 }
@@ -78,14 +79,17 @@ func inputResponse(server string, result *pool.Result, limit int) (*pb.CallToolR
 			Id:         validUTF8(request.ID),
 			Method:     validUTF8(request.Method),
 			ParamsJson: exactJSON([]byte(request.Params)),
+			Guessed:    request.Guessed,
 		})
 	}
 	resp := &pb.CallToolResponse{InputRequired: input, Info: callInfo(result.Info)}
-	if size := proto.Size(resp); size > limit {
+	size := proto.Size(resp)
+	if size > limit {
 		failure := tooLarge(server, result, size, limit)
 		failure.Execution = classify.MayHaveRun
 		return nil, failure
 	}
+	resp.Info.Warning = fitWarning(result.Info.Warning, limit-size-framingBytes)
 	return resp, nil
 }
 

@@ -62,6 +62,22 @@ func shorten(s string, limit int) string {
 	return prefix(s, limit-limit/4-len(gap)) + gap + s[tail:]
 }
 
+const (
+	// A warning that would be cut below minWarningBytes says too little to be sent.
+	minWarningBytes = 32
+	maxWarningBytes = 1 << 10
+	// listWarningBytes is shared by the warnings in one list of servers.
+	listWarningBytes = 1 << 20
+)
+
+// fitWarning cuts a warning to the room that the rest of a response leaves for it.
+func fitWarning(warning string, room int) string {
+	if warning == "" || room < minWarningBytes {
+		return ""
+	}
+	return shorten(validUTF8(warning), min(room, maxWarningBytes))
+}
+
 // maxNameBytes bounds a caller's words where they are repeated in errors, logs and traces.
 const maxNameBytes = 128
 

@@ -89,13 +89,15 @@ const (
 	// The answer was larger than `max_message_bytes`; or it is larger than
 	// `max_result_bytes` and cannot be cut, as resources and prompts cannot.
 	FailureReason_FAILURE_REASON_RESULT_TOO_LARGE FailureReason = 2
-	// No session was to be had within `ready_wait`, or a fresh one was rejected.
+	// No session was ready in time, or a fresh one was rejected. A call waits for
+	// `ready_wait`. If that is not set, it waits for a first connect up to
+	// `connect_timeout`. It gives up shortly before its own deadline.
 	FailureReason_FAILURE_REASON_SERVER_UNAVAILABLE FailureReason = 3
 	// The connection, stream or process was lost after the request was sent.
 	FailureReason_FAILURE_REASON_CONNECTION_LOST FailureReason = 4
 	// The server sent HTTP 5xx, or a reply that is not MCP.
 	FailureReason_FAILURE_REASON_BAD_RESPONSE FailureReason = 5
-	// The configured `timeout` passed.
+	// The tool gave no answer and no progress for `timeout`, or ran for `max_timeout`.
 	FailureReason_FAILURE_REASON_TIMEOUT FailureReason = 6
 	// The caller cancelled, or its own deadline passed.
 	FailureReason_FAILURE_REASON_CANCELLED FailureReason = 7
@@ -244,7 +246,9 @@ type CallFailure struct {
 	JsonrpcCode *int64 `protobuf:"varint,3,opt,name=jsonrpc_code,json=jsonrpcCode,proto3,oneof" json:"jsonrpc_code,omitempty"`
 	// The message of that error, cut if long.
 	JsonrpcMessage string `protobuf:"bytes,4,opt,name=jsonrpc_message,json=jsonrpcMessage,proto3" json:"jsonrpc_message,omitempty"`
-	// The data of that error. Left out if long.
+	// The data of that error. It is left out past 512 bytes. Error -32042 keeps its
+	// URLs whole, and may take about 5 KiB: past that it loses the messages beside
+	// them, and then its last elicitations.
 	JsonrpcDataJson string `protobuf:"bytes,5,opt,name=jsonrpc_data_json,json=jsonrpcDataJson,proto3" json:"jsonrpc_data_json,omitempty"`
 	// The server's HTTP status, if it was not a success.
 	HttpStatus uint32 `protobuf:"varint,6,opt,name=http_status,json=httpStatus,proto3" json:"http_status,omitempty"`

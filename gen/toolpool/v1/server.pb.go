@@ -250,7 +250,9 @@ type Server struct {
 	// How many calls are waiting for a session.
 	Queued uint32 `protobuf:"varint,12,opt,name=queued,proto3" json:"queued,omitempty"`
 	// How many lines of its output were not MCP messages and were skipped.
-	SkippedLines  uint64 `protobuf:"varint,13,opt,name=skipped_lines,json=skippedLines,proto3" json:"skipped_lines,omitempty"`
+	SkippedLines uint64 `protobuf:"varint,13,opt,name=skipped_lines,json=skippedLines,proto3" json:"skipped_lines,omitempty"`
+	// Says that its list of tools was cut at a limit, for as long as that is so.
+	Warning       string `protobuf:"bytes,14,opt,name=warning,proto3" json:"warning,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -374,6 +376,13 @@ func (x *Server) GetSkippedLines() uint64 {
 		return x.SkippedLines
 	}
 	return 0
+}
+
+func (x *Server) GetWarning() string {
+	if x != nil {
+		return x.Warning
+	}
+	return ""
 }
 
 // A server's circuit breaker.
@@ -526,7 +535,7 @@ var File_toolpool_v1_server_proto protoreflect.FileDescriptor
 
 const file_toolpool_v1_server_proto_rawDesc = "" +
 	"\n" +
-	"\x18toolpool/v1/server.proto\x12\vtoolpool.v1\x1a\x1fgoogle/protobuf/timestamp.proto\"\xfb\x03\n" +
+	"\x18toolpool/v1/server.proto\x12\vtoolpool.v1\x1a\x1fgoogle/protobuf/timestamp.proto\"\x95\x04\n" +
 	"\x06Server\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x1c\n" +
 	"\ttransport\x18\x02 \x01(\tR\ttransport\x12.\n" +
@@ -544,7 +553,8 @@ const file_toolpool_v1_server_proto_rawDesc = "" +
 	" \x01(\tR\rserverVersion\x12\"\n" +
 	"\finstructions\x18\v \x01(\tR\finstructions\x12\x16\n" +
 	"\x06queued\x18\f \x01(\rR\x06queued\x12#\n" +
-	"\rskipped_lines\x18\r \x01(\x04R\fskippedLines\"\xc6\x01\n" +
+	"\rskipped_lines\x18\r \x01(\x04R\fskippedLines\x12\x18\n" +
+	"\awarning\x18\x0e \x01(\tR\awarning\"\xc6\x01\n" +
 	"\aBreaker\x12/\n" +
 	"\x05state\x18\x01 \x01(\x0e2\x19.toolpool.v1.BreakerStateR\x05state\x121\n" +
 	"\x14consecutive_failures\x18\x02 \x01(\rR\x13consecutiveFailures\x12\x1c\n" +

@@ -357,7 +357,11 @@ type CallInfo struct {
 	// Time spent waiting for a session.
 	QueueTime *durationpb.Duration `protobuf:"bytes,5,opt,name=queue_time,json=queueTime,proto3" json:"queue_time,omitempty"`
 	// Time spent waiting for the server.
-	UpstreamTime  *durationpb.Duration `protobuf:"bytes,6,opt,name=upstream_time,json=upstreamTime,proto3" json:"upstream_time,omitempty"`
+	UpstreamTime *durationpb.Duration `protobuf:"bytes,6,opt,name=upstream_time,json=upstreamTime,proto3" json:"upstream_time,omitempty"`
+	// What went amiss without failing the call, and the remedy. For example, a
+	// server asked a question that toolpool could not match to a call. It is cut to
+	// 1 KiB, and further where `max_result_bytes` leaves less room.
+	Warning       string `protobuf:"bytes,7,opt,name=warning,proto3" json:"warning,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -434,6 +438,13 @@ func (x *CallInfo) GetUpstreamTime() *durationpb.Duration {
 	return nil
 }
 
+func (x *CallInfo) GetWarning() string {
+	if x != nil {
+		return x.Warning
+	}
+	return ""
+}
+
 // What a tool needs to know before it can go on.
 type InputRequired struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -497,7 +508,10 @@ type InputRequest struct {
 	// `elicitation/create`, `sampling/createMessage` or `roots/list`.
 	Method string `protobuf:"bytes,2,opt,name=method,proto3" json:"method,omitempty"`
 	// The MCP parameters of that method.
-	ParamsJson    string `protobuf:"bytes,3,opt,name=params_json,json=paramsJson,proto3" json:"params_json,omitempty"`
+	ParamsJson string `protobuf:"bytes,3,opt,name=params_json,json=paramsJson,proto3" json:"params_json,omitempty"`
+	// The server did not say which call asks. Every call that it could mean is this
+	// caller's, and only this one has `accept_input`.
+	Guessed       bool `protobuf:"varint,4,opt,name=guessed,proto3" json:"guessed,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -551,6 +565,13 @@ func (x *InputRequest) GetParamsJson() string {
 		return x.ParamsJson
 	}
 	return ""
+}
+
+func (x *InputRequest) GetGuessed() bool {
+	if x != nil {
+		return x.Guessed
+	}
+	return false
 }
 
 // The caller's answers to an InputRequired.
@@ -1024,7 +1045,10 @@ type ServerListing struct {
 	// Its state.
 	State ServerState `protobuf:"varint,2,opt,name=state,proto3,enum=toolpool.v1.ServerState" json:"state,omitempty"`
 	// Its tools are the last ones known, and may have changed.
-	Stale         bool `protobuf:"varint,3,opt,name=stale,proto3" json:"stale,omitempty"`
+	Stale bool `protobuf:"varint,3,opt,name=stale,proto3" json:"stale,omitempty"`
+	// Why its tools are incomplete, if they are: the list was cut at a limit, or the
+	// server has not listed them yet.
+	Warning       string `protobuf:"bytes,4,opt,name=warning,proto3" json:"warning,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1078,6 +1102,13 @@ func (x *ServerListing) GetStale() bool {
 		return x.Stale
 	}
 	return false
+}
+
+func (x *ServerListing) GetWarning() string {
+	if x != nil {
+		return x.Warning
+	}
+	return ""
 }
 
 // A tool, as its server describes it.
@@ -1766,7 +1797,7 @@ const file_toolpool_v1_tool_proto_rawDesc = "" +
 	"\x04info\x18\a \x01(\v2\x15.toolpool.v1.CallInfoR\x04info\"3\n" +
 	"\n" +
 	"Truncation\x12%\n" +
-	"\x0eoriginal_bytes\x18\x01 \x01(\x04R\roriginalBytes\"\x8c\x02\n" +
+	"\x0eoriginal_bytes\x18\x01 \x01(\x04R\roriginalBytes\"\xa6\x02\n" +
 	"\bCallInfo\x12\x1a\n" +
 	"\battempts\x18\x01 \x01(\rR\battempts\x12-\n" +
 	"\x12session_generation\x18\x02 \x01(\x04R\x11sessionGeneration\x12\x1f\n" +
@@ -1775,15 +1806,17 @@ const file_toolpool_v1_tool_proto_rawDesc = "" +
 	"\breplayed\x18\x04 \x01(\bR\breplayed\x128\n" +
 	"\n" +
 	"queue_time\x18\x05 \x01(\v2\x19.google.protobuf.DurationR\tqueueTime\x12>\n" +
-	"\rupstream_time\x18\x06 \x01(\v2\x19.google.protobuf.DurationR\fupstreamTime\"\\\n" +
+	"\rupstream_time\x18\x06 \x01(\v2\x19.google.protobuf.DurationR\fupstreamTime\x12\x18\n" +
+	"\awarning\x18\a \x01(\tR\awarning\"\\\n" +
 	"\rInputRequired\x12\x14\n" +
 	"\x05token\x18\x01 \x01(\tR\x05token\x125\n" +
-	"\brequests\x18\x02 \x03(\v2\x19.toolpool.v1.InputRequestR\brequests\"W\n" +
+	"\brequests\x18\x02 \x03(\v2\x19.toolpool.v1.InputRequestR\brequests\"q\n" +
 	"\fInputRequest\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x16\n" +
 	"\x06method\x18\x02 \x01(\tR\x06method\x12\x1f\n" +
 	"\vparams_json\x18\x03 \x01(\tR\n" +
-	"paramsJson\"\xbb\x01\n" +
+	"paramsJson\x12\x18\n" +
+	"\aguessed\x18\x04 \x01(\bR\aguessed\"\xbb\x01\n" +
 	"\fContinuation\x12\x14\n" +
 	"\x05token\x18\x01 \x01(\tR\x05token\x12S\n" +
 	"\x0eresponses_json\x18\x02 \x03(\v2,.toolpool.v1.Continuation.ResponsesJsonEntryR\rresponsesJson\x1a@\n" +
@@ -1815,11 +1848,12 @@ const file_toolpool_v1_tool_proto_rawDesc = "" +
 	"\x11ListToolsResponse\x12'\n" +
 	"\x05tools\x18\x01 \x03(\v2\x11.toolpool.v1.ToolR\x05tools\x12&\n" +
 	"\x0fnext_page_token\x18\x02 \x01(\tR\rnextPageToken\x124\n" +
-	"\aservers\x18\x03 \x03(\v2\x1a.toolpool.v1.ServerListingR\aservers\"i\n" +
+	"\aservers\x18\x03 \x03(\v2\x1a.toolpool.v1.ServerListingR\aservers\"\x83\x01\n" +
 	"\rServerListing\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12.\n" +
 	"\x05state\x18\x02 \x01(\x0e2\x18.toolpool.v1.ServerStateR\x05state\x12\x14\n" +
-	"\x05stale\x18\x03 \x01(\bR\x05stale\"\xbf\x02\n" +
+	"\x05stale\x18\x03 \x01(\bR\x05stale\x12\x18\n" +
+	"\awarning\x18\x04 \x01(\tR\awarning\"\xbf\x02\n" +
 	"\x04Tool\x12\x16\n" +
 	"\x06server\x18\x01 \x01(\tR\x06server\x12\x12\n" +
 	"\x04name\x18\x02 \x01(\tR\x04name\x12\x14\n" +

@@ -41,7 +41,8 @@ type ToolServiceClient interface {
 	CallTool(ctx context.Context, in *CallToolRequest, opts ...grpc.CallOption) (*CallToolResponse, error)
 	// Calls one tool, streaming its progress and logs ahead of its answer.
 	StreamTool(ctx context.Context, in *StreamToolRequest, opts ...grpc.CallOption) (grpc.ServerStreamingClient[StreamToolResponse], error)
-	// Lists tools from a cache, ordered by server and then by name.
+	// Lists tools from a cache, ordered by server and then by name. It waits for
+	// servers that are on their first connect, and answers before its own deadline.
 	ListTools(ctx context.Context, in *ListToolsRequest, opts ...grpc.CallOption) (*ListToolsResponse, error)
 	// Describes every server that the caller may see, ordered by name.
 	ListServers(ctx context.Context, in *ListServersRequest, opts ...grpc.CallOption) (*ListServersResponse, error)
@@ -162,7 +163,8 @@ type ToolServiceServer interface {
 	CallTool(context.Context, *CallToolRequest) (*CallToolResponse, error)
 	// Calls one tool, streaming its progress and logs ahead of its answer.
 	StreamTool(*StreamToolRequest, grpc.ServerStreamingServer[StreamToolResponse]) error
-	// Lists tools from a cache, ordered by server and then by name.
+	// Lists tools from a cache, ordered by server and then by name. It waits for
+	// servers that are on their first connect, and answers before its own deadline.
 	ListTools(context.Context, *ListToolsRequest) (*ListToolsResponse, error)
 	// Describes every server that the caller may see, ordered by name.
 	ListServers(context.Context, *ListServersRequest) (*ListServersResponse, error)
