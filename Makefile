@@ -79,7 +79,8 @@ e2e: $(SUITES:%=e2e-%) ## Test the binary with programs that we did not write (n
 $(SUITES:%=e2e-%): e2e-%: build
 	go test -C e2e -count=1 $(TESTFLAGS) ./$*/...
 
-e2e-servers: .tools/servers/node_modules/.package-lock.json $(BIN)/grpcurl
+e2e-servers: export PATH := $(PATH):/usr/sbin
+e2e-servers: .tools/servers/node_modules/.package-lock.json .tools/fastmcp/installed $(BIN)/grpcurl
 e2e-examples: .tools/servers/node_modules/.package-lock.json examples
 
 bench: build .tools/bench/node_modules/.package-lock.json ## Measure the binary against its speed targets (Linux; needs npm)
@@ -91,7 +92,7 @@ chaos: build ## Load the binary while its servers fail, and check its promises (
 conformance: build .tools/node22/bin/node .tools/conformance/node_modules/.package-lock.json ## Run the official MCP client conformance suite (needs npm and micromamba)
 	go test -C e2e -count=1 -v ./conformance
 
-# A valkey-server on PATH is used as it is. Debian puts haproxy in /usr/sbin.
+# A valkey-server on PATH is used as it is. Debian puts haproxy and nginx in /usr/sbin.
 VALKEY := $(if $(shell command -v valkey-server),,.tools/valkey/bin/valkey-server)
 e2e-replicas test-valkey: export PATH := $(PATH):$(CURDIR)/.tools/valkey/bin:/usr/sbin
 e2e-replicas: TESTFLAGS := -v # for the counts
@@ -120,6 +121,8 @@ examples: .tools/python/installed examples/typescript/node_modules/.package-lock
 	micromamba create --yes --quiet --prefix "$(CURDIR)/.tools/node22" --channel conda-forge nodejs=22
 
 .tools/python/installed: examples/python/environment.yml
+.tools/fastmcp/installed: e2e/servers/environment.yml
+.tools/python/installed .tools/fastmcp/installed:
 	rm -rf $(@D)
 	micromamba create --yes --quiet --prefix "$(CURDIR)/$(@D)" --file $<
 	touch $@
