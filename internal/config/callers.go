@@ -6,7 +6,7 @@ import (
 	"strings"
 	"unicode"
 
-	"github.com/toolpool/toolpool/server"
+	"github.com/toolpool/toolpool/internal/access"
 )
 
 func (r *reader) listenerTLS(n *node) {
@@ -45,11 +45,11 @@ func (r *reader) callers(n *node) {
 		owners[key] = caller.Name
 		r.file.Callers = append(r.file.Callers, caller)
 	}
-	slices.SortFunc(r.file.Callers, func(a, b server.Caller) int { return strings.Compare(a.Name, b.Name) })
+	slices.SortFunc(r.file.Callers, func(a, b access.Caller) int { return strings.Compare(a.Name, b.Name) })
 }
 
-func (r *reader) caller(n *node) server.Caller {
-	c := server.Caller{Name: n.name}
+func (r *reader) caller(n *node) access.Caller {
+	c := access.Caller{Name: n.name}
 	r.object(n, r.fail, keys{
 		"token":            r.into(&c.Token),
 		"client_cert_name": r.into(&c.ClientCertName),
@@ -78,7 +78,7 @@ func (r *reader) grants(n *node) []string {
 	return grants
 }
 
-func (r *reader) rateLimit(n *node, c *server.Caller) {
+func (r *reader) rateLimit(n *node, c *access.Caller) {
 	perSecond := func(n *node) {
 		var ok bool
 		if c.RatePerSecond, ok = parseNumber(r.word(n)); !ok || c.RatePerSecond == 0 {

@@ -12,8 +12,8 @@ import (
 	"fmt"
 	"time"
 
+	"github.com/toolpool/toolpool/internal/access"
 	"github.com/toolpool/toolpool/pool"
-	"github.com/toolpool/toolpool/server"
 )
 
 // DefaultDrainTimeout applies unless a file sets drain_timeout.
@@ -29,7 +29,7 @@ type File struct {
 	DrainTimeout  time.Duration
 	MetricsListen string
 	Store         string
-	Callers       []server.Caller
+	Callers       []access.Caller
 	Pool          pool.Config
 
 	// Sources holds the absolute path of every file that was read or looked for,

@@ -9,8 +9,8 @@ import (
 	"testing"
 	"time"
 
+	"github.com/toolpool/toolpool/internal/access"
 	"github.com/toolpool/toolpool/pool"
-	"github.com/toolpool/toolpool/server"
 )
 
 const fakePEM = "-----BEGIN CERTIFICATE-----\nAAAA\n-----END CERTIFICATE-----\n"
@@ -157,7 +157,7 @@ func TestEveryKey(t *testing.T) {
 	wantProblems(t, file)
 	equal(t, []any{file.Listen, file.MetricsListen, file.Store, file.DrainTimeout, file.Pool.IdempotencyTTL, file.Sources},
 		[]any{"127.0.0.1:7000", ":9090", "rediss://cache.example:6380/2", 5 * time.Second, time.Hour, []string{path, pem}})
-	equal(t, file.Callers, []server.Caller{
+	equal(t, file.Callers, []access.Caller{
 		{Name: "agent", Token: "agent-token", Tools: []string{"local/*", "remote/read_*"}, RatePerSecond: 20, RateBurst: 40},
 		{Name: "nobody", Token: "other-token", Tools: []string{}},
 		{Name: "ops", Token: "ops-token", Admin: true, RatePerSecond: 0.5},

@@ -10,9 +10,9 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/toolpool/toolpool/internal/access"
 	"github.com/toolpool/toolpool/internal/redact"
 	"github.com/toolpool/toolpool/pool"
-	"github.com/toolpool/toolpool/server"
 )
 
 // Describe writes what was understood, as YAML in our own form with secrets
@@ -63,7 +63,7 @@ func maskStore(store string) string {
 	return masked + address.Host + address.Path
 }
 
-func (p *printer) caller(c server.Caller) {
+func (p *printer) caller(c access.Caller) {
 	if c.Token != "" {
 		p.value("token", redact.Mask)
 	}

@@ -1,0 +1,23 @@
+// Package access answers two questions for every front: who made a request, and
+// what may they use. It knows no transport.
+package access
+
+// Caller is one client that may use the service. Set Token or ClientCertName.
+type Caller struct {
+	// Name scopes the caller's keys, private sessions and budgets.
+	Name string
+	// Token is expected in the metadata "authorization: Bearer TOKEN".
+	Token string
+	// ClientCertName is the common name, or a DNS or URI name, of a verified
+	// client certificate.
+	ClientCertName string
+	// Tools holds globs of the form "server/tool". "server/*" also grants the
+	// server's resources and prompts. Nil grants everything, and empty nothing.
+	Tools []string
+	// Admin grants AdminService and the servers' stderr.
+	Admin bool
+	// RatePerSecond, if set, limits the caller's requests. RateBurst of them may
+	// come at once; its default is one second's worth.
+	RatePerSecond float64
+	RateBurst     int
+}
