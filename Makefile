@@ -5,11 +5,16 @@ FUZZTIME ?= 10s
 PLATFORMS ?= linux_amd64 linux_arm64 darwin_amd64 darwin_arm64 windows_amd64 windows_arm64
 DIST ?= dist
 
-# Go programs, pinned here so that they stay out of go.mod.
-pin.buf                := github.com/bufbuild/buf/cmd/buf@v1.75.0
-pin.golangci-lint      := github.com/golangci/golangci-lint/v2/cmd/golangci-lint@v2.15.0
+# The commit whose protos and Go API must keep working.
+RELEASE := 3b7cd583e7d63b2174a77f85d16dd3b26fa2c3b5
+
+# Programs that take minutes to compile come ready-made from conda-forge.
+conda.buf           := 1.66.0
+conda.golangci-lint := 2.12.2
+conda.grpcurl       := 1.9.3
+
+# The other Go programs are pinned here so that they stay out of go.mod.
 pin.govulncheck        := golang.org/x/vuln/cmd/govulncheck@v1.11.0
-pin.grpcurl            := github.com/fullstorydev/grpcurl/cmd/grpcurl@v1.9.4
 pin.protoc-gen-go      := google.golang.org/protobuf/cmd/protoc-gen-go@v1.36.12
 pin.protoc-gen-go-grpc := google.golang.org/grpc/cmd/protoc-gen-go-grpc@v1.6.2
 
@@ -24,7 +29,7 @@ SUITES := servers examples install replicas
 export PATH := $(CURDIR)/$(BIN):$(PATH)
 export TOOLPOOL_BIN ?= $(CURDIR)/bin/toolpool
 
-.PHONY: help build run test fuzz generate lint lint-go lint-proto lint-examples vuln dist bench
+.PHONY: help build run test fuzz generate lint lint-go lint-proto lint-examples compat vuln dist bench
 .PHONY: chaos conformance e2e $(SUITES:%=e2e-%) test-valkey examples always
 
 help: ## List the targets
@@ -37,7 +42,7 @@ run: build ## Serve the demo
 	bin/toolpool serve --demo
 
 test: ## Run the tests that need only Go
-	go test -race ./...
+	CGO_ENABLED=1 go test -race ./...
 
 fuzz: ## Run each fuzz target for FUZZTIME
 	@grep -rE '^func Fuzz' --include='*_test.go' --exclude-dir=.tools --exclude-dir=e2e . | \
@@ -46,16 +51,17 @@ fuzz: ## Run each fuzz target for FUZZTIME
 		go test -run '^$$' -fuzz "^$$target\$$" -fuzztime $(FUZZTIME) $$package || exit; \
 	done
 
-generate: $(BIN)/buf $(BIN)/protoc-gen-go $(BIN)/protoc-gen-go-grpc ## Format proto/ and rebuild gen/
+generate: $(BIN)/buf $(BIN)/protoc-gen-go $(BIN)/protoc-gen-go-grpc ## Format proto/ and rebuild gen/ (needs micromamba)
 	$(BIN)/buf format --write
 	$(BIN)/buf generate
 
-lint: lint-proto lint-go ## Lint the Go code and the protos, and check that gen/ is current
+lint: lint-proto lint-go ## Lint the Go code and the protos, and check that gen/ is current (needs micromamba)
 
+# golangci-lint includes the checks of go vet.
 lint-go: $(BIN)/golangci-lint
 	@for os in linux darwin windows; do for module in $(MODULES); do \
-		echo "go vet and golangci-lint in $$module for $$os"; \
-		(cd $$module && export GOOS=$$os && go vet -tags=$(TAGS) ./... && golangci-lint run --build-tags=$(TAGS)) || exit; \
+		echo "golangci-lint in $$module for $$os"; \
+		(cd $$module && GOOS=$$os golangci-lint run --build-tags=$(TAGS)) || exit; \
 	done; done
 
 lint-proto: $(BIN)/buf $(BIN)/protoc-gen-go $(BIN)/protoc-gen-go-grpc
@@ -67,6 +73,13 @@ lint-proto: $(BIN)/buf $(BIN)/protoc-gen-go $(BIN)/protoc-gen-go-grpc
 lint-examples: examples ## Lint and type-check the examples (needs npm and micromamba)
 	cd examples/python && "$(PYTHON)/ruff" check && "$(PYTHON)/ruff" format --check && "$(PYTHON)/mypy"
 	cd examples/typescript && npm run lint
+
+compat: $(BIN)/buf ## Check that the protos and the Go API of the last release still work (needs micromamba)
+	@git cat-file -e $(RELEASE) || { echo "this clone lacks the release's commit: run git fetch --unshallow" >&2; exit 1; }
+	@old=$$(mktemp -d) && trap 'rm -rf "$$old"' EXIT && git archive $(RELEASE) | tar -x -C "$$old" && set -x && \
+	$(BIN)/buf breaking --against "$$old" && \
+	go run -C e2e ./apidiff "$$old" "$(CURDIR)" ./pool ./server ./classify ./gen/...
+	go test -C e2e ./apidiff
 
 vuln: $(BIN)/govulncheck ## Look for known vulnerabilities (needs the network)
 	$(BIN)/govulncheck ./...
@@ -99,7 +112,7 @@ e2e-replicas: TESTFLAGS := -v # for the counts
 e2e-replicas: test-valkey
 
 test-valkey: $(VALKEY) ## Test the store against a real Valkey
-	go test -race -count=1 -tags valkey -parallel 8 ./internal/store
+	CGO_ENABLED=1 go test -race -count=1 -tags valkey -parallel 8 ./internal/store
 
 .tools/valkey/bin/valkey-server:
 	micromamba create --yes --quiet --prefix "$(CURDIR)/.tools/valkey" --channel conda-forge valkey-server=9.1.0
@@ -126,6 +139,12 @@ examples: .tools/python/installed examples/typescript/node_modules/.package-lock
 	rm -rf $(@D)
 	micromamba create --yes --quiet --prefix "$(CURDIR)/$(@D)" --file $<
 	touch $@
+
+# Each version has a folder of its own, so a new pin is a new install.
+$(addprefix $(BIN)/,buf golangci-lint grpcurl): $(BIN)/%: always
+	@[ -x .tools/$*-$(conda.$*)/bin/$* ] || \
+		micromamba create --yes --quiet --prefix "$(CURDIR)/.tools/$*-$(conda.$*)" --channel conda-forge $*=$(conda.$*)
+	@mkdir -p $(BIN) && ln -sf ../$*-$(conda.$*)/bin/$* $@
 
 # Installs a pinned Go program, unless that very pin is what is there.
 $(BIN)/%: always

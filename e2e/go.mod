@@ -7,6 +7,8 @@ replace github.com/toolpool/toolpool => ../
 require (
 	github.com/modelcontextprotocol/go-sdk v1.8.0
 	github.com/toolpool/toolpool v0.0.0
+	golang.org/x/exp v0.0.0-20261121134650-e1094eeca1b5
+	golang.org/x/tools v0.53.0
 	google.golang.org/grpc v1.86.0
 )
 
@@ -15,6 +17,7 @@ require (
 	github.com/segmentio/asm v1.1.3 // indirect
 	github.com/segmentio/encoding v0.5.4 // indirect
 	github.com/yosida95/uritemplate/v3 v3.0.2 // indirect
+	golang.org/x/mod v0.43.0 // indirect
 	golang.org/x/net v0.63.0 // indirect
 	golang.org/x/oauth2 v0.38.0 // indirect
 	golang.org/x/sync v0.25.0 // indirect
