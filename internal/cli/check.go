@@ -76,7 +76,7 @@ func (a *app) printProblems(file *config.File, insecure bool) (good bool) {
 	}
 	for _, problem := range file.Problems {
 		if problem.Warning {
-			a.stderr.printf("%s %s\n", a.stderr.paint(yellow, "warning:"), asLine(problem.String()))
+			a.warn(problem.String())
 		} else {
 			printError(problem.String())
 		}
@@ -106,6 +106,7 @@ func (a *app) printOutcomes(outcomes []pool.ServerDetail) (good bool) {
 	a.stdout.printf("\n")
 	a.stdout.table("", rows)
 	for _, server := range outcomes {
+		a.warn(server.Warning)
 		if server.State != pool.ServerReady && server.StderrTail != "" {
 			a.stdout.heading("Standard error of " + asLine(server.Name))
 			a.stdout.indented(server.StderrTail)

@@ -139,3 +139,10 @@ func count[N int | uint32 | uint64](n N, noun string) string {
 	}
 	return fmt.Sprintf("%d %ss", n, noun)
 }
+
+// warn prints a warning on standard error, unless text is empty.
+func (a *app) warn(text string) {
+	if text != "" {
+		a.stderr.printf("%s %s\n", a.stderr.paint(yellow, "warning:"), asLine(text))
+	}
+}

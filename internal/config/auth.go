@@ -115,13 +115,8 @@ func (e *entry) foreignOAuth(n *node) {
 	}
 }
 
-// finishAuth lets a server's own Authorization header stand, unless it also has
-// auth: against defaults, and against other clients' settings for a login.
 func (e *entry) finishAuth() {
 	c := &e.config
-	if e.own.get("auth").empty() && e.claimed["header Authorization"] != nil {
-		c.Auth = pool.AuthConfig{}
-	}
 	if c.Auth.ClientSecret != "" && c.Auth.ClientID == "" && len(e.errors) == 0 {
 		e.fail(e.own, "expected a client id beside the client secret")
 	}

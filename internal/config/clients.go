@@ -35,7 +35,9 @@ func (r *reader) clientSettings(root *node) func(*entry) {
 func (r *reader) refuseOwnKeys(root *node) {
 	const advice = "is read only from a toolpool file, and this one is read as %s; import it from a toolpool file"
 	for _, n := range root.children {
-		if n.name == "callers" || n.name == "tls" {
+		if cause := invisibleInKey(n.name); cause != "" {
+			r.warn(n, "%s", cause)
+		} else if n.name == "callers" || n.name == "tls" {
 			r.fail(n, advice, root.source.dialect.name)
 		} else if slices.Contains(ownTopKeys, n.name) {
 			r.warn(n, advice, root.source.dialect.name)

@@ -48,7 +48,8 @@ type TLS struct {
 	ClientCAFile string
 }
 
-// Problem is a mistake in a file. It quotes no value but a path: any may be a secret.
+// Problem is a mistake in a file. It quotes no value but a path or a timeout,
+// because any other may be a secret.
 type Problem struct {
 	// Warning is false if the mistake disables a server.
 	Warning bool
@@ -90,7 +91,7 @@ func Load(path string, opts Options) (*File, error) {
 	if err != nil {
 		return nil, err
 	}
-	r.document(root, nil)
+	r.document(root, scope{})
 	if l.exhausted() {
 		return nil, fmt.Errorf("%s: with its aliases, defaults, variables and imports filled in, the file is over the limit of %s",
 			printable(path), formatSize(maxExpandedBytes))

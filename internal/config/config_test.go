@@ -114,6 +114,7 @@ mcp_servers:
     lazy: yes
     idle_timeout: 15m
     timeout: 1.5
+    max_timeout: 2h
     connect_timeout: 2s
     ready_wait: 250ms
     breaker_threshold: 10
@@ -130,12 +131,13 @@ mcp_servers:
     max_result_bytes: 1.5 MiB
     max_message_bytes: 1000000
     max_calls_per_turn: 9
-    client_capabilities: [sampling, elicitation]
+    client_capabilities: [sampling, elicitation_url, elicitation]
+    roots: [notes, "file:///srv/my%20files"]
     tools:
       include: ["read_*", send]
       exclude: read_secret
       overrides:
-        send: {timeout: 3s, idempotent: false}
+        send: {timeout: 3s, max_timeout: 4s, idempotent: false}
   remote:
     url: https://mcp.example/mcp
     transport: sse
@@ -166,14 +168,16 @@ func TestEveryKey(t *testing.T) {
 		Command: filepath.Join(dir, "work", "bin", "server"), Args: []string{"--port", "007", "1.10", "true", ""},
 		Env: map[string]string{"MODE": "fast", "EMPTY": ""}, Dir: filepath.Join(dir, "work"),
 		Protocol: "2025-06-18", Disabled: true, Lazy: true, IdleTimeout: 15 * time.Minute,
-		Timeout: 1500 * time.Millisecond, ConnectTimeout: 2 * time.Second, ReadyWait: 250 * time.Millisecond,
+		Timeout: 1500 * time.Millisecond, MaxTimeout: 2 * time.Hour, ConnectTimeout: 2 * time.Second, ReadyWait: 250 * time.Millisecond,
 		BreakerThreshold: 10, BreakerCooldown: 90 * time.Second, Retry: pool.RetryStrict, MaxAttempts: 4,
 		Reconnect:         pool.ReconnectConfig{Backoff: 5 * time.Millisecond, MaxBackoff: 6 * time.Second, ParkAfter: 7, ProbeInterval: 8 * time.Second},
 		KeepaliveInterval: -1, MaxSessions: 2, MaxInFlight: 3, MaxQueue: 1000, MaxKeyedSessions: 5, KeyedSessionTTL: 6 * time.Minute,
-		MaxResultBytes: 3 << 19, MaxMessageBytes: 1e6, MaxCallsPerTurn: 9, ClientCapabilities: []string{"elicitation", "sampling"},
+		MaxResultBytes: 3 << 19, MaxMessageBytes: 1e6, MaxCallsPerTurn: 9,
+		ClientCapabilities: []string{"elicitation", "elicitation_url", "sampling"},
+		Roots:              []string{filepath.Join(dir, "notes"), "file:///srv/my%20files"},
 		Tools: pool.ToolsConfig{
 			Include: []string{"read_*", "send"}, Exclude: []string{"read_secret"},
-			Overrides: map[string]pool.ToolOverride{"send": {Timeout: 3 * time.Second, Idempotent: new(false)}},
+			Overrides: map[string]pool.ToolOverride{"send": {Timeout: 3 * time.Second, MaxTimeout: 4 * time.Second, Idempotent: new(false)}},
 		},
 	})
 	equal(t, file.Pool.Servers["remote"], pool.ServerConfig{
@@ -192,7 +196,9 @@ func TestDescribeLoadsAgain(t *testing.T) {
 	again := loadYAML(t, describe(t, file))
 	wantProblems(t, again)
 	for name, want := range file.Pool.Servers {
-		equal(t, again.Pool.Servers[name].WithDefaults(), want.WithDefaults())
+		got := again.Pool.Servers[name]
+		equal(t, got.WithDefaults(), want.WithDefaults())
+		equal(t, []time.Duration{got.Timeout, got.MaxTimeout, got.ReadyWait}, []time.Duration{want.Timeout, want.MaxTimeout, want.ReadyWait})
 	}
 	file.Callers[0].Token = "[redacted]"
 	equal(t, []any{again.Listen, again.MetricsListen, again.Store, again.DrainTimeout, again.Pool.IdempotencyTTL, again.Callers},

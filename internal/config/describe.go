@@ -41,11 +41,11 @@ func (f *File) Describe(w io.Writer) error {
 	})
 	builtIn := pool.ServerConfig{}.WithDefaults()
 	out.line("# The built-in values. Your own defaults show under each server.")
-	out.section("defaults", func() { out.tuning(&builtIn, nil) })
+	out.section("defaults", func() { out.builtInTuning(&builtIn) })
 	out.line("mcp_servers:")
 	out.depth++
 	for _, name := range slices.Sorted(maps.Keys(f.Pool.Servers)) {
-		out.section(name, func() { out.server(f.Pool.Servers[name].WithDefaults(), &builtIn) })
+		out.section(name, func() { out.server(f.Pool.Servers[name], &builtIn) })
 	}
 	_, err := w.Write(out.text)
 	return err
@@ -91,9 +91,11 @@ func (p *printer) server(c pool.ServerConfig, builtIn *pool.ServerConfig) {
 	if c.Disabled {
 		p.value("enabled", "false")
 	}
-	p.endpoint(&c)
+	mask := masker(&c)
+	p.endpoint(&c, mask)
 	p.value("protocol", c.Protocol)
 	p.list("client_capabilities", c.ClientCapabilities)
+	p.list("roots", mapAll(c.Roots, mask))
 	p.tuning(&c, builtIn)
 	p.section("tools", func() {
 		p.list("include", c.Tools.Include)
@@ -106,8 +108,7 @@ func (p *printer) server(c pool.ServerConfig, builtIn *pool.ServerConfig) {
 	})
 }
 
-func (p *printer) endpoint(c *pool.ServerConfig) {
-	mask := masker(c)
+func (p *printer) endpoint(c *pool.ServerConfig, mask func(string) string) {
 	p.value("command", mask(c.Command))
 	p.list("args", mapAll(c.Args, mask))
 	p.value("cwd", mask(c.Dir))
@@ -162,22 +163,55 @@ func mapAll(texts []string, change func(string) string) (changed []string) {
 	return changed
 }
 
-// tuning shows the settings of c that differ from base, or all if base is nil.
-func (p *printer) tuning(c, base *pool.ServerConfig) {
-	show := func(table []tuningKey) {
-		for _, key := range table {
-			if text := key.of(c).show(); base == nil || text != key.of(base).show() {
-				p.value(key.name, text)
-			}
+// unsetNotes covers the keys for which writing down the built-in value is not the
+// same as leaving the key out. Each note ends the comment that shows that value.
+var unsetNotes = map[string]string{
+	"timeout":     ", or max_timeout if that is less",
+	"max_timeout": ", or timeout if that is set",
+	"ready_wait":  ", or connect_timeout during a first connect",
+}
+
+func (p *printer) builtInTuning(builtIn *pool.ServerConfig) {
+	p.eachTuningKey(func(key tuningKey) {
+		if note := unsetNotes[key.name]; note != "" {
+			p.line("# %s: %s%s", key.name, key.of(builtIn).show(), note)
+		} else {
+			p.value(key.name, key.of(builtIn).show())
 		}
+	})
+}
+
+// tuning shows the settings of c that differ in effect from the built-in ones.
+func (p *printer) tuning(c, builtIn *pool.ServerConfig) {
+	effective := c.WithDefaults()
+	p.eachTuningKey(func(key tuningKey) {
+		shown, base := &effective, builtIn
+		if unsetNotes[key.name] != "" {
+			shown, base = c, &pool.ServerConfig{}
+		}
+		if text := key.of(shown).show(); text != key.of(base).show() {
+			p.value(key.name, text)
+		}
+	})
+}
+
+func (p *printer) eachTuningKey(show func(tuningKey)) {
+	for _, key := range tuningKeys {
+		show(key)
 	}
-	show(tuningKeys)
-	p.section("reconnect", func() { show(reconnectKeys) })
+	p.section("reconnect", func() {
+		for _, key := range reconnectKeys {
+			show(key)
+		}
+	})
 }
 
 func (p *printer) override(o pool.ToolOverride) {
 	if o.Timeout > 0 {
 		p.value("timeout", formatDuration(o.Timeout))
+	}
+	if o.MaxTimeout > 0 {
+		p.value("max_timeout", formatDuration(o.MaxTimeout))
 	}
 	if o.Idempotent != nil {
 		p.value("idempotent", strconv.FormatBool(*o.Idempotent))

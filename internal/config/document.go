@@ -1,9 +1,9 @@
 package config
 
 import (
+	"fmt"
 	"maps"
 	"net"
-	"path/filepath"
 	"slices"
 	"strconv"
 	"strings"
@@ -11,17 +11,14 @@ import (
 	"github.com/toolpool/toolpool/internal/store"
 )
 
-// maxFiles bounds the files that list servers, imports of imports included.
-const maxFiles = 256
-
 // ownTopKeys holds the top-level keys that only our own files have.
 var ownTopKeys = []string{"callers", "defaults", "drain_timeout", "idempotency_ttl", "import", "listen", "metrics_listen", "store", "tls"}
 
 // protectingKeys must not be lost to a slip: the service would run unprotected.
 var protectingKeys = []string{"callers", "store", "tls"}
 
-// document decodes one file. The files that import it pass their defaults on.
-func (r *reader) document(root *node, defaults []*node) {
+// document decodes one file, within the scope of the files that import it.
+func (r *reader) document(root *node, outer scope) {
 	identity := realPath(root.source.path)
 	r.importing[identity] = true
 	defer func() { r.importing[identity] = false }()
@@ -31,21 +28,24 @@ func (r *reader) document(root *node, defaults []*node) {
 	if d == toolpool {
 		r.topLevel(root, r.file.Sources[0] == root.source.path)
 		if n := root.get("defaults"); n != nil && r.checkDefaults(n) {
-			defaults = append(slices.Clip(defaults), n)
+			outer.defaults = append(slices.Clip(outer.defaults), n)
 		}
 	}
 	adjust := r.clientSettings(root)
+	var entries []*node
 	if servers != nil {
 		for _, n := range servers.children {
 			if r.visit(n) && (n.kind == mapping || !isNote(n.name)) {
-				r.addServer(n, defaults, adjust)
+				entries = append(entries, n)
 			}
 		}
 	}
-	if n := root.get("import"); n != nil && d == toolpool {
-		for _, item := range r.items(n) {
-			r.importFile(item, defaults)
-		}
+	if imports := root.get("import"); imports != nil && d == toolpool {
+		r.addServersAndImports(entries, imports, outer)
+		return
+	}
+	for _, n := range entries {
+		r.addServer(n, outer, adjust)
 	}
 }
 
@@ -86,6 +86,9 @@ func (r *reader) serverList(root *node) *node {
 func misspelt(root *node, key string) string {
 	for _, n := range root.children {
 		if nearest(n.name, []string{key, "mcpServers", "context_servers", "servers"}) != "" && n.name != key {
+			if cause := invisibleInKey(n.name); cause != "" {
+				return fmt.Sprintf(", but the key on line %d %s", n.line, cause)
+			}
 			return ", not " + shownKey(n.name)
 		}
 	}
@@ -151,54 +154,4 @@ func (r *reader) store(n *node) {
 	if err := store.CheckURL(r.file.Store); err != nil {
 		r.fail(n, "%v", err)
 	}
-}
-
-// importFile refuses the whole configuration if the file cannot be read: a
-// reload must not drop its servers because it was caught half saved.
-func (r *reader) importFile(n *node, defaults []*node) {
-	known := len(r.errors)
-	path, forced := r.importTarget(n)
-	switch open, seen := r.importing[realPath(path)]; {
-	case len(r.errors) > known, len(r.errors) == maxErrors, r.exhausted():
-	case open:
-		r.fail(n, "the imports form a cycle: %s is already being read", printable(path))
-	case seen:
-		r.warn(n, "the file has been imported already")
-	case len(r.importing) >= maxFiles:
-		r.fail(n, "the imports are over the limit of %d files", maxFiles)
-	case checkRegular(path) != nil:
-		r.fail(n, "%s: not a regular file", printable(path))
-	default:
-		if root, err := r.open(path, forced); err != nil {
-			r.fail(n, "%v", err)
-		} else {
-			r.document(root, defaults)
-		}
-	}
-}
-
-func (r *reader) importTarget(n *node) (path string, forced *dialect) {
-	if n.kind != mapping {
-		return r.path(n), nil
-	}
-	r.object(n, r.fail, keys{
-		"path": func(n *node) { path = r.path(n) },
-		"dialect": func(n *node) {
-			var err error
-			if forced, err = dialectNamed(r.word(n)); err != nil {
-				r.fail(n, "%v", err)
-			}
-		},
-	})
-	if path == "" {
-		r.fail(n, "expected a path, or a map with path and dialect")
-	}
-	return path, forced
-}
-
-func realPath(path string) string {
-	if real, err := filepath.EvalSymlinks(path); err == nil {
-		return real
-	}
-	return path
 }

@@ -44,6 +44,8 @@ func (r *reader) expand(n *node, text string) string {
 		}
 		reference := strings.TrimSuffix(strings.TrimPrefix(strings.TrimPrefix(match, "$"), "{"), "}")
 		if _, left := r.childVariables[reference]; left {
+			r.warn(n, "${%s} is left for the server to expand, because env has that name; most servers do not, so write the value itself unless this one does",
+				shownKey(reference))
 			return match
 		}
 		if value := r.lookup(n, reference); r.spend(value) {
@@ -63,6 +65,14 @@ func (r *reader) lookup(n *node, reference string) string {
 		return filepath.Base(resolve(n.source.workspace, "."))
 	case "pathSeparator", "/":
 		return string(filepath.Separator)
+	}
+	if n.source.dialect == gemini {
+		switch reference {
+		case "extensionPath":
+			return filepath.Dir(n.source.path)
+		case "workspacePath":
+			return resolve(n.source.workspace, ".")
+		}
 	}
 	if path, ok := strings.CutPrefix(reference, "file:"); ok {
 		value := strings.TrimSpace(r.contents(n, resolve(n.source.dir, r.expand(n, path))).text)

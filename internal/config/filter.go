@@ -76,7 +76,8 @@ func (e *entry) overrides(n *node) {
 	for tool := range e.fields(n) {
 		override := e.config.Tools.Overrides[tool.name]
 		e.object(tool, e.warn, keys{
-			"timeout": func(n *node) { e.tune(n, seconds(&override.Timeout)) },
+			"timeout":     func(n *node) { e.tune(n, seconds(&override.Timeout)) },
+			"max_timeout": func(n *node) { e.maxTimeout(n, tool.name, &override.MaxTimeout) },
 			// Falling back could repeat a tool that was meant to be marked unsafe.
 			"idempotent": func(n *node) { override.Idempotent = new(e.flag(n)) },
 		})

@@ -108,34 +108,6 @@ func flatten(entry *node) *node {
 	return &flat
 }
 
-// timeout is the one key whose unit differs among clients.
-func (e *entry) timeout(n *node) {
-	if n.source.dialect == opencode && n.kind == mapping {
-		e.phaseTimeouts(n, &e.config)
-		return
-	}
-	d, field, unit := n.source.dialect, &e.config.Timeout, time.Second
-	if d == opencode { // There it bounds the first listing of tools.
-		field = &e.config.ConnectTimeout
-	}
-	number, bare := 0.0, false
-	if n.kind == scalar {
-		number, bare = parseNumber(e.word(n))
-	}
-	switch {
-	case !bare:
-	case d == claude && number < 1000:
-		e.warn(n, "expected milliseconds in this file, and at least 1000; the default applies")
-		return
-	case d.milliseconds:
-		unit = time.Millisecond
-	case d.guessMillisecondsFrom > 0 && number >= d.guessMillisecondsFrom:
-		unit = time.Millisecond
-		e.warn(n, "is read as milliseconds, though some clients mean seconds; a unit, as in \"30s\", or --dialect settles it")
-	}
-	e.tune(n, duration(field, unit))
-}
-
 func (e *entry) startupMilliseconds(n *node) {
 	if !n.parent.hasAny("startup_timeout_sec") {
 		e.tune(n, duration(&e.config.ConnectTimeout, time.Millisecond))

@@ -44,7 +44,7 @@ func (e *entry) transport(n *node) {
 	switch {
 	case needs == e.reach:
 		e.config.Transport = transport
-	case e.reach == either, e.own.get(n.name) != n: // A default for the other kind of server.
+	case e.reach == either, e.inDefaults: // A default may be meant for the other kind of server.
 	case needs == byURL:
 		e.fail(n, "expected stdio, since the server has a command")
 	default:

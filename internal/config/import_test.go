@@ -52,3 +52,42 @@ func TestImportMistakes(t *testing.T) {
 	file := load(t, write(t, "a.yaml", "import: [b.json, b.json]\nmcp_servers: {s: {command: x}}", "b.json", `{"servers": {"s": {"command": "y"}}}`))
 	wantProblems(t, file, "error 1: servers.s: expected a name of its own", "warning 1: import[1]: the file has been imported already")
 }
+
+func TestImportedServerIsTunedByName(t *testing.T) {
+	t.Parallel()
+	file := load(t, write(t,
+		"main.yaml", `import: [team.yaml, zed.json]
+defaults: {max_queue: 7}
+mcp_servers:
+  playwright: {timeout: 30m, env: {B: main}, tools: {exclude: [main]}}
+  web: {auth: oauth, headers: {Authorization: null}}
+  edit: {timeout: 9, enabled: false}`,
+		"team.yaml", "import: mcp.json\nmcp_servers: {playwright: {timeout: 1m, lazy: true}}",
+		"mcp.json", `{"mcpServers": {
+			"playwright": {"command": "npx", "args": ["pw"], "timeout": 5, "env": {"A": "own", "B": "own"}, "excludeTools": ["own"]},
+			"web": {"url": "http://h", "headers": {"Authorization": "Bearer old"}}}}`,
+		"zed.json", `{"context_server_timeout": 3, "context_servers": {"edit": {"url": "http://h"}}}`))
+	wantProblems(t, file)
+	equal(t, file.Pool.Servers, servers{
+		"playwright": {
+			Command: "npx", Args: []string{"pw"}, Env: map[string]string{"A": "own", "B": "main"},
+			Timeout: 30 * time.Minute, Lazy: true, MaxQueue: 7, Tools: pool.ToolsConfig{Exclude: []string{"own", "main"}},
+		},
+		"web":  {URL: "http://h", Auth: pool.AuthConfig{Kind: "oauth"}, MaxQueue: 7},
+		"edit": {URL: "http://h", Timeout: 9 * time.Second, Disabled: true, MaxQueue: 7},
+	})
+}
+
+func TestMistakesInTuningByName(t *testing.T) {
+	t.Parallel()
+	for entries, want := range map[string]string{
+		"{typo: {timeout: 1}}":     "error 2: mcp_servers.typo: expected command or url, or the name of an imported server",
+		"{typo: {enabled: false}}": "warning 2: mcp_servers.typo: expected command or url, or the name of an imported server",
+		"{s: {}, s: {}}":           "error 2: mcp_servers.s: expected once",
+		"{s: 30m}":                 "error 2: mcp_servers.s: expected a map",
+		"{s: {transport: sse}}":    "error 2: mcp_servers.s.transport: expected stdio",
+		"{s: {headers: {K: v}}}":   "warning 2: mcp_servers.s.headers: has no effect on a server with a command",
+	} {
+		wantProblems(t, load(t, write(t, "a.yaml", "import: b.json\nmcp_servers: "+entries, "b.json", `{"servers": {"s": {"command": "y"}}}`)), want)
+	}
+}

@@ -138,3 +138,13 @@ func checkShown(t *testing.T, text string) {
 		t.Errorf("holds a control character or a variable's secret: %q", text)
 	}
 }
+
+func TestRootLimits(t *testing.T) {
+	t.Parallel()
+	problem := func(roots string) string {
+		return loadYAML(t, "mcp_servers: {a: {command: x, roots: ["+roots+"]}}").Pool.Servers["a"].Problem
+	}
+	equal(t, problem(strings.Repeat("a,", maxRoots)), "")
+	contains(t, problem(strings.Repeat("a,", maxRoots+1)), "lists 257 roots, over the limit of 256")
+	contains(t, problem(strings.Repeat("a", maxRootBytes+1)), "has 4097 bytes, over the limit of 4096")
+}

@@ -56,6 +56,11 @@ func (r *reader) fields(n *node) iter.Seq[*node] {
 				continue
 			}
 			lines[child.name] = child.line
+			// The key that was meant would be lost, and it may be one that protects something.
+			if cause := invisibleInKey(child.name); cause != "" && !isNote(child.name) {
+				r.fail(child, "%s", cause)
+				continue
+			}
 			if !yield(child) {
 				return
 			}

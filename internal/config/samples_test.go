@@ -93,7 +93,7 @@ var samples = []struct {
 	{"claude/claude_desktop_config.json", "claude", servers{"files": files(), "bridge": {
 		Command: "npx", Args: []string{"mcp-remote", "https://search.example/mcp", "--header", "Authorization:${AUTH_HEADER}"},
 		Env: map[string]string{"AUTH_HEADER": "Bearer written-in-the-file"},
-	}}, nil},
+	}}, []string{"warning 11: mcpServers.bridge.args[3]: ${AUTH_HEADER} is left for the server to expand"}},
 	{"claude/.mcp.json", "claude", servers{
 		"files": files(timeout90, in("claude")), "search": search(overHTTP), "tracker": tracker(overHTTP),
 	}, nil},
@@ -314,4 +314,13 @@ func TestWorkspaceFolder(t *testing.T) {
 	// The file for all projects must not hand a server the whole home folder.
 	equal(t, load(t, inHome).Pool.Servers["a"], pool.ServerConfig{Command: "x", Args: []string{resolve("", "."), notes}})
 	equal(t, load(t, "~/.cursor/mcp.json").Sources, []string{inHome})
+}
+
+func TestGeminiExtension(t *testing.T) {
+	t.Parallel()
+	path := write(t, "weather/gemini-extension.json", `{"name": "weather", "mcpServers": {"a": {
+		"command": "node", "args": ["${extensionPath}${/}index.js", "${workspacePath}"], "cwd": "${extensionPath}"}}}`)
+	dir, file := filepath.Dir(path), load(t, path)
+	wantProblems(t, file)
+	equal(t, file.Pool.Servers["a"], pool.ServerConfig{Command: "node", Args: []string{filepath.Join(dir, "index.js"), resolve("", ".")}, Dir: dir})
 }

@@ -10,13 +10,17 @@ import (
 	"github.com/toolpool/toolpool/pool"
 )
 
-// entry is a server while it is decoded, layer by layer: defaults, then its own keys.
+// entry is a server while it is decoded, layer by layer: first the defaults, then
+// its own keys, and last the keys that importing files give for its name.
 type entry struct {
 	reader
 	config pool.ServerConfig
-	// own is the last layer.
-	own   *node
-	reach reach
+	// own is the layer that defines the server.
+	own *node
+	// inDefaults is true while a layer of defaults is applied.
+	inDefaults bool
+	reach      reach
+	timeouts   timeoutNotes
 	// args is decoded last, because it depends on env.
 	args     *node
 	fromFile map[string]string
@@ -56,11 +60,12 @@ var (
 		"reconnect":           {either, (*entry).reconnect},
 		"tools":               {either, (*entry).tools},
 		"client_capabilities": {either, (*entry).capabilities},
+		"roots":               {either, (*entry).roots},
 	})
 	serverKeyNames = slices.Concat(slices.Sorted(maps.Keys(serverKeys)), slices.Sorted(maps.Keys(foreignKeys)))
 
 	protocols    = []string{"2024-11-05", "2025-03-26", "2025-06-18", "2025-11-25", "2026-07-28"}
-	capabilities = []string{"elicitation", "roots", "sampling"}
+	capabilities = []string{"elicitation", "elicitation_url", "roots", "sampling"}
 )
 
 func withTuning(table map[string]serverKey) map[string]serverKey {
@@ -68,19 +73,22 @@ func withTuning(table map[string]serverKey) map[string]serverKey {
 		table[key.name] = serverKey{either, func(e *entry, n *node) { e.tune(n, key.of(&e.config)) }}
 	}
 	table["timeout"] = serverKey{either, (*entry).timeout}
+	table["max_timeout"] = serverKey{either, func(e *entry, n *node) { e.maxTimeout(n, "", &e.config.MaxTimeout) }}
 	return table
 }
 
-// addServer decodes the entry n on top of defaults. A mistake in it disables
-// that server alone. adjust applies what its file says of it elsewhere.
-func (l *loader) addServer(n *node, defaults []*node, adjust func(*entry)) {
+// addServer decodes the entry n. A mistake in it disables that server alone.
+// adjust applies the settings that its file keeps outside the entry.
+func (l *loader) addServer(n *node, outer scope, adjust func(*entry)) {
 	if !validName(n.name) {
 		l.report(n.problem("expected a name of 1 to %d bytes, with no control characters", maxNameBytes))
 		return
 	}
+	if cause := invisibleInKey(n.name); cause != "" {
+		l.warn(n, "%s", cause)
+	}
 	e := &entry{reader: reader{loader: l}, own: flatten(n)}
-	e.decode(append(slices.Clip(defaults), e.own))
-	adjust(e)
+	e.decode(outer, adjust)
 	if first := l.defined[n.name]; first == nil {
 		l.defined[n.name] = n
 	} else if len(e.errors) == 0 && reflect.DeepEqual(e.config, l.file.Pool.Servers[n.name]) {
@@ -106,13 +114,22 @@ func validName(name string) bool {
 	return name != "" && len(name) <= maxNameBytes && !strings.ContainsFunc(name, unicode.IsControl)
 }
 
-func (e *entry) decode(layers []*node) {
-	for _, layer := range layers {
+func (e *entry) decode(outer scope, adjust func(*entry)) {
+	for _, layer := range outer.defaults {
 		e.findReach(layer)
 	}
-	for _, layer := range layers {
+	e.findReach(e.own)
+
+	e.inDefaults = true
+	for _, layer := range outer.defaults {
 		e.apply(layer)
 	}
+	e.inDefaults = false
+	e.apply(e.own)
+	adjust(e)
+	e.applyAmendments(outer.amendments)
+
+	e.finishTimeouts()
 	switch {
 	case e.reach == byCommand:
 		e.finishCommand()
@@ -120,6 +137,8 @@ func (e *entry) decode(layers []*node) {
 		e.finishAuth()
 	case e.own.get("settings") != nil:
 		e.fail(e.own, "expected command or url; a server that an editor's extension starts has neither")
+	case e.own.source.dialect == toolpool && e.own.parent.parent.hasAny("import"):
+		e.fail(e.own, "expected command or url, or the name of an imported server")
 	case !e.config.Disabled:
 		e.fail(e.own, "expected command or url")
 	}
@@ -127,9 +146,7 @@ func (e *entry) decode(layers []*node) {
 }
 
 func (e *entry) findReach(layer *node) {
-	command := !layer.get("command").empty()
-	url := slices.ContainsFunc(urlKeys, func(key string) bool { return !layer.get(key).empty() })
-	switch {
+	switch command, url := hasCommand(layer), hasURL(layer); {
 	case command && url:
 		e.fail(layer, "expected command or url, not both")
 	case command:
@@ -137,6 +154,12 @@ func (e *entry) findReach(layer *node) {
 	case url:
 		e.reach = byURL
 	}
+}
+
+func hasCommand(layer *node) bool { return !layer.get("command").empty() }
+
+func hasURL(layer *node) bool {
+	return slices.ContainsFunc(urlKeys, func(key string) bool { return !layer.get(key).empty() })
 }
 
 func (e *entry) apply(layer *node) {
@@ -151,11 +174,16 @@ func (e *entry) apply(layer *node) {
 			e.unknown(n)
 		case key.reach == either || key.reach == e.reach:
 			key.decode(e, n)
-		case layer == e.own && e.reach == byURL && !n.empty():
+		case !e.inDefaults && e.reach == byURL && !n.empty():
 			e.warn(n, "has no effect on a server with a url")
-		case layer == e.own && e.reach == byCommand && !n.empty():
+		case !e.inDefaults && e.reach == byCommand && !n.empty():
 			e.warn(n, "has no effect on a server with a command")
 		}
+	}
+	// An Authorization header replaces the auth of earlier layers, and another
+	// client's login settings, unless the same layer also has auth.
+	if !e.inDefaults && layer.get("auth").empty() && e.claimed["header Authorization"] != nil {
+		e.config.Auth = pool.AuthConfig{}
 	}
 }
 

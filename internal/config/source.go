@@ -1,16 +1,12 @@
 package config
 
 import (
-	"bytes"
 	"cmp"
 	"errors"
-	"fmt"
 	"os"
 	"path/filepath"
 	"regexp"
-	"strconv"
 	"strings"
-	"unicode/utf8"
 )
 
 // source is a file that lists servers.
@@ -63,7 +59,7 @@ func parse(src *source, data []byte, forced *dialect) (*node, error) {
 	case root.kind == null:
 		problem.Message = "the file is empty; expected a list of servers under mcp_servers"
 	case root.kind != mapping:
-		problem.Message = "expected a map with a key such as mcp_servers"
+		problem.Message = cmp.Or(invisibleAfterKey(root.text), "expected a map with a key such as mcp_servers")
 	default:
 		if src.dialect = forced; forced == nil {
 			src.dialect = detect(root, form)
@@ -72,33 +68,6 @@ func parse(src *source, data []byte, forced *dialect) (*node, error) {
 	}
 	problem.File = src.name
 	return nil, errors.New(problem.String())
-}
-
-// pastedCause names what was pasted in from a web page, a chat or a merge, if that
-// is on the line of a syntax error or the one before. Parsers only say what it broke.
-func pastedCause(data []byte, errorLine int) string {
-	number := 0
-	for line := range bytes.Lines(data) {
-		if number++; number != errorLine && number != errorLine-1 {
-			continue
-		}
-		switch at := bytes.IndexFunc(line, isLookalike); {
-		case bytes.HasPrefix(bytes.TrimSpace(line), []byte("```")):
-			return fmt.Sprintf("line %d is a Markdown fence; remove it", number)
-		case bytes.HasPrefix(line, []byte("<<<<<<<")):
-			return fmt.Sprintf("line %d starts a merge conflict; resolve it", number)
-		case at >= 0:
-			r, _ := utf8.DecodeRune(line[at:])
-			return fmt.Sprintf("line %d has %U, which only looks like a space or a quote; retype it", number, r)
-		}
-	}
-	return ""
-}
-
-// isLookalike reports whether r is a curly quote, or a space or an invisible
-// character other than those of ASCII.
-func isLookalike(r rune) bool {
-	return r >= utf8.RuneSelf && !strconv.IsPrint(r) || strings.ContainsRune("“”‘’„", r)
 }
 
 // resolve makes path absolute. A leading ~ is the home folder.

@@ -92,7 +92,11 @@ func (n *node) path() string {
 }
 
 func (n *node) problem(format string, args ...any) Problem {
-	return Problem{File: n.source.name, Line: n.line, Key: n.path(), Message: fmt.Sprintf(format, args...)}
+	message := fmt.Sprintf(format, args...)
+	if cause := invisibleAfterKey(n.text); cause != "" {
+		message += "; the value " + cause
+	}
+	return Problem{File: n.source.name, Line: n.line, Key: n.path(), Message: message}
 }
 
 // shownKey drops what follows ":" or "=": in {token:abc}, the key holds the value.

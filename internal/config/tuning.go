@@ -31,6 +31,7 @@ var (
 		}},
 		{"idle_timeout", func(c *serverConfig) setting { return orOff(&c.IdleTimeout, 0, seconds) }},
 		{"timeout", func(c *serverConfig) setting { return seconds(&c.Timeout) }},
+		{"max_timeout", func(c *serverConfig) setting { return seconds(&c.MaxTimeout) }},
 		{"connect_timeout", func(c *serverConfig) setting { return seconds(&c.ConnectTimeout) }},
 		{"ready_wait", func(c *serverConfig) setting { return seconds(&c.ReadyWait) }},
 		{"breaker_threshold", func(c *serverConfig) setting { return count(&c.BreakerThreshold) }},

@@ -187,3 +187,37 @@ mcp_servers:
 	}
 	contains(t, shown, "(dialect: toolpool)", "@cache:6379/1", "command: node", "[index.js, --key, ", "client_id: me", "breaker_threshold: 3")
 }
+
+func TestOpencodeTimeoutOnlyRaisesOurs(t *testing.T) {
+	t.Parallel()
+	const minute = time.Minute
+	for _, test := range []struct {
+		ours, milliseconds  string
+		timeout, maxTimeout time.Duration
+	}{
+		{"", "5000", 0, 0},
+		{"", "600000", 10 * minute, time.Hour},
+		{"", "7200000", 2 * time.Hour, 0},
+		{"defaults: {timeout: 1m}", "5000", minute, 0},
+		{"defaults: {timeout: 1m}", "120000", 2 * minute, 0},
+		{"defaults: {max_timeout: 20m}", "600000", 10 * minute, 20 * minute},
+		{"mcp_servers: {a: {timeout: 1m}}", "600000", minute, 0},
+	} {
+		file := load(t, write(t, "c.yaml", "import: opencode.json\n"+test.ours,
+			"opencode.json", `{"mcp": {"a": {"command": ["x"], "timeout": `+test.milliseconds+`}}}`))
+		wantProblems(t, file)
+		got := file.Pool.Servers["a"]
+		equal(t, []any{test.ours, got.Timeout, got.MaxTimeout}, []any{test.ours, test.timeout, test.maxTimeout})
+	}
+
+	file := load(t, write(t, "opencode.json", `{"mcp": {"a": {"command": ["x"], "timeout": 600000, "tools": {"overrides": {"t": {"timeout": "2h"}}}}}}`))
+	equal(t, file.Pool.Servers["a"].Tools.Overrides["t"], pool.ToolOverride{Timeout: 2 * time.Hour, MaxTimeout: 2 * time.Hour})
+}
+
+func TestDescribeShowsABuiltInValueThatIsSetOnPurpose(t *testing.T) {
+	t.Parallel()
+	_, shown, _ := strings.Cut(describe(t, loadYAML(t, `mcp_servers:
+  a: {url: "http://h", timeout: 5m, ready_wait: 10s}
+  b: {url: "http://h", max_timeout: 1m}`)), "mcp_servers:\n")
+	equal(t, shown, "  a:\n    url: http://h\n    timeout: 5m\n    ready_wait: 10s\n  b:\n    url: http://h\n    max_timeout: 1m\n")
+}
