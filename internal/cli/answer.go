@@ -30,6 +30,9 @@ func (a *app) answer(ctx context.Context, server string, input *toolpoolv1.Input
 		if ask == nil {
 			return nil, fmt.Errorf("the tool asks for %q, which cannot be answered at a terminal", request.GetMethod())
 		}
+		if request.GetGuessed() {
+			a.warn("The server did not say which call asks this. It may be another call of yours.")
+		}
 		response, err := ask(ctx, asLine(server), []byte(request.GetParamsJson()))
 		if err != nil {
 			return nil, err
@@ -47,15 +50,16 @@ func (a *app) answer(ctx context.Context, server string, input *toolpoolv1.Input
 func (a *app) elicit(ctx context.Context, server string, params []byte) (object, error) {
 	a.stderr.printf("%s asks:\n", server)
 	a.stderr.indented(textField(params, "message"))
-	question := "Answer?"
+	question, byDefault := "Answer?", true
 	byURL := textField(params, "mode") == "url"
 	if byURL {
+		// MCP asks for explicit consent here, and forbids opening the URL without it.
 		a.stderr.printf("It wants you to open this address in a browser:\n  %s\n", asLine(textField(params, "url")))
-		question = "Go on, once that is done?"
+		question, byDefault = "If you agree, open it yourself. Do you agree?", false
 	}
 
 	response := object{"action": "decline"}
-	accepted, err := a.confirm(ctx, question)
+	accepted, err := a.confirm(ctx, question, byDefault)
 	if accepted {
 		response["action"] = "accept"
 		if !byURL {

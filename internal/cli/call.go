@@ -107,6 +107,7 @@ func (a *app) call(ctx context.Context, c *client, request *toolpoolv1.CallToolR
 			}
 			return err
 		}
+		a.warn(response.GetInfo().GetWarning())
 		if response.GetInputRequired() == nil {
 			a.execution = classify.Answered
 			return a.printResult(response)

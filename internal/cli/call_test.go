@@ -124,7 +124,7 @@ func TestCallAnswersEachKindOfQuestion(t *testing.T) {
 		result, failure := r.Ask(textField(r.Arguments, "method"), string(r.Param("arguments", "params")))
 		r.Text(string(result) + string(failure))
 	})
-	s := serveFake(t, fake, "client_capabilities: [elicitation, sampling, roots]")
+	s := serveFake(t, fake, "client_capabilities: [elicitation, elicitation_url, sampling, roots]")
 	s.dial().awaitState(t, "fake", "READY")
 	ask := func(method, params string, typed ...string) *process {
 		return s.run("call", "fake", "relay", `{"method":"`+method+`","params":`+params+`}`, "--interactive").
@@ -142,8 +142,9 @@ func TestCallAnswersEachKindOfQuestion(t *testing.T) {
 		says(`Expected an answer`, `at least 2 characters`, `a number`, `a whole number`, `at least 1\.`, `Expected yes or no`,
 			`2\) Large`, `from 1 to 2`, `at most 2 choices`, `^note \[optional\]:`)
 
-	ask("elicitation/create", `{"mode":"url","message":"Pay","url":"https://pay.example/1","elicitationId":"e"}`, "y").
-		printsExactly(`{"action":"accept"}` + "\n").says(`^  https://pay.example/1$`)
+	const visit = `{"mode":"url","message":"Pay","url":"https://pay.example/1","elicitationId":"e"}`
+	ask("elicitation/create", visit, "y").printsExactly(`{"action":"accept"}` + "\n").says(`^  https://pay.example/1$`)
+	ask("elicitation/create", visit, "").printsExactly(`{"action":"decline"}` + "\n").says(`Do you agree\? \[y/N\]`)
 	ask("sampling/createMessage", `{"messages":[{"role":"user","content":{"type":"text","text":"2+2?"}}],"maxTokens":9}`, "four").
 		prints(`"text":"four"`, `"role":"assistant"`).says(`user: 2\+2\?`)
 	ask("roots/list", `{}`, "my files", "").prints(`\A{"roots":\[{"uri":"file:///.*/my%20files"}\]}$`)

@@ -7,6 +7,7 @@ import (
 	"errors"
 	"io"
 	"os"
+	"strconv"
 	"strings"
 	"sync"
 
@@ -60,14 +61,18 @@ func (a *app) prompt(ctx context.Context, question string) (line string, err err
 	return line, err
 }
 
-// confirm asks until it gets a yes, which is the default, or a no.
-func (a *app) confirm(ctx context.Context, question string) (bool, error) {
+// confirm asks until it gets a yes or a no. An empty line gives byDefault.
+func (a *app) confirm(ctx context.Context, question string, byDefault bool) (bool, error) {
+	choices := " [y/N]"
+	if byDefault {
+		choices = " [Y/n]"
+	}
 	for {
-		line, err := a.prompt(ctx, question+" [Y/n]")
+		line, err := a.prompt(ctx, question+choices)
 		if err != nil {
 			return false, err
 		}
-		if yes, err := parseYesNo(cmp.Or(line, "yes")); err == nil {
+		if yes, err := parseYesNo(cmp.Or(line, strconv.FormatBool(byDefault))); err == nil {
 			return yes, nil
 		}
 	}

@@ -53,6 +53,9 @@ func (a *app) listServers(ctx context.Context, c *client) error {
 		})
 	}
 	a.stdout.table("", rows)
+	for _, server := range response.GetServers() {
+		a.warn(server.GetWarning())
+	}
 	return nil
 }
 
@@ -89,6 +92,7 @@ func serverFacts(server *toolpoolv1.Server) (rows [][]cell) {
 	add("Server", cell{text: server.GetName()})
 	add("State", stateCell(server.GetState()))
 	add("Problem", cell{text: server.GetLastError()})
+	add("Warning", cell{server.GetWarning(), yellow})
 	add("Next try", cell{text: nextTry(server, time.Now())})
 	add("Breaker", breakerCell(server.GetBreaker()))
 	add("Transport", cell{text: server.GetTransport()})

@@ -30,7 +30,7 @@ func (a *app) toolsCommand() *cobra.Command {
 		if err != nil {
 			return err
 		}
-		a.noteStale(list.GetServers())
+		a.noteListings(list.GetServers())
 		if len(args) == 2 {
 			return a.showTool(list.GetTools(), args[0], args[1])
 		}
@@ -57,11 +57,13 @@ func (c *client) allTools(ctx context.Context, servers []string) (*toolpoolv1.Li
 	}
 }
 
-func (a *app) noteStale(servers []*toolpoolv1.ServerListing) {
+// noteListings says which servers' tools are out of date or incomplete.
+func (a *app) noteListings(servers []*toolpoolv1.ServerListing) {
 	for _, server := range servers {
 		if server.GetStale() && server.GetState() != toolpoolv1.ServerState_SERVER_STATE_STOPPED {
 			a.stderr.printf("%s is %s; its tools are the last ones known, if any.\n", asLine(server.GetName()), enumName(server.GetState()))
 		}
+		a.warn(server.GetWarning())
 	}
 }
 

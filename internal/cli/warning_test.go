@@ -1,0 +1,60 @@
+package cli
+
+import (
+	"context"
+	"net"
+	"testing"
+
+	"google.golang.org/grpc"
+
+	pb "github.com/toolpool/toolpool/gen/toolpool/v1"
+)
+
+// warningService puts a warning in every response that can hold one.
+type warningService struct {
+	pb.UnimplementedToolServiceServer
+	pb.UnimplementedAdminServiceServer
+}
+
+const serviceWarning = "Look\x1b[2J\nout."
+
+func (warningService) ListServers(context.Context, *pb.ListServersRequest) (*pb.ListServersResponse, error) {
+	return &pb.ListServersResponse{Servers: []*pb.Server{{Name: "a", Warning: serviceWarning}, {Name: "b"}}}, nil
+}
+
+func (warningService) GetServer(context.Context, *pb.GetServerRequest) (*pb.GetServerResponse, error) {
+	return &pb.GetServerResponse{Server: &pb.Server{Name: "a", Warning: serviceWarning}}, nil
+}
+
+func (warningService) ListTools(context.Context, *pb.ListToolsRequest) (*pb.ListToolsResponse, error) {
+	return &pb.ListToolsResponse{Servers: []*pb.ServerListing{{Name: "a", Warning: serviceWarning}, {Name: "b"}}}, nil
+}
+
+func (warningService) StreamTool(request *pb.StreamToolRequest, stream grpc.ServerStreamingServer[pb.StreamToolResponse]) error {
+	result := &pb.CallToolResponse{Info: &pb.CallInfo{Warning: serviceWarning}}
+	if request.GetCall().GetContinuation() == nil {
+		question := &pb.InputRequest{Id: "1", Method: "roots/list", Guessed: true}
+		result = &pb.CallToolResponse{InputRequired: &pb.InputRequired{Token: "t", Requests: []*pb.InputRequest{question}}}
+	}
+	return stream.Send(&pb.StreamToolResponse{Kind: &pb.StreamToolResponse_Result{Result: result}})
+}
+
+func TestWarningsOfTheServiceAreShown(t *testing.T) {
+	t.Parallel()
+	listener, err := net.Listen("tcp", "127.0.0.1:0")
+	must(t, err)
+	server := grpc.NewServer()
+	pb.RegisterToolServiceServer(server, warningService{})
+	pb.RegisterAdminServiceServer(server, warningService{})
+	go func() { _ = server.Serve(listener) }()
+	defer server.Stop()
+	run := func(args ...string) *process {
+		return command(t, args...).env("TOOLPOOL_ADDR=" + listener.Addr().String())
+	}
+
+	const shown = `Look\\u001b\[2J out\.`
+	run("status").exits(0).says(`\Awarning: ` + shown + `\n\z`)
+	run("status", "a").exits(0).prints(`^Warning +` + shown + `$`)
+	run("tools").exits(0).says(`\Awarning: ` + shown + `\n\z`)
+	run("call", "a", "t", "--interactive").input("\n").exits(0).says(`\Awarning: The server did not say which call asks`, `^warning: `+shown+`$`)
+}
