@@ -5,15 +5,13 @@ import (
 	"slices"
 	"time"
 
-	"github.com/toolpool/toolpool/internal/redact"
 	"github.com/toolpool/toolpool/internal/upstream"
 	"github.com/toolpool/toolpool/internal/upstream/auth"
 )
 
 // configure applies the server's part of a configuration, and notes what it did.
 func (s *server) configure(config ServerConfig, changes *Changes) {
-	s.redactor.Set(slices.Concat(config.Secrets, []string{config.Auth.ClientSecret},
-		redact.Find(config.URL, config.Headers, slices.Concat(config.Args, config.Auth.TokenCommand), config.Env)))
+	s.redactor.Set(config.MaskedValues())
 
 	s.mu.Lock()
 	defer s.mu.Unlock()

@@ -141,15 +141,12 @@ func (p *printer) endpoint(c *pool.ServerConfig, mask func(string) string) {
 
 // masker also masks a whole value that is too short for a Redactor to look for.
 func masker(c *pool.ServerConfig) func(string) string {
-	secrets := slices.Concat(c.Secrets, []string{c.Auth.ClientSecret}, redact.Find(c.URL, c.Headers, c.Args, c.Env))
-	if argv := c.Auth.TokenCommand; len(argv) > 0 {
-		secrets = append(secrets, redact.Find("", nil, argv[1:], nil)...)
-	}
+	secrets := c.MaskedValues()
 	slices.Sort(secrets)
 	var redactor redact.Redactor
 	redactor.Set(secrets)
 	return func(text string) string {
-		if _, secret := slices.BinarySearch(secrets, text); secret && text != "" {
+		if _, secret := slices.BinarySearch(secrets, text); secret {
 			return redact.Mask
 		}
 		return userInfo.ReplaceAllLiteralString(redactor.Text(text), "://"+redact.Mask+"@")

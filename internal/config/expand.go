@@ -119,6 +119,6 @@ func (r *reader) variable(n *node, name string) (value string, set bool) {
 // noteSecret records a value from outside the file, unless it is plainly harmless.
 func (r *reader) noteSecret(name, value string) {
 	if value != "" && !plainVariable.MatchString(name) {
-		r.secrets = append(r.secrets, redact.Find("", nil, nil, map[string]string{name: value})...)
+		r.secrets = append(r.secrets, redact.InValues(map[string]string{name: value}, "")...)
 	}
 }

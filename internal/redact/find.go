@@ -3,7 +3,6 @@ package redact
 import (
 	"encoding/base64"
 	"net/url"
-	"os"
 	"regexp"
 	"strings"
 )
@@ -18,23 +17,27 @@ var (
 	harmless = regexp.MustCompile(`^@[\w.-]+/[\w.@^~-]+$|^[\w./\\:~-]+\.(js|mjs|cjs|ts|py|sh|jar|json|ya?ml|toml)$`)
 )
 
-// Find returns the parts of a server's settings that may be secrets. Nothing
-// marks them, so it errs on the side of masking.
-func Find(address string, headers map[string]string, args []string, env map[string]string) []string {
-	found := inURL(address)
-	for name, value := range headers {
-		found = append(found, inValue(name, value)...)
+// InValues returns the parts of headers or variables that may be secrets. Nothing
+// marks a secret, so this and the functions below err on the side of masking.
+// Relative paths start from dir.
+func InValues(values map[string]string, dir string) []string {
+	var found []string
+	for name, value := range values {
+		found = append(found, inValue(name, value, dir)...)
 	}
-	for name, value := range env {
-		found = append(found, inValue(name, value)...)
-	}
+	return found
+}
+
+// InArgs returns the parts of a command's arguments that may be secrets.
+func InArgs(args []string, dir string) []string {
+	var found []string
 	flag := ""
 	for _, arg := range args {
 		if !strings.HasPrefix(arg, "-") {
-			found = append(found, inValue(flag, arg)...)
+			found = append(found, inValue(flag, arg, dir)...)
 			flag = ""
 		} else if name, value, joined := strings.Cut(arg, "="); joined {
-			found = append(found, inValue(name, value)...)
+			found = append(found, inValue(name, value, dir)...)
 		} else {
 			flag = arg
 		}
@@ -42,12 +45,12 @@ func Find(address string, headers map[string]string, args []string, env map[stri
 	return found
 }
 
-func inValue(name, value string) []string {
+func inValue(name, value, dir string) []string {
 	named := secretName.MatchString(name)
-	if !named && (len(value) < minOpaque || harmless.MatchString(value) || isFile(value)) {
+	if !named && (len(value) < minOpaque || harmless.MatchString(value) || isPath(value, dir)) {
 		return nil
 	}
-	found := append(inURL(value), value)
+	found := append(InURL(value), value)
 	// "Bearer KEY", "X-Key:KEY" and "NAME=KEY" are echoed without their prefix.
 	if cut := strings.LastIndexAny(strings.TrimRight(value, "="), " :="); cut >= 0 {
 		if last := value[cut+1:]; len(last) >= minOpaque || secretName.MatchString(name+value[:cut]) {
@@ -57,7 +60,8 @@ func inValue(name, value string) []string {
 	return found
 }
 
-func inURL(address string) []string {
+// InURL returns the parts of a URL that may be secrets.
+func InURL(address string) []string {
 	parsed, err := url.Parse(address)
 	if err != nil || parsed.Host == "" {
 		return nil
@@ -83,9 +87,4 @@ func inURL(address string) []string {
 		}
 	}
 	return found
-}
-
-func isFile(path string) bool {
-	_, err := os.Stat(path)
-	return err == nil
 }

@@ -1,17 +1,22 @@
 package redact
 
 import (
+	"encoding/base64"
 	"fmt"
+	"math/rand/v2"
+	"os"
+	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 )
 
 func TestKeysInSettingsAreMasked(t *testing.T) {
 	var r Redactor
-	r.Set(Find("https://me:hunter2@example.test/s/inthepath123/mcp?key=q1w2&other=inthequery",
-		map[string]string{"Authorization": "Bearer header/key+1", "X-Mode": "fast"},
-		[]string{"-y", "@scope/package", "dist/index.js", "--token", "t0k3n", "--db=postgres://u:dbsecret@db/x", "positionalkey"},
-		map[string]string{"API_KEY": "e\"nv", "DEBUG": "1", "PEM": "first line\nsecond line"}))
+	r.Set(slices.Concat(InURL("https://me:hunter2@example.test/s/inthepath123/mcp?key=q1w2&other=inthequery"),
+		InValues(map[string]string{"Authorization": "Bearer header/key+1", "X-Mode": "fast"}, ""),
+		InArgs([]string{"-y", "@scope/package", "dist/index.js", "--token", "t0k3n", "--db=postgres://u:dbsecret@db/x", "positionalkey"}, ""),
+		InValues(map[string]string{"API_KEY": "e\"nv", "DEBUG": "1", "PEM": "first line\nsecond line"}, "")))
 	for _, secret := range []string{
 		"hunter2", "inthepath123", "q1w2", "inthequery", "header/key+1", "header%2Fkey%2B1", "t0k3n", "dbsecret",
 		"positionalkey", `e"nv`, `e\"nv`, "second line",
@@ -46,5 +51,42 @@ func TestReplacedAndLearnedSecretsAreRememberedWithinABound(t *testing.T) {
 	}
 	if got := r.Text("token-999 new-secret"); got != Mask+" "+Mask || len(r.learned) > maxLearned {
 		t.Errorf("got %q with %d learned", got, len(r.learned))
+	}
+}
+
+func TestMistypedPathIsNotASecret(t *testing.T) {
+	dir := t.TempDir()
+	if err := os.CopyFS(filepath.Join(dir, "data"), os.DirFS(".")); err != nil {
+		t.Fatal(err)
+	}
+	for _, path := range []string{
+		"/hom/ada/Documnets", "/Users/username/My Documents/backup2024", "~/Projetcs/my-app_v2", "./notes-archive", "../MyProjects",
+		`C:\Users\ada\Desktpo`, "/srv/données/résumés", "/mnt/logs/20241231", "data/exprots", filepath.Join(dir, "missing", "app.sqlite"),
+	} {
+		if found := InArgs([]string{"-y", path, "--root=" + path}, dir); found != nil {
+			t.Errorf("%s: found %q", path, found)
+		}
+	}
+	for _, value := range []string{
+		"/wJalrXUtnFEMI/K7MDENG/bPxRfiCY", "correct/horse/battery", "/services/T0001/B0001/x7Kq9ZpL2mWv", "/hook/qwhdkzmvbxlrpgtysncf",
+		"/t/550e8400-e29b-41d4-a716-446655440000", "data/app.db?pw=hunter", "/opt/server --pw hunter", "data/path.go hunter", "/ab/cd/ef==",
+	} {
+		if found := InArgs([]string{value}, dir); !slices.Contains(found, value) {
+			t.Errorf("%s: found only %q", value, found)
+		}
+	}
+	if found := InArgs([]string{"--password", "/open/sesame"}, dir); !slices.Contains(found, "/open/sesame") {
+		t.Errorf("a password that looks like a path: found only %q", found)
+	}
+}
+
+func TestBase64KeyThatStartsWithASlashIsASecret(t *testing.T) {
+	random, key := rand.NewChaCha8([32]byte{}), make([]byte, 18)
+	for range 10_000 {
+		_, _ = random.Read(key) // It never fails.
+		text := "/" + base64.StdEncoding.EncodeToString(key)[1:]
+		if !slices.Contains(InArgs([]string{text}, ""), text) {
+			t.Errorf("%s passed for a path", text)
+		}
 	}
 }
