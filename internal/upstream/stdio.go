@@ -36,6 +36,7 @@ func startStdio(s *Session) *Reply {
 func (w *stdioWire) roundTrip(ctx context.Context, x *exchange) Reply {
 	sent := w.outbox.add(x.frame)
 	if reply, ok := x.await(ctx); ok {
+		w.process.Extend() // A launcher has started the real server by its first reply.
 		return reply
 	}
 	return broken(ctx, w.outbox.withdraw(sent), "")

@@ -37,6 +37,9 @@ func Of(leader *os.Process) Group {
 	return Group{leader: leader, job: job}
 }
 
+// Extend has nothing to do, since a job holds every descendant.
+func (Group) Extend() {}
+
 // Terminate asks all of the processes to end.
 func (g Group) Terminate() {
 	_ = windows.GenerateConsoleCtrlEvent(windows.CTRL_BREAK_EVENT, uint32(g.leader.Pid))
