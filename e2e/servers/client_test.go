@@ -3,6 +3,7 @@ package servers_test
 import (
 	"context"
 	"encoding/json"
+	"fmt"
 	"maps"
 	"slices"
 	"strings"
@@ -65,6 +66,18 @@ func (c *client) server() *pb.Server {
 	reply, err := c.Tools.GetServer(c.ctx, &pb.GetServerRequest{Name: name})
 	must(c.t, err)
 	return reply.Server
+}
+
+// awaitInFlight waits until so many calls hold a place on a session.
+func (c *client) awaitInFlight(want uint32) {
+	c.t.Helper()
+	harness.Eventually(c.t, fmt.Sprint(want, " calls in flight"), func() bool {
+		var calls uint32
+		for _, session := range c.server().Sessions {
+			calls += session.InFlight
+		}
+		return calls == want
+	})
 }
 
 type callStream = grpc.ServerStreamingClient[pb.StreamToolResponse]
@@ -150,12 +163,19 @@ func wantProgress(t *testing.T, got []float64, want ...float64) {
 	}
 }
 
-func wantFailure(t *testing.T, err error, code codes.Code, reason pb.FailureReason, execution pb.Execution) {
-	t.Helper()
+// failureOf returns the detail of an error status, or nil.
+func failureOf(err error) *pb.CallFailure {
 	for _, detail := range status.Convert(err).Details() {
-		if f, ok := detail.(*pb.CallFailure); ok && status.Code(err) == code && f.Reason == reason && f.Execution == execution {
-			return
+		if failure, ok := detail.(*pb.CallFailure); ok {
+			return failure
 		}
 	}
-	t.Errorf("got %v with %v, want %v, %v and %v", err, status.Convert(err).Details(), code, reason, execution)
+	return nil
+}
+
+func wantFailure(t *testing.T, err error, code codes.Code, reason pb.FailureReason, execution pb.Execution) {
+	t.Helper()
+	if f := failureOf(err); status.Code(err) != code || f.GetReason() != reason || f.GetExecution() != execution {
+		t.Errorf("got %v with %v, want %v, %v and %v", err, f, code, reason, execution)
+	}
 }

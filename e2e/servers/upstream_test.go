@@ -51,6 +51,15 @@ func everythingOverHTTP(t *testing.T, mode, path string) upstream {
 	return listener(t, path, "node", "--import", preload, harness.ReferenceServer("everything"), mode)
 }
 
+// everythingUnderNpx finds the installed package, and asks no registry.
+func everythingUnderNpx(t *testing.T) upstream {
+	return upstream{config: map[string]any{
+		"command": "npx", "args": []string{"--offline", "--no", "@modelcontextprotocol/server-everything"},
+		"cwd": harness.Path(".tools/servers"),
+		"env": map[string]string{"npm_config_cache": t.TempDir(), "npm_config_update_notifier": "false"},
+	}}
+}
+
 // child is a stdio server, which toolpool starts.
 func child(t *testing.T, command ...string) upstream {
 	pidFile := filepath.Join(t.TempDir(), "pid")

@@ -1,0 +1,69 @@
+package servers_test
+
+import (
+	"fmt"
+	"os"
+	"path/filepath"
+	"slices"
+	"strconv"
+	"strings"
+	"testing"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/toolpool/toolpool/e2e/internal/harness"
+)
+
+func TestKillingToolpoolEndsEveryDescendant(t *testing.T) {
+	underShell := func(script string) func(*testing.T) upstream {
+		return func(t *testing.T) upstream {
+			return child(t, "sh", "-c", script, "sh", "node", harness.ReferenceServer("everything"))
+		}
+	}
+	launchers := transports{
+		"npx":   everythingUnderNpx,
+		"sh -c": underShell(`"$@"; exit`),
+		// timeout starts a process group of its own.
+		"timeout": underShell(`timeout 600 "$@"; exit`),
+	}
+	launchers.each(t, func(t *testing.T, _ string, server upstream) {
+		c := serve(t, server, nil)
+		// With one step the tool writes nothing, so no broken pipe can end it.
+		c.stream(longTool, `{"duration":60,"steps":1}`)
+		c.awaitInFlight(1)
+		c.call("echo", `{"message":"the server has read the call before this one"}`)
+		tree := descendants(t, c.Pid())
+		equal(t, "a launcher and a server", len(tree) >= 2, true)
+
+		c.Kill()
+		for deadline := time.Now().Add(3 * time.Second); slices.ContainsFunc(tree, alive); time.Sleep(10 * time.Millisecond) {
+			if time.Now().After(deadline) {
+				t.Fatal("a descendant outlived toolpool by 3 s")
+			}
+		}
+	})
+}
+
+// descendants returns a pidfd for each. They are killed when the test ends.
+func descendants(t *testing.T, pid int) (tree []int) {
+	lists, err := filepath.Glob(fmt.Sprintf("/proc/%d/task/*/children", pid))
+	must(t, err)
+	for _, list := range lists {
+		children, _ := os.ReadFile(list) // The thread may have ended.
+		for field := range strings.FieldsSeq(string(children)) {
+			child, err := strconv.Atoi(field)
+			must(t, err)
+			pidfd, err := unix.PidfdOpen(child, 0)
+			must(t, err)
+			t.Cleanup(func() { _, _ = unix.PidfdSendSignal(pidfd, unix.SIGKILL, nil, 0), unix.Close(pidfd) })
+			tree = append(append(tree, pidfd), descendants(t, child)...)
+		}
+	}
+	return tree
+}
+
+func alive(pidfd int) bool {
+	ended, _ := unix.Poll([]unix.PollFd{{Fd: int32(pidfd), Events: unix.POLLIN}}, 0)
+	return ended != 1
+}
