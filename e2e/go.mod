@@ -8,8 +8,8 @@ require (
 	github.com/modelcontextprotocol/go-sdk v1.8.0
 	github.com/toolpool/toolpool v0.0.0
 	golang.org/x/exp v0.0.0-20261121134650-e1094eeca1b5
-	golang.org/x/tools v0.53.0
 	golang.org/x/sys v0.51.0
+	golang.org/x/tools v0.53.0
 	google.golang.org/grpc v1.86.0
 )
 

@@ -1,6 +1,7 @@
 package mcptest
 
 import (
+	"cmp"
 	"context"
 	"io"
 	"net/http"
@@ -17,6 +18,8 @@ type exchange struct {
 
 	mu                        sync.Mutex
 	streaming, ended, dropped bool
+	// newline ends the lines of an event, if it is not "\n".
+	newline string
 }
 
 func (x *exchange) send(message io.Reader, last bool) {
@@ -92,7 +95,8 @@ func (x *exchange) writeEvent(name string, data io.Reader) {
 		x.w.Header().Set("Content-Type", "text/event-stream")
 	}
 	if data != nil {
-		_, _ = io.Copy(x.w, io.MultiReader(strings.NewReader("event: "+name+"\ndata: "), data, strings.NewReader("\n\n")))
+		end := cmp.Or(x.newline, "\n")
+		_, _ = io.Copy(x.w, io.MultiReader(strings.NewReader("event: "+name+end+"data: "), data, strings.NewReader(end+end)))
 	}
 	_ = http.NewResponseController(x.w).Flush()
 }

@@ -70,7 +70,7 @@ func (r *Request) admitHTTP() bool {
 	case r.Session == "":
 		r.Status(http.StatusBadRequest, `{"jsonrpc":"2.0","id":null,"error":{"code":-32000,"message":"Bad Request: No valid session ID provided"}}`)
 	case s.session(r.Session) == nil:
-		r.Status(http.StatusNotFound, "Session not found")
+		r.rejectSession()
 	case method == http.MethodGet:
 		r.exchange.open()
 		s.listen(r.ctx, r)
@@ -84,6 +84,14 @@ func (r *Request) admitHTTP() bool {
 		return true
 	}
 	return false
+}
+
+func (r *Request) rejectSession() {
+	if h := locked(r.server, func() Handler { return r.server.stale[r.Session] }); h != nil {
+		h(r)
+		return
+	}
+	r.Status(http.StatusNotFound, "Session not found")
 }
 
 // serveEventStream is the whole life of a session on the older SSE transport.

@@ -2,6 +2,7 @@ package mcptest
 
 import (
 	"context"
+	"fmt"
 	"maps"
 	"net/http"
 	"slices"
@@ -12,7 +13,6 @@ const (
 	statelessVersion = "2026-07-28"
 	serverInfo       = `{"name":"mcptest","version":"1.0.0"}`
 	description      = `"capabilities":{"tools":{"listChanged":true},"resources":{},"prompts":{},"logging":{}},"instructions":"A fake server."`
-	cacheHints       = `"ttlMs":3600000,"cacheScope":"private"`
 )
 
 // dispatch counts a message and runs its handler.
@@ -165,7 +165,7 @@ func (s *Server) definitions() string {
 
 func (r *Request) cacheable(members string) {
 	if r.server.opts.Stateless {
-		members += "," + cacheHints
+		members += fmt.Sprintf(`,"ttlMs":%d,"cacheScope":"private"`, locked(r.server, func() int64 { return r.server.listTTL.Milliseconds() }))
 	}
 	r.Result("{" + members + "}")
 }

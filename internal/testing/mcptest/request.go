@@ -146,6 +146,22 @@ func (r *Request) Status(status int, body string, header ...string) {
 	r.exchange.respond(status, body, header...)
 }
 
+// EndLinesWith makes the answer an event stream whose lines end in newline. On
+// SSE that holds for the rest of the session's stream.
+func (r *Request) EndLinesWith(newline string) {
+	x := r.exchange
+	if stream, ok := r.wire.(standing); ok {
+		x = stream.exchange
+	}
+	x.write(false, func() { x.alwaysStream, x.newline = true, newline })
+}
+
+// GoAway retires the connection once the response begins. On HTTP/2 the server
+// sends GOAWAY, and ignores the streams that cross it.
+func (r *Request) GoAway() {
+	r.exchange.write(false, func() { r.exchange.w.Header().Set("Connection", "close") })
+}
+
 // Drop breaks what would have carried the answer: the connection, the SSE
 // stream, or the child, which exits with code 3.
 func (r *Request) Drop() { r.wire.drop() }

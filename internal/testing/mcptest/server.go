@@ -20,6 +20,7 @@ import (
 	"strconv"
 	"sync"
 	"sync/atomic"
+	"time"
 )
 
 // Transport is how a server is reached.
@@ -43,6 +44,8 @@ type Options struct {
 	Transport Transport
 	// Stateless speaks 2026-07-28 in place of the revisions with "initialize".
 	Stateless bool
+	// HTTP2 makes [Start] serve TLS and HTTP/2.
+	HTTP2 bool
 }
 
 // Handler deals with one message. If it returns without an answer, none is sent.
@@ -54,6 +57,8 @@ type Server struct {
 	URL     string
 	Command string
 	Args    []string
+	// CAFile holds the certificate of a server with HTTP2.
+	CAFile string
 
 	opts    Options
 	socket  *socket
@@ -73,6 +78,9 @@ type Server struct {
 	last       map[string]*Request
 	runs       map[string]int
 	handshakes int
+	listTTL    time.Duration
+	// stale answers the sessions that ForgetWith has dropped.
+	stale map[string]Handler
 }
 
 type tool struct {
@@ -86,6 +94,7 @@ func New(opts Options) *Server {
 		opts: opts, tools: map[string]tool{}, hooks: map[string]Handler{},
 		sessions: map[string]*session{}, listeners: map[*Request]bool{},
 		counts: map[string]int{}, last: map[string]*Request{}, runs: map[string]int{},
+		listTTL: time.Hour, stale: map[string]Handler{},
 	}
 	s.life, s.die = context.WithCancel(context.Background())
 	s.Tool(`{"name":"echo","inputSchema":{"type":"object"}}`, Echo)
@@ -159,6 +168,23 @@ func (s *Server) Forget() {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	clear(s.sessions)
+}
+
+// ForgetWith is [Server.Forget] with h in the place of the 404.
+func (s *Server) ForgetWith(h Handler) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	for id := range s.sessions {
+		s.stale[id] = h
+	}
+	clear(s.sessions)
+}
+
+// SetListTTL sets the "ttlMs" of a stateless server, which starts as an hour.
+func (s *Server) SetListTTL(ttl time.Duration) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.listTTL = ttl
 }
 
 // Down is a crash that lasts until [Server.Up]. Sessions and connections are

@@ -1,9 +1,14 @@
 package mcptest
 
 import (
+	"crypto/tls"
+	"encoding/pem"
+	"log/slog"
 	"net"
 	"net/http"
+	"net/http/httptest"
 	"os"
+	"path/filepath"
 	"sync"
 	"testing"
 	"time"
@@ -35,10 +40,25 @@ func Start(t testing.TB, opts Options) *Server {
 	}
 	s.URL = "http://" + addr + "/mcp"
 	s.socket = &socket{t: t, addr: addr, handler: s}
+	if opts.HTTP2 {
+		s.URL = "https://" + addr + "/mcp"
+		s.socket.tls, s.CAFile = certificate(t)
+	}
 	pin(t, l)
 	s.socket.serve(l)
 	t.Cleanup(s.Close)
 	return s
+}
+
+// certificate borrows the one that httptest has for 127.0.0.1.
+func certificate(t testing.TB) (_ *tls.Config, caFile string) {
+	lender := httptest.NewTLSServer(nil)
+	defer lender.Close()
+	caFile = filepath.Join(t.TempDir(), "ca.pem")
+	if err := os.WriteFile(caFile, pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: lender.Certificate().Raw}), 0o600); err != nil {
+		t.Fatal(err)
+	}
+	return &tls.Config{Certificates: lender.TLS.Certificates, NextProtos: []string{"h2"}}, caFile
 }
 
 // pin holds a connection on l's port until the test ends, so that the system
@@ -60,6 +80,7 @@ type socket struct {
 	t       testing.TB
 	addr    string
 	handler http.Handler
+	tls     *tls.Config
 
 	mu      sync.Mutex
 	server  *http.Server
@@ -69,6 +90,10 @@ type socket struct {
 func (k *socket) serve(l net.Listener) {
 	server := &http.Server{Handler: k.handler, ReadHeaderTimeout: time.Minute}
 	k.server = server
+	if k.tls != nil {
+		l = tls.NewListener(l, k.tls)
+		server.ErrorLog = slog.NewLogLogger(slog.DiscardHandler, slog.LevelError) // A crash cuts handshakes off.
+	}
 	k.serving.Go(func() { _ = server.Serve(l) })
 }
 
