@@ -18,10 +18,13 @@ import (
 
 	"github.com/toolpool/toolpool/classify"
 	toolpoolv1 "github.com/toolpool/toolpool/gen/toolpool/v1"
+	"github.com/toolpool/toolpool/internal/textfile"
 )
 
 // maxArguments is the size of the largest request that the service takes.
 const maxArguments = 16 << 20
+
+var errLargeArguments = fmt.Errorf("the arguments are larger than the limit of %d bytes", maxArguments)
 
 func (a *app) callCommand() *cobra.Command {
 	request := &toolpoolv1.CallToolRequest{}
@@ -69,21 +72,35 @@ func fillRequest(request *toolpoolv1.CallToolRequest, args []string) error {
 	}
 	text := args[2]
 	if text == "-" {
-		content, err := io.ReadAll(io.LimitReader(os.Stdin, maxArguments+1))
+		content, err := readArguments(os.Stdin)
 		if err != nil {
-			return fmt.Errorf("reading the arguments: %w", err)
+			return err
 		}
-		text = strings.TrimPrefix(string(content), "\ufeff")
+		text = string(content)
 	}
 	request.Args = &toolpoolv1.CallToolRequest_ArgumentsJson{ArgumentsJson: text}
 	return checkArguments(text)
 }
 
-// checkArguments finds what gRPC would not even send, and the usual slip of
-// quotes that a shell has eaten. The service checks the rest.
+func readArguments(input io.Reader) ([]byte, error) {
+	content, err := io.ReadAll(io.LimitReader(input, maxArguments+1))
+	if len(content) > maxArguments {
+		return nil, errLargeArguments
+	}
+	if err == nil {
+		content, err = textfile.Decode(content)
+	}
+	if err != nil {
+		return nil, fmt.Errorf("reading the arguments: %w", err)
+	}
+	return content, nil
+}
+
+// checkArguments refuses what gRPC could not send, and JSON that has lost its
+// quotes to a shell. The service checks the rest.
 func checkArguments(text string) error {
 	if len(text) > maxArguments {
-		return fmt.Errorf("the arguments are larger than the limit of %d bytes", maxArguments)
+		return errLargeArguments
 	}
 	if !utf8.ValidString(text) {
 		return errors.New("the arguments are not UTF-8")

@@ -6,12 +6,21 @@ import (
 	"strings"
 	"testing"
 
+	"golang.org/x/text/encoding/unicode"
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/credentials/insecure"
 
 	toolpoolv1 "github.com/toolpool/toolpool/gen/toolpool/v1"
 	"github.com/toolpool/toolpool/internal/testing/mcptest"
 )
+
+// inUTF16 returns text as Windows PowerShell saves it.
+func inUTF16(t *testing.T, text string) string {
+	t.Helper()
+	encoded, err := unicode.UTF16(unicode.LittleEndian, unicode.UseBOM).NewEncoder().String(text)
+	must(t, err)
+	return encoded
+}
 
 func TestDemo(t *testing.T) {
 	t.Parallel()
@@ -21,6 +30,7 @@ func TestDemo(t *testing.T) {
 	s.run("call", "demo", "echo", `{"text": "hello"}`).exits(0).printsExactly("hello\n").says(`\A\z`)
 	s.run("call", "demo", "echo", "-").input(`{"text": "a\r\nb\n"}`).exits(0).printsExactly("a\r\nb\n")
 	s.run("call", "demo", "echo", `{"text": "hello"}`, "--json").exits(0).prints(`\A{"content":\[{"text":"hello".*"is_error":false.*}\n\z`)
+	s.run("call", "demo", "echo", "-").input(inUTF16(t, `{"text": "é"}`)).exits(0).printsExactly("é\n")
 	s.run("call", "demo", "fail").exits(exitRejected).printsExactly("This tool always fails.\n")
 	s.run("call", "demo", "slow", `{"seconds": "long"}`).exits(exitRejected).prints(`must be a number`)
 	s.run("call", "demo", "ecko").exits(exitFailed).says(`echo`, `^TOOL_NOT_FOUND, NOT_STARTED: the tool did not run\.$`)

@@ -27,6 +27,7 @@ import (
 
 	toolpoolv1 "github.com/toolpool/toolpool/gen/toolpool/v1"
 	"github.com/toolpool/toolpool/internal/daemon"
+	"github.com/toolpool/toolpool/internal/textfile"
 )
 
 const connectTimeout = 10 * time.Second
@@ -169,11 +170,11 @@ func (f *clientFlags) transport() (_ credentials.TransportCredentials, err error
 func (f *clientFlags) token() (string, error) {
 	source, token := "TOOLPOOL_TOKEN", os.Getenv("TOOLPOOL_TOKEN")
 	if f.tokenFile != "" {
-		content, err := os.ReadFile(f.tokenFile)
+		content, err := textfile.Read(f.tokenFile)
 		if err != nil {
-			return "", fmt.Errorf("--token-file: %w", err)
+			return "", fmt.Errorf("--token-file: %s: %w", f.tokenFile, err)
 		}
-		source, token = f.tokenFile, strings.TrimPrefix(string(content), "\ufeff")
+		source, token = f.tokenFile, string(content)
 		if strings.TrimSpace(token) == "" {
 			return "", fmt.Errorf("--token-file: %s is empty", source)
 		}

@@ -54,7 +54,8 @@ func TestTLSWithRotation(t *testing.T) {
 		"  key_file: "+install(first.key, "key"),
 		"  client_ca_file: "+install(agent.cert, "ca"),
 		"callers: {ops: {token: "+token+"}, agent: {client_cert_name: agent}}"))
-	tokenFile := write(t, filepath.Join(dir, "token"), token)
+	tokenFile := filepath.Join(dir, "token")
+	must(t, os.WriteFile(tokenFile, []byte(inUTF16(t, token+"\r\n")), 0o600))
 	withToken := func(trusted identity) *process {
 		return s.run("status", "--tls-ca", trusted.cert, "--token-file", tokenFile)
 	}

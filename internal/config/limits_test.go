@@ -7,6 +7,8 @@ import (
 	"reflect"
 	"strings"
 	"testing"
+
+	"github.com/toolpool/toolpool/internal/textfile"
 )
 
 // lines repeats format, which takes the line's number.
@@ -21,7 +23,7 @@ func lines(format string, count int) string {
 func TestFileSizeLimit(t *testing.T) {
 	t.Parallel()
 	path := write(t, "c.json", "")
-	if err := os.Truncate(path, maxFileBytes+1); err != nil {
+	if err := os.Truncate(path, textfile.MaxBytes+1); err != nil {
 		t.Fatal(err)
 	}
 	refused(t, path, "the file has 16777217 bytes, over the limit of 16MiB")

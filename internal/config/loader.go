@@ -7,7 +7,9 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"strings"
 
+	"github.com/toolpool/toolpool/internal/textfile"
 	"github.com/toolpool/toolpool/pool"
 )
 
@@ -97,6 +99,14 @@ func (l *loader) read(path string) fileText {
 		l.spent += len(data)
 	}
 	return file
+}
+
+var plainLineEnds = strings.NewReplacer("\r\n", "\n", "\r", "\n")
+
+// readText returns a file's text with "\n" at the end of each line.
+func readText(path string) ([]byte, error) {
+	text, err := textfile.Read(path)
+	return []byte(plainLineEnds.Replace(string(text))), err
 }
 
 // checkRegular keeps a pipe or a device from blocking a reload for ever.

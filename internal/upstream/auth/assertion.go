@@ -9,6 +9,8 @@ import (
 	"time"
 
 	"github.com/golang-jwt/jwt/v5"
+
+	"github.com/toolpool/toolpool/internal/textfile"
 )
 
 const (
@@ -21,6 +23,9 @@ const (
 func signAssertion(keyFile, clientID string, to *authority) (string, error) {
 	pem, err := readFile(keyFile, maxKeyBytes)
 	if err != nil {
+		return "", err
+	}
+	if pem, err = textfile.Decode(pem); err != nil {
 		return "", err
 	}
 	key, algorithms, err := parseKey(pem)

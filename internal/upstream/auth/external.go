@@ -11,6 +11,8 @@ import (
 	"sync/atomic"
 
 	"golang.org/x/sync/singleflight"
+
+	"github.com/toolpool/toolpool/internal/textfile"
 )
 
 const maxTokenBytes = 64 << 10
@@ -72,7 +74,10 @@ func (e *external) replace(ctx context.Context, rejected string) error {
 	if err != nil {
 		return err
 	}
-	token := strings.TrimSpace(strings.TrimPrefix(string(output), "\ufeff"))
+	if output, err = textfile.Decode(output); err != nil {
+		return err
+	}
+	token := strings.TrimSpace(string(output))
 	if scheme, rest, ok := strings.Cut(token, " "); ok && strings.EqualFold(scheme, "Bearer") {
 		token = rest
 	}

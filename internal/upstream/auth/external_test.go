@@ -35,11 +35,16 @@ func TestTokenFileIsReadAgainOnlyAfterARefusal(t *testing.T) {
 
 	w.must(os.WriteFile(path, nil, 0o600))
 	w.refused(source.Refresh(t.Context(), "secret-1", Challenge{}), "empty")
-	w.must(os.WriteFile(path, []byte("Bearer secret-2"), 0o600))
+	w.must(os.WriteFile(path, []byte(inUTF16("Bearer secret-2")), 0o600))
 	w.equal(w.token(source), "secret-1")
 	w.must(source.Refresh(t.Context(), "secret-1", Challenge{}))
 	w.equal(w.token(source), "secret-2")
 	w.equal(slices.Equal(w.masked, []string{"secret-1", "secret-2"}), true)
+}
+
+// inUTF16 returns ASCII text as Windows PowerShell saves it.
+func inUTF16(text string) string {
+	return "\xff\xfe" + strings.Join(strings.Split(text, ""), "\x00") + "\x00"
 }
 
 func TestUnusableTokenFiles(t *testing.T) {
@@ -49,7 +54,8 @@ func TestUnusableTokenFiles(t *testing.T) {
 	for content, want := range map[string]string{
 		"secret-1\r\nX-Other: 1":             "printable ASCII (see byte 9)",
 		`{"token": "secret-1"}`:              "printable ASCII",
-		"secret-\xff":                        "printable ASCII",
+		"secret-é":                           "printable ASCII",
+		"secret-\xff":                        "not UTF-8",
 		strings.Repeat("x", maxTokenBytes+1): "limit of 65536 bytes",
 	} {
 		w.must(os.WriteFile(path, []byte(content), 0o600))
