@@ -27,6 +27,7 @@ import (
 
 	toolpoolv1 "github.com/toolpool/toolpool/gen/toolpool/v1"
 	"github.com/toolpool/toolpool/internal/daemon"
+	"github.com/toolpool/toolpool/internal/pemfile"
 	"github.com/toolpool/toolpool/internal/textfile"
 )
 
@@ -153,12 +154,12 @@ func (f *clientFlags) transport() (_ credentials.TransportCredentials, err error
 	}
 	config := &tls.Config{MinVersion: tls.VersionTLS12}
 	if f.caFile != "" {
-		if config.RootCAs, err = daemon.ReadCAs(f.caFile); err != nil {
+		if config.RootCAs, err = pemfile.ReadCAs(f.caFile); err != nil {
 			return nil, fmt.Errorf("--tls-ca: %w", err)
 		}
 	}
 	if f.certFile != "" {
-		certificate, err := tls.LoadX509KeyPair(f.certFile, f.keyFile)
+		certificate, err := pemfile.ReadKeyPair(f.certFile, f.keyFile)
 		if err != nil {
 			return nil, fmt.Errorf("--tls-cert and --tls-key: %w", err)
 		}

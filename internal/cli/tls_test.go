@@ -82,3 +82,17 @@ func TestTLSWithRotation(t *testing.T) {
 	withCert(second, nextAgent).exits(0)
 	withCert(second, agent).exits(exitFailed)
 }
+
+func TestPEMFilesSavedOnWindows(t *testing.T) {
+	t.Parallel()
+	own := selfSigned(t, "agent")
+	for _, path := range []string{own.cert, own.key} {
+		content, err := os.ReadFile(path)
+		must(t, err)
+		must(t, os.WriteFile(path, []byte(inUTF16(t, string(content))), 0o600))
+	}
+	s := serve(t, "--demo", "--config", configFile(t,
+		"tls: {cert_file: "+quoted(own.cert)+", key_file: "+quoted(own.key)+", client_ca_file: "+quoted(own.cert)+"}",
+		"callers: {agent: {client_cert_name: agent}}"))
+	s.run("status", "--tls-ca", own.cert, "--tls-cert", own.cert, "--tls-key", own.key).exits(0).prints(`^demo `)
+}

@@ -2,13 +2,12 @@ package daemon
 
 import (
 	"crypto/tls"
-	"crypto/x509"
 	"fmt"
 	"log/slog"
-	"os"
 	"sync"
 
 	"github.com/toolpool/toolpool/internal/config"
+	"github.com/toolpool/toolpool/internal/pemfile"
 )
 
 // certificates follows the TLS files as they are rotated.
@@ -58,7 +57,7 @@ func (c *certificates) forHandshake(*tls.ClientHelloInfo) (*tls.Config, error) {
 }
 
 func readTLS(files config.TLS) (*tls.Config, error) {
-	certificate, err := tls.LoadX509KeyPair(files.CertFile, files.KeyFile)
+	certificate, err := pemfile.ReadKeyPair(files.CertFile, files.KeyFile)
 	if err != nil {
 		return nil, fmt.Errorf("certificate %s with key %s: %w", files.CertFile, files.KeyFile, err)
 	}
@@ -72,22 +71,9 @@ func readTLS(files config.TLS) (*tls.Config, error) {
 	if files.ClientCAFile != "" {
 		// Callers with a token, and health checks, come without a certificate.
 		cfg.ClientAuth = tls.VerifyClientCertIfGiven
-		if cfg.ClientCAs, err = ReadCAs(files.ClientCAFile); err != nil {
+		if cfg.ClientCAs, err = pemfile.ReadCAs(files.ClientCAFile); err != nil {
 			return nil, err
 		}
 	}
 	return cfg, nil
-}
-
-// ReadCAs reads the certificates of a PEM file.
-func ReadCAs(path string) (*x509.CertPool, error) {
-	pem, err := os.ReadFile(path)
-	if err != nil {
-		return nil, err
-	}
-	authorities := x509.NewCertPool()
-	if !authorities.AppendCertsFromPEM(pem) {
-		return nil, fmt.Errorf("%s holds no PEM certificate", path)
-	}
-	return authorities, nil
 }

@@ -3,16 +3,16 @@ package upstream
 import (
 	"context"
 	"crypto/tls"
-	"crypto/x509"
 	"errors"
 	"fmt"
 	"net"
 	"net/http"
-	"os"
 	"strings"
 	"sync"
 	"sync/atomic"
 	"time"
+
+	"github.com/toolpool/toolpool/internal/pemfile"
 )
 
 // DialFunc opens a network connection.
@@ -100,19 +100,17 @@ func (t *sharedTransport) build() (*http.Transport, error) {
 func loadTLS(cfg *Config) (*tls.Config, error) {
 	config := &tls.Config{MinVersion: tls.VersionTLS12}
 	if cfg.CAFile != "" {
-		pem, err := os.ReadFile(cfg.CAFile)
+		authorities, err := pemfile.ReadCAs(cfg.CAFile)
 		if err != nil {
 			return nil, err
 		}
-		if config.RootCAs = x509.NewCertPool(); !config.RootCAs.AppendCertsFromPEM(pem) {
-			return nil, fmt.Errorf("%s holds no certificate", cfg.CAFile)
-		}
+		config.RootCAs = authorities
 	}
 	if cfg.CertFile == "" {
 		return config, nil
 	}
 	config.GetClientCertificate = func(*tls.CertificateRequestInfo) (*tls.Certificate, error) {
-		certificate, err := tls.LoadX509KeyPair(cfg.CertFile, cfg.KeyFile)
+		certificate, err := pemfile.ReadKeyPair(cfg.CertFile, cfg.KeyFile)
 		return &certificate, err
 	}
 	_, err := config.GetClientCertificate(nil)
