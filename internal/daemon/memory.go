@@ -7,6 +7,8 @@ import (
 	"runtime/debug"
 	"runtime/metrics"
 	"time"
+
+	"github.com/toolpool/toolpool/internal/pause"
 )
 
 const (
@@ -40,7 +42,7 @@ func tuneMemory(ctx context.Context, servers int) {
 }
 
 func followLiveHeap(ctx context.Context) {
-	for sleep(ctx, tunePeriod) {
+	for pause.For(ctx.Done(), tunePeriod) {
 		debug.SetGCPercent(gcPercent(counter("/gc/heap/live:bytes")))
 	}
 }
@@ -53,7 +55,7 @@ func gcPercent(liveBytes uint64) int {
 // runtime would keep a heap the size of its target for good.
 func releaseWhenIdle(ctx context.Context) {
 	var previous, released uint64
-	for sleep(ctx, idlePeriod) {
+	for pause.For(ctx.Done(), idlePeriod) {
 		allocated := counter("/gc/heap/allocs:bytes")
 		if allocated-previous < idleBytes && allocated-released >= releaseBytes {
 			runtime.GC() // Pooled buffers outlive one collection.
@@ -68,14 +70,4 @@ func counter(name string) uint64 {
 	sample := []metrics.Sample{{Name: name}}
 	metrics.Read(sample)
 	return sample[0].Value.Uint64()
-}
-
-// sleep reports whether the time passed before ctx ended.
-func sleep(ctx context.Context, duration time.Duration) bool {
-	select {
-	case <-time.After(duration):
-		return true
-	case <-ctx.Done():
-		return false
-	}
 }

@@ -11,6 +11,8 @@ import (
 	"time"
 
 	"github.com/valkey-io/valkey-go"
+
+	"github.com/toolpool/toolpool/internal/pause"
 )
 
 var (
@@ -100,7 +102,7 @@ func (l *link) supervise(ctx context.Context) {
 			l.logger.Warn("the store is unavailable; keyed calls are refused until it is back", "error", cause)
 			last = report{cause, time.Now()}
 		}
-		if !sleep(ctx.Done(), l.timing.retry) {
+		if !pause.For(ctx.Done(), l.timing.retry) {
 			return
 		}
 		if conn, broken, err = l.connect(ctx); err == nil {
@@ -158,7 +160,7 @@ func (l *link) watch(broken context.Context, conn *connection) error {
 	defer conn.client.Close()
 	defer l.current.Store(nil)
 	l.checkSettings(broken, conn.client)
-	for sleep(broken.Done(), l.timing.ping) {
+	for pause.For(broken.Done(), l.timing.ping) {
 		ctx, cancel := context.WithTimeout(broken, l.timing.timeout)
 		if err := conn.client.Do(ctx, conn.client.B().Ping().Build()).Error(); err != nil {
 			conn.fail(err)
@@ -192,14 +194,4 @@ func (l *link) describe(err error) string {
 		return text
 	}
 	return strings.ReplaceAll(text, l.at.password, "***")
-}
-
-// sleep reports whether d passed before done was closed.
-func sleep(done <-chan struct{}, d time.Duration) bool {
-	select {
-	case <-done:
-		return false
-	case <-time.After(d):
-		return true
-	}
 }

@@ -8,6 +8,8 @@ import (
 	"time"
 
 	"github.com/valkey-io/valkey-go"
+
+	"github.com/toolpool/toolpool/internal/pause"
 )
 
 // chunkBytes is the most of a body that travels in one round trip, so that a
@@ -148,6 +150,6 @@ func (c *claim) persist(write func() error, tried func()) {
 		if err == nil || last || errors.Is(err, errFormat) {
 			return
 		}
-		sleep(c.store.closing, t.retry)
+		pause.For(c.store.closing, t.retry)
 	}
 }

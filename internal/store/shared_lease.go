@@ -7,6 +7,8 @@ import (
 	"sync"
 
 	"github.com/valkey-io/valkey-go"
+
+	"github.com/toolpool/toolpool/internal/pause"
 )
 
 var errLeaseLost = errors.New("the record has another owner")
@@ -46,7 +48,7 @@ func (l *sharedLease) Release() {
 func (l *sharedLease) end(ending func() error) {
 	l.ending = ending
 	close(l.ended)
-	sleep(l.written, l.store.timing.timeout)
+	pause.For(l.written, l.store.timing.timeout)
 }
 
 func (l *sharedLease) keep() {

@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/toolpool/toolpool/classify"
+	"github.com/toolpool/toolpool/internal/pause"
 )
 
 const (
@@ -43,22 +44,22 @@ func (s *Session) startListening() {
 
 // keepListening runs listen, which returns nil after a stream has been open.
 func (s *Session) keepListening(listen func() *Reply) {
-	for pause, worked := minListenPause, false; ; pause = min(2*pause, maxListenPause) {
+	for delay, worked := minListenPause, false; ; delay = min(2*delay, maxListenPause) {
 		began := time.Now()
 		failed := listen()
 		if s.Ended() || failed != nil && !worked && !mayPass(failed) {
 			return // The server does not offer the stream.
 		}
 		if time.Since(began) >= steadyStream {
-			pause = minListenPause
+			delay = minListenPause
 		}
 		if failed == nil {
 			worked = true
 		} else {
-			pause = max(pause, failed.RetryAfter)
+			delay = max(delay, failed.RetryAfter)
 		}
 		s.hooks.Doubt()
-		if !sleep(s.life, pause) {
+		if !pause.For(s.life.Done(), delay) {
 			return
 		}
 		if s.Info.announcesToolChanges {

@@ -10,6 +10,8 @@ import (
 	"time"
 
 	"github.com/mark3labs/mcp-go/mcp"
+
+	"github.com/toolpool/toolpool/internal/pause"
 )
 
 const (
@@ -157,7 +159,7 @@ func (w *streamableWire) readStream(ctx context.Context, x *exchange, response *
 		if events.lastID != before {
 			idle = 0
 		}
-		if events.lastID == "" || w.session.stateless() || idle >= maxIdleResumes || !sleep(ctx, events.retry) {
+		if events.lastID == "" || w.session.stateless() || idle >= maxIdleResumes || !pause.For(ctx.Done(), events.retry) {
 			return broken(ctx, true, "ended its stream without an answer")
 		}
 		var failed *Reply
@@ -225,15 +227,5 @@ func (w *streamableWire) close() {
 	defer cancel()
 	if response, failed := w.endpoint.do(ctx, w.request(http.MethodDelete, nil)); failed == nil {
 		discard(response)
-	}
-}
-
-// sleep reports whether the time passed before ctx ended.
-func sleep(ctx context.Context, duration time.Duration) bool {
-	select {
-	case <-time.After(duration):
-		return ctx.Err() == nil
-	case <-ctx.Done():
-		return false
 	}
 }
