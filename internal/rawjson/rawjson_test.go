@@ -7,6 +7,8 @@ import (
 	"strings"
 	"testing"
 	"unicode/utf8"
+
+	"github.com/go-json-experiment/json/jsontext"
 )
 
 // walk decodes with a Cursor what encoding/json decodes into an any.
@@ -88,4 +90,25 @@ func TestDepthIgnoresBracketsInStrings(t *testing.T) {
 	if got := Depth([]byte(`{"a":[["` + strings.Repeat("[", 9) + `"]],"b":[]}`)); got != 3 {
 		t.Errorf("got %d, want 3", got)
 	}
+}
+
+// BenchmarkText shows why Text does its own unescaping.
+func BenchmarkText(b *testing.B) {
+	line := strings.Repeat("word ", 15) + "\"quoted\"\n"
+	text := strings.Repeat(line, 1<<20/len(line))
+	raw := AppendQuoted(nil, text)
+	b.Run("rawjson", func(b *testing.B) {
+		for b.Loop() {
+			if got, _ := Text(raw); len(got) != len(text) {
+				b.Fatal("wrong length")
+			}
+		}
+	})
+	b.Run("jsontext", func(b *testing.B) {
+		for b.Loop() {
+			if got, _ := jsontext.AppendUnquote(nil, raw); len(got) != len(text) {
+				b.Fatal("wrong length")
+			}
+		}
+	})
 }

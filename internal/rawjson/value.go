@@ -35,6 +35,9 @@ func AppendQuoted(dst []byte, s string) []byte {
 }
 
 // Text returns the string that raw holds, with U+FFFD for invalid UTF-8.
+//
+// It copies whole runs between backslashes. jsontext.AppendUnquote looks at every
+// byte and takes about twice as long on a large result; see BenchmarkText.
 func Text(raw []byte) (string, bool) {
 	if len(raw) < 2 || raw[0] != '"' || raw[len(raw)-1] != '"' {
 		return "", false
