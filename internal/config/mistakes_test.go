@@ -47,6 +47,8 @@ func TestRefusedFiles(t *testing.T) {
 		{"c.yaml", one + "token: !SECRET", "c.yaml:2: invalid YAML: tags are not supported"},
 		{"c.yaml", one + "token: \"SECRET\nmore: 1\n", "c.yaml:2: invalid YAML: found unexpected end of stream"},
 		{"c.yaml", one + `path: "C:\Users\SECRET"`, "put a value with backslashes in single quotes"},
+		{"c.yaml", one + `é: "C:\dir\${SECRET}"`, "put a value with backslashes in single quotes"},
+		{"c.yaml", one + "SECRET\n\n\nmore: 1\n", "c.yaml:2: invalid YAML: could not find expected ':'"},
 		{"c.yaml", one + "args: [${SECRET}]", "a value with ${...} needs quotes"},
 		{"c.yaml", one + "args: [-y, @SECRET/server]", "c.yaml:2: invalid YAML: found character that cannot start any token; quote a value that starts with @"},
 		{"c.yaml", one + "args: [@SECRET/server, \"${HOME}\"]", "quote a value that starts with @"},

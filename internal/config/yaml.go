@@ -34,30 +34,46 @@ func parseYAML(data []byte, root *node) *syntaxError {
 	}
 }
 
+// yamlError adds advice to the library's error, going by the text at its position.
 func yamlError(err error, data []byte) *syntaxError {
 	cause, ok := errors.AsType[*yaml.LoadError](err)
 	if !ok {
 		return &syntaxError{0, "the file cannot be parsed"}
 	}
 	line, message := cause.Mark.Line, cause.Message
-	lines := bytes.Split(data, []byte("\n"))
+	text, culprit := textAt(data, cause.Mark)
+	_, opener := textAt(data, cause.ContextMark)
+	scanning := cause.Stage == yaml.ScannerStage
 	switch {
-	case strings.HasPrefix(message, "unknown anchor"):
+	case cause.Stage == yaml.ComposerStage: // The library would quote the alias, which may be a password.
 		message = "an alias has no anchor; quote a value that starts with *"
-	case strings.Contains(message, "max depth"):
+	case strings.Contains(message, "max depth"): // The library names its own limit, which is higher than ours.
 		message = tooDeep
-	case line > 0 && line <= len(lines) && bytes.HasPrefix(bytes.TrimLeft(lines[line-1], " "), []byte("\t")):
+	case strings.HasPrefix(strings.TrimLeft(text, " "), "\t"):
 		message = "expected spaces, not a tab, as indentation"
-	case line > 0 && line <= len(lines) && bytes.Contains(lines[line-1], []byte("@")) && strings.Contains(message, "cannot start"):
+	case scanning && culprit == '@' && cause.Mark == cause.ContextMark:
 		message += "; quote a value that starts with @"
-	case line > 0 && line <= len(lines) && bytes.Contains(lines[line-1], []byte("${")):
-		message += "; inside [ ] or { }, a value with ${...} needs quotes"
-	case strings.Contains(message, "escape"), strings.Contains(message, "decimal number"):
+	case scanning && opener == '"' && strings.Contains(text, `\`):
 		message += "; put a value with backslashes in single quotes"
-	case strings.Contains(message, "end of stream"), strings.Contains(message, "expected ':'"):
-		line = cause.ContextMark.Line // Where the unfinished value began.
+	case scanning && cause.ContextMark.Line > 0 && cause.ContextMark.Line < line:
+		line = cause.ContextMark.Line // The unfinished key or quote began there.
+	case strings.Contains(text, "${"):
+		message += "; inside [ ] or { }, a value with ${...} needs quotes"
 	}
 	return &syntaxError{line, message}
+}
+
+// textAt returns the line and the character that mark points at, if there are any.
+func textAt(data []byte, mark yaml.Mark) (line string, at rune) {
+	lines := bytes.SplitN(data, []byte("\n"), mark.Line+1)
+	if mark.Line < 1 || mark.Line > len(lines) {
+		return "", 0
+	}
+	line = string(lines[mark.Line-1])
+	if runes := []rune(line); mark.Column >= 1 && mark.Column <= len(runes) {
+		at = runes[mark.Column-1]
+	}
+	return line, at
 }
 
 type yamlConverter struct {
