@@ -111,8 +111,8 @@ e2e-replicas test-valkey: export PATH := $(PATH):$(CURDIR)/.tools/valkey/bin:/us
 e2e-replicas: TESTFLAGS := -v # for the counts
 e2e-replicas: test-valkey
 
-test-valkey: $(VALKEY) ## Test the store against a real Valkey
-	CGO_ENABLED=1 go test -race -count=1 -tags valkey -parallel 8 ./internal/store
+test-valkey: $(VALKEY) ## Test the store against a real Valkey, and open what releases have stored
+	CGO_ENABLED=1 go test -race -count=1 -tags valkey -parallel 8 ./internal/store/... ./internal/testing/goldentest
 
 .tools/valkey/bin/valkey-server:
 	micromamba create --yes --quiet --prefix "$(CURDIR)/.tools/valkey" --channel conda-forge valkey-server=9.1.0
