@@ -1,6 +1,9 @@
 package classify
 
-import "regexp"
+import (
+	"regexp"
+	"slices"
+)
 
 // Evidence is what was observed during one attempt.
 type Evidence struct {
@@ -15,8 +18,7 @@ type Evidence struct {
 	HTTPBody string
 	// NamedSession is set if the request named a session.
 	NamedSession bool
-	// Stateless is set on 2026-07-28 and later, which send JSON-RPC errors with
-	// HTTP status 400.
+	// Stateless is set on 2026-07-28 and later, which have no sessions.
 	Stateless bool
 	// Error is the JSON-RPC error that came back, if any.
 	Error *RPCError
@@ -25,6 +27,9 @@ type Evidence struct {
 	// PingRejected is set if the session was also refused to a ping that was
 	// sent after the reply. See [DoubtsSession].
 	PingRejected bool
+	// UnderWay is set on any sign that the server had taken the request up before
+	// it ended: a message about it, or a rejection unlike the one that the ping got.
+	UnderWay bool
 }
 
 // End is how an attempt ended.
@@ -58,22 +63,35 @@ type RPCError struct {
 	Data []byte
 }
 
-const (
-	codeMethodNotFound = -32601
-	codeInvalidParams  = -32602
-	codeNoCapability   = -32021
-)
+const codeMethodNotFound = -32601
 
 var (
 	sessionGone = regexp.MustCompile(`(?i)session[^.]{0,80}(expired|unknown|invalid|not valid|terminated|not found|not exist|no longer)` +
 		`|(expired|unknown|invalid|terminated|no valid|no such|missing)[^.]{0,40}session|not initiali[sz]ed`)
-	// A 400 is sent before dispatch, so any mention of the session will do. A
-	// refused protocol version is also cured by a new handshake.
-	sessionRefused = regexp.MustCompile(`(?i)session|not initiali[sz]ed|unsupported protocol version`)
+	// A server that ends a session says this to the calls that were running on it.
+	sessionEnded    = regexp.MustCompile(`(?i)terminat|clos(ed|ing)|\bended|abort|shut`)
+	mentionsSession = regexp.MustCompile(`(?i)session`)
+	needsHandshake  = regexp.MustCompile(`(?i)not initiali[sz]ed|unsupported protocol version`)
+
+	// refusals are the statuses that find fault with the request as it arrived.
+	// The other 4xx, such as 408, 409, 410 and 499, are also sent in the place of
+	// a running handler's answer.
+	refusals = []int{400, 402, 404, 405, 406, 407, 411, 412, 413, 414, 415, 416, 417, 421, 422, 425, 426, 428, 431, 451}
 )
 
 // Classify returns the meaning of one attempt.
 func Classify(e Evidence) Verdict {
+	verdict := classifyEnd(e)
+	if e.UnderWay && verdict.Execution == NotStarted {
+		if verdict.Recovery == RenewSession {
+			return sessionLost
+		}
+		return badResponse
+	}
+	return verdict
+}
+
+func classifyEnd(e Evidence) Verdict {
 	switch {
 	case e.HTTPStatus >= 300:
 		return classifyStatus(e)
@@ -98,55 +116,60 @@ func Classify(e Evidence) Verdict {
 	}
 }
 
-// DoubtsSession reports whether an answer says that a session is gone. It may
-// be the MCP session or one of the tool's own, which only a ping can tell.
+// DoubtsSession reports whether a failure says that a session is gone, short of
+// proof. It may be the MCP session or one of the tool's own, which only a ping can tell.
 func DoubtsSession(e Evidence) bool {
-	return e.Error != nil && Classify(e).Reason == UpstreamError && sessionGone.MatchString(e.Error.Message)
+	switch verdict := Classify(e); {
+	case e.Stateless || verdict.Recovery == RenewSession:
+		return false
+	case verdict.Reason == UpstreamError && e.Error != nil:
+		return sessionGone.MatchString(e.Error.Message) || e.Error.Code != codeMethodNotFound && looksRejected(e)
+	default:
+		return e.NamedSession && sessionGone.MatchString(e.HTTPBody)
+	}
 }
 
 var (
 	badResponse = Verdict{Reason: BadResponse, Execution: MayHaveRun, Breaker: Strike}
 	rejected    = Verdict{Reason: ServerUnavailable, Execution: NotStarted, Breaker: Strike, Recovery: RenewSession}
+	sessionLost = Verdict{Reason: ConnectionLost, Execution: MayHaveRun, Breaker: Strike, Recovery: RenewSession}
 )
 
 func classifyStatus(e Evidence) Verdict {
 	switch status := e.HTTPStatus; {
-	case status < 400 || status >= 500:
-		return badResponse
-	case status == 408 || status == 499: // Middleware sends these when it gives up on a running handler.
-		return badResponse
 	case status == 429:
 		return Verdict{Reason: RateLimited, Execution: NotStarted}
 	case status == 401 || status == 403:
 		return Verdict{Reason: NeedsAuth, Execution: NotStarted, Recovery: RefreshCredentials}
-	case isAnswerInErrorStatus(e):
+	case !slices.Contains(refusals, status):
+		return badResponse
+	case e.Error != nil && (e.ErrorHasID || status == 404 && e.Error.Code == codeMethodNotFound):
+		// SDKs give a handler's own errors a 4xx, so the status proves nothing here.
 		return classifyError(e)
-	case status == 404 && e.NamedSession, status == 400 && sessionRefused.MatchString(e.HTTPBody):
+	case looksRejected(e):
 		return rejected
 	default:
 		return Verdict{Reason: RequestRefused, Execution: NotStarted}
 	}
 }
 
-// isAnswerInErrorStatus spots the errors that a server's own handler can raise,
-// perhaps after doing some work, and that MCP puts in a 4xx.
-func isAnswerInErrorStatus(e Evidence) bool {
-	switch {
-	case e.Error == nil:
-		return false
-	case e.HTTPStatus == 404:
-		return e.Error.Code == codeMethodNotFound
-	default:
-		return e.HTTPStatus == 400 && e.Stateless && e.ErrorHasID &&
-			(e.Error.Code == codeInvalidParams || e.Error.Code == codeNoCapability)
+// looksRejected reports whether an HTTP status is one that a new handshake cures.
+func looksRejected(e Evidence) bool {
+	if e.HTTPStatus == 400 {
+		return needsHandshake.MatchString(e.HTTPBody) || e.NamedSession && mentionsSession.MatchString(e.HTTPBody)
 	}
+	return e.HTTPStatus == 404 && e.NamedSession
 }
 
 func classifyError(e Evidence) Verdict {
-	if e.PingRejected {
+	switch {
+	case !e.PingRejected:
+		return Verdict{Reason: UpstreamError, Execution: Answered, Breaker: Success}
+	case e.Error != nil && sessionEnded.MatchString(e.Error.Message):
+		return sessionLost
+	default:
 		return rejected
 	}
-	return Verdict{Reason: UpstreamError, Execution: Answered, Breaker: Success}
 }
 
 func reach(e Evidence) Execution {

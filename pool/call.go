@@ -2,6 +2,7 @@ package pool
 
 import (
 	"context"
+	"slices"
 	"sync/atomic"
 	"time"
 
@@ -19,7 +20,7 @@ const (
 type call struct {
 	Call
 	server  *server
-	config  *ServerConfig
+	config  *settings
 	request upstream.Request
 	info    CallInfo
 	retries retries
@@ -30,17 +31,29 @@ type call struct {
 	private *session
 	// hold is set if the server may ask questions in the middle of the call.
 	hold *hold
-	// asked is set once the server has put a question, and progressed once it has
-	// reported progress on the current attempt.
-	asked, progressed atomic.Bool
+	// asked is set once the server has put a question that may be about this call.
+	asked atomic.Bool
+	// warning is set by the session's reader, for info.
+	warning atomic.Pointer[string]
+	// started is set once an attempt may have run.
+	started bool
+	// giveUpAt is when a wait for a session ends, so that the caller can still be told
+	// why. It is zero if the caller has no deadline.
+	giveUpAt time.Time
+	// params are those of the request, before anything was added to continue it.
+	params []byte
 	// list is where request.Tool was found.
 	list *upstream.ToolList
 }
 
 // outcome is the end of an attempt. The last one is the end of the call.
 type outcome struct {
-	result  []byte
-	failure *Failure
+	result []byte
+	// inputRequired is set if result is not the final one.
+	inputRequired bool
+	failure       *Failure
+	// headerMismatch is set if the server expected other headers for the tool.
+	headerMismatch bool
 	// cause words the failure of an attempt for everyone who sees the server.
 	cause string
 
@@ -68,10 +81,9 @@ func (p *Pool) start(ctx context.Context, c *call) (*Result, error) {
 	}
 	defer p.calls.Done()
 	c.config = c.server.config.Load()
-	c.request.Listener, c.request.Timeout = (*listener)(c), c.config.Timeout
-	if override := c.config.Tools.Overrides[c.Tool]; override.Timeout > 0 {
-		c.request.Timeout = override.Timeout
-	}
+	c.request.Listener, c.request.Caller, c.request.AcceptsInput = (*listener)(c), c.Caller, c.AcceptInput
+	c.request.Timeout, c.request.MaxTimeout = c.config.timeouts(c.Tool)
+	c.params, c.giveUpAt = slices.Clip(c.request.Params), beforeDeadline(ctx)
 
 	step := c.round
 	if c.IdempotencyKey != "" {
@@ -111,32 +123,31 @@ func (c *call) spendBudget(ctx context.Context) *Failure {
 	return nil
 }
 
-// run is the one call path: admit, attempt, perhaps again, and record once.
-func (c *call) run(ctx context.Context) (*Result, *Failure) {
+// send is the one call loop: admit, attempt, perhaps again, and record once.
+func (c *call) send(ctx context.Context) outcome {
 	if failure := c.findTool(ctx); failure != nil {
-		return nil, failure
+		return outcome{failure: failure}
 	}
 	ticket, failure := c.server.admit()
 	if failure != nil {
-		return nil, failure
+		return outcome{failure: failure}
 	}
 
 	var end, ran outcome
-	for again := true; again; again = c.shouldRetry(&end) {
-		if end = c.attempt(ctx, ran.failure); end.failure != nil && end.failure.Execution == classify.MayHaveRun {
-			ran, ctx = end, c.onceSent(ctx)
+	c.retries = retries{}
+	for again := true; again; again = c.shouldRetry(c.onceStarted(ctx), &end) {
+		if end = c.attempt(c.onceStarted(ctx), ran.failure); end.failure != nil && end.failure.Execution == classify.MayHaveRun {
+			ran, c.started = end, true
 		}
 	}
 	if ran.failure != nil && end.failure != nil && end.failure.Execution == classify.NotStarted {
 		end = ran // The retry did not start, but the call as a whole may have run.
 	}
 	c.server.record(ticket, &end)
-
-	if end.failure != nil {
-		end.failure.Info = c.info
-		return nil, end.failure
+	if warning := c.warning.Load(); warning != nil {
+		c.info.Warning = *warning
 	}
-	return c.answer(ctx, end.result)
+	return end
 }
 
 // attempt gets a session, sends the request once, and classifies what came back.
@@ -149,12 +160,12 @@ func (c *call) attempt(ctx context.Context, ran *Failure) outcome {
 	}
 	// The list may have come with the session, or changed during the wait.
 	failure := c.findTool(ctx)
+	if failure == nil && ran != nil && !c.stillMayRepeat(ctx, ran.Reason) {
+		// send reports the earlier failure in the place of this one.
+		failure = refusal(ran.Reason, "The tool is no longer safe to repeat.")
+	}
 	if failure == nil && ctx.Err() != nil {
 		failure = cancelled(s.name)
-	}
-	if failure == nil && ran != nil && !c.mayRepeat(ran.Reason) {
-		// run reports the earlier failure in the place of this one.
-		failure = refusal(ran.Reason, "The tool is no longer safe to repeat.")
 	}
 	if failure != nil {
 		s.locked(func() { s.release(slot, time.Now()) })
@@ -168,13 +179,35 @@ func (c *call) attempt(ctx context.Context, ran *Failure) outcome {
 	c.info.Attempts++
 	c.info.Upstream += ended.Sub(began)
 	c.info.Generation = slot.session.generation
-	if c.info.Attempts == 1 {
+	if c.retries.sent++; c.retries.sent == 1 {
 		c.retries.newestAtFirst = slot.newest
 	}
+	c.retries.lastEnded = ended
 
+	reply.UnderWay = reply.UnderWay || c.asked.Load()
 	refreshed := reply.Verdict().Recovery == classify.RefreshCredentials && !c.retries.refreshed &&
 		slot.session.dialer.Refresh(ctx, &reply)
-	return c.settle(slot, &reply, refreshed, ended)
+	end, check := c.settle(slot, &reply, refreshed, ended)
+	if check.done != nil { // So that the next call does not meet the same stale session.
+		await(ctx, check.done, check.until)
+	}
+	return end
+}
+
+// beforeDeadline leaves a failure the time to reach its caller.
+func beforeDeadline(ctx context.Context) time.Time {
+	deadline, ok := ctx.Deadline()
+	if !ok {
+		return time.Time{}
+	}
+	return deadline.Add(-min(time.Until(deadline)/10, 500*time.Millisecond))
+}
+
+func (c *call) onceStarted(ctx context.Context) context.Context {
+	if c.started {
+		return c.onceSent(ctx)
+	}
+	return ctx
 }
 
 func (c *call) onceSent(ctx context.Context) context.Context {

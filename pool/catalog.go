@@ -27,6 +27,8 @@ type catalog struct {
 	list *upstream.ToolList
 	// visible is the last known list, filtered and ordered by name.
 	visible []Tool
+	// warning is set if that list was cut at a limit.
+	warning string
 }
 
 // refresh is the state of keeping the catalog current.
@@ -37,7 +39,9 @@ type refresh struct {
 	// gap is how long after the last refresh the next may start.
 	gap             time.Duration
 	ended, demanded time.Time
-	failed          bool
+	// requested is when the list in use was asked for.
+	requested time.Time
+	failed    bool
 	// refused is set if the last one failed for want of credentials.
 	refused bool
 	// count is how many have ended with a list or a failure of their own.
@@ -45,16 +49,18 @@ type refresh struct {
 }
 
 type listResult struct {
-	list   *upstream.ToolList
-	failed *upstream.Reply
+	list      *upstream.ToolList
+	failed    *upstream.Reply
+	requested time.Time
 }
 
 func fetchTools(ctx context.Context, dialer *upstream.Dialer, conn *upstream.Session) *listResult {
+	requested := time.Now()
 	list, failed := conn.ListTools(ctx)
 	if failed != nil && failed.Verdict().Recovery == classify.RefreshCredentials && dialer.Refresh(ctx, failed) {
 		list, failed = conn.ListTools(ctx)
 	}
-	return &listResult{list, failed}
+	return &listResult{list, failed, requested}
 }
 
 // toolsChanged notes that the list may be out of date.
@@ -81,14 +87,57 @@ func (s *server) demandRefresh() <-chan struct{} {
 	} else if s.leastLoaded() == nil {
 		return nil
 	}
+	if r.next == nil && time.Since(r.demanded) < minRefreshGap {
+		return r.running
+	}
+	s.hurryRefresh()
+	return r.next
+}
+
+// hurryRefresh starts a refresh as soon as the rate limit allows.
+func (s *server) hurryRefresh() {
+	r := &s.refresh
 	if now := time.Now(); now.Sub(r.demanded) >= minRefreshGap {
 		r.demanded, r.gap = now, 0
-	} else if r.next == nil {
-		return r.running
 	}
 	r.gap = min(r.gap, minRefreshGap)
 	s.wantRefresh()
-	return r.next
+}
+
+// listIsCurrent takes mu, and reports whether nothing suggests that the list has
+// changed: it has not expired, and neither the server nor a new session has
+// called for another.
+func (s *server) listIsCurrent() bool {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	r, list := &s.refresh, s.catalog.Load().list
+	return list != nil && r.next == nil && r.running == nil && (list.TTL < 0 || time.Since(r.requested) < list.TTL)
+}
+
+// listSince takes mu, and returns a list that was asked for after a given time, or
+// nil if none can be had within limit.
+func (s *server) listSince(ctx context.Context, since time.Time, limit time.Duration) *upstream.ToolList {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	r, deadline := &s.refresh, time.Now().Add(limit)
+	for before := r.count; r.requested.Before(since); {
+		if r.failed && r.count != before || s.unusable() != nil {
+			return nil
+		}
+		refresh := r.running
+		if refresh == nil {
+			s.activate("A call needs its tools listed again.")
+			s.hurryRefresh()
+			refresh = r.next
+		}
+		s.mu.Unlock()
+		inTime := await(ctx, refresh, deadline)
+		s.mu.Lock()
+		if !inTime {
+			return nil
+		}
+	}
+	return s.catalog.Load().list
 }
 
 func (s *server) refreshIfDue(plan *agenda) {
@@ -108,7 +157,9 @@ func (s *server) refreshIfDue(plan *agenda) {
 func (s *server) refreshed(session *session, listed *listResult) {
 	if failed := listed.failed; failed != nil && session.state == SessionReady {
 		if recovery := failed.Verdict().Recovery; recovery == classify.Reconnect || recovery == classify.RenewSession {
-			s.lose(session, failed.Detail)
+			s.lose(session, lossOf(recovery), failed.Detail)
+		} else if failed.HTTPStatus != 0 {
+			s.startProbe(session, afterFailure)
 		}
 	}
 	if session.state == SessionReady && session.life.Err() == nil { // A shutdown ends life first.
@@ -144,9 +195,7 @@ func (s *server) takeTools(listed *listResult) {
 		s.wantRefresh()
 		return
 	}
-	if listed.list.Cut != "" {
-		s.lastError = s.sentence(listed.list.Cut)
-	}
+	r.requested = listed.requested
 	if s.setTools(listed.list) {
 		r.gap = minRefreshGap
 	}
@@ -155,9 +204,12 @@ func (s *server) takeTools(listed *listResult) {
 // setTools installs a list under the current filters, and reports whether that
 // changed what callers see. A nil list keeps the last known tools visible.
 func (s *server) setTools(list *upstream.ToolList) bool {
-	old := s.catalog.Load().visible
+	old, warning := s.catalog.Load().visible, s.catalog.Load().warning
 	tools := slices.Clone(old)
 	if list != nil {
+		if warning = ""; list.Cut != "" {
+			warning = s.sentence(list.Cut)
+		}
 		tools = make([]Tool, 0, len(list.Tools))
 		for _, name := range slices.Sorted(maps.Keys(list.Tools)) {
 			tools = append(tools, Tool{Name: name, JSON: list.Tools[name].JSON})
@@ -165,7 +217,7 @@ func (s *server) setTools(list *upstream.ToolList) bool {
 	}
 	filter := &s.config.Load().Tools
 	tools = slices.DeleteFunc(tools, func(tool Tool) bool { return !filter.allows(tool.Name) })
-	s.catalog.Store(&catalog{list: list, visible: tools})
+	s.catalog.Store(&catalog{list: list, visible: tools, warning: warning})
 
 	change := compareTools(old, tools)
 	if change != nil {

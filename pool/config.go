@@ -207,7 +207,7 @@ func (c *ServerConfig) sameEndpoint(other *ServerConfig) bool {
 	endpoint := func(c *ServerConfig) []any {
 		return []any{
 			c.Command, c.Args, c.Env, c.Dir, c.URL, c.Transport, c.Headers, c.TLS, c.Auth,
-			c.Protocol, c.ClientCapabilities, c.Disabled, c.Problem,
+			c.Protocol, c.ClientCapabilities, c.Roots, c.Disabled, c.Problem,
 		}
 	}
 	return reflect.DeepEqual(endpoint(c), endpoint(other))

@@ -51,9 +51,6 @@ type heldCalls struct {
 type listener call
 
 func (l *listener) Notify(method string, params []byte) {
-	if method == "notifications/progress" {
-		l.progressed.Store(true)
-	}
 	notify := l.Call.Notify
 	if l.hold != nil {
 		notify = *l.hold.notify.Load()
@@ -64,8 +61,7 @@ func (l *listener) Notify(method string, params []byte) {
 }
 
 func (l *listener) Ask(question upstream.Question) {
-	// Servers also ask for roots on their own account, which must not fail a call.
-	if l.hold == nil || !l.AcceptInput && question.Guessed && question.Method == "roots/list" {
+	if l.hold == nil {
 		question.Refuse("The caller takes no requests for input.")
 		return
 	}
@@ -74,6 +70,13 @@ func (l *listener) Ask(question upstream.Question) {
 	case l.hold.questions <- question:
 	default:
 		question.Refuse("Too many requests are waiting for the caller.")
+	}
+}
+
+func (l *listener) MayHaveAsked(warning string) {
+	l.asked.Store(true)
+	if warning != "" {
+		l.warning.Store(&warning)
 	}
 }
 
@@ -102,8 +105,10 @@ func (c *call) begin(ctx context.Context) (*Result, *Failure) {
 
 // attend waits for a held call's end or its next questions.
 func (c *call) attend(ctx context.Context, h *hold) (*Result, *Failure) {
-	if c.detached == nil || c.hold == h { // A keyed continuation has been sent by now.
+	if c.hold == h {
 		defer context.AfterFunc(ctx, h.leave)()
+	} else if c.detached == nil { // Without a key, nobody could collect a continuation's outcome.
+		defer context.AfterFunc(ctx, h.abort)()
 	}
 	for {
 		select {
@@ -148,6 +153,7 @@ func (c *call) park(h *hold, first upstream.Question) *InputRequired {
 	}
 	for i, question := range h.asked {
 		h.requests = append(h.requests, newInputRequest(strconv.Itoa(i+1), question.Method, question.Params))
+		h.requests[i].Guessed = question.Guessed
 	}
 	token := heldPrefix + rand.Text()
 	h.key = c.tokenKey(token)

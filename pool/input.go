@@ -15,8 +15,14 @@ import (
 	"github.com/toolpool/toolpool/internal/upstream"
 )
 
-// continuationTTL is how long a stateless server's request for input can be answered.
-const continuationTTL = 10 * time.Minute
+const (
+	// continuationTTL is how long a stateless server's request for input can be answered.
+	continuationTTL = 10 * time.Minute
+	// maxContinuations bounds how often in a row a call is continued without its
+	// caller. The pauses between grow by continuationPause.
+	maxContinuations  = 16
+	continuationPause = 25 * time.Millisecond
+)
 
 // paused is a stateless server's request for input. It is stored as JSON that
 // replicas of other releases read, so fields may only be added.
@@ -24,24 +30,63 @@ type paused struct {
 	Requests []InputRequest `json:"requests"`
 	// State is the JSON that the server wants back with the responses.
 	State string `json:"state,omitempty"`
+	// Answered holds toolpool's own responses, as members of a JSON object.
+	Answered string `json:"answered,omitempty"`
 }
 
-// answer turns a server's result into the caller's. On 2026-07-28, a result may
-// be a request for input.
-func (c *call) answer(ctx context.Context, result []byte) (*Result, *Failure) {
-	// The search spares most results a walk, and is fast because its first byte is rare.
-	if !bytes.Contains(result, []byte(`_required"`)) || string(rawjson.Field(result, "resultType")) != `"input_required"` {
-		return &Result{JSON: result, Info: c.info}, nil
+// run sends a call until it has a result, or a question for its caller. On
+// 2026-07-28 a server may end a request early, to have it sent again with its state.
+func (c *call) run(ctx context.Context) (*Result, *Failure) {
+	for continued := 0; ; continued++ {
+		end := c.send(c.onceStarted(ctx))
+		if end.failure != nil {
+			if end.failure.Info = c.info; continued > 0 && end.failure.Execution == classify.NotStarted {
+				end.failure.Execution = classify.MayHaveRun
+				end.failure.Message += " The request had begun, and could not be continued."
+			}
+			return nil, end.failure
+		}
+		if !end.inputRequired {
+			return &Result{JSON: end.result, Info: c.info}, nil
+		}
+		c.started = true
+		pause := readPause(end.result, end.session.dialer.Roots())
+		if len(pause.Requests) > 0 {
+			return c.askCaller(ctx, pause)
+		}
+		if pause.State+pause.Answered == "" || continued == maxContinuations {
+			failure := unfinished(classify.BadResponse, "Server %q answered input_required without a question, and no result after %d continuations.", c.Server, continued)
+			failure.Info = c.info
+			return nil, failure
+		}
+		await(c.onceSent(ctx), nil, time.Now().Add(time.Duration(continued)*continuationPause))
+		c.continueWith(pause, nil)
+		c.info.Attempts-- // The next request is no retry.
 	}
-	if !c.AcceptInput {
-		return nil, c.inputNotAccepted(c.info)
+}
+
+// readPause reads an input_required result. roots, if set, answers roots/list.
+func readPause(result []byte, roots string) *paused {
+	pause := &paused{State: compact(rawjson.Field(result, "requestState"))}
+	if pause.State == "null" {
+		pause.State = ""
 	}
-	pause := paused{State: compact(rawjson.Field(result, "requestState"))}
 	cursor := rawjson.New(rawjson.Field(result, "inputRequests"))
 	for id := range cursor.Members() {
 		request := cursor.Raw()
-		method, _ := rawjson.Text(rawjson.Field(request, "method"))
-		pause.Requests = append(pause.Requests, newInputRequest(string(id), method, rawjson.Field(request, "params")))
+		if method, _ := rawjson.Text(rawjson.Field(request, "method")); method == upstream.MethodRoots && roots != "" {
+			pause.Answered = string(upstream.AppendMember([]byte(pause.Answered), string(id))) + roots
+		} else {
+			pause.Requests = append(pause.Requests, newInputRequest(string(id), method, rawjson.Field(request, "params")))
+		}
+	}
+	return pause
+}
+
+// askCaller keeps a pause for the continuation that answers its questions.
+func (c *call) askCaller(ctx context.Context, pause *paused) (*Result, *Failure) {
+	if !c.AcceptInput {
+		return nil, c.inputNotAccepted(c.info)
 	}
 	token := rand.Text()
 	encoded, _ := json.Marshal(pause) // Plain structs always encode.
@@ -90,17 +135,23 @@ func (c *call) resend(ctx context.Context, pause *paused) (*Result, *Failure) {
 	if failure != nil {
 		return nil, failure
 	}
-	var members []byte
+	c.continueWith(pause, responses)
+	return c.begin(ctx)
+}
+
+// continueWith makes the request the one that follows a pause.
+func (c *call) continueWith(pause *paused, responses []string) {
+	members := []byte(pause.Answered)
 	for i, request := range pause.Requests {
 		members = append(upstream.AppendMember(members, request.ID), responses[i]...)
 	}
+	c.request.Params = c.params
 	if len(members) > 0 {
 		c.request.Params = appendMembers(c.request.Params, "inputResponses", members)
 	}
 	if pause.State != "" {
 		c.request.Params = append(upstream.AppendMember(c.request.Params, "requestState"), pause.State...)
 	}
-	return c.begin(ctx)
 }
 
 func continuationExpired() *Failure {

@@ -30,14 +30,21 @@ func (p *Pool) ListTools(ctx context.Context, names []string) ([]Listing, error)
 			return nil, failure
 		}
 	}
-	began := time.Now()
+	began, giveUpAt := time.Now(), beforeDeadline(ctx)
 	refreshes := make([]<-chan struct{}, len(servers))
 	for i, s := range servers {
 		refreshes[i] = s.wakeForListing()
 	}
 	listings := make([]Listing, len(servers))
 	for i, s := range servers {
-		listings[i] = s.listing(ctx, began, refreshes[i])
+		config := s.config.Load()
+		until := began.Add(config.firstConnectWait)
+		if !giveUpAt.IsZero() {
+			until = earliest(until, giveUpAt)
+		} else if len(servers) > 1 { // One slow server must not hold up the list of all.
+			until = began.Add(config.ReadyWait)
+		}
+		listings[i] = s.listing(ctx, began, until, refreshes[i])
 	}
 	if ctx.Err() != nil {
 		return nil, refusal(classify.Cancelled, "The listing was cancelled.")
@@ -49,6 +56,9 @@ func (p *Pool) ListTools(ctx context.Context, names []string) ([]Listing, error)
 func (s *server) wakeForListing() <-chan struct{} {
 	s.mu.Lock()
 	defer s.mu.Unlock()
+	if s.pool.open.Err() != nil {
+		return nil
+	}
 	if s.leastLoaded() == nil {
 		s.outage.wanted = s.countShared(SessionConnecting) == 0
 		s.activate("A listing needs it.")
@@ -63,19 +73,23 @@ func (s *server) wakeForListing() <-chan struct{} {
 }
 
 // listing takes mu.
-func (s *server) listing(ctx context.Context, began time.Time, refresh <-chan struct{}) Listing {
+func (s *server) listing(ctx context.Context, began, until time.Time, refresh <-chan struct{}) Listing {
 	fresh := refresh == nil || await(ctx, refresh, began.Add(refreshWait))
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	for waiting := true; waiting && s.state == ServerConnecting; {
 		changed := s.changed
 		s.mu.Unlock()
-		waiting = await(ctx, changed, began.Add(s.config.Load().ReadyWait))
+		waiting = await(ctx, changed, until)
 		s.mu.Lock()
 	}
 	known := s.catalog.Load()
 	fresh = fresh && s.state == ServerReady && known.list != nil && !s.refresh.failed
-	return Listing{Server: s.name, State: s.state, Stale: !fresh, Tools: known.visible}
+	listing := Listing{Server: s.name, State: s.state, Stale: !fresh, Tools: known.visible, Warning: known.warning}
+	if known.list == nil && len(known.visible) == 0 {
+		listing.Warning = cmp.Or(s.lastError, s.sentence("has not listed its tools yet")) + s.stalledBy()
+	}
+	return listing
 }
 
 // await reports whether done was closed by the deadline.
@@ -143,7 +157,11 @@ func (s *server) awaitRefresh(ctx context.Context, limit time.Duration) *Failure
 
 func (c *call) toolNotFound() *Failure {
 	failure := refusal(classify.ToolNotFound, "Server %q has no tool named %q.", c.Server, c.Tool)
-	visible := c.server.catalog.Load().visible
+	known := c.server.catalog.Load()
+	if known.warning != "" {
+		failure.Message += " " + known.warning
+	}
+	visible := known.visible
 	names := make([]string, len(visible))
 	for i, tool := range visible {
 		names[i] = tool.Name

@@ -2,6 +2,7 @@ package pool
 
 import (
 	"math/rand/v2"
+	"strings"
 	"time"
 
 	"github.com/toolpool/toolpool/classify"
@@ -19,7 +20,8 @@ type outage struct {
 	// they had proved themselves, since the last proof.
 	failures int
 	// last is why the latest connect failed, or nil if it worked.
-	last *upstream.Reply
+	last  *upstream.Reply
+	cause string
 	// attempt is the generation of the latest connect, and struck the latest that
 	// has cost a strike.
 	attempt, struck uint64
@@ -53,11 +55,25 @@ func (o *outage) retryNow() { o.next, o.notBefore = time.Time{}, time.Time{} }
 
 // nextConnect is when a server without a session is tried next.
 func (s *server) nextConnect() time.Time {
-	at := s.outage.next
 	if s.waiters.Len() > 0 || s.outage.wanted {
-		at = earliest(at, s.outage.lastWake.Add(wakeInterval))
+		return s.outage.soonest()
 	}
-	return latest(at, s.outage.notBefore)
+	return latest(s.outage.next, s.outage.notBefore)
+}
+
+// soonest is when a call can have the server tried again.
+func (o *outage) soonest() time.Time {
+	return latest(earliest(o.next, o.lastWake.Add(wakeInterval)), o.notBefore)
+}
+
+// stalledBy says what toolpool ignored in the handshake that is under way, if anything.
+func (s *server) stalledBy() string {
+	for _, session := range s.sessions {
+		if note := session.ignoredNote(); !session.private && session.state == SessionConnecting && !strings.HasSuffix(s.lastError, note) {
+			return note
+		}
+	}
+	return ""
 }
 
 // nextAttempt is nextConnect for those who ask: zero unless the server is waiting.
@@ -70,7 +86,7 @@ func (s *server) nextAttempt() time.Time {
 
 // connectFailed handles the failure to open a shared session.
 func (s *server) connectFailed(session *session, failed *upstream.Reply) {
-	config, cause := s.config.Load(), s.sentence(failed.Detail)
+	config, cause := s.config.Load(), s.sentence(failed.Detail)+session.ignoredNote()
 	s.outage.tried, s.lastError = true, cause
 	s.outage.backOff(config.Reconnect, session.woken)
 	reason := unavailableReason(failed)
@@ -79,7 +95,7 @@ func (s *server) connectFailed(session *session, failed *upstream.Reply) {
 	}
 	down := s.countShared(SessionReady) == 0
 	if down {
-		s.outage.last, s.needsAuth = failed, reason == classify.NeedsAuth
+		s.outage.last, s.outage.cause, s.needsAuth = failed, cause, reason == classify.NeedsAuth
 	}
 	s.close(session, cause)
 	// Calls wait through an ordinary reconnect, but not for what will not pass soon.
@@ -103,12 +119,13 @@ func unavailableReason(failed *upstream.Reply) classify.Reason {
 func (s *server) unavailable() outcome {
 	failure := refusal(classify.ServerUnavailable, "Server %q is still connecting.", s.name)
 	if s.outage.last != nil {
-		failure = s.connectFailure(s.outage.last)
+		failure = connectFailure(s.outage.last, s.outage.cause)
 	} else if s.lastError != "" {
 		failure.Message = s.lastError + " It has no new session yet."
 	}
-	if next := s.nextAttempt(); !next.IsZero() {
-		failure = failure.after(time.Until(next), "It is tried again")
+	failure.Message += s.stalledBy()
+	if !s.nextAttempt().IsZero() {
+		failure = failure.after(time.Until(s.outage.soonest()), "A call has it tried again")
 	}
 	if failure.Reason != classify.ServerUnavailable || !s.outage.tried {
 		return outcome{failure: failure}
@@ -117,8 +134,8 @@ func (s *server) unavailable() outcome {
 }
 
 // connectFailure is a failed handshake as a call sees it: nothing was started.
-func (s *server) connectFailure(failed *upstream.Reply) *Failure {
-	failure := refusal(unavailableReason(failed), "%s", s.sentence(failed.Detail))
+func connectFailure(failed *upstream.Reply, cause string) *Failure {
+	failure := refusal(unavailableReason(failed), "%s", cause)
 	failure.HTTPStatus = failed.HTTPStatus
 	return failure
 }

@@ -104,7 +104,7 @@ func (p *Pool) Configure(config Config) Changes {
 			s = newServer(p, name)
 			p.servers[name] = s
 		}
-		s.configure(config.Servers[name].WithDefaults(), &changes)
+		s.configure(newSettings(config.Servers[name]), &changes)
 		if !known {
 			p.workers.Go(s.supervise)
 		}
@@ -112,7 +112,7 @@ func (p *Pool) Configure(config Config) Changes {
 	return changes
 }
 
-// Shutdown refuses new calls and lets running ones finish until ctx ends. Then
+// Shutdown refuses new and queued calls, and lets running ones finish until ctx ends. Then
 // it closes every session, waits for every child process, and ends all watches.
 func (p *Pool) Shutdown(ctx context.Context) {
 	defer context.AfterFunc(ctx, p.end)()
@@ -129,7 +129,7 @@ func (p *Pool) Shutdown(ctx context.Context) {
 			}
 		})
 		for _, s := range servers {
-			s.locked(func() { s.updateState(cause) })
+			s.locked(func() { s.drain(cause) })
 		}
 		defer context.AfterFunc(p.life, removeAll)()
 		p.calls.Wait()

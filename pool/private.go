@@ -54,8 +54,9 @@ func (s *server) sessionLost(session *session) *Failure {
 // privateConnectFailed frees the key, since there was no state to lose.
 func (s *server) privateConnectFailed(failing *session, failed *upstream.Reply) {
 	maps.DeleteFunc(s.private, func(_ privateKey, other *session) bool { return other == failing })
-	s.failWaiters(&failing.waiters, func() outcome { return outcome{failure: s.connectFailure(failed)} })
-	s.close(failing, s.sentence(failed.Detail))
+	cause := s.sentence(failed.Detail) + failing.ignoredNote()
+	s.failWaiters(&failing.waiters, func() outcome { return outcome{failure: connectFailure(failed, cause)} })
+	s.close(failing, cause)
 }
 
 func (s *server) expirePrivate(plan *agenda) {

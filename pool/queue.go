@@ -14,12 +14,16 @@ type slot struct {
 	// number counts the session's attempts, and answers is the server's count of
 	// answers when this one began.
 	number, answers uint64
+	// signsOfLife is the session's count at that time.
+	signsOfLife  uint64
+	acceptsInput bool
 	// newest is the server's latest generation at that time.
 	newest uint64
 }
 
 // waiter is a call in a queue. It gets a slot or an outcome, and then done is closed.
 type waiter struct {
+	call   *call
 	done   chan struct{}
 	slot   slot
 	failed *outcome
@@ -33,7 +37,7 @@ func (s *server) acquire(ctx context.Context, c *call) (slot, *outcome) {
 	queue, free, failure := s.choose(c)
 	if failure == nil && free != nil && queue.Len() == 0 {
 		defer s.mu.Unlock()
-		return s.take(free), nil
+		return s.take(free, c), nil
 	}
 	if limit := s.config.Load().MaxQueue; failure == nil && s.queued >= limit {
 		failure = refusal(classify.Overloaded, "Server %q has %d calls waiting, and max_queue is %d.", s.name, s.queued, limit)
@@ -42,7 +46,7 @@ func (s *server) acquire(ctx context.Context, c *call) (slot, *outcome) {
 		s.mu.Unlock()
 		return slot{}, &outcome{failure: failure}
 	}
-	w := &waiter{done: make(chan struct{})}
+	w := &waiter{call: c, done: make(chan struct{})}
 	w.place = queue.PushBack(w)
 	s.queued++
 	if c.SessionKey == "" && !s.saturated() {
@@ -61,6 +65,9 @@ func (s *server) choose(c *call) (*list.List, *session, *Failure) {
 	if failure := s.unusable(); failure != nil {
 		return nil, nil, failure
 	}
+	if !c.started && s.pool.open.Err() != nil {
+		return nil, nil, shuttingDown()
+	}
 	if c.SessionKey != "" {
 		session, failure := s.privateSession(c)
 		if failure != nil {
@@ -76,7 +83,28 @@ func (s *server) choose(c *call) (*list.List, *session, *Failure) {
 		s.wantMore = true
 		s.wakeSupervisor()
 	}
-	return &s.waiters, s.ifFree(session), nil
+	return &s.waiters, s.bestFor(c), nil
+}
+
+// bestFor returns the shared session with room that suits a call best, or nil. A
+// question that names no call finds it only if the session has no other, so calls
+// that accept input are kept apart from the rest where they can be.
+func (s *server) bestFor(c *call) (best *session) {
+	crowded := func(session *session) bool {
+		if c.AcceptInput {
+			return session.inFlight > 0 || session.conn.UsedByOthers(c.Caller)
+		}
+		return session.acceptingInput > 0
+	}
+	for _, session := range s.sessions {
+		if session.private || s.ifFree(session) == nil {
+			continue
+		}
+		if best == nil || crowded(best) && !crowded(session) || crowded(best) == crowded(session) && session.inFlight < best.inFlight {
+			best = session
+		}
+	}
+	return best
 }
 
 // saturated reports whether the server has all the sessions that it may have.
@@ -98,49 +126,73 @@ func (s *server) ifFree(session *session) *session {
 	return session
 }
 
-func (s *server) take(session *session) slot {
+func (s *server) take(session *session, c *call) slot {
 	session.inFlight++
 	session.sent++
-	return slot{session: session, number: session.sent, answers: s.answers, newest: s.generation}
+	if c.AcceptInput {
+		session.acceptingInput++
+	}
+	return slot{
+		session: session, number: session.sent, answers: s.answers, newest: s.generation,
+		signsOfLife: session.conn.SignsOfLife(), acceptsInput: c.AcceptInput,
+	}
 }
 
-// wait returns once w has a slot or an outcome. A call waits ready_wait for a
-// server without a session, and up to its timeout behind other calls.
+// wait takes mu, and returns once w has a slot or an outcome. A call waits up to its
+// timeout behind other calls, and less for a server without a session.
 func (s *server) wait(ctx context.Context, c *call, queue *list.List, w *waiter) {
-	began, wasUp, first := time.Now(), s.isUp(c), c.config.ReadyWait
-	if wasUp {
-		first = min(first, c.request.Timeout)
-	}
-	timer := time.NewTimer(first)
-	defer timer.Stop()
-	for {
-		select {
-		case <-w.done:
-			return
-		case <-ctx.Done():
-			s.giveUp(queue, w, func() outcome { return outcome{failure: cancelled(s.name)} })
-			return
-		case <-timer.C:
-		}
-		up, left := s.isUp(c), c.request.Timeout-time.Since(began)
-		if !up && (!wasUp || left <= 0) {
-			s.giveUp(queue, w, func() outcome { return s.noSession(c) })
-			return
-		}
-		if left <= 0 {
-			failure := refusal(classify.Overloaded, "Server %q was busy with other calls for %s.", s.name, c.request.Timeout)
-			s.giveUp(queue, w, func() outcome { return outcome{failure: failure} })
-			return
-		}
-		wasUp = up
-		timer.Reset(min(c.config.ReadyWait, left))
-	}
-}
-
-// isUp takes mu, and reports whether the call only lacks a free slot.
-func (s *server) isUp(c *call) bool {
 	s.mu.Lock()
 	defer s.mu.Unlock()
+	began := time.Now()
+	for downSince, wasUp := began, false; w.place != nil; {
+		up, until := s.isUp(c), began.Add(c.request.Timeout)
+		if wasUp {
+			downSince = time.Now()
+		}
+		if wasUp = up; !up {
+			until = earliest(c.sessionWaitEnd(downSince), latest(until, c.sessionWaitEnd(began)))
+		}
+		switch {
+		case ctx.Err() != nil:
+			w.failed = &outcome{failure: cancelled(s.name)}
+		case time.Now().Before(until):
+			changed, timer := s.changed, time.NewTimer(time.Until(until))
+			s.mu.Unlock()
+			select {
+			case <-w.done:
+			case <-ctx.Done():
+			case <-changed:
+			case <-timer.C:
+			}
+			timer.Stop()
+			s.mu.Lock()
+			continue
+		case up:
+			w.failed = &outcome{failure: refusal(classify.Overloaded, "Server %q was busy with other calls for %s.", s.name, c.request.Timeout)}
+		default:
+			s.dequeue(queue, w)
+			w.failed = new(s.noSession(c))
+			return
+		}
+		s.dequeue(queue, w)
+	}
+}
+
+// sessionWaitEnd is when a call stops waiting for a server that has had no session
+// since a given time. A first connect may have to download the server.
+func (c *call) sessionWaitEnd(since time.Time) time.Time {
+	end := since.Add(c.config.ReadyWait)
+	if c.private != nil || !c.server.outage.tried {
+		end = since.Add(c.config.firstConnectWait)
+	}
+	if c.giveUpAt.IsZero() || c.started {
+		return end
+	}
+	return earliest(end, c.giveUpAt)
+}
+
+// isUp reports whether the call only lacks a free slot.
+func (s *server) isUp(c *call) bool {
 	if c.private != nil {
 		return c.private.state == SessionReady
 	}
@@ -149,23 +201,13 @@ func (s *server) isUp(c *call) bool {
 
 func (s *server) noSession(c *call) outcome {
 	if c.private != nil {
-		return outcome{failure: refusal(classify.ServerUnavailable, "Server %q is still opening the private session.", s.name)}
+		return outcome{failure: refusal(classify.ServerUnavailable, "Server %q is still opening the private session.%s", s.name, c.private.ignoredNote())}
 	}
 	return s.unavailable()
 }
 
 func cancelled(server string) *Failure {
 	return refusal(classify.Cancelled, "The call to server %q was cancelled before it was sent.", server)
-}
-
-// giveUp takes mu, and fails a waiter unless it has just been served.
-func (s *server) giveUp(queue *list.List, w *waiter, why func() outcome) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	if w.place != nil {
-		s.dequeue(queue, w)
-		w.failed = new(why())
-	}
 }
 
 func (s *server) dequeue(queue *list.List, w *waiter) {
@@ -199,16 +241,16 @@ func (s *server) dispatch(session *session) {
 		queue = &session.waiters
 	}
 	for queue.Len() > 0 {
+		w, _ := queue.Front().Value.(*waiter)
+		free := s.ifFree(session)
 		if !session.private {
-			if session = s.leastLoaded(); session == nil {
-				return
-			}
+			free = s.bestFor(w.call)
 		}
-		if s.ifFree(session) == nil {
+		if free == nil {
 			return
 		}
-		w := s.dequeueFirst(queue)
-		w.slot = s.take(session)
+		s.dequeue(queue, w)
+		w.slot = s.take(free, w.call)
 		close(w.done)
 	}
 }
@@ -223,6 +265,9 @@ func (s *server) dispatchAll() {
 func (s *server) release(slot slot, now time.Time) {
 	session := slot.session
 	session.inFlight--
+	if slot.acceptsInput {
+		session.acceptingInput--
+	}
 	session.lastUsed = now
 	if !session.private {
 		s.lastUsed = now

@@ -10,12 +10,12 @@ import (
 )
 
 // configure applies the server's part of a configuration, and notes what it did.
-func (s *server) configure(config ServerConfig, changes *Changes) {
+func (s *server) configure(config *settings, changes *Changes) {
 	s.redactor.Set(config.MaskedValues())
 
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	old := s.config.Swap(&config)
+	old := s.config.Swap(config)
 	s.breaker.threshold, s.breaker.cooldown = config.BreakerThreshold, config.BreakerCooldown
 	cause := "Its configuration changed."
 	switch {
@@ -23,10 +23,10 @@ func (s *server) configure(config ServerConfig, changes *Changes) {
 		changes.Added = append(changes.Added, s.name)
 		s.removed, cause = false, "It was added to the pool."
 		s.restart(!config.Lazy, cause)
-	case !old.sameEndpoint(&config):
+	case !old.sameEndpoint(&config.ServerConfig):
 		changes.Restarted = append(changes.Restarted, s.name)
 		s.restart(s.active || !config.Lazy, cause)
-	case !reflect.DeepEqual(old, &config):
+	case !reflect.DeepEqual(old, config):
 		changes.Retuned = append(changes.Retuned, s.name)
 		if !s.active && !config.Lazy { // As at a fresh start: it was lazy, or stopped when idle.
 			s.activate(cause)
@@ -84,6 +84,16 @@ func (s *server) remove(cause string) bool {
 	return true
 }
 
+// drain refuses the calls that wait, which would only be cut off once started.
+func (s *server) drain(cause string) {
+	refuse := func() outcome { return outcome{failure: shuttingDown()} }
+	s.failWaiters(&s.waiters, refuse)
+	for _, session := range s.sessions {
+		s.failWaiters(&session.waiters, refuse)
+	}
+	s.updateState(cause)
+}
+
 func (s *server) retireAll(cause string) {
 	if s.unusable() != nil {
 		s.failWaiters(&s.waiters, func() outcome { return outcome{failure: s.unusable()} })
@@ -95,11 +105,11 @@ func (s *server) retireAll(cause string) {
 	s.updateState(cause)
 }
 
-func dialerConfig(name string, c *ServerConfig) upstream.Config {
+func dialerConfig(name string, c *settings) upstream.Config {
 	return upstream.Config{
 		Name: name, Command: c.Command, Args: c.Args, Env: c.Env, Dir: c.Dir,
 		URL: c.URL, Transport: c.Transport, Headers: c.Headers, Auth: auth.Config(c.Auth),
 		CAFile: c.TLS.CAFile, CertFile: c.TLS.CertFile, KeyFile: c.TLS.KeyFile,
-		Protocol: c.Protocol, Capabilities: c.ClientCapabilities,
+		Protocol: c.Protocol, Capabilities: c.ClientCapabilities, Roots: c.Roots,
 	}
 }

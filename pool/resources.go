@@ -12,6 +12,8 @@ import (
 
 // Query is what all requests about resources and prompts have in common.
 type Query struct {
+	// Caller keeps the logs and questions of this request from other callers. It may be empty.
+	Caller string
 	Server string
 	// Meta holds one JSON object, or nothing.
 	Meta string
@@ -66,7 +68,7 @@ func (p *Pool) read(ctx context.Context, query Query, request upstream.Request) 
 	if query.Server == "" {
 		return nil, refusal(classify.InvalidRequest, "server is empty.")
 	}
-	c := &call{Call: Call{Server: query.Server, Meta: query.Meta}, request: request}
+	c := &call{Call: Call{Caller: query.Caller, Server: query.Server, Meta: query.Meta}, request: request}
 	if failure := c.encodeMeta(); failure != nil {
 		return nil, failure
 	}

@@ -1,19 +1,26 @@
 package pool
 
-import "github.com/toolpool/toolpool/classify"
+import (
+	"context"
+	"time"
+
+	"github.com/toolpool/toolpool/classify"
+)
 
 // retries is what a call has used up.
 type retries struct {
-	// counted is the number of retries within max_attempts.
-	counted int
-	// A rejected session and a refresh of credentials each allow one more.
-	renewed, refreshed bool
+	// sent is the number of attempts, and counted that of the retries within max_attempts.
+	sent, counted int
+	// A rejected session, a refresh of credentials and a new schema each allow one more.
+	renewed, refreshed, relisted bool
+	lastEnded                    time.Time
 	// newestAtFirst is the server's latest generation at the first attempt.
 	newestAtFirst uint64
 }
 
 // shouldRetry is the whole retry rule.
-func (c *call) shouldRetry(end *outcome) bool {
+func (c *call) shouldRetry(ctx context.Context, end *outcome) bool {
+	staleHeaders := end.headerMismatch && c.sentStaleHeaders(ctx)
 	if end.failure == nil || end.session == nil || c.config.Retry == RetryOff || c.asked.Load() {
 		return false
 	}
@@ -23,9 +30,11 @@ func (c *call) shouldRetry(end *outcome) bool {
 	case end.recovery == classify.RefreshCredentials:
 		r.refreshed = true
 		return true
+	case staleHeaders:
+		return true
 	case end.session.private:
 		return false
-	case unsent && c.info.Attempts > 1 && end.session.generation <= r.newestAtFirst && end.recovery != classify.NoRecovery:
+	case unsent && r.sent > 1 && end.session.generation <= r.newestAtFirst && end.recovery != classify.NoRecovery:
 		// The pool's other sessions from before a restart are just as stale.
 		return true
 	case unsent && end.recovery == classify.RenewSession:
@@ -40,6 +49,28 @@ func (c *call) shouldRetry(end *outcome) bool {
 	}
 }
 
+// sentStaleHeaders lists the tools again after a header mismatch. A handler can
+// raise that error too, so only a schema that calls for other headers shows that
+// the request was turned away.
+func (c *call) sentStaleHeaders(ctx context.Context) bool {
+	if c.retries.relisted || c.request.Method != methodCallTool {
+		return false
+	}
+	c.retries.relisted = true
+	list := c.server.listSince(ctx, c.retries.lastEnded, c.config.ReadyWait)
+	return list != nil && list.Tools[c.Tool] != nil && !c.request.SameHeaders(list.Tools[c.Tool])
+}
+
+// stillMayRepeat is mayRepeat at the moment of sending, when only a current list
+// can vouch for the tool.
+func (c *call) stillMayRepeat(ctx context.Context, reason classify.Reason) bool {
+	byList := c.request.Method == methodCallTool && c.config.Tools.Overrides[c.Tool].Idempotent == nil
+	if byList && !c.server.listIsCurrent() && c.server.listSince(ctx, c.retries.lastEnded, c.config.ReadyWait) == nil {
+		return false
+	}
+	return c.findTool(ctx) == nil && c.mayRepeat(reason)
+}
+
 // mayRepeat reports whether a request that may have run can be sent again.
 func (c *call) mayRepeat(reason classify.Reason) bool {
 	if reason != classify.ConnectionLost && reason != classify.BadResponse {
@@ -52,7 +83,7 @@ func (c *call) mayRepeat(reason classify.Reason) bool {
 	return c.safeUnder(c.config) && c.safeUnder(c.server.config.Load())
 }
 
-func (c *call) safeUnder(config *ServerConfig) bool {
+func (c *call) safeUnder(config *settings) bool {
 	if setting := config.Tools.Overrides[c.Tool].Idempotent; setting != nil {
 		return *setting
 	}

@@ -3,6 +3,7 @@ package pool
 import (
 	"container/list"
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
 	"sync"
@@ -29,7 +30,7 @@ type server struct {
 	// nudge makes the supervisor look again.
 	nudge chan struct{}
 	// config and catalog are replaced under mu, and may be read without it.
-	config  atomic.Pointer[ServerConfig]
+	config  atomic.Pointer[settings]
 	catalog atomic.Pointer[catalog]
 
 	mu sync.Mutex
@@ -58,6 +59,9 @@ type server struct {
 	wantMore bool
 	lastUsed time.Time
 	answers  uint64
+	// exiting has a channel for each closed session whose child may still be running.
+	exiting                []<-chan struct{}
+	connects, sessionsLost map[string]uint64
 
 	outage  outage
 	breaker breaker
@@ -68,6 +72,7 @@ func newServer(p *Pool, name string) *server {
 	s := &server{
 		pool: p, name: name, removed: true, // Until it is configured.
 		nudge: make(chan struct{}, 1), changed: make(chan struct{}), private: map[privateKey]*session{},
+		connects: map[string]uint64{}, sessionsLost: map[string]uint64{},
 	}
 	s.catalog.Store(&catalog{})
 	s.breaker.init(s.breakerChanged)
@@ -138,6 +143,7 @@ func (s *server) status() Status {
 		Name: s.name, Transport: s.transport(), State: s.state, Breaker: s.breaker.status(),
 		Queued: s.queued, Tools: s.catalog.Load().visible, LastError: s.lastError, NextAttempt: s.nextAttempt(),
 		ServerName: s.info.Name, ServerVersion: s.info.Version, Instructions: s.info.Instructions,
+		Warning: s.catalog.Load().warning, Connects: maps.Clone(s.connects), SessionsLost: maps.Clone(s.sessionsLost),
 	}
 	if s.dialer != nil {
 		status.SkippedLines = s.dialer.SkippedLines()

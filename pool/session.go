@@ -29,10 +29,13 @@ type session struct {
 	life context.Context
 	end  context.CancelFunc
 
-	inFlight             int
-	sent, answers        uint64
-	lastUsed, lastProbed time.Time
-	probe                *probe
+	// gone is closed when its connection and its child are.
+	gone chan struct{}
+
+	inFlight, acceptingInput int
+	sent, answers            uint64
+	lastUsed, lastProbed     time.Time
+	probe                    *probe
 
 	// woken is set if a call caused the connect.
 	woken bool
@@ -41,6 +44,11 @@ type session struct {
 	// lost is set if it failed, and was not just replaced. That is worth one
 	// strike, after which struck is set.
 	lost, struck bool
+
+	// loss says how it was lost, for the log.
+	loss, lossDetail string
+	// ignored is the latest of what toolpool skipped or refused during the handshake.
+	ignored []string
 
 	// For a private session: its own waiters, and why it ended.
 	waiters list.List
@@ -67,29 +75,46 @@ func (s *server) countShared(state SessionState) (count int) {
 // open starts the next generation.
 func (s *server) open(private bool) *session {
 	s.generation++
-	session := &session{generation: s.generation, private: private, dialer: s.dialer, lastUsed: time.Now()}
+	session := &session{generation: s.generation, private: private, dialer: s.dialer, lastUsed: time.Now(), gone: make(chan struct{})}
 	session.life, session.end = context.WithCancel(s.pool.life)
 	s.sessions = append(s.sessions, session)
 	if !private {
 		s.outage.attempt = session.generation
 	}
 	s.setSessionState(session, SessionConnecting, "The server needs a session.")
-	s.pool.workers.Go(func() { s.run(session) })
+	s.exiting = slices.DeleteFunc(s.exiting, isClosed)
+	predecessors := slices.Clone(s.exiting)
+	s.pool.workers.Go(func() {
+		defer close(session.gone)
+		for _, gone := range predecessors { // They may hold a lock that the new child needs.
+			<-gone
+		}
+		s.run(session)
+	})
 	return session
 }
 
 // run owns a session's connection, from the dial to the last goroutine.
 func (s *server) run(session *session) {
+	if session.life.Err() != nil {
+		s.locked(func() { s.close(session, "toolpool is shutting down.") })
+		return
+	}
 	ctx, cancel := context.WithTimeoutCause(session.life, s.config.Load().ConnectTimeout, upstream.ErrTimeout)
 	defer cancel()
 	conn, failed := session.dialer.Dial(ctx, upstream.Hooks{
 		ToolsChanged: func() { s.locked(func() { s.toolsChanged(session) }) },
-		Doubt:        func() { s.locked(func() { s.startProbe(session, false) }) },
-	})
+		Doubt:        func() { s.locked(func() { s.startProbe(session, whenIdle) }) },
+		Ignored:      func(what string) { s.locked(func() { s.noteIgnored(session, what) }) },
+	}, session.private)
 	if failed != nil {
+		if failed.Stderr != "" && session.life.Err() == nil {
+			s.pool.host.Logger.Warn("connect failed", "server", s.name, "error", s.sentence(failed.Detail), "stderr", failed.Stderr)
+		}
 		s.locked(func() { s.dialFailed(session, failed) })
 		return
 	}
+	defer s.logLoss(session, conn)
 	defer conn.Close()
 
 	// Calls are checked against the list, so the first session waits for it.
@@ -101,18 +126,20 @@ func (s *server) run(session *session) {
 
 	select {
 	case <-conn.Done():
-		s.locked(func() { s.lose(session, conn.Cause()) })
+		s.locked(func() { s.lose(session, lostConnection, conn.Cause()) })
 	case <-session.life.Done():
 		s.locked(func() { s.close(session, "toolpool is shutting down.") })
 	}
 }
 
 func (s *server) dialFailed(session *session, failed *upstream.Reply) {
-	switch {
-	case session.state != SessionConnecting: // The attempt is no longer wanted.
-	case session.private:
+	if session.state != SessionConnecting {
+		return // The attempt is no longer wanted.
+	}
+	s.connects[connectOutcome(failed)]++
+	if session.private {
 		s.privateConnectFailed(session, failed)
-	default:
+	} else {
 		s.connectFailed(session, failed)
 	}
 }
@@ -123,9 +150,11 @@ func (s *server) install(session *session, conn *upstream.Session, listed *listR
 		return
 	}
 	if conn.Ended() {
-		s.dialFailed(session, &upstream.Reply{Detail: conn.Cause()})
+		session.loss, session.lossDetail = lossOn(conn, lostConnection), s.sentence(conn.Cause())
+		s.dialFailed(session, &upstream.Reply{Detail: conn.Cause(), Exited: conn.Info.Transport == upstream.Stdio})
 		return
 	}
+	s.connects["ok"]++
 	session.conn, session.lastUsed = conn, time.Now()
 	outageEnded := !session.private && s.outage.last != nil
 	if !session.private {
@@ -137,7 +166,9 @@ func (s *server) install(session *session, conn *upstream.Session, listed *listR
 		s.outage.retryNow()
 	}
 	if listed != nil {
-		s.takeTools(listed)
+		if s.takeTools(listed); listed.failed != nil {
+			s.lastError += session.ignoredNote()
+		}
 	} else if !session.private {
 		s.refresh.gap = 0 // A new session may well be a new version of the server.
 		s.wantRefresh()
@@ -170,13 +201,14 @@ func (s *server) prove(session *session) {
 
 // lose replaces a session that has failed. A report about one that was replaced
 // already changes nothing, so any number of failing calls cause one reconnect.
-func (s *server) lose(session *session, detail string) {
+func (s *server) lose(session *session, loss, detail string) {
 	if session.state == SessionClosed {
 		return
 	}
 	cause := s.sentence(detail)
 	if session.state == SessionReady {
-		session.lost = true
+		session.lost, session.loss, session.lossDetail = true, lossOn(session.conn, loss), cause
+		s.sessionsLost[session.loss]++
 		if !session.private {
 			s.lastError = cause
 			if !session.proven {
@@ -224,6 +256,9 @@ func (s *server) close(closing *session, cause string) {
 	}
 	s.sessions = slices.DeleteFunc(s.sessions, func(other *session) bool { return other == closing })
 	closing.end()
+	if s.config.Load().Command != "" {
+		s.exiting = append(slices.DeleteFunc(s.exiting, isClosed), closing.gone)
+	}
 	s.setSessionState(closing, SessionClosed, cause)
 }
 

@@ -8,14 +8,33 @@ import (
 	"github.com/toolpool/toolpool/internal/upstream"
 )
 
+const (
+	// A failed call waits so long for the probe that it caused, and an answer less.
+	failureProbeWait = 2 * time.Second
+	answerProbeWait  = 250 * time.Millisecond
+	// answerProbeGap is the least time between probes that JSON-RPC errors cause.
+	answerProbeGap = time.Second
+	// maxErrorData holds the URLs of an error that asks for an elicitation.
+	maxErrorData = 16 << 10
+)
+
+// sessionCheck is a probe that a call should wait for. It may be the zero value.
+type sessionCheck struct {
+	done  <-chan struct{}
+	until time.Time
+}
+
 // settle takes mu, draws the consequences of a reply for its session, and gives
 // the slot back. refreshed is set if refused credentials have been replaced.
-func (c *call) settle(slot slot, reply *upstream.Reply, refreshed bool, now time.Time) outcome {
+func (c *call) settle(slot slot, reply *upstream.Reply, refreshed bool, now time.Time) (outcome, sessionCheck) {
 	s, session := c.server, slot.session
 	verdict := c.verdict(reply, refreshed)
-	end := outcome{result: reply.Result, effect: verdict.Breaker, recovery: verdict.Recovery, session: session}
+	end := outcome{
+		result: reply.Result, inputRequired: reply.InputRequired, headerMismatch: reply.HeaderMismatch(),
+		effect: verdict.Breaker, recovery: verdict.Recovery, session: session,
+	}
 	if verdict.Reason != "" {
-		end.failure, end.cause = c.describe(reply, verdict), c.explain(reply.Summary(), verdict)
+		end.failure, end.cause = c.describe(reply, verdict), c.explain(reply.Summary(), reply, verdict)
 	}
 
 	s.mu.Lock()
@@ -33,7 +52,7 @@ func (c *call) settle(slot slot, reply *upstream.Reply, refreshed bool, now time
 	case reply.NeedsCredentials() && session.state == SessionReady:
 		s.needsAuth, s.lastError = true, end.cause
 		s.updateState(s.lastError)
-	case verdict.Reason == classify.Timeout && (s.answers != slot.answers || c.asked.Load()):
+	case verdict.Reason == classify.Timeout && (s.answers != slot.answers || session.conn.SignsOfLife() != slot.signsOfLife || c.asked.Load()):
 		end.effect = classify.Neutral // One slow tool, or a slow user, is no outage.
 	}
 	if end.effect == classify.Strike && session.private {
@@ -42,23 +61,40 @@ func (c *call) settle(slot slot, reply *upstream.Reply, refreshed bool, now time
 		s.lastError = end.cause
 	}
 	s.release(slot, now)
-	// A refusal may be about this request, or come from a server that has been
-	// replaced by one of another kind. Only a probe can tell.
-	if verdict.Reason == classify.Cancelled || verdict.Reason == classify.RequestRefused {
-		s.startProbe(session, verdict.Reason == classify.Cancelled)
+	return end, s.checkSession(session, reply, verdict.Reason)
+}
+
+// checkSession probes a session after a failure that may be its fault. Servers word
+// a forgotten session in every way, and only a probe can tell it from a failure
+// of this one request.
+func (s *server) checkSession(session *session, reply *upstream.Reply, reason classify.Reason) sessionCheck {
+	wait := failureProbeWait
+	switch {
+	case reason == classify.Cancelled:
+		s.startProbe(session, afterGivingUp)
+		return sessionCheck{}
+	case reason == "" || session.conn.Info.Transport == upstream.Stdio:
+		return sessionCheck{}
+	case reason == classify.BadResponse, reason == classify.RequestRefused:
+	case reason == classify.NeedsAuth && classify.DoubtsSession(reply.Evidence):
+	case reason == classify.UpstreamError && (!reply.Stateless || reply.HTTPStatus != 0) && time.Since(session.lastProbed) >= answerProbeGap:
+		wait = answerProbeWait
+	default:
+		return sessionCheck{}
 	}
-	return end
+	if p := s.startProbe(session, afterFailure); p != nil {
+		return sessionCheck{p.done, p.began.Add(wait)}
+	}
+	return sessionCheck{}
 }
 
 // verdict is the classifier's, adjusted for what only the call knows.
 func (c *call) verdict(reply *upstream.Reply, refreshed bool) classify.Verdict {
 	verdict := reply.Verdict()
-	// A tool that has been heard from has started, whatever became of its session.
-	heard := c.progressed.Swap(false) || c.asked.Load()
 	switch {
 	case verdict.Recovery == classify.RefreshCredentials && !refreshed:
 		verdict.Recovery = classify.NoRecovery
-	case verdict.Recovery == classify.RenewSession && (heard || c.config.Retry == RetryStrict):
+	case verdict.Recovery == classify.RenewSession && c.config.Retry == RetryStrict:
 		verdict.Reason, verdict.Execution = classify.ConnectionLost, classify.MayHaveRun
 	}
 	return verdict
@@ -78,12 +114,12 @@ func (s *server) answered(session *session) {
 func (c *call) repair(end *outcome, detail string) {
 	s, session := c.server, end.session
 	if !session.private {
-		s.lose(session, detail)
+		s.lose(session, lossOf(end.recovery), detail)
 		return
 	}
 	// An HTTP session outlives one connection, and its state is worth keeping.
 	if end.recovery == classify.RenewSession || session.conn.Ended() {
-		s.lose(session, detail)
+		s.lose(session, lossOf(end.recovery), detail)
 		if end.failure.Execution == classify.NotStarted {
 			end.failure = s.sessionLost(session)
 		}
@@ -92,8 +128,10 @@ func (c *call) repair(end *outcome, detail string) {
 }
 
 // explain makes a sentence of a reply's detail.
-func (c *call) explain(detail string, verdict classify.Verdict) string {
+func (c *call) explain(detail string, reply *upstream.Reply, verdict classify.Verdict) string {
 	switch {
+	case verdict.Reason == classify.Timeout && reply.Took >= c.request.MaxTimeout && c.request.MaxTimeout > c.request.Timeout:
+		detail = "reported progress, but did not answer within the max_timeout of " + c.request.MaxTimeout.String()
 	case verdict.Reason == classify.Timeout:
 		detail = "did not answer within " + c.request.Timeout.String()
 	case verdict.Recovery == classify.RenewSession:
@@ -105,13 +143,13 @@ func (c *call) explain(detail string, verdict classify.Verdict) string {
 // describe puts a verdict into words for the caller.
 func (c *call) describe(reply *upstream.Reply, verdict classify.Verdict) *Failure {
 	s := c.server
-	failure := &Failure{Reason: verdict.Reason, Execution: verdict.Execution, Message: c.explain(reply.Detail, verdict), HTTPStatus: reply.HTTPStatus}
+	failure := &Failure{Reason: verdict.Reason, Execution: verdict.Execution, Message: c.explain(reply.Detail, reply, verdict), HTTPStatus: reply.HTTPStatus}
 	if verdict.Execution == classify.MayHaveRun && c.Tool != "" {
 		failure.Message += " The tool may have run."
 	}
 	if reply.Error != nil {
 		failure.RPCError = &classify.RPCError{Code: reply.Error.Code, Message: s.quote(reply.Error.Message, maxQuote)}
-		if len(reply.Error.Data) <= maxQuote {
+		if len(reply.Error.Data) <= maxErrorData {
 			// A secret that is a bare number leaves no valid JSON behind.
 			if data := []byte(s.redactor.Text(string(reply.Error.Data))); rawjson.Valid(data) {
 				failure.RPCError.Data = data

@@ -91,7 +91,7 @@ func (s *server) tend(session *session, plan *agenda) {
 		s.retire(session, "The pool no longer needs this session.")
 	} else if config.KeepaliveInterval > 0 && session.probe == nil &&
 		plan.idleFor(config.KeepaliveInterval, latest(session.lastUsed, session.lastProbed), busy) {
-		s.startProbe(session, false)
+		s.startProbe(session, whenIdle)
 	}
 }
 
@@ -122,7 +122,7 @@ func (s *server) connectIfDue(plan *agenda) {
 // activate makes sure that the server is, or will be, connected.
 func (s *server) activate(cause string) {
 	s.lastUsed = time.Now()
-	if !s.active && s.dialer != nil && !s.removed {
+	if !s.active && s.dialer != nil && !s.removed && s.pool.open.Err() == nil {
 		s.active = true
 		s.updateState(cause)
 	}

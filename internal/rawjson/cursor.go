@@ -166,6 +166,10 @@ func (c *Cursor) skipContainer() (deepest int) {
 		switch c.data[c.pos] {
 		case '"':
 			c.skipString()
+			// A quote that was not escaped ends its string early.
+			if next := c.Peek(); next != ',' && next != ':' && next != '}' && next != ']' {
+				c.bad = true
+			}
 			continue
 		case '{', '[':
 			depth++

@@ -13,6 +13,9 @@ import (
 	"log/slog"
 	"sync"
 	"sync/atomic"
+	"time"
+
+	"golang.org/x/time/rate"
 
 	"github.com/toolpool/toolpool/classify"
 	"github.com/toolpool/toolpool/internal/redact"
@@ -43,6 +46,7 @@ type Config struct {
 
 	Protocol     string
 	Capabilities []string
+	Roots        []string
 }
 
 // Host is what a Dialer gets from the program around it.
@@ -60,6 +64,9 @@ type Hooks struct {
 	ToolsChanged func()
 	// Doubt reports a sign, short of proof, that the session is gone.
 	Doubt func()
+	// Ignored completes "toolpool …" with something from the server that it
+	// skipped or refused, which may be why a handshake stalls. It may hold secrets.
+	Ignored func(what string)
 }
 
 // Dialer opens sessions to one server, and remembers what they have in common.
@@ -70,6 +77,9 @@ type Dialer struct {
 	stderr   tail
 	skipped  atomic.Uint64
 	limit    atomic.Int64
+	roots    string
+	// unplaced paces the log of questions that found no call.
+	unplaced rate.Sometimes
 
 	mu    sync.Mutex
 	known dialect // zero until detected
@@ -82,15 +92,18 @@ type dialect struct{ transport, protocol string }
 
 // NewDialer does no I/O.
 func NewDialer(cfg Config, host Host) (*Dialer, error) {
-	d := &Dialer{cfg: cfg, host: host}
+	d := &Dialer{cfg: cfg, host: host, unplaced: rate.Sometimes{Interval: time.Second}}
 	if (cfg.Command == "") == (cfg.URL == "") {
 		return nil, errors.New("it needs either a command or a URL")
+	}
+	var err error
+	if d.roots, err = encodeRoots(cfg.Roots); err != nil {
+		return nil, err
 	}
 	if cfg.Command != "" {
 		d.cfg.Transport = Stdio
 		return d, nil
 	}
-	var err error
 	if d.endpoint, err = newEndpoint(cfg, host); err != nil {
 		return nil, err
 	}
@@ -117,12 +130,17 @@ func (d *Dialer) Login() auth.Login {
 	return login
 }
 
-// Dial opens a session. If it cannot, it returns the reply that stopped it.
-// Once Dial has returned, ctx has no hold on the session.
-func (d *Dialer) Dial(ctx context.Context, hooks Hooks) (*Session, *Reply) {
-	session, failed := d.connect(ctx, hooks)
+// Dial opens a session. If it cannot, it returns the reply that stopped it. A
+// stateful session keeps state of its own wherever the server offers that. Once
+// Dial has returned, ctx has no hold on the session.
+func (d *Dialer) Dial(ctx context.Context, hooks Hooks, stateful bool) (*Session, *Reply) {
+	connect := d.connect
+	if stateful {
+		connect = d.connectStateful
+	}
+	session, failed := connect(ctx, hooks)
 	if failed != nil && failed.Verdict().Recovery == classify.RefreshCredentials && d.Refresh(ctx, failed) {
-		session, failed = d.connect(ctx, hooks)
+		session, failed = connect(ctx, hooks)
 	}
 	if failed == nil {
 		session.startListening()

@@ -9,12 +9,14 @@ import (
 	"net/http"
 	"net/http/httptrace"
 	"net/url"
+	"regexp"
 	"strconv"
 	"strings"
 	"sync/atomic"
 	"time"
 
 	"github.com/toolpool/toolpool/classify"
+	"github.com/toolpool/toolpool/internal/pause"
 	"github.com/toolpool/toolpool/internal/upstream/auth"
 )
 
@@ -22,6 +24,10 @@ const (
 	maxRedirects  = 5
 	maxErrorBody  = 64 << 10
 	maxRetryAfter = 24 * time.Hour
+	// A request that was not processed is sent again at once, and then after
+	// growing multiples of resendPause: for about three seconds in all.
+	maxResends  = 16
+	resendPause = 2 * time.Millisecond
 )
 
 // endpoint makes the HTTP requests of all sessions to one server.
@@ -61,18 +67,19 @@ func newEndpoint(cfg Config, host Host) (*endpoint, error) {
 
 // httpRequest is one HTTP request. Its header is consumed.
 type httpRequest struct {
-	method string
-	url    *url.URL
-	header http.Header
-	body   []byte
-	// id is that of the JSON-RPC request in body, if any.
-	id int64
-	// answerLimit is set if a 400 may carry the answer, and bounds its size.
+	method  string
+	url     *url.URL
+	header  http.Header
+	body    []byte
+	cookies *cookies
+	// id is that of the JSON-RPC request in body, if any. A 4xx may carry its
+	// answer, of up to answerLimit bytes.
+	id          int64
 	answerLimit int
 }
 
 // do returns a response with a 2xx status, or else the evidence of the failure.
-// It follows no redirect and never sends a request twice.
+// It follows no redirect, and sends again only what the server says it did not process.
 func (e *endpoint) do(ctx context.Context, r httpRequest) (*http.Response, *Reply) {
 	for name, values := range e.header {
 		if _, ours := r.header[name]; !ours {
@@ -91,6 +98,33 @@ func (e *endpoint) do(ctx context.Context, r httpRequest) (*http.Response, *Repl
 		}
 	}
 
+	r.cookies.addTo(r.header, r.url)
+
+	response, written, err := e.roundTrip(ctx, &r)
+	for resends := 0; err != nil && isUnprocessed(err); resends++ {
+		if written = false; resends == maxResends || !pause.For(ctx.Done(), time.Duration(resends*resends)*resendPause) {
+			break
+		}
+		response, written, err = e.roundTrip(ctx, &r)
+	}
+	var failed Reply
+	switch {
+	case err == nil && response.StatusCode < 300:
+		return response, nil
+	case err == nil:
+		failed = refusal(ctx, response, &r)
+		failed.token = token
+	case written:
+		failed = broken(ctx, true, fmt.Sprintf("dropped the connection: %v", err))
+	default:
+		failed = broken(ctx, false, fmt.Sprintf("cannot be reached: %v", err))
+		failed.Misconfigured = errors.Is(err, errTLSFiles)
+	}
+	return nil, &failed
+}
+
+// roundTrip sends a request once, and reports whether any of it may have left.
+func (e *endpoint) roundTrip(ctx context.Context, r *httpRequest) (_ *http.Response, written bool, _ error) {
 	var connected, wrote atomic.Bool
 	trace := &httptrace.ClientTrace{
 		GotConn:      func(httptrace.GotConnInfo) { connected.Store(true) },
@@ -102,21 +136,21 @@ func (e *endpoint) do(ctx context.Context, r httpRequest) (*http.Response, *Repl
 		request.Body, request.ContentLength = io.NopCloser(bytes.NewReader(r.body)), int64(len(r.body))
 	}
 	response, err := e.transport.RoundTrip(request.WithContext(httptrace.WithClientTrace(ctx, trace)))
-	var failed Reply
-	switch {
-	case err == nil && response.StatusCode < 300:
-		return response, nil
-	case err == nil:
-		failed = refusal(ctx, response, &r)
-		failed.token = token
-	case wrote.Load() || connected.Load() && ctx.Err() != nil: // A cancelled request may still be on its way.
-		failed = broken(ctx, true, fmt.Sprintf("dropped the connection: %v", err))
-	default:
-		failed = broken(ctx, false, fmt.Sprintf("cannot be reached: %v", err))
-		failed.Misconfigured = errors.Is(err, errTLSFiles)
+	if err == nil {
+		r.cookies.keep(response, r.url)
 	}
-	return nil, &failed
+	// A cancelled request may still be on its way.
+	return response, wrote.Load() || connected.Load() && ctx.Err() != nil, err
 }
+
+// unprocessed matches the errors of an HTTP/2 stream that was refused, or that came
+// after the last one named in a GOAWAY. RFC 9113, section 8.7, guarantees that such
+// a request was not processed. net/http has no type for these errors, and with
+// GetBody it would also resend after a PROTOCOL_ERROR, which guarantees nothing.
+var unprocessed = regexp.MustCompile(`^http2: Transport(: cannot retry err \[(http2: Transport received Server's graceful shutdown GOAWAY` +
+	`|stream error: stream ID \d+; REFUSED_STREAM[^]]*)\]| received GOAWAY from server ErrCode:)`)
+
+func isUnprocessed(err error) bool { return unprocessed.MatchString(err.Error()) }
 
 // follow is do for a request that opens a session. It runs no tool, so it may
 // follow redirects, but only within the origin that the headers are meant for.
@@ -143,7 +177,9 @@ func refusal(ctx context.Context, response *http.Response, r *httpRequest) Reply
 	defer response.Body.Close()
 	status := response.StatusCode
 	var body []byte
-	if status == http.StatusBadRequest && r.answerLimit > 0 {
+	// The body matters if the status alone would say that the request did not start.
+	mayAnswer := r.id != 0 && classify.Classify(classify.Evidence{HTTPStatus: status}).Reason == classify.RequestRefused
+	if mayAnswer {
 		// Only the whole body tells an answer from a refusal.
 		var err error
 		if body, err = io.ReadAll(io.LimitReader(response.Body, int64(r.answerLimit)+1)); err != nil {
@@ -165,6 +201,9 @@ func refusal(ctx context.Context, response *http.Response, r *httpRequest) Reply
 		inBody := m.reply(r.id)
 		reply.Error, reply.ErrorHasID = inBody.Error, inBody.ErrorHasID
 		reply.Detail += fmt.Sprintf(" with JSON-RPC error %d: %s", reply.Error.Code, reply.Error.Message)
+	} else if mayAnswer && brokenResponseID(body) == r.id {
+		reply.UnderWay = true
+		reply.Detail += " with a reply to the request that is no JSON-RPC error"
 	}
 	if status < 400 {
 		reply.location, _ = response.Location()

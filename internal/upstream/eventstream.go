@@ -30,7 +30,7 @@ func newEventReader(body io.Reader, limit func() int) *eventReader {
 
 // attach goes on with the stream that resumes the one before.
 func (r *eventReader) attach(body io.Reader) {
-	r.lines = lineReader{source: body, chunk: 2 << 10, limit: func() int { return r.limit() + len("data: ") }}
+	r.lines = lineReader{source: &lineFeeds{source: body}, chunk: 2 << 10, limit: func() int { return r.limit() + len("data: ") }}
 }
 
 // next returns the next event that has data. Some servers end the stream
@@ -86,4 +86,30 @@ func (e *event) add(line packet, limit int) {
 	if e.dropped == 0 && len(e.data) > limit {
 		e.packet = ends(e.data, e.data, len(e.data))
 	}
+}
+
+// lineFeeds turns the three line endings of an event stream, CR, LF and CRLF, into LF.
+type lineFeeds struct {
+	source io.Reader
+	// afterCR is set if the last byte read was a CR, whose LF may come in the next read.
+	afterCR bool
+}
+
+func (r *lineFeeds) Read(p []byte) (int, error) {
+	n, err := r.source.Read(p)
+	if !r.afterCR && bytes.IndexByte(p[:n], '\r') < 0 {
+		return n, err
+	}
+	out := p[:0]
+	for rest := p[:n]; len(rest) > 0; {
+		if r.afterCR {
+			rest = bytes.TrimPrefix(rest, []byte("\n"))
+		}
+		var line []byte
+		line, rest, r.afterCR = bytes.Cut(rest, []byte("\r"))
+		if out = append(out, line...); r.afterCR {
+			out = append(out, '\n')
+		}
+	}
+	return len(out), err
 }

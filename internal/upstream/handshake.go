@@ -31,7 +31,7 @@ func (s *Session) handshake(ctx context.Context, protocol string, timeout time.D
 	var request mcp.InitializeRequest
 	request.Params.ProtocolVersion = protocol
 	request.Params.ClientInfo = mcp.Implementation{Name: "toolpool", Version: s.dialer.host.Version}
-	request.Params.Capabilities = clientCapabilities(s.dialer.cfg.Capabilities)
+	request.Params.Capabilities = clientCapabilities(&s.dialer.cfg)
 
 	bridge := &handshakeBridge{session: s, timeout: timeout, stateless: mcp.IsModernProtocol(protocol)}
 	bridge.SetProtocolVersion("")
@@ -65,15 +65,22 @@ func (s *Session) handshake(ctx context.Context, protocol string, timeout time.D
 	return nil
 }
 
-func clientCapabilities(names []string) mcp.ClientCapabilities {
+func clientCapabilities(cfg *Config) mcp.ClientCapabilities {
 	var capabilities mcp.ClientCapabilities
-	if slices.Contains(names, "elicitation") {
-		capabilities.Elicitation = &mcp.ElicitationCapability{}
+	names := cfg.Capabilities
+	form := slices.Contains(names, "elicitation")
+	if slices.Contains(names, "elicitation_url") {
+		capabilities.Elicitation = &mcp.ElicitationCapability{URL: &struct{}{}}
+		if form {
+			capabilities.Elicitation.Form = &struct{}{}
+		}
+	} else if form {
+		capabilities.Elicitation = &mcp.ElicitationCapability{} // Every revision reads this as forms alone.
 	}
 	if slices.Contains(names, "sampling") {
 		capabilities.Sampling = &mcp.SamplingCapability{}
 	}
-	if slices.Contains(names, "roots") {
+	if slices.Contains(names, "roots") || len(cfg.Roots) > 0 {
 		capabilities.Roots = &struct {
 			ListChanged bool `json:"listChanged,omitempty"`
 		}{}

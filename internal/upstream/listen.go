@@ -33,7 +33,7 @@ func (s *Session) startListening() {
 	}
 	opened := make(chan struct{}, 1)
 	s.listeners.Go(func() { s.keepListening(func() *Reply { return w.listen(opened) }) })
-	if len(s.dialer.cfg.Capabilities) > 0 {
+	if len(s.dialer.cfg.Capabilities)+len(s.dialer.cfg.Roots) > 0 {
 		// A server drops the questions that it asks before the stream is open.
 		select {
 		case <-opened:
@@ -75,7 +75,7 @@ func mayPass(failed *Reply) bool {
 }
 
 func (s *Session) subscribe() *Reply {
-	reply := s.exchange(s.life, &Request{Method: "subscriptions/listen", Params: []byte(`"notifications":{"toolsListChanged":true}`)})
+	reply := s.exchange(s.life, &Request{Method: methodListen, Params: []byte(`"notifications":{"toolsListChanged":true}`)})
 	if reply.End == classify.Result || reply.End == classify.Lost && reply.Written {
 		return nil
 	}

@@ -3,7 +3,8 @@ package upstream
 import (
 	"bytes"
 	"fmt"
-	"regexp"
+	"math"
+	"math/rand/v2"
 	"strconv"
 
 	"github.com/toolpool/toolpool/classify"
@@ -14,16 +15,20 @@ import (
 type message struct {
 	method                  string
 	id, params, result, err []byte
+	// resultType is that member of the result.
+	resultType []byte
+	// versioned is set by a "jsonrpc" member, and responds by the name "result" or
+	// "error", even if its value is broken.
+	versioned, responds bool
 }
 
 // parseMessage returns what it found even if data is not one whole message.
 func parseMessage(data []byte) (m message, ok bool) {
-	versioned := false
 	cursor := rawjson.New(data)
 	for name := range cursor.Members() {
 		switch string(name) {
 		case "jsonrpc":
-			versioned = true
+			m.versioned = true
 		case "id":
 			m.id = unlessNull(cursor.Raw())
 		case "method":
@@ -31,12 +36,23 @@ func parseMessage(data []byte) (m message, ok bool) {
 		case "params":
 			m.params = unlessNull(cursor.Raw())
 		case "result":
-			m.result = cursor.Raw()
+			m.responds = true
+			m.result = cursor.Span(func() { m.resultType = readResultType(cursor) })
 		case "error":
+			m.responds = true
 			m.err = unlessNull(cursor.Raw())
 		}
 	}
-	return m, versioned && cursor.AtEnd() && (m.method != "" || m.result != nil || m.err != nil)
+	return m, m.versioned && cursor.AtEnd() && (m.method != "" || m.result != nil || m.err != nil)
+}
+
+func readResultType(cursor *rawjson.Cursor) (resultType []byte) {
+	for name := range cursor.Members() {
+		if string(name) == "resultType" {
+			resultType = unlessNull(cursor.Raw())
+		}
+	}
+	return resultType
 }
 
 func unlessNull(raw []byte) []byte {
@@ -46,11 +62,21 @@ func unlessNull(raw []byte) []byte {
 	return raw
 }
 
-// parseID returns one of our ids, which start at 1, or else 0. Some servers
-// send a number back as a string.
+// Request ids are random, so that text which a server copies to its stdout cannot
+// pass for the reply to another call. They have 14 digits, which every JSON
+// library that holds numbers as doubles prints back exactly.
+const minID, maxID = 1e13, 1e14
+
+func newID() int64 { return minID + rand.Int64N(maxID-minID) }
+
+// parseID returns one of our ids, or else 0. Some servers send a number back as
+// a string, or with a fraction or an exponent.
 func parseID(raw []byte) int64 {
-	id, _ := strconv.ParseInt(string(bytes.Trim(raw, `"`)), 10, 64)
-	return id
+	id, err := strconv.ParseFloat(string(bytes.Trim(raw, `"`)), 64)
+	if err != nil || id < minID || id >= maxID || id != math.Trunc(id) {
+		return 0
+	}
+	return int64(id)
 }
 
 // reply turns a response into the end of the request with this id.
@@ -62,11 +88,14 @@ func (m *message) reply(id int64) Reply {
 			Evidence: classify.Evidence{End: classify.ErrorReply, Written: true, Error: failure, ErrorHasID: parseID(m.id) == id},
 			Detail:   fmt.Sprintf("answered with JSON-RPC error %d: %s", failure.Code, failure.Message),
 		}
-	case rawjson.IsObject(m.result):
-		return Reply{Evidence: classify.Evidence{End: classify.Result, Written: true}, Result: m.result}
-	default:
+	case !rawjson.IsObject(m.result):
 		return malformed("sent a result that is not a JSON object")
 	}
+	resultType, _ := rawjson.Text(m.resultType)
+	if m.resultType != nil && resultType != "complete" && resultType != "input_required" {
+		return malformed("sent a result of the unknown resultType %.64s", m.resultType)
+	}
+	return Reply{Evidence: classify.Evidence{End: classify.Result, Written: true}, Result: m.result, InputRequired: resultType == "input_required"}
 }
 
 func parseError(raw []byte) *classify.RPCError {
@@ -81,18 +110,4 @@ func parseError(raw []byte) *classify.RPCError {
 		failure.Data = bytes.Clone(data)
 	}
 	return failure
-}
-
-var trailingID = regexp.MustCompile(`[^\\]"id"\s*:\s*("?\d+"?)\s*(,\s*"jsonrpc"\s*:\s*"2\.0"\s*)?}\s*$`)
-
-// responseID finds the id of a response of which only the two ends were kept.
-func responseID(head, tail []byte) int64 {
-	m, _ := parseMessage(head)
-	if m.method != "" {
-		return 0
-	}
-	if match := trailingID.FindSubmatch(tail); m.id == nil && match != nil {
-		return parseID(match[1])
-	}
-	return parseID(m.id)
 }

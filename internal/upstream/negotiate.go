@@ -30,6 +30,9 @@ func (d *Dialer) connect(ctx context.Context, hooks Hooks) (*Session, *Reply) {
 	if failed != nil && transport == "" && suggestsSSE(failed) {
 		if older, alsoFailed := d.open(ctx, hooks, SSE, protocol); alsoFailed == nil || alsoFailed.NeedsCredentials() {
 			session, failed = older, alsoFailed
+		} else if alsoFailed.streamed {
+			alsoFailed.Detail = "opened the event stream of the older SSE transport, and then " + alsoFailed.Detail
+			failed = alsoFailed
 		}
 	}
 
@@ -46,6 +49,22 @@ func (d *Dialer) connect(ctx context.Context, hooks Hooks) (*Session, *Reply) {
 		d.known = dialect{}
 	}
 	return session, failed
+}
+
+// connectStateful prefers the older handshake over HTTP, because 2026-07-28 has no
+// sessions. A child process is a session in either era.
+func (d *Dialer) connectStateful(ctx context.Context, hooks Hooks) (*Session, *Reply) {
+	d.mu.Lock()
+	known := d.known
+	d.mu.Unlock()
+	if cmp.Or(d.cfg.Transport, known.transport, HTTP) == HTTP && d.cfg.Protocol == "" && known.protocol != oldEra {
+		session, failed := d.open(ctx, hooks, HTTP, oldEra)
+		// Only a refusal shows that there is no older handshake.
+		if failed == nil || isOutage(failed) || failed.HTTPStatus >= 500 || failed.End == classify.Lost || failed.End == classify.TimedOut {
+			return session, failed
+		}
+	}
+	return d.connect(ctx, hooks)
 }
 
 // open connects over one transport. An empty protocol is detected.
@@ -72,7 +91,9 @@ func (d *Dialer) open(ctx context.Context, hooks Hooks, transport, protocol stri
 		}
 	}
 	if failed != nil {
+		failed.Exited, failed.streamed = transport == Stdio && session.Ended(), transport == SSE
 		session.Close()
+		failed.Stderr = session.LastStderr()
 		return nil, failed
 	}
 	return session, nil

@@ -108,13 +108,13 @@ func FuzzParseMessage(f *testing.F) {
 }
 
 func TestTheIDOfAnOversizeResponseIsFoundAtEitherEnd(t *testing.T) {
-	body := `"result":{"id":5,"text":"` + strings.Repeat("x", 2000) + `\"id\":6}"}`
+	body := `"result":{"id":50000000000000,"text":"` + strings.Repeat("x", 2000) + `\"id\":60000000000000}"}`
 	for line, want := range map[string]int64{
-		`{"jsonrpc":"2.0","id":7,` + body + `}`:                7,
-		`{` + body + `,"jsonrpc":"2.0","id":7}`:                7,
-		`{` + body + `, "id": 7, "jsonrpc": "2.0"}`:            7,
-		`{"jsonrpc":"2.0",` + body + `}`:                       0,
-		`{"jsonrpc":"2.0","id":7,"method":"ask",` + body + `}`: 0,
+		`{"jsonrpc":"2.0","id":70000000000000,` + body + `}`:                7e13,
+		`{` + body + `,"jsonrpc":"2.0","id":70000000000000}`:                7e13,
+		`{` + body + `, "id": 70000000000000, "jsonrpc": "2.0"}`:            7e13,
+		`{"jsonrpc":"2.0",` + body + `}`:                                    0,
+		`{"jsonrpc":"2.0","id":70000000000000,"method":"ask",` + body + `}`: 0,
 	} {
 		p := ends([]byte(line), []byte(line), len(line))
 		if got := responseID(p.data, p.tail); got != want {
@@ -125,7 +125,7 @@ func TestTheIDOfAnOversizeResponseIsFoundAtEitherEnd(t *testing.T) {
 
 func TestASecretCutByTheStderrTailIsDropped(t *testing.T) {
 	var stderr tail
-	stderr.copyFrom(strings.NewReader("key=topsecretvalue\n" + strings.Repeat("y", tailBytes-10) + "\n"))
+	_, _ = io.Copy(&stderr, strings.NewReader("key=topsecretvalue\n"+strings.Repeat("y", tailBytes-10)+"\n"))
 	got := stderr.masked(func(text string) string { return strings.ReplaceAll(text, "topsecretvalue", "") })
 	if want := strings.Repeat("y", tailBytes-10) + "\n"; got != want {
 		t.Errorf("the tail starts with %.20q", got)

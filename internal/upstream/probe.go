@@ -2,7 +2,10 @@ package upstream
 
 import (
 	"context"
+	"net/http"
 	"time"
+
+	"github.com/mark3labs/mcp-go/mcp"
 
 	"github.com/toolpool/toolpool/classify"
 )
@@ -20,9 +23,9 @@ const (
 	Rejected
 	// Unreachable is a connection that failed. An HTTP session may outlive it.
 	Unreachable
-	// Refused is an HTTP 4xx that gives no reason to expect better on this session.
+	// Refused is a failure of every request, which a new session may not meet.
 	Refused
-	// Unclear is any other HTTP error.
+	// Unclear is a rate limit or a refusal of the credentials.
 	Unclear
 )
 
@@ -42,6 +45,10 @@ func (s *Session) Probe(ctx context.Context, limit time.Duration) (health Health
 	if second := healthOf(&listed); health != Alive || second == Rejected || second == Unreachable {
 		health = second
 	}
+	// Whatever the words, one error for all requests on a session that used to work is about the session.
+	if health == Alive && s.Info.Transport != Stdio && s.worked.Load() && pinged.sameError(&listed) && listed.Error.Code != mcp.METHOD_NOT_FOUND {
+		health = Refused
+	}
 	return health, listed.Detail
 }
 
@@ -58,12 +65,12 @@ func healthOf(reply *Reply) Health {
 		return Rejected
 	case verdict.Recovery == classify.Reconnect:
 		return Unreachable
+	case reply.HTTPStatus == http.StatusBadRequest, verdict.Reason == classify.RequestRefused, verdict.Reason == classify.BadResponse:
+		return Refused
 	case verdict.Execution == classify.Answered:
 		return Alive
 	case verdict.Reason == classify.Timeout:
 		return Silent
-	case verdict.Reason == classify.RequestRefused:
-		return Refused
 	default:
 		return Unclear
 	}

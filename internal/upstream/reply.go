@@ -13,19 +13,29 @@ import (
 	"github.com/toolpool/toolpool/internal/upstream/auth"
 )
 
+const codeHeaderMismatch = -32020
+
 // Reply is how an exchange ended, with or without a word from the server.
 type Reply struct {
 	classify.Evidence
 	// Result is a JSON object in outline. It shares memory with other messages.
 	Result []byte
+	// InputRequired is set if Result is not the final one.
+	InputRequired bool
 	// Detail completes "The server …" for any other end. It may hold secrets.
 	Detail     string
 	RetryAfter time.Duration
+	// Took is how long the exchange lasted.
+	Took time.Duration
 	// Misconfigured is set if the settings cannot work, whatever the server does.
 	Misconfigured bool
+	// Exited is set if a child ended during its handshake. Stderr holds the last
+	// lines of a child whose handshake failed, masked.
+	Exited bool
+	Stderr string
 
-	// underWay is set if the request's own stream carried more than the reply.
-	underWay bool
+	// streamed is set if a handshake failed after an SSE stream had opened.
+	streamed bool
 	// token is what the request carried, and challenge the server's view of it.
 	token     string
 	challenge []string
@@ -44,10 +54,20 @@ func (r *Reply) Summary() string {
 	return strings.TrimSuffix(r.Detail, ": "+r.Error.Message)
 }
 
+func (r *Reply) sameError(other *Reply) bool {
+	return r.Error != nil && other.Error != nil && r.Error.Code == other.Error.Code && r.Error.Message == other.Error.Message
+}
+
 // NeedsCredentials tells a server that wants other credentials from one that
 // merely forbids a request.
 func (r *Reply) NeedsCredentials() bool {
 	return r.Verdict().Reason == classify.NeedsAuth && (r.HTTPStatus != http.StatusForbidden || len(r.challenge) > 0)
+}
+
+// HeaderMismatch reports whether the server expected other headers, which follow
+// from the tool's schema.
+func (r *Reply) HeaderMismatch() bool {
+	return r.HTTPStatus == http.StatusBadRequest && r.Error != nil && r.Error.Code == codeHeaderMismatch
 }
 
 // ErrTimeout is the cause of a context that ends at a configured timeout.

@@ -12,6 +12,9 @@ import (
 const (
 	methodInitialize = string(mcp.MethodInitialize)
 	methodDiscover   = string(mcp.MethodServerDiscover)
+	methodListen     = "subscriptions/listen"
+	methodProgress   = "notifications/progress"
+	methodCancelled  = "notifications/cancelled"
 )
 
 // Request is one JSON-RPC request. It can be sent more than once.
@@ -24,12 +27,17 @@ type Request struct {
 	// Params and Meta each hold the members of a JSON object, without its braces
 	// and without a line break.
 	Params, Meta []byte
-	// Timeout, if set, bounds the wait for the reply.
-	Timeout time.Duration
+	// Timeout, if set, bounds the wait for the reply. Progress restarts it, up to
+	// MaxTimeout in all.
+	Timeout, MaxTimeout time.Duration
+
 	// Listener is set for a caller's request, and nil for toolpool's own.
 	Listener Listener
-	// Verbose asks the server for progress and logs.
+	Caller   string
+	// Verbose asks the server for logs, and passes them and its progress on.
 	Verbose bool
+	// AcceptsInput is set if the caller can answer questions.
+	AcceptsInput bool
 }
 
 // Listener gets what a server sends about one request before it answers. Its
@@ -37,6 +45,9 @@ type Request struct {
 type Listener interface {
 	Notify(method string, params []byte)
 	Ask(Question)
+	// MayHaveAsked reports a question that may be this request's, and that went to
+	// another. If it went to none, warning says why.
+	MayHaveAsked(warning string)
 }
 
 // IsReservedMeta reports whether a key of _meta is one that the session sets.
@@ -50,18 +61,18 @@ func IsReservedMeta(key string) bool {
 
 // requestFrame encodes a request as one line. Its id is its progress token too.
 func (s *Session) requestFrame(id int64, r *Request) []byte {
-	frame := make([]byte, 0, 96+len(r.Params)+len(r.Meta)+len(s.meta))
+	frame := make([]byte, 0, 128+len(r.Params)+len(r.Meta)+len(s.meta))
 	frame = strconv.AppendInt(append(frame, `{"jsonrpc":"2.0","id":`...), id, 10)
 	frame = append(append(frame, `,"method":"`...), r.Method...)
 	frame = append(append(frame, `","params":{`...), r.Params...)
-	if r.Verbose || len(r.Meta)+len(s.meta) > 0 {
+	if r.Listener != nil || len(r.Meta)+len(s.meta) > 0 {
 		frame = appendMembers(frame, []byte(`"_meta":{`))
 		frame = appendMembers(appendMembers(frame, r.Meta), s.meta)
-		if r.Verbose {
+		if r.Listener != nil {
 			frame = strconv.AppendInt(appendMembers(frame, []byte(`"progressToken":`)), id, 10)
-			if s.stateless() {
-				frame = append(frame, `,"`+mcp.MetaKeyLogLevel+`":"debug"`...)
-			}
+		}
+		if r.Verbose && s.stateless() {
+			frame = append(frame, `,"`+mcp.MetaKeyLogLevel+`":"debug"`...)
 		}
 		frame = append(frame, '}')
 	}

@@ -2,7 +2,6 @@ package upstream
 
 import (
 	"context"
-	"fmt"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -20,6 +19,8 @@ const (
 	farewellWait = time.Second
 	// pingWait bounds the ping that checks a server's claim about its session.
 	pingWait = 10 * time.Second
+	// rejectionSlack is how much longer than that ping's a rejection may take.
+	rejectionSlack = 100 * time.Millisecond
 )
 
 // wire is one transport.
@@ -32,16 +33,6 @@ type wire interface {
 	close()
 }
 
-// exchange is a request that waits for its reply.
-type exchange struct {
-	*Request
-	id     int64
-	frame  []byte
-	cancel context.CancelCauseFunc
-	// replied has room for the one reply.
-	replied chan Reply
-}
-
 // Session is one MCP session, over which many requests can run at once.
 type Session struct {
 	Info Info
@@ -51,8 +42,14 @@ type Session struct {
 	wire     wire
 	protocol atomic.Value // string; readers look at it during the handshake
 	meta     []byte       // what each request of a stateless session carries
-	lastID   atomic.Int64
 	logsOn   sync.Once
+	cookies  cookies
+	// stderr is what the session's own child wrote.
+	stderr tail
+	// signsOfLife counts replies to callers, however late, and progress.
+	signsOfLife atomic.Uint64
+	// worked is set by the first result after the handshake.
+	worked atomic.Bool
 
 	// life ends with the session, and takes its background work with it.
 	life      context.Context
@@ -64,8 +61,9 @@ type Session struct {
 	pending map[int64]*exchange
 	posts   int
 	closing bool
-	// abandonedAt is when a caller last left a request that may still be running.
-	abandonedAt time.Time
+	recent  recentCalls
+	// anonymous is an error without an id whose request is not yet known.
+	anonymous *anonymousError
 	// postedAt is when a notification or a response was last sent.
 	postedAt time.Time
 }
@@ -113,7 +111,10 @@ func (s *Session) Ended() bool { return s.life.Err() != nil }
 // Cause completes "The server …" once the session has ended.
 func (s *Session) Cause() string { return context.Cause(s.life).Error() }
 
-// Send makes one attempt at a request. It never sends it twice.
+// SignsOfLife returns a count that grows while the server works on calls.
+func (s *Session) SignsOfLife() uint64 { return s.signsOfLife.Load() }
+
+// Send makes one attempt at a request. It never lets the server see it twice.
 func (s *Session) Send(ctx context.Context, r *Request) Reply {
 	if r.Verbose && s.Info.logs && !s.stateless() {
 		s.logsOn.Do(func() {
@@ -121,74 +122,28 @@ func (s *Session) Send(ctx context.Context, r *Request) Reply {
 		})
 	}
 	reply := s.exchange(ctx, r)
-	if s.Info.Transport != Stdio && s.Info.ProtocolVersion != "" && classify.DoubtsSession(reply.Evidence) {
-		ping := s.exchange(ctx, s.ping(pingWait))
-		if reply.PingRejected = rejectsSession(&ping); reply.PingRejected && reply.underWay {
-			reply.End, reply.PingRejected = classify.Lost, false // It lost the session, but not before the request.
-		}
+	if reply.Error != nil && s.Info.Transport != Stdio && s.Info.ProtocolVersion != "" &&
+		reply.Verdict().Execution == classify.Answered && classify.DoubtsSession(reply.Evidence) {
+		s.checkRejection(ctx, &reply)
 	}
 	return reply
+}
+
+// checkRejection tests an error that says that the session is gone. A ping starts
+// no tool, so it shows how this server turns a request away. An error that differs
+// from that, or took longer without an HTTP status, came from further in.
+func (s *Session) checkRejection(ctx context.Context, reply *Reply) {
+	ping := s.exchange(ctx, s.ping(pingWait))
+	if reply.PingRejected = rejectsSession(&ping); !reply.PingRejected {
+		return
+	}
+	alike := ping.HTTPStatus == reply.HTTPStatus && ping.sameError(reply)
+	prompt := reply.HTTPStatus != 0 || reply.Took <= 2*ping.Took+rejectionSlack
+	reply.UnderWay = reply.UnderWay || !alike || !prompt || !reply.NamedSession
 }
 
 func rejectsSession(r *Reply) bool {
 	return r.Verdict().Recovery == classify.RenewSession || classify.DoubtsSession(r.Evidence)
-}
-
-func (s *Session) exchange(ctx context.Context, r *Request) Reply {
-	x := &exchange{Request: r, id: s.lastID.Add(1), replied: make(chan Reply, 1)}
-	x.frame = s.requestFrame(x.id, r)
-	ctx, x.cancel = context.WithCancelCause(ctx)
-	defer x.cancel(nil)
-	if r.Timeout > 0 {
-		defer time.AfterFunc(r.Timeout, func() { x.cancel(ErrTimeout) }).Stop()
-	}
-
-	s.mu.Lock()
-	s.pending[x.id] = x
-	s.mu.Unlock()
-	if s.Ended() {
-		x.cancel(context.Cause(s.life))
-	}
-
-	var reply Reply
-	if ctx.Err() != nil {
-		reply = broken(ctx, false, "")
-	} else {
-		reply = s.wire.roundTrip(ctx, x)
-	}
-	left := reply.Written && (reply.End == classify.TimedOut || reply.End == classify.Abandoned)
-
-	s.mu.Lock()
-	delete(s.pending, x.id)
-	if left && r.Listener != nil {
-		s.abandonedAt = time.Now()
-	}
-	s.mu.Unlock()
-
-	// On stateless HTTP, closing the request was the cancellation.
-	if left && !s.opening(x) && (s.Info.Transport != HTTP || !s.stateless()) {
-		s.postSoon(notificationFrame("notifications/cancelled", fmt.Sprintf(`{"requestId":%d}`, x.id)))
-	}
-	return reply
-}
-
-// await waits for a reply that comes on a stream shared with other requests.
-func (x *exchange) await(ctx context.Context) (Reply, bool) {
-	select {
-	case reply := <-x.replied:
-		return reply, true
-	case <-ctx.Done():
-		return x.poll()
-	}
-}
-
-func (x *exchange) poll() (Reply, bool) {
-	select {
-	case reply := <-x.replied:
-		return reply, true
-	default:
-		return Reply{}, false
-	}
 }
 
 // postSoon sends a message without making a caller or a reader wait for it.

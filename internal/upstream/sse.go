@@ -2,6 +2,7 @@ package upstream
 
 import (
 	"context"
+	"fmt"
 	"io"
 	"net/http"
 	"net/url"
@@ -25,7 +26,7 @@ func startSSE(ctx context.Context, s *Session) *Reply {
 	// The stream must outlive ctx, but not be waited for past it.
 	defer context.AfterFunc(ctx, func() { s.stop(context.Cause(ctx)) })()
 
-	request := httpRequest{method: http.MethodGet, url: w.endpoint.url, header: http.Header{"Accept": {eventStream}}}
+	request := httpRequest{method: http.MethodGet, url: w.endpoint.url, header: http.Header{"Accept": {eventStream}}, cookies: &s.cookies}
 	response, failed := requireStream(w.endpoint.follow(s.life, request))
 	if failed != nil {
 		w.close()
@@ -33,6 +34,7 @@ func startSSE(ctx context.Context, s *Session) *Reply {
 	}
 	events := newEventReader(response.Body, s.dialer.messageLimit)
 	if failed = w.readEndpoint(events, response.Request.URL); failed != nil {
+		failed.streamed = true
 		_ = response.Body.Close()
 		w.close()
 		return failed
@@ -53,11 +55,11 @@ func (w *sseWire) readEndpoint(events *eventReader, base *url.URL) *Reply {
 			return &failed
 		}
 		if e.name != "endpoint" {
+			w.session.hooks.Ignored(fmt.Sprintf("skipped an event named %.64q while it waited for one named \"endpoint\"", e.name))
 			continue
 		}
 		if w.postURL, err = base.Parse(strings.TrimSpace(string(e.data))); err != nil || !sameOrigin(w.postURL, base) {
-			failed := malformed("named an endpoint outside its own origin")
-			return &failed
+			return new(malformed("named an endpoint outside its own origin"))
 		}
 		return nil
 	}
@@ -72,11 +74,14 @@ func (s *Session) receiveEvents(events *eventReader) {
 		}
 		if e.name == "" || e.name == "message" {
 			s.receive(e.packet, nil)
+		} else {
+			s.hooks.Ignored(fmt.Sprintf("skipped an event named %.64q", e.name))
 		}
 	}
 }
 
-func (w *sseWire) roundTrip(ctx context.Context, x *exchange) Reply {
+func (w *sseWire) roundTrip(ctx context.Context, x *exchange) (reply Reply) {
+	defer func() { reply.NamedSession = true }() // It is part of the URL.
 	failed := w.send(ctx, x.frame, x)
 	if failed != nil {
 		if reply, ok := x.poll(); ok {
@@ -93,13 +98,15 @@ func (w *sseWire) roundTrip(ctx context.Context, x *exchange) Reply {
 func (w *sseWire) post(ctx context.Context, frame []byte) *Reply { return w.send(ctx, frame, nil) }
 
 func (w *sseWire) send(ctx context.Context, frame []byte, x *exchange) *Reply {
-	request := httpRequest{method: http.MethodPost, url: w.postURL, header: http.Header{"Content-Type": jsonType}, body: frame}
+	request := httpRequest{method: http.MethodPost, url: w.postURL, header: http.Header{"Content-Type": jsonType}, body: frame, cookies: &w.session.cookies}
+	if x != nil {
+		request.id, request.answerLimit = x.id, w.session.dialer.messageLimit()
+	}
 	if version := w.session.protocolVersion(); version != "" {
 		request.header[mcp.HeaderProtocolVersion] = []string{version}
 	}
 	response, failed := w.endpoint.do(ctx, request)
 	if failed != nil {
-		failed.NamedSession = true // It is part of the URL.
 		return failed
 	}
 	// The body is usually "Accepted", but some servers put an error there.

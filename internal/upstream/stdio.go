@@ -57,7 +57,7 @@ func (w *stdioWire) run() {
 	var readers sync.WaitGroup
 	silent, deaf := make(chan struct{}), make(chan struct{})
 	readers.Go(func() { defer close(silent); w.read() })
-	readers.Go(func() { w.session.dialer.stderr.copyFrom(child.stderr) })
+	readers.Go(func() { w.session.copyStderr(child.stderr) })
 	go func() { defer close(deaf); w.outbox.run() }()
 
 	cause := ""
@@ -71,9 +71,9 @@ func (w *stdioWire) run() {
 	case <-w.session.Done():
 		w.outbox.flush(exitWait / 4)
 		_ = child.stdin.Close()
-		if !closedWithin(exitWait, child.exited) {
+		// A launcher may end at once. The server under it holds stdout until it is done.
+		if !closedWithin(exitWait, child.exited, silent) {
 			child.Terminate()
-			// A shell dies at once. The server under it holds stdout until it is done.
 			closedWithin(exitWait, child.exited, silent)
 		}
 	}

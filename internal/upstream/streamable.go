@@ -16,8 +16,9 @@ import (
 
 const (
 	eventStream = "text/event-stream"
-	// maxIdleResumes bounds the resumptions in a row that bring no new event.
-	maxIdleResumes = 3
+	// While resumptions bring no new event, the pause between them doubles within
+	// these bounds, unless the server asks for a longer one.
+	minResumePause, maxResumePause = 25 * time.Millisecond, time.Second
 	// streamEndWait is how long a stream may stay open after its answer before
 	// its connection is given up.
 	streamEndWait = 20 * time.Millisecond
@@ -61,16 +62,17 @@ func (w *streamableWire) request(method string, body []byte) httpRequest {
 	if to.sessionID != "" {
 		header[mcp.HeaderSessionID] = []string{to.sessionID}
 	}
-	return httpRequest{method: method, url: to.url, header: header, body: body}
+	return httpRequest{method: method, url: to.url, header: header, body: body, cookies: &w.session.cookies}
 }
 
-func (w *streamableWire) roundTrip(ctx context.Context, x *exchange) Reply {
+func (w *streamableWire) roundTrip(ctx context.Context, x *exchange) (reply Reply) {
+	named := w.target.Load().sessionID != ""
+	defer func() { reply.NamedSession = named }()
 	request := w.request(http.MethodPost, x.frame)
-	request.id = x.id
+	request.id, request.answerLimit = x.id, w.session.dialer.messageLimit()
 	stateless := w.session.stateless()
 	if stateless {
 		mirrorInHeader(request.header, x.Request)
-		request.answerLimit = w.session.dialer.messageLimit()
 	}
 	send, opening := w.endpoint.do, w.session.opening(x)
 	if opening {
@@ -78,7 +80,6 @@ func (w *streamableWire) roundTrip(ctx context.Context, x *exchange) Reply {
 	}
 	response, failed := send(ctx, request)
 	if failed != nil {
-		failed.NamedSession, failed.Stateless = w.target.Load().sessionID != "", stateless
 		return *failed
 	}
 	if opening {
@@ -92,20 +93,6 @@ func (w *streamableWire) roundTrip(ctx context.Context, x *exchange) Reply {
 		return w.readStream(ctx, x, response)
 	}
 	return w.readBody(ctx, x, response)
-}
-
-// mirrorInHeader repeats parts of a stateless request for proxies to route by.
-func mirrorInHeader(header http.Header, r *Request) {
-	header[mcp.HeaderMethod] = []string{r.Method}
-	if mcp.MethodRequiresNameHeader(mcp.MCPMethod(r.Method)) {
-		name, _ := mcp.EncodeHeaderValue(r.Name)
-		header[mcp.HeaderName] = []string{name}
-	}
-	if r.Tool != nil && r.Tool.mirrored != nil {
-		for name, value := range mcp.GenerateParamHeaders(r.Tool.mirrored, fmt.Appendf(nil, "{%s}", r.Params)) {
-			header.Set(name, value)
-		}
-	}
 }
 
 func (w *streamableWire) readBody(ctx context.Context, x *exchange, response *http.Response) Reply {
@@ -142,13 +129,13 @@ func readAtMost(response *http.Response, limit int) ([]byte, error) {
 // goes wrong from here on, the tool may have run.
 func (w *streamableWire) readStream(ctx context.Context, x *exchange, response *http.Response) Reply {
 	events := newEventReader(response.Body, w.session.dialer.messageLimit)
-	for idle, resumed := 0, false; ; idle, resumed = idle+1, true {
+	for gap, resumed := time.Duration(0), false; ; resumed = true {
 		before := events.lastID
 		reply, answered := w.readEvents(x, events)
 		if resumed && reply.Error != nil && !reply.ErrorHasID {
 			reply = notResumed(ctx, &reply) // The error is about the GET.
 		}
-		reply.underWay = reply.underWay || resumed
+		reply.UnderWay = reply.UnderWay || resumed
 		if answered {
 			// Reading to the end keeps the connection for the next call.
 			defer time.AfterFunc(streamEndWait, func() { x.cancel(nil) }).Stop()
@@ -156,10 +143,10 @@ func (w *streamableWire) readStream(ctx context.Context, x *exchange, response *
 			return reply
 		}
 		_ = response.Body.Close()
-		if events.lastID != before {
-			idle = 0
+		if gap = min(max(2*gap, minResumePause), maxResumePause); events.lastID != before {
+			gap = 0
 		}
-		if events.lastID == "" || w.session.stateless() || idle >= maxIdleResumes || !pause.For(ctx.Done(), events.retry) {
+		if events.lastID == "" || w.session.stateless() || !pause.For(ctx.Done(), max(gap, events.retry)) {
 			return broken(ctx, true, "ended its stream without an answer")
 		}
 		var failed *Reply
@@ -185,7 +172,7 @@ func (w *streamableWire) readEvents(x *exchange, events *eventReader) (Reply, bo
 		}
 		w.session.receive(e.packet, x)
 		if reply, ok := x.poll(); ok {
-			reply.underWay = !first
+			reply.UnderWay = !first
 			return reply, true
 		}
 	}

@@ -9,6 +9,8 @@ import (
 
 const (
 	tailBytes = 8 << 10
+	// lastLines is enough for an error and a short stack trace.
+	lastLines = 20
 	// secretBytes is how much of a cut line may be the rest of a secret.
 	secretBytes = 4 << 10
 )
@@ -30,9 +32,15 @@ func (t *tail) Write(p []byte) (int, error) {
 	return len(p), nil
 }
 
-// copyFrom copies with a small buffer, since most servers write little.
-func (t *tail) copyFrom(r io.Reader) {
-	_, _ = io.CopyBuffer(t, struct{ io.Reader }{r}, make([]byte, tailBytes))
+// LastStderr returns the last lines that the session's child wrote to stderr, masked.
+func (s *Session) LastStderr() string {
+	lines := strings.Split(strings.TrimSpace(s.stderr.masked(s.dialer.host.Redactor.Text)), "\n")
+	return strings.Join(lines[max(0, len(lines)-lastLines):], "\n")
+}
+
+// copyStderr copies with a small buffer, since most servers write little.
+func (s *Session) copyStderr(r io.Reader) {
+	_, _ = io.CopyBuffer(io.MultiWriter(&s.stderr, &s.dialer.stderr), struct{ io.Reader }{r}, make([]byte, tailBytes))
 }
 
 // masked returns the tail with its secrets masked. What is left of a secret that

@@ -58,6 +58,9 @@ func (s *Session) ListTools(ctx context.Context) (*ToolList, *Reply) {
 		if reply.End != classify.Result {
 			return nil, &reply
 		}
+		if reply.InputRequired {
+			return nil, new(malformed("asked for input, which a list of tools cannot"))
+		}
 		before := len(list.Tools)
 		var more bool
 		if cursor, more = s.readToolPage(list, reply.Result); !more || seen[cursor] {
@@ -128,9 +131,12 @@ func (s *Session) readTool(entry []byte) *Tool {
 	if tool.Name == "" {
 		return nil
 	}
-	if s.Info.Transport == HTTP && s.stateless() && bytes.Contains(schema, []byte("x-mcp-header")) {
-		tool.mirrored = &mcp.Tool{Name: tool.Name, RawInputSchema: schema}
-		if err := mcp.ValidateParamHeaderAnnotations(tool.mirrored); err != nil {
+	if s.Info.Transport == HTTP && bytes.Contains(schema, []byte("x-mcp-header")) {
+		// A list from a private session of the older era serves stateless sessions too.
+		mirrored := &mcp.Tool{Name: tool.Name, RawInputSchema: headerSchema(schema, 0)}
+		if err := mcp.ValidateParamHeaderAnnotations(mirrored); err == nil {
+			tool.mirrored = mirrored
+		} else if s.stateless() {
 			host := s.dialer.host
 			host.Logger.Warn("tool left out for its x-mcp-header", "server", s.dialer.cfg.Name,
 				"tool", host.Redactor.Text(tool.Name), "error", host.Redactor.Text(err.Error()))

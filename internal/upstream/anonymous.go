@@ -1,0 +1,77 @@
+package upstream
+
+import (
+	"fmt"
+	"time"
+
+	"github.com/toolpool/toolpool/classify"
+)
+
+// anonymousError is an error with "id": null on a shared stream. It is about one
+// of the requests that were waiting when it came: the one that gets no other reply.
+type anonymousError struct {
+	reply    Reply
+	suspects map[*exchange]bool
+}
+
+func (s *Session) receiveAnonymousError(m *message, origin *exchange) {
+	if origin != nil {
+		origin.offer(m.reply(origin.id))
+		return
+	}
+	reply := m.reply(-1)
+	quoted := fmt.Sprintf("JSON-RPC error %d without an id: %s", reply.Error.Code, reply.Error.Message)
+	s.hooks.Ignored("skipped " + quoted)
+
+	s.mu.Lock()
+	// A notification or a response awaits no reply, so nothing would rule it out.
+	aboutPost := s.posts > 0 || time.Since(s.postedAt) < attributionWindow
+	suspects := map[*exchange]bool{}
+	for _, x := range s.pending {
+		if x.Method != methodListen {
+			suspects[x] = true
+		}
+	}
+	sessionGone := s.Info.Transport == SSE && classify.DoubtsSession(reply.Evidence)
+	if !sessionGone && !aboutPost {
+		reply.End, reply.Detail = classify.Malformed, "sent "+quoted
+		s.anonymous = &anonymousError{reply, suspects}
+		s.blameLastSuspectLocked()
+	}
+	s.mu.Unlock()
+
+	if sessionGone && (aboutPost || len(suspects) != 1) {
+		s.end(reply.Detail)
+	} else if sessionGone {
+		for x := range suspects {
+			x.offer(reply)
+		}
+	}
+}
+
+// clearSuspectLocked notes the end of a request. One that was left without a reply
+// may be what the error was about, so then no other is blamed.
+func (s *Session) clearSuspectLocked(x *exchange, innocent bool) {
+	switch {
+	case s.anonymous == nil || !s.anonymous.suspects[x]:
+	case innocent:
+		delete(s.anonymous.suspects, x)
+		s.blameLastSuspectLocked()
+	default:
+		s.anonymous = nil
+	}
+}
+
+// blameLastSuspectLocked spares toolpool's own requests, which follow the
+// notifications of a handshake too closely to be told from them.
+func (s *Session) blameLastSuspectLocked() {
+	if len(s.anonymous.suspects) > 1 {
+		return
+	}
+	for x := range s.anonymous.suspects {
+		if x.Listener != nil {
+			x.offer(s.anonymous.reply)
+		}
+	}
+	s.anonymous = nil
+}
