@@ -62,30 +62,52 @@ linters:
         - name: var-naming
 
     # Imports run one way:
-    # cmd → internal/cli → internal/daemon → internal/config → server → pool → internal/upstream → classify
-    # Tests may import what they like.
+    #   cmd → cli → daemon → fronts (server, internal/front/*) → protoconv → gateway → pool → backend → upstream → classify
+    # The gateway also uses access, and config uses access and pool. The pool uses calls,
+    # and its backend uses breaker and eventlog. Tests may import what they like.
     depguard:
       rules:
         classify-is-pure:
           files: ["${base-path}/classify/**", "!$test"]
           allow: [$gostd]
+        access-stands-alone:
+          files: ["${base-path}/internal/access/**", "!$test"]
+          allow: [$gostd, github.com/toolpool/toolpool/internal/glob]
+        below-backend:
+          files: ["${base-path}/{pool/internal/{breaker,eventlog},internal/{calls,upstream,store}}/**", "!$test"]
+          deny:
+            - { pkg: github.com/toolpool/toolpool/pool/internal/backend, desc: the backend sits above this package }
         below-pool:
-          files: ["${base-path}/internal/{upstream,store,glob,rawjson,redact}/**", "!$test"]
+          files: ["${base-path}/{internal,pool/internal}/**", "!${base-path}/internal/{cli,daemon,config,front,protoconv,gateway,testing}/**", "!$test"]
           deny:
-            - { pkg: github.com/toolpool/toolpool/pool, desc: pool sits above this package }
-        below-server:
-          files: ["${base-path}/{pool,internal/{upstream,store,glob,rawjson,redact}}/**", "!$test"]
+            - { pkg: github.com/toolpool/toolpool/pool$, desc: the pool sits above this package }
+        below-gateway:
+          files: ["${base-path}/{internal,pool}/**", "!${base-path}/internal/{cli,daemon,front,protoconv,gateway,testing}/**", "!$test"]
           deny:
-            - { pkg: github.com/toolpool/toolpool/server, desc: server sits above this package }
-            - { pkg: github.com/toolpool/toolpool/gen, desc: the pool knows nothing of gRPC }
-            - { pkg: google.golang.org/grpc, desc: the pool knows nothing of gRPC }
-            - { pkg: google.golang.org/protobuf, desc: the pool knows nothing of gRPC }
+            - { pkg: github.com/toolpool/toolpool/internal/gateway, desc: the gateway sits above this package }
+        pool-knows-no-access:
+          files: ["${base-path}/{pool,internal/{calls,upstream,store}}/**", "!$test"]
+          deny:
+            - { pkg: github.com/toolpool/toolpool/internal/access, desc: the gateway decides who may do what }
+        below-fronts:
+          files: ["${base-path}/{internal,pool}/**", "!${base-path}/internal/{cli,daemon,front,testing}/**", "!$test"]
+          deny:
+            - { pkg: github.com/toolpool/toolpool/server, desc: the fronts sit above this package }
+            - { pkg: github.com/toolpool/toolpool/internal/front, desc: the fronts sit above this package }
+        no-grpc-below-fronts:
+          files: ["${base-path}/{internal,pool}/**", "!${base-path}/internal/{cli,daemon,front,protoconv,testing}/**", "!$test"]
+          deny:
+            - { pkg: github.com/toolpool/toolpool/internal/protoconv, desc: only fronts speak protos }
+            - { pkg: github.com/toolpool/toolpool/gen, desc: only fronts speak protos }
+            - { pkg: google.golang.org/protobuf, desc: only fronts speak protos }
+            - { pkg: google.golang.org/grpc, desc: only fronts speak gRPC }
+            - { pkg: github.com/grpc-ecosystem, desc: only fronts speak gRPC }
         below-config:
-          files: ["${base-path}/{server,pool,internal/{upstream,store,glob,rawjson,redact}}/**", "!$test"]
+          files: ["!${base-path}/{cmd,e2e,internal/{cli,daemon,config,testing}}/**", "!$test"]
           deny:
             - { pkg: github.com/toolpool/toolpool/internal/config, desc: config sits above this package }
         below-daemon:
-          files: ["${base-path}/{server,pool,internal/{config,upstream,store,glob,rawjson,redact}}/**", "!$test"]
+          files: ["!${base-path}/{cmd,internal/{cli,daemon}}/**", "!$test"]
           deny:
             - { pkg: github.com/toolpool/toolpool/internal/daemon, desc: daemon sits above this package }
         below-cli:

@@ -1,6 +1,51 @@
 package server
 
-import "github.com/toolpool/toolpool/internal/access"
+import (
+	"context"
 
-// Caller is one client that may use the service. Set Token or ClientCertName.
+	"google.golang.org/grpc/credentials"
+	"google.golang.org/grpc/metadata"
+	"google.golang.org/grpc/peer"
+	"google.golang.org/protobuf/proto"
+
+	"github.com/toolpool/toolpool/internal/access"
+	"github.com/toolpool/toolpool/internal/gateway"
+)
+
+// Caller is one client that may use the service. Its fields are:
+//
+//   - Name scopes the caller's keys, private sessions and budgets.
+//   - Token is expected in the metadata "authorization: Bearer TOKEN". Set it or
+//     ClientCertName, the common name or a DNS or URI name of a verified certificate.
+//   - Tools holds globs of the form "server/tool". "server/*" also grants the
+//     server's resources and prompts. Nil grants everything, and empty nothing.
+//   - Restricted makes a nil Tools grant nothing. Set it wherever Tools is computed.
+//   - Admin grants AdminService and the servers' stderr.
+//   - RatePerSecond, if set, limits the caller's requests. RateBurst of them may
+//     come at once; its default is one second's worth.
 type Caller = access.Caller
+
+// request describes an RPC to the gateway.
+func (s *Server) request(ctx context.Context, message proto.Message) gateway.Request {
+	return gateway.Request{Who: s.identify(ctx), Bytes: proto.Size(message)}
+}
+
+func (s *Server) identify(ctx context.Context) access.Principal {
+	who := s.gateway.Identify(credentialsOf(ctx))
+	if name := who.Name(); name != "" {
+		s.logField(ctx, "caller", name)
+	}
+	return who
+}
+
+func credentialsOf(ctx context.Context) (presented access.Credentials) {
+	if values := metadata.ValueFromIncomingContext(ctx, "authorization"); len(values) > 0 {
+		presented.Authorization = values[0]
+	}
+	if client, ok := peer.FromContext(ctx); ok {
+		if info, ok := client.AuthInfo.(credentials.TLSInfo); ok && len(info.State.VerifiedChains) > 0 {
+			presented.Certificate = info.State.VerifiedChains[0][0]
+		}
+	}
+	return presented
+}

@@ -99,7 +99,7 @@ func TestEveryRPCIsGuarded(t *testing.T) {
 			if detailOf[*errdetails.RetryInfo](err) == nil {
 				t.Errorf("no time in %v", err)
 			}
-			if aimAt(req, "b") || strings.HasPrefix(path, adminPrefix) {
+			if aimAt(req, "b") || strings.HasPrefix(path, "/toolpool.v1.AdminService/") {
 				wantFailure(t, f.try(f.as("user"), path, req), codes.PermissionDenied, "PERMISSION_DENIED")
 			} else if path != pb.ToolService_ListServers_FullMethodName {
 				t.Error("this test does not know how the RPC names its server")
@@ -141,17 +141,45 @@ func TestCallerHasOnlyItsTools(t *testing.T) {
 	wantFailure(t, errorOf(resources.ListResources(reader, &pb.ListResourcesRequest{Server: "a"})), codes.PermissionDenied, "PERMISSION_DENIED")
 }
 
-func TestGlobsCopeWithSlashesInNames(t *testing.T) {
+func TestAGrantWithTwoSlashesShowsOnlyServersThatItCanUse(t *testing.T) {
 	t.Parallel()
-	patterns := []string{"acme/files/read_*", "git/repo/*", "*/ping"}
-	who := &caller{Caller{Tools: patterns}, must(parseGrants(patterns))(t)}
-	for at, want := range map[position]bool{
-		{"acme/files", "read_all"}: true, {"git", "repo/log"}: true, {"x/y", "ping"}: true,
-		{"acme/files", "write"}: false, {"git", "log"}: false, {"x", "drop/ping"}: false,
-	} {
-		if who.mayCall(at.server, at.tool) != want {
-			t.Errorf("mayCall(%q) is not %v", at, want)
+	f := start(t, Options{Callers: []Caller{tokenCaller("user", "team/mail/*", "git/repo/*", "gone/mail/*")}},
+		withTool("repo/log", mcptest.Echo), func(f *fixture) {
+			f.config.Servers = map[string]pool.ServerConfig{"team": {URL: f.b.URL}, "team/mail": {URL: f.b.URL}, "git": {URL: f.a.URL, Lazy: true}}
+		})
+	ctx := f.as("user")
+	list := must(f.ListTools(ctx, &pb.ListToolsRequest{}))(t)
+	if got := toolNames(list); got != "git/repo/log team/mail/echo team/mail/read" || len(list.GetServers()) != 2 {
+		t.Errorf("got %v", list)
+	}
+	must(f.CallTool(ctx, &pb.CallToolRequest{Server: "git", Tool: "repo/log"}))(t)
+	watch, opening := f.watch(ctx)
+	for _, servers := range [][]*pb.Server{opening.GetSnapshot().GetServers(), must(f.ListServers(ctx, &pb.ListServersRequest{}))(t).GetServers()} {
+		if got := serverNames(servers); !slices.Equal(got, []string{"git", "team/mail"}) {
+			t.Errorf("the caller sees %q", got)
 		}
+	}
+	for _, server := range []string{"team", "gone"} {
+		for _, err := range []error{
+			errorOf(f.GetServer(ctx, &pb.GetServerRequest{Name: server})),
+			errorOf(f.ListTools(ctx, &pb.ListToolsRequest{Servers: []string{server}})),
+			errorOf(f.CallTool(ctx, &pb.CallToolRequest{Server: server, Tool: "mail/send"})),
+			errorOf(f.ReleaseSession(ctx, &pb.ReleaseSessionRequest{Server: server, SessionKey: "k"})),
+			streamError(f.WatchSessions(ctx, &pb.WatchSessionsRequest{Servers: []string{server}})),
+		} {
+			wantFailure(t, err, codes.PermissionDenied, "PERMISSION_DENIED")
+		}
+	}
+
+	f.server.Shutdown(f.ctx)
+	var stopped []string
+	for message, err := watch.Recv(); err == nil; message, err = watch.Recv() {
+		if isStopped(message) {
+			stopped = append(stopped, message.GetEvent().GetServer())
+		}
+	}
+	if slices.Sort(stopped); !slices.Equal(stopped, []string{"git", "team/mail"}) {
+		t.Errorf("the watch saw %q stop", stopped)
 	}
 }
 

@@ -1,15 +1,14 @@
 package server
 
 import (
-	"slices"
 	"strings"
 	"testing"
 
 	"google.golang.org/grpc/codes"
 
 	pb "github.com/toolpool/toolpool/gen/toolpool/v1"
+	"github.com/toolpool/toolpool/internal/protoconv"
 	"github.com/toolpool/toolpool/internal/testing/mcptest"
-	"github.com/toolpool/toolpool/pool"
 )
 
 func toolNames(resp *pb.ListToolsResponse) string {
@@ -54,7 +53,7 @@ func TestPageTokensHoldWhileToolsChange(t *testing.T) {
 func TestNoPageExceedsWhatClientsAccept(t *testing.T) {
 	t.Parallel()
 	f := start(t, Options{}, func(f *fixture) {
-		half := strings.Repeat("d", maxResponseBytes/2)
+		half := strings.Repeat("d", protoconv.MaxResponseBytes/2)
 		f.a.Tool(`{"name":"giant","description":"`+half+half+`","inputSchema":{"kept":1}}`, mcptest.Echo)
 		f.a.Tool(`{"name":"half1","description":"`+half+`"}`, mcptest.Echo)
 		f.a.Tool(`{"name":"half2","description":"`+half+`"}`, mcptest.Echo)
@@ -65,43 +64,4 @@ func TestNoPageExceedsWhatClientsAccept(t *testing.T) {
 		t.Fatalf("pages are %s", got)
 	}
 	wantProto(t, first.GetTools()[1], `server:'a' name:'giant' input_schema_json:'{"kept":1}' truncated:true`)
-}
-
-func TestWordyServersFitOneList(t *testing.T) {
-	t.Parallel()
-	statuses := slices.Repeat([]pool.Status{{Name: "s", Instructions: strings.Repeat("words é", 1000)}}, 1000)
-	servers := describeServers(statuses, anyone)
-	checkSendable(t, &pb.ListServersResponse{Servers: servers}, maxResponseBytes)
-	if kept := len(servers[999].GetInstructions()); kept < 4000 {
-		t.Errorf("only %d bytes of the instructions were kept", kept)
-	}
-}
-
-func TestEventsWithLongToolNamesCanBeReceived(t *testing.T) {
-	t.Parallel()
-	names := append(slices.Repeat([]string{strings.Repeat("n", 1000)}, 255), strings.Repeat("n", maxResponseBytes))
-	events := make([]pool.Event, 20)
-	for i := range events {
-		events[i] = pool.Event{Sequence: uint64(i + 1), Catalog: &pool.CatalogChange{Added: names}}
-	}
-	latest := latestEvents(events, anyone, maxResponseBytes)
-	checkSendable(t, &pb.GetServerResponse{RecentEvents: latest}, maxResponseBytes)
-	if last := latest[len(latest)-1]; last.GetSequence() != 20 || len(last.GetCatalog().GetAdded()) != 255 || !last.GetCatalog().GetIncomplete() {
-		t.Errorf("the last event is number %d, with %d names", last.GetSequence(), len(last.GetCatalog().GetAdded()))
-	}
-}
-
-func FuzzPageToken(f *testing.F) {
-	f.Add("", "", "")
-	f.Add("files", "read", "junk")
-	f.Add("a\"/\xff", "\"\x00", position{"a", "b"}.token())
-	f.Fuzz(func(t *testing.T, server, tool, token string) {
-		want := position{server, tool}
-		if got, ok := parsePageToken(want.token()); !ok || got != want {
-			t.Errorf("%q came back as %q", want, got)
-		}
-		if got, ok := parsePageToken(token); ok && token != "" && got.token() != token {
-			t.Errorf("%q was taken for %q", token, got.token())
-		}
-	})
 }

@@ -3,8 +3,6 @@ package server
 import (
 	"context"
 	"strings"
-	"sync"
-	"sync/atomic"
 
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/codes"
@@ -12,57 +10,27 @@ import (
 	"google.golang.org/grpc/status"
 
 	"github.com/toolpool/toolpool/classify"
-	"github.com/toolpool/toolpool/pool"
+	"github.com/toolpool/toolpool/internal/clip"
+	"github.com/toolpool/toolpool/internal/gateway"
+	"github.com/toolpool/toolpool/internal/protoconv"
 )
 
 const healthPrefix = "mcp/"
 
-// healthService answers from the pool. The stock one cannot forget a server, lists
+// healthService answers from the gateway. gRPC's own cannot forget a server, lists
 // every name to anyone, and has watches that hold up a shutdown.
 type healthService struct {
 	healthpb.UnimplementedHealthServer
-	pool *pool.Pool
-	// unlisted keeps the servers' names out of List, which needs no credentials.
-	unlisted atomic.Bool
-	draining atomic.Bool
-
-	mu sync.Mutex
-	// changed is closed, and replaced, when any answer may have changed.
-	changed chan struct{}
-}
-
-func newHealthService(p *pool.Pool) *healthService {
-	return &healthService{pool: p, changed: make(chan struct{})}
-}
-
-func (h *healthService) drain() {
-	h.draining.Store(true)
-	h.notify()
-}
-
-func (h *healthService) notify() {
-	h.mu.Lock()
-	defer h.mu.Unlock()
-	close(h.changed)
-	h.changed = make(chan struct{})
-}
-
-func (h *healthService) nextChange() <-chan struct{} {
-	h.mu.Lock()
-	defer h.mu.Unlock()
-	return h.changed
+	health *gateway.Health
 }
 
 func (h *healthService) statusOf(service string) healthpb.HealthCheckResponse_ServingStatus {
-	serving := !h.draining.Load()
-	if service != "" {
-		name, isServer := strings.CutPrefix(service, healthPrefix)
-		server, err := h.pool.Server(name)
-		if !isServer || err != nil {
-			return healthpb.HealthCheckResponse_SERVICE_UNKNOWN
-		}
-		serving = serving && (server.State == pool.ServerReady || server.State == pool.ServerIdle) &&
-			server.Breaker.State != pool.BreakerOpen
+	serving, known := h.health.Serving(), service == ""
+	if name, isServer := strings.CutPrefix(service, healthPrefix); isServer {
+		serving, known = h.health.OfServer(name)
+	}
+	if !known {
+		return healthpb.HealthCheckResponse_SERVICE_UNKNOWN
 	}
 	if serving {
 		return healthpb.HealthCheckResponse_SERVING
@@ -73,17 +41,15 @@ func (h *healthService) statusOf(service string) healthpb.HealthCheckResponse_Se
 func (h *healthService) Check(_ context.Context, req *healthpb.HealthCheckRequest) (*healthpb.HealthCheckResponse, error) {
 	current := h.statusOf(req.GetService())
 	if current == healthpb.HealthCheckResponse_SERVICE_UNKNOWN {
-		return nil, status.Errorf(codes.NotFound, `There is no service %s. Health is known for "" and "mcp/NAME".`, quote(req.GetService()))
+		return nil, status.Errorf(codes.NotFound, `There is no service %s. Health is known for "" and "mcp/NAME".`, clip.Quote(req.GetService()))
 	}
 	return &healthpb.HealthCheckResponse{Status: current}, nil
 }
 
 func (h *healthService) List(context.Context, *healthpb.HealthListRequest) (*healthpb.HealthListResponse, error) {
 	statuses := map[string]*healthpb.HealthCheckResponse{"": {Status: h.statusOf("")}}
-	if !h.unlisted.Load() {
-		for _, name := range h.pool.ServerNames() {
-			statuses[validUTF8(healthPrefix+name)] = &healthpb.HealthCheckResponse{Status: h.statusOf(healthPrefix + name)}
-		}
+	for _, name := range h.health.PublicServers() {
+		statuses[protoconv.ValidUTF8(healthPrefix+name)] = &healthpb.HealthCheckResponse{Status: h.statusOf(healthPrefix + name)}
 	}
 	return &healthpb.HealthListResponse{Statuses: statuses}, nil
 }
@@ -91,7 +57,7 @@ func (h *healthService) List(context.Context, *healthpb.HealthListRequest) (*hea
 func (h *healthService) Watch(req *healthpb.HealthCheckRequest, stream grpc.ServerStreamingServer[healthpb.HealthCheckResponse]) error {
 	sent := healthpb.HealthCheckResponse_UNKNOWN
 	for {
-		changed, last := h.nextChange(), h.draining.Load()
+		changed, last := h.health.Changed(), !h.health.Serving()
 		if current := h.statusOf(req.GetService()); current != sent {
 			if err := stream.Send(&healthpb.HealthCheckResponse{Status: current}); err != nil {
 				return err
@@ -99,7 +65,7 @@ func (h *healthService) Watch(req *healthpb.HealthCheckRequest, stream grpc.Serv
 			sent = current
 		}
 		if last {
-			return refusal(classify.ShuttingDown, "toolpool is shutting down.")
+			return gateway.Refusal(classify.ShuttingDown, "toolpool is shutting down.")
 		}
 		select {
 		case <-changed:

@@ -7,23 +7,22 @@ import (
 	"runtime/debug"
 	"strings"
 
+	grpcprom "github.com/grpc-ecosystem/go-grpc-middleware/providers/prometheus"
 	"github.com/grpc-ecosystem/go-grpc-middleware/v2/interceptors"
 	"github.com/grpc-ecosystem/go-grpc-middleware/v2/interceptors/auth"
-	"github.com/grpc-ecosystem/go-grpc-middleware/v2/interceptors/logging"
-	"github.com/grpc-ecosystem/go-grpc-middleware/v2/interceptors/ratelimit"
 	"github.com/grpc-ecosystem/go-grpc-middleware/v2/interceptors/recovery"
 	"github.com/grpc-ecosystem/go-grpc-middleware/v2/interceptors/selector"
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/health/grpc_health_v1"
-	"google.golang.org/protobuf/proto"
 
 	"github.com/toolpool/toolpool/classify"
 	pb "github.com/toolpool/toolpool/gen/toolpool/v1"
+	"github.com/toolpool/toolpool/internal/gateway"
 	"github.com/toolpool/toolpool/pool"
 )
 
-// layer is one step of the chain. Having both forms in one value keeps unary and
-// streaming RPCs from drifting apart.
+// layer is one step of the chain of interceptors. It holds both forms, so that
+// unary and streaming RPCs always get the same steps.
 type layer struct {
 	unary  grpc.UnaryServerInterceptor
 	stream grpc.StreamServerInterceptor
@@ -36,26 +35,28 @@ func (l layer) when(match func(context.Context, interceptors.CallMeta) bool) lay
 }
 
 // interceptors returns the chain, outermost first. Metrics and logs see the final
-// status of every RPC. The layers inside statusLayer fail with a *pool.Failure.
-func (s *Server) interceptors() []grpc.ServerOption {
-	layers := []layer{stackLayer()}
-	if s.metrics != nil {
-		layers = append(layers, layer{s.metrics.rpcs.UnaryServerInterceptor(), s.metrics.rpcs.StreamServerInterceptor()})
+// status of every RPC. The layers inside statusLayer may fail with a *pool.Failure.
+func (s *Server) interceptors(opts Options) ([]grpc.ServerOption, error) {
+	var layers []layer
+	if opts.Metrics != nil {
+		rpcs := grpcprom.NewServerMetrics()
+		if err := opts.Metrics.Register(rpcs); err != nil {
+			return nil, fmt.Errorf("register metrics: %w", err)
+		}
+		layers = append(layers, layer{rpcs.UnaryServerInterceptor(), rpcs.StreamServerInterceptor()})
 	}
 	onPanic := recovery.WithRecoveryHandlerContext(s.recovered)
 	layers = append(layers,
 		s.logLayer().when(s.logsRPCs),
 		statusLayer(),
 		layer{recovery.UnaryServerInterceptor(onPanic), recovery.StreamServerInterceptor(onPanic)},
-		layer{auth.UnaryServerInterceptor(s.authorize), auth.StreamServerInterceptor(s.authorize)}.when(s.isGuarded),
-		s.rateLayer().when(isRateLimited),
-		sizeLayer(),
+		layer{auth.UnaryServerInterceptor(s.guard), auth.StreamServerInterceptor(s.guard)}.when(needsGuard),
 	)
 	var options []grpc.ServerOption
 	for _, l := range layers {
 		options = append(options, grpc.ChainUnaryInterceptor(l.unary), grpc.ChainStreamInterceptor(l.stream))
 	}
-	return options
+	return append(options, grpc.ChainUnaryInterceptor(opts.UnaryInterceptors...), grpc.ChainStreamInterceptor(opts.StreamInterceptors...)), nil
 }
 
 func (s *Server) recovered(ctx context.Context, cause any) error {
@@ -69,90 +70,23 @@ func (s *Server) recovered(ctx context.Context, cause any) error {
 	}
 }
 
-func (s *Server) isGuarded(_ context.Context, rpc interceptors.CallMeta) bool {
-	return !s.callers.Load().open() && rpc.Service != grpc_health_v1.Health_ServiceDesc.ServiceName
-}
-
-var adminPrefix = "/" + pb.AdminService_ServiceDesc.ServiceName + "/"
-
-func (s *Server) authorize(ctx context.Context) (context.Context, error) {
-	who, err := s.callers.Load().identify(ctx)
-	if err != nil {
-		return nil, err
+// needsGuard is false for health, which is open, and for the services whose handlers call the gateway.
+func needsGuard(_ context.Context, rpc interceptors.CallMeta) bool {
+	switch rpc.Service {
+	case pb.ToolService_ServiceDesc.ServiceName, pb.ResourceService_ServiceDesc.ServiceName,
+		pb.PromptService_ServiceDesc.ServiceName, pb.AdminService_ServiceDesc.ServiceName,
+		grpc_health_v1.Health_ServiceDesc.ServiceName:
+		return false
 	}
-	logging.AddFields(ctx, logging.Fields{"caller", who.Name})
-	if method, _ := grpc.Method(ctx); strings.HasPrefix(method, adminPrefix) && !who.Admin {
-		return nil, who.denied("AdminService, which is for admins")
+	return true
+}
+
+// guard asks the gateway on behalf of reflection and of added services. Reflection
+// is not rate-limited, or each call from grpcurl would count twice.
+func (s *Server) guard(ctx context.Context) (context.Context, error) {
+	who := s.identify(ctx)
+	if method, _ := grpc.Method(ctx); strings.HasPrefix(method, "/grpc.reflection.") {
+		return ctx, gateway.Authenticate(who)
 	}
-	return context.WithValue(ctx, callerKey{}, who), nil
-}
-
-// isRateLimited spares reflection, or each call from grpcurl would count twice.
-func isRateLimited(ctx context.Context, rpc interceptors.CallMeta) bool {
-	return callerOf(ctx).RatePerSecond > 0 && !strings.HasPrefix(rpc.Service, "grpc.reflection.")
-}
-
-// limiter serves one RPC. It keeps the pool's refusal, of which the middleware
-// passes on only the text.
-type limiter struct {
-	pool    *pool.Pool
-	refusal error
-}
-
-func (l *limiter) Limit(ctx context.Context) error {
-	who := callerOf(ctx)
-	l.refusal = l.pool.AllowCaller(ctx, who.Name, who.RatePerSecond, who.RateBurst)
-	return l.refusal
-}
-
-func (l *limiter) restore(err error) error {
-	if l.refusal != nil {
-		return l.refusal
-	}
-	return err
-}
-
-func (s *Server) rateLayer() layer {
-	return layer{
-		func(ctx context.Context, req any, info *grpc.UnaryServerInfo, next grpc.UnaryHandler) (any, error) {
-			l := &limiter{pool: s.pool}
-			resp, err := ratelimit.UnaryServerInterceptor(l)(ctx, req, info, next)
-			return resp, l.restore(err)
-		},
-		func(srv any, stream grpc.ServerStream, info *grpc.StreamServerInfo, next grpc.StreamHandler) error {
-			l := &limiter{pool: s.pool}
-			return l.restore(ratelimit.StreamServerInterceptor(l)(srv, stream, info, next))
-		},
-	}
-}
-
-func sizeLayer() layer {
-	return layer{
-		func(ctx context.Context, req any, _ *grpc.UnaryServerInfo, next grpc.UnaryHandler) (any, error) {
-			if err := checkSize(req); err != nil {
-				return nil, err
-			}
-			return next(ctx, req)
-		},
-		func(srv any, stream grpc.ServerStream, _ *grpc.StreamServerInfo, next grpc.StreamHandler) error {
-			return next(srv, sizeCheckedStream{stream})
-		},
-	}
-}
-
-type sizeCheckedStream struct{ grpc.ServerStream }
-
-func (s sizeCheckedStream) RecvMsg(req any) error {
-	if err := s.ServerStream.RecvMsg(req); err != nil {
-		return err
-	}
-	return checkSize(req)
-}
-
-func checkSize(req any) error {
-	message, _ := req.(proto.Message)
-	if size := proto.Size(message); size > maxRequestBytes {
-		return refusal(classify.InvalidRequest, "The request is %d bytes, and the limit is %d.", size, maxRequestBytes)
-	}
-	return nil
+	return ctx, s.gateway.Admit(ctx, gateway.Request{Who: who})
 }

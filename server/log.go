@@ -10,67 +10,8 @@ import (
 	"google.golang.org/genproto/googleapis/rpc/errdetails"
 	"google.golang.org/grpc/status"
 
-	"github.com/toolpool/toolpool/pool"
+	"github.com/toolpool/toolpool/internal/clip"
 )
-
-// follow logs the pool's events, and wakes the watchers of health, until the pool has stopped.
-func (s *Server) follow(watcher *pool.Watcher) {
-	defer close(s.followed)
-	for {
-		update, err := watcher.Next(context.Background())
-		if err != nil {
-			return
-		}
-		s.health.notify()
-		if update.Snapshot != nil {
-			s.logSnapshot(update.Snapshot)
-		} else {
-			s.logEvent(update.Event)
-		}
-	}
-}
-
-// logSnapshot stands in for the events from before the server was made, or that it missed.
-func (s *Server) logSnapshot(snapshot *pool.Snapshot) {
-	if snapshot.HistoryLost {
-		s.log.Warn("the log fell behind and missed events")
-	}
-	for i := range snapshot.Servers {
-		server := &snapshot.Servers[i]
-		s.logEvent(&pool.Event{Server: server.Name, Cause: server.LastError, State: &pool.StateChange{Current: server.State}})
-	}
-}
-
-func (s *Server) logEvent(event *pool.Event) {
-	level := slog.LevelInfo
-	var message string
-	var change []any
-	switch {
-	case event.State != nil:
-		message, change = "server state", []any{"state", string(event.State.Current), "previous", string(event.State.Previous)}
-		if isTrouble[event.State.Current] {
-			level = slog.LevelWarn
-		}
-	case event.Breaker != nil:
-		message, change = "breaker state", []any{"state", string(event.Breaker.Current), "previous", string(event.Breaker.Previous)}
-		if event.Breaker.Current == pool.BreakerOpen {
-			level = slog.LevelWarn
-		}
-	case event.Session != nil:
-		message, change = "session state", []any{"state", string(event.Session.State), "generation", event.Session.Generation}
-	case event.Catalog != nil:
-		tools := event.Catalog
-		message, change = "tools changed", []any{"added", len(tools.Added), "removed", len(tools.Removed), "changed", len(tools.Changed)}
-	}
-	s.log.With("server", event.Server).Log(context.Background(), level, message, append(change, "cause", event.Cause)...)
-}
-
-var isTrouble = map[pool.ServerState]bool{
-	pool.ServerReconnecting:  true,
-	pool.ServerParked:        true,
-	pool.ServerNeedsAuth:     true,
-	pool.ServerMisconfigured: true,
-}
 
 func (s *Server) logsRPCs(ctx context.Context, _ interceptors.CallMeta) bool {
 	return s.log.Enabled(ctx, slog.LevelDebug)
@@ -112,10 +53,10 @@ func (s *Server) logRPC(ctx context.Context, _ logging.Level, _ string, fields .
 	s.log.LogAttrs(ctx, slog.LevelDebug, "rpc", attrs...)
 }
 
-// logTarget adds what is being called to the RPC's log line.
-func (s *Server) logTarget(ctx context.Context, key, name string) {
+// logField adds a name to the RPC's log line.
+func (s *Server) logField(ctx context.Context, key, name string) {
 	if s.log.Enabled(ctx, slog.LevelDebug) {
-		logging.AddFields(ctx, logging.Fields{key, shorten(name, maxNameBytes)})
+		logging.AddFields(ctx, logging.Fields{key, clip.Name(name)})
 	}
 }
 

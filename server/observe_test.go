@@ -18,6 +18,7 @@ import (
 	"google.golang.org/grpc/metadata"
 
 	pb "github.com/toolpool/toolpool/gen/toolpool/v1"
+	"github.com/toolpool/toolpool/internal/gateway"
 	"github.com/toolpool/toolpool/internal/testing/mcptest"
 	"github.com/toolpool/toolpool/internal/testing/testlog"
 	"github.com/toolpool/toolpool/pool"
@@ -49,7 +50,9 @@ func TestEachEventIsOneLine(t *testing.T) {
 
 	events := 0
 	for update, err := watcher.Next(f.ctx); err == nil; update, err = watcher.Next(f.ctx) {
-		events += oneIf(update.Event != nil)
+		if update.Event != nil {
+			events++
+		}
 	}
 	if lines := strings.Count(log.String(), "\n"); lines != events {
 		t.Errorf("%d events gave %d lines:\n%s", events, lines, log)
@@ -108,16 +111,23 @@ func TestInterceptorOrder(t *testing.T) {
 		wantFailure(t, f.try(f.as("user"), pb.AdminService_ReloadConfig_FullMethodName, none), codes.PermissionDenied, "PERMISSION_DENIED")
 	}
 	must(f.CallTool(f.as("user"), callOf("echo")))(t)
-	huge := callOf(strings.Repeat("x", maxRequestBytes))
+	huge := callOf(strings.Repeat("x", gateway.MaxRequestBytes))
 	wantFailure(t, errorOf(f.CallTool(f.as("user"), huge)), codes.ResourceExhausted, "RATE_LIMITED")
 	wantFailure(t, errorOf(f.CallTool(f.ctx, callOf("echo"))), codes.Unauthenticated, "UNAUTHENTICATED")
 
 	// Logs and metrics are outside all of them.
 	wantPhrases(t, log.String(), `level=ERROR msg=panic method=/test.Test/Run cause="in a stream" stack=`,
 		"method=Run caller=admin code=Internal", "method=ReloadConfig caller=user code=PermissionDenied",
-		"method=CallTool caller=user code=ResourceExhausted reason=RATE_LIMITED", "method=CallTool code=Unauthenticated")
+		"method=CallTool caller=user server=a tool=\"xxx", `xxx" code=ResourceExhausted reason=RATE_LIMITED`,
+		"method=CallTool server=a tool=echo code=Unauthenticated")
 	wantPhrases(t, scrape(t, registry), `grpc_code="Internal",grpc_method="Run"`, `grpc_code="Internal",grpc_method="ReloadConfig"`,
 		`grpc_code="ResourceExhausted",grpc_method="CallTool"`, `grpc_code="Unauthenticated",grpc_method="CallTool"`)
+	// The gateway counts what it refuses, and what panics.
+	wantPhrases(t, scrape(t, registry),
+		`toolpool_calls_total{outcome="RATE_LIMITED",server="a"} 1`,
+		`toolpool_calls_total{outcome="UNAUTHENTICATED",server="a"} 1`,
+		`toolpool_operations_total{operation="reload_config",outcome="INTERNAL"} 1`,
+		`toolpool_operations_total{operation="reload_config",outcome="PERMISSION_DENIED"} 2`)
 }
 
 func TestMetrics(t *testing.T) {
@@ -149,8 +159,8 @@ func TestMetrics(t *testing.T) {
 		`toolpool_breaker_state{server="a",state="CLOSED"} 1`,
 		`toolpool_breaker_state{server="a",state="OPEN"} 0`)
 	wantNone(t, page, "made-up")
-	if len(serverStates) != len(pb.ServerState_name)-1 {
-		t.Error("a server state has no series")
+	if n := strings.Count(page, `toolpool_server_state{server="a"`); n != len(pb.ServerState_name)-1 {
+		t.Errorf("only %d server states have a series", n)
 	}
 
 	delete(f.config.Servers, "a")

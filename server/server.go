@@ -1,5 +1,5 @@
-// Package server serves a [pool.Pool] over gRPC: the services of toolpool.v1,
-// with health, reflection, callers, logs, metrics and traces.
+// Package server is toolpool's gRPC front. It serves a [pool.Pool] as the services
+// of toolpool.v1, with health, reflection, callers, logs, metrics and traces.
 package server
 
 import (
@@ -7,11 +7,9 @@ import (
 	"context"
 	"crypto/tls"
 	"errors"
-	"fmt"
 	"log/slog"
 	"net"
 	"sync"
-	"sync/atomic"
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
@@ -23,18 +21,12 @@ import (
 	"google.golang.org/grpc/reflection"
 
 	pb "github.com/toolpool/toolpool/gen/toolpool/v1"
+	"github.com/toolpool/toolpool/internal/gateway"
 	"github.com/toolpool/toolpool/pool"
 )
 
-const (
-	// maxRequestBytes bounds a request, and maxResponseBytes is what stock gRPC
-	// clients accept.
-	maxRequestBytes  = 16 << 20
-	maxResponseBytes = 4 << 20
-
-	// hurriedFlushTime is what is left of flushTime once a shutdown's time is up.
-	hurriedFlushTime = time.Second
-)
+// hurriedFlushTime replaces flushTime once a shutdown's time is up.
+const hurriedFlushTime = time.Second
 
 // Options configures a [Server]. Every field is optional.
 type Options struct {
@@ -54,122 +46,120 @@ type Options struct {
 	// Reload serves AdminService.ReloadConfig. An error means that nothing changed,
 	// and is MISCONFIGURED unless it is a [pool.Failure].
 	Reload func(context.Context) (changes pool.Changes, problems []string, err error)
+	// UnaryInterceptors and StreamInterceptors run in order, after the built-in ones
+	// and just before the handler. The handlers of toolpool.v1 check the caller
+	// themselves, so these also see RPCs that will be refused. A [pool.Failure]
+	// that they return reaches the client with its reason and execution.
+	UnaryInterceptors  []grpc.UnaryServerInterceptor
+	StreamInterceptors []grpc.StreamServerInterceptor
 }
 
-// Server is the gRPC service in front of one pool.
+// Server is the gRPC front of one pool.
 type Server struct {
-	pool    *pool.Pool
-	opts    Options
+	gateway *gateway.Gateway
 	log     *slog.Logger
 	grpc    *grpc.Server
-	health  *healthService
-	metrics *metrics // nil if off
 
 	heartbeat time.Duration
 	// flushTime is how long clients get to read their responses after the pool has stopped.
 	flushTime time.Duration
-	// followed is closed when the pool's last event has been logged.
-	followed chan struct{}
 
-	callers atomic.Pointer[directory]
-	// mu keeps a change of callers and a new public listener from crossing.
-	mu     sync.Mutex
-	public bool
+	drain sync.Once
+	// drained is closed when the last connection has ended after [Server.Drain].
+	drained chan struct{}
 }
 
-// New returns a server for p. [Server.Shutdown] ends both.
+// New returns a front for p. [Server.Shutdown] ends both.
 func New(p *pool.Pool, opts Options) (*Server, error) {
-	s := &Server{
-		pool:      p,
-		opts:      opts,
-		log:       cmp.Or(opts.Logger, slog.New(slog.DiscardHandler)),
-		health:    newHealthService(p),
-		heartbeat: 15 * time.Second,
-		flushTime: 5 * time.Second,
-		followed:  make(chan struct{}),
-	}
-	if err := s.SetCallers(opts.Callers); err != nil {
+	g, err := gateway.New(p, gateway.Options{
+		Logger:   opts.Logger,
+		Callers:  opts.Callers,
+		Insecure: opts.Insecure,
+		HasTLS:   opts.TLS != nil,
+		Metrics:  opts.Metrics,
+		Tracing:  opts.TracerProvider != nil,
+		Reload:   opts.Reload,
+	})
+	if err != nil {
 		return nil, err
 	}
-	watcher, err := p.Watch("", nil)
-	if err != nil {
-		return nil, fmt.Errorf("watch the pool: %w", err)
-	}
-	if opts.Metrics != nil {
-		s.metrics = newMetrics(p)
-		if err := opts.Metrics.Register(s.metrics); err != nil {
-			return nil, fmt.Errorf("register metrics: %w", err)
-		}
-	}
+	return NewFront(g, opts)
+}
 
-	s.grpc = grpc.NewServer(s.grpcOptions()...)
+// NewFront is for toolpool's own daemon, whose fronts share one gateway. Other
+// programs use [New]. The Callers, Insecure and Reload of opts are not used, since
+// the gateway has its own.
+func NewFront(g *gateway.Gateway, opts Options) (*Server, error) {
+	s := &Server{
+		gateway:   g,
+		log:       cmp.Or(opts.Logger, slog.New(slog.DiscardHandler)),
+		heartbeat: 15 * time.Second,
+		flushTime: 5 * time.Second,
+		drained:   make(chan struct{}),
+	}
+	interceptors, err := s.interceptors(opts)
+	if err != nil {
+		return nil, err
+	}
+	s.grpc = grpc.NewServer(append(interceptors, transportOptions(opts)...)...)
 	pb.RegisterToolServiceServer(s.grpc, toolService{Server: s})
 	pb.RegisterResourceServiceServer(s.grpc, resourceService{Server: s})
 	pb.RegisterPromptServiceServer(s.grpc, promptService{Server: s})
 	pb.RegisterAdminServiceServer(s.grpc, adminService{Server: s})
-	grpc_health_v1.RegisterHealthServer(s.grpc, s.health)
+	grpc_health_v1.RegisterHealthServer(s.grpc, &healthService{health: g.Health()})
 	reflection.Register(s.grpc)
-
-	go s.follow(watcher)
 	return s, nil
 }
 
-func (s *Server) grpcOptions() []grpc.ServerOption {
-	options := append(s.interceptors(),
+func transportOptions(opts Options) []grpc.ServerOption {
+	options := []grpc.ServerOption{
 		// A worker keeps its grown stack from call to call. When all are busy, an
 		// RPC gets a goroutine of its own.
 		grpc.NumStreamWorkers(128),
 		grpc.MaxConcurrentStreams(10_000),
 		// Fixed windows spare each request a ping that estimates the bandwidth.
-		grpc.StaticStreamWindowSize(1<<20),
-		grpc.StaticConnWindowSize(maxRequestBytes),
-		grpc.WriteBufferSize(256<<10),
+		grpc.StaticStreamWindowSize(1 << 20),
+		grpc.StaticConnWindowSize(gateway.MaxRequestBytes),
+		grpc.WriteBufferSize(256 << 10),
 		// gRPC's own refusal cannot carry a reason, so it is only a backstop.
-		grpc.MaxRecvMsgSize(2*maxRequestBytes),
-		grpc.MaxHeaderListSize(64<<10),
+		grpc.MaxRecvMsgSize(2 * gateway.MaxRequestBytes),
+		grpc.MaxHeaderListSize(64 << 10),
 		// A shutdown has to wait for connections that are still in their handshake.
-		grpc.ConnectionTimeout(10*time.Second),
+		grpc.ConnectionTimeout(10 * time.Second),
 		grpc.KeepaliveParams(keepalive.ServerParameters{Time: 2 * time.Minute}),
-		// Half of the 10 s that clients are promised, since pings bunch up on the way.
+		// Clients may ping every 10 s. Half of that is enforced, since pings bunch up on the way.
 		grpc.KeepaliveEnforcementPolicy(keepalive.EnforcementPolicy{MinTime: 5 * time.Second, PermitWithoutStream: true}),
-	)
-	if s.opts.TLS != nil {
-		options = append(options, grpc.Creds(credentials.NewTLS(s.opts.TLS)))
 	}
-	if s.opts.TracerProvider != nil {
-		options = append(options, tracing(s.opts.TracerProvider))
+	if opts.TLS != nil {
+		options = append(options, grpc.Creds(credentials.NewTLS(opts.TLS)))
+	}
+	if opts.TracerProvider != nil {
+		options = append(options, tracing(opts.TracerProvider))
 	}
 	return options
+}
+
+// RegisterService adds a gRPC service of the program's own, and must be called
+// before [Server.Serve]. It makes a Server a [grpc.ServiceRegistrar]. Any caller may
+// use the service: its RPCs need credentials and count against rate limits.
+func (s *Server) RegisterService(desc *grpc.ServiceDesc, impl any) {
+	s.grpc.RegisterService(desc, impl)
 }
 
 // SetCallers replaces the callers, and ends the watches of those that it removes
 // or narrows. After an error nothing has changed. It refuses to leave a public
 // listener without callers, unless [Options.Insecure] is set.
 func (s *Server) SetCallers(callers []Caller) error {
-	next, err := newDirectory(callers, s.opts.TLS != nil)
-	if err != nil {
-		return err
-	}
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	if next.open() && s.public && !s.opts.Insecure {
-		return errors.New("a listener that other machines can reach would be left without callers")
-	}
-	if previous := s.callers.Swap(next); previous != nil {
-		previous.retire()
-	}
-	s.health.unlisted.Store(!next.open())
-	return nil
+	return s.gateway.SetCallers(callers)
 }
 
 // Serve accepts connections until [Server.Shutdown], and then returns nil. With
 // no callers it refuses a listener that is neither loopback nor a Unix socket,
 // unless [Options.Insecure] is set. It always closes the listener.
 func (s *Server) Serve(listener net.Listener) error {
-	if !isLocal(listener.Addr()) && !s.goPublic() {
+	if err := s.gateway.AllowListener(listener.Addr()); err != nil {
 		_ = listener.Close() // The refusal is what matters.
-		return fmt.Errorf("other machines can reach %s and no callers are configured: "+
-			"add callers, listen on loopback or a Unix socket, or allow it with --insecure", listener.Addr())
+		return err
 	}
 	if err := s.grpc.Serve(listener); !errors.Is(err, grpc.ErrServerStopped) {
 		return err
@@ -177,44 +167,41 @@ func (s *Server) Serve(listener net.Listener) error {
 	return nil
 }
 
-// goPublic is never undone, because connections outlive their listener.
-func (s *Server) goPublic() bool {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	if s.callers.Load().open() && !s.opts.Insecure {
-		return false
-	}
-	s.public = true
-	return true
-}
-
-func isLocal(addr net.Addr) bool {
-	if tcp, ok := addr.(*net.TCPAddr); ok {
-		return tcp.IP.IsLoopback()
-	}
-	return addr.Network() == "unix"
-}
-
-// Shutdown turns health to NOT_SERVING, refuses new calls, and waits for running
-// ones until ctx ends. Then it stops the pool, ends all watches, and gives
-// clients a few seconds to read their responses. It may be called twice.
+// Shutdown closes the listeners, tells clients to go elsewhere, turns health to
+// NOT_SERVING, refuses new calls, and waits for running ones until ctx ends. Then
+// it stops the pool, ends all watches, and gives clients a few seconds to read
+// their responses. It may be called twice.
 func (s *Server) Shutdown(ctx context.Context) {
-	s.health.drain()
-	s.pool.Shutdown(ctx)
-	<-s.followed
+	s.Drain()
+	s.gateway.Shutdown(ctx)
+	s.Close(ctx)
+}
 
-	flushed := make(chan struct{})
-	go func() {
-		s.grpc.GracefulStop()
-		close(flushed)
-	}()
-	defer s.grpc.Stop() // For clients that do not read.
+// Drain is the first step of [Server.Shutdown], and does not wait. It closes the
+// listeners and sends GOAWAY on every connection. Calls and watches that are open go on.
+//
+// The listeners cannot stay open for health checks. A pick_first client answers
+// GOAWAY by dialing its first address again, and stays wherever it connects.
+func (s *Server) Drain() {
+	s.drain.Do(func() {
+		go func() {
+			s.grpc.GracefulStop()
+			close(s.drained)
+		}()
+	})
+}
+
+// Close is the last step of [Server.Shutdown], for when the pool has stopped. It
+// gives clients a few seconds to read their responses, and then closes their connections.
+func (s *Server) Close(ctx context.Context) {
+	s.Drain()
+	defer s.grpc.Stop() // This cuts off the clients that do not read.
 	select {
-	case <-flushed:
+	case <-s.drained:
 	case <-time.After(s.flushTime):
 	case <-ctx.Done():
 		select {
-		case <-flushed:
+		case <-s.drained:
 		case <-time.After(hurriedFlushTime):
 		}
 	}

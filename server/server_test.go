@@ -6,16 +6,22 @@ import (
 	"fmt"
 	"net"
 	"path/filepath"
+	"slices"
 	"strings"
+	"sync/atomic"
 	"testing"
 
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/connectivity"
 	"google.golang.org/grpc/credentials/insecure"
 	healthpb "google.golang.org/grpc/health/grpc_health_v1"
 	reflectionpb "google.golang.org/grpc/reflection/grpc_reflection_v1"
+	"google.golang.org/grpc/resolver"
+	"google.golang.org/grpc/resolver/manual"
 	"google.golang.org/grpc/status"
 
+	"github.com/toolpool/toolpool/classify"
 	pb "github.com/toolpool/toolpool/gen/toolpool/v1"
 	"github.com/toolpool/toolpool/internal/testing/mcptest"
 	"github.com/toolpool/toolpool/pool"
@@ -149,6 +155,7 @@ func TestShutdownLetsCallsFinish(t *testing.T) {
 	}))
 	health := must(healthpb.NewHealthClient(f.conn).Watch(f.ctx, &healthpb.HealthCheckRequest{}))(t)
 	wantProto(t, must(health.Recv())(t), `status:SERVING`)
+	late := must(f.conn.NewStream(f.ctx, &grpc.StreamDesc{ClientStreams: true}, pb.ToolService_CallTool_FullMethodName))(t)
 	watch, _ := f.watch(f.ctx, "a")
 	call := must(pb.NewToolServiceClient(f.dial(smallWindow)).StreamTool(f.ctx, &pb.StreamToolRequest{Call: callOf("slow")}))(t)
 	eventually(t, "the call runs", func() bool { return f.a.Runs("slow") == 1 })
@@ -156,9 +163,15 @@ func TestShutdownLetsCallsFinish(t *testing.T) {
 	go f.server.Shutdown(f.ctx)
 	wantProto(t, must(health.Recv())(t), `status:NOT_SERVING`)
 	wantFailure(t, streamError(health, nil), codes.Unavailable, "SHUTTING_DOWN")
-	eventually(t, "calls are refused", func() bool {
-		return detailOf[*pb.CallFailure](errorOf(f.CallTool(f.ctx, callOf("echo")))).GetReason() == pb.FailureReason_FAILURE_REASON_SHUTTING_DOWN
-	})
+	// A request that was already on its way is refused in toolpool's own words.
+	eventually(t, "the pool drains", func() bool { return must(f.pool.Server("a"))(t).State == pool.ServerDraining })
+	if err := late.SendMsg(callOf("echo")); err != nil {
+		t.Fatal(err)
+	}
+	if err := late.CloseSend(); err != nil {
+		t.Fatal(err)
+	}
+	wantFailure(t, late.RecvMsg(&pb.CallToolResponse{}), codes.Unavailable, "SHUTTING_DOWN")
 
 	close(release)
 	readUntil(t, watch, isStopped)
@@ -167,6 +180,74 @@ func TestShutdownLetsCallsFinish(t *testing.T) {
 	if got := must(call.Recv())(t).GetResult().GetContent()[0].GetText(); got != text {
 		t.Errorf("got %d bytes", len(got))
 	}
+}
+
+func TestPickFirstClientLeavesADrainingReplica(t *testing.T) {
+	t.Parallel()
+	release := make(chan struct{})
+	slow := withTool("slow", func(r *mcptest.Request) {
+		select {
+		case <-release:
+			r.Text("done")
+		case <-r.Context().Done():
+		}
+	})
+	var replicas []*fixture
+	var state resolver.State
+	for range 3 {
+		f := start(t, Options{}, slow)
+		replicas, state.Addresses = append(replicas, f), append(state.Addresses, resolver.Address{Addr: f.addr})
+	}
+	addresses := manual.NewBuilderWithScheme("replicas")
+	addresses.InitialState(state)
+	conn := must(grpc.NewClient("replicas:///", grpc.WithResolvers(addresses), grpc.WithTransportCredentials(insecure.NewCredentials())))(t)
+	defer conn.Close()
+	client, ctx := pb.NewToolServiceClient(conn), replicas[0].ctx
+
+	running := must(client.StreamTool(ctx, &pb.StreamToolRequest{Call: callOf("slow")}))(t)
+	var picked int
+	eventually(t, "the call runs", func() bool {
+		picked = slices.IndexFunc(replicas, func(f *fixture) bool { return f.a.Runs("slow") == 1 })
+		return picked >= 0
+	})
+	go replicas[picked].server.Shutdown(ctx)
+	if !conn.WaitForStateChange(ctx, connectivity.Ready) {
+		t.Fatal("the client got no GOAWAY")
+	}
+	for range 128 {
+		must(client.CallTool(ctx, callOf("echo")))(t)
+	}
+	close(release)
+	wantProto(t, must(running.Recv())(t).GetResult().GetContent()[0], `text:'done'`)
+}
+
+func TestAProgramAddsInterceptorsAndServices(t *testing.T) {
+	t.Parallel()
+	limited := tokenCaller("limited")
+	limited.RatePerSecond = 0.0001
+	var streams atomic.Int32
+	f := start(t, Options{
+		Callers: []Caller{limited, tokenCaller("user")},
+		UnaryInterceptors: []grpc.UnaryServerInterceptor{
+			func(context.Context, any, *grpc.UnaryServerInfo, grpc.UnaryHandler) (any, error) {
+				return nil, &pool.Failure{Reason: classify.Overloaded, Execution: classify.NotStarted, Message: "Not today."}
+			},
+		},
+		StreamInterceptors: []grpc.StreamServerInterceptor{
+			func(srv any, stream grpc.ServerStream, _ *grpc.StreamServerInfo, next grpc.StreamHandler) error {
+				streams.Add(1)
+				return next(srv, stream)
+			},
+		},
+	}, withTestRPC(func(stream grpc.ServerStream) error { return stream.SendMsg(&pb.ListServersResponse{}) }))
+
+	wantFailure(t, errorOf(f.CallTool(f.as("user"), callOf("echo"))), codes.ResourceExhausted, "OVERLOADED", "Not today.")
+	run := func(ctx context.Context) error { return f.try(ctx, "/test.Test/Run", &pb.ListServersRequest{}) }
+	if err := run(f.as("limited")); err != nil || streams.Load() != 1 {
+		t.Errorf("got %v, after %d intercepted streams", err, streams.Load())
+	}
+	wantFailure(t, run(f.as("limited")), codes.ResourceExhausted, "RATE_LIMITED")
+	wantFailure(t, run(f.ctx), codes.Unauthenticated, "UNAUTHENTICATED")
 }
 
 func TestShutdownEndsDespiteAWatcherThatNeverReads(t *testing.T) {

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"context"
 	"encoding/binary"
+	"encoding/json"
 	"math"
 	"net/http"
 	"strings"
@@ -18,6 +19,7 @@ import (
 
 	"github.com/toolpool/toolpool/classify"
 	pb "github.com/toolpool/toolpool/gen/toolpool/v1"
+	"github.com/toolpool/toolpool/internal/gateway"
 	"github.com/toolpool/toolpool/internal/testing/mcptest"
 	"github.com/toolpool/toolpool/pool"
 )
@@ -45,7 +47,7 @@ func withTestRPC(run func(grpc.ServerStream) error) func(*fixture) {
 	return func(f *fixture) {
 		handler := func(_ any, stream grpc.ServerStream) error { return run(stream) }
 		streams := []grpc.StreamDesc{{StreamName: "Run", Handler: handler, ServerStreams: true}}
-		f.server.grpc.RegisterService(&grpc.ServiceDesc{ServiceName: "test.Test", Streams: streams}, nil)
+		f.server.RegisterService(&grpc.ServiceDesc{ServiceName: "test.Test", Streams: streams}, nil)
 	}
 }
 
@@ -98,25 +100,77 @@ func TestStatusStaysUnder4KiB(t *testing.T) {
 	failures := make(chan error, 1)
 	f := start(t, Options{}, withTestRPC(func(grpc.ServerStream) error { return <-failures }))
 	for _, filler := range []string{"a", "%", "\n", "é", "😀", "\xff-"} {
-		for _, n := range []int{maxEncodedMessage / 4, maxEncodedMessage - 9, 100_000} {
+		for _, n := range []int{200, 791, 100_000} {
 			text := "START" + strings.Repeat(filler, n) + "END."
 			failures <- &pool.Failure{
 				Reason: classify.ContinuationExpired, Execution: classify.MayHaveRun, Message: text,
 				RetryAfter: math.MaxInt64, HTTPStatus: 599, Info: pool.CallInfo{Replayed: true},
-				RPCError: &classify.RPCError{Code: math.MinInt64, Message: text, Data: bytes.Repeat([]byte("1"), min(n, maxRPCData))},
+				RPCError: &classify.RPCError{Code: math.MinInt64, Message: text, Data: bytes.Repeat([]byte("1"), min(n, 512))},
 			}
 			h := f.firstHeaders("/test.Test/Run", &pb.ListServersRequest{})
-			const perField = 32 // As HTTP/2 counts a header list.
-			size := len(":status200") + perField
-			for name := range h {
-				size += len(name) + len(h.Get(name)) + perField
-			}
-			if size >= 4096 || h.Get("Grpc-Status-Details-Bin") == "" {
+			if size := headerListSize(h); size >= 4096 || h.Get("Grpc-Status-Details-Bin") == "" {
 				t.Errorf("%d of %q: %d bytes in %v", n, filler, size, h)
 			}
 			wantPhrases(t, h.Get("Grpc-Message"), "START", "END.")
 		}
 	}
+}
+
+// headerListSize counts as HTTP/2 does.
+func headerListSize(h http.Header) int {
+	const perField = 32
+	size := len(":status200") + perField
+	for name := range h {
+		size += len(name) + len(h.Get(name)) + perField
+	}
+	return size
+}
+
+func elicitationError(message string, urls ...string) *pool.Failure {
+	var list []map[string]string
+	for _, url := range urls {
+		list = append(list, map[string]string{"mode": "url", "elicitationId": "550e8400-e29b-41d4-a716-446655440000", "url": url, "message": message})
+	}
+	data, _ := json.Marshal(map[string]any{"elicitations": list})
+	return &pool.Failure{
+		Reason: classify.UpstreamError, Execution: classify.Answered, Message: strings.Repeat("m", 2000),
+		RetryAfter: math.MaxInt64, HTTPStatus: 599, Info: pool.CallInfo{Replayed: true},
+		RPCError: &classify.RPCError{Code: -32042, Message: strings.Repeat("m", 2000), Data: data},
+	}
+}
+
+func TestElicitationURLsArriveWholeInUnder8KiB(t *testing.T) {
+	t.Parallel()
+	failures := make(chan error, 2)
+	f := start(t, Options{}, withTestRPC(func(grpc.ServerStream) error { return <-failures }))
+	url := func(n int) string { return "https://example.com/?" + strings.Repeat("state=abc&", n)[:n-21] }
+	check := func(failure *pool.Failure, omitted int, want ...string) {
+		t.Helper()
+		failures <- failure
+		failures <- failure
+		if size := headerListSize(f.firstHeaders("/test.Test/Run", &pb.ListServersRequest{})); size >= 8192 {
+			t.Errorf("the trailers take %d bytes", size)
+		}
+		var data struct {
+			Elicitations []struct{ Mode, ElicitationID, URL, Message string }
+			Omitted      int
+		}
+		text := detailOf[*pb.CallFailure](f.try(f.ctx, "/test.Test/Run", &pb.ListServersRequest{})).GetJsonrpcDataJson()
+		if err := json.Unmarshal([]byte(text), &data); err != nil || data.Omitted != omitted || len(data.Elicitations) != len(want) {
+			t.Fatalf("got %q, %v", text, err)
+		}
+		for i, got := range data.Elicitations {
+			if got.URL != want[i] || got.Mode != "url" || got.ElicitationID == "" || got.Message == "" {
+				t.Errorf("elicitation %d is %v", i, got)
+			}
+		}
+	}
+	for n := 500; n <= 4680; n += 20 {
+		check(elicitationError("Sign in.", url(n)), 0, url(n))
+	}
+	check(elicitationError(strings.Repeat("Why? ", 1000), url(2048), url(2050)), 0, url(2048), url(2050))
+	check(elicitationError("Sign in.", url(3000), url(3001), url(100)), 1, url(3000), url(100))
+	check(elicitationError("Sign in.", url(9000)), 1)
 }
 
 func TestEveryReasonHasItsCode(t *testing.T) {
@@ -140,10 +194,10 @@ func TestEveryReasonHasItsCode(t *testing.T) {
 	for code, reasons := range want {
 		for reason := range strings.FieldsSeq(reasons) {
 			checked++
-			failure := refusal(classify.Reason(reason), "text")
+			failure := gateway.Refusal(classify.Reason(reason), "text")
 			wantFailure(t, report(t.Context(), failure), code, reason)
 			failure.Execution = classify.MayHaveRun
-			if got := codeOf(t.Context(), failure); got == codes.Unavailable || got == codes.ResourceExhausted {
+			if got := status.Code(report(t.Context(), failure)); got == codes.Unavailable || got == codes.ResourceExhausted {
 				t.Errorf("%s that may have run is %s, which clients retry", reason, got)
 			}
 		}
@@ -158,5 +212,5 @@ func TestEveryReasonHasItsCode(t *testing.T) {
 	}
 	late, cancel := context.WithTimeout(t.Context(), 0)
 	defer cancel()
-	wantFailure(t, report(late, refusal(classify.Cancelled, "text")), codes.DeadlineExceeded, "CANCELLED")
+	wantFailure(t, report(late, gateway.Refusal(classify.Cancelled, "text")), codes.DeadlineExceeded, "CANCELLED")
 }

@@ -7,28 +7,21 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	pb "github.com/toolpool/toolpool/gen/toolpool/v1"
-	"github.com/toolpool/toolpool/internal/rawjson"
+	"github.com/toolpool/toolpool/internal/protoconv"
 	"github.com/toolpool/toolpool/pool"
 )
 
 const (
-	// maxNoticeText leaves room in 64 KiB for the rest of a progress or log message.
-	maxNoticeText = 63 << 10
 	// A reader that is further behind than either of these loses progress and logs.
 	maxBacklogMessages = 1024
 	maxBacklogBytes    = 1 << 20
 )
 
 func (s toolService) StreamTool(req *pb.StreamToolRequest, stream grpc.ServerStreamingServer[pb.StreamToolResponse]) error {
-	// The interceptors ran when the stream opened, which may be reloads ago.
-	ctx, err := s.authorize(stream.Context())
-	if err != nil {
-		return err
-	}
 	result, err := func() (*pb.CallToolResponse, error) {
 		r := startRelay(stream)
 		defer r.finish()
-		return s.call(ctx, req.GetCall(), r.offer)
+		return s.call(stream.Context(), req.GetCall(), r.offer)
 	}()
 	if err != nil {
 		return err
@@ -36,8 +29,8 @@ func (s toolService) StreamTool(req *pb.StreamToolRequest, stream grpc.ServerStr
 	return stream.Send(&pb.StreamToolResponse{Kind: &pb.StreamToolResponse_Result{Result: result}})
 }
 
-// relay carries a call's progress and logs from a session's reader, which must
-// never wait, to a stream, which may.
+// relay carries a call's progress and logs to its stream. They come from a
+// session's reader, which must never wait for a slow client.
 type relay struct {
 	// backlog is ended by a nil. Closing it would race with a late offer.
 	backlog chan *pb.StreamToolResponse
@@ -61,12 +54,7 @@ func (r *relay) offer(notification pool.Notification) {
 	if r.bytes.Load() >= maxBacklogBytes {
 		return
 	}
-	message := &pb.StreamToolResponse{}
-	if notification.Method == "notifications/progress" {
-		message.Kind = &pb.StreamToolResponse_Progress{Progress: decodeProgress(notification.Params)}
-	} else {
-		message.Kind = &pb.StreamToolResponse_Log{Log: decodeLog(notification.Params)}
-	}
+	message := protoconv.Notification(notification)
 	size := int64(proto.Size(message))
 	select {
 	case r.backlog <- message:
@@ -79,57 +67,4 @@ func (r *relay) offer(notification pool.Notification) {
 func (r *relay) finish() {
 	r.backlog <- nil
 	<-r.done
-}
-
-func decodeProgress(params []byte) *pb.Progress {
-	progress := &pb.Progress{}
-	d := newDecoder(params)
-	for name := range d.Members() {
-		switch string(name) {
-		case "progress":
-			if n := d.number(d.Raw()); n != nil {
-				progress.Progress = *n
-			}
-		case "total":
-			progress.Total = d.number(d.Raw())
-		case "message":
-			progress.Message = shorten(d.text(d.Raw()), maxNoticeText)
-		}
-	}
-	return progress
-}
-
-func decodeLog(params []byte) *pb.LogMessage {
-	log := &pb.LogMessage{DataJson: "null"}
-	d := newDecoder(params)
-	for name := range d.Members() {
-		switch string(name) {
-		case "level":
-			log.Level = shorten(d.text(d.Raw()), maxNameBytes)
-		case "logger":
-			log.Logger = shorten(d.text(d.Raw()), maxNameBytes)
-		case "data":
-			if raw := d.Raw(); raw != nil {
-				log.DataJson = logData(raw)
-			}
-		}
-	}
-	return log
-}
-
-// logData turns JSON that is too long into a string, which can be cut.
-func logData(raw []byte) string {
-	data := exactJSON(raw)
-	if len(data) <= maxNoticeText {
-		return data
-	}
-	text, isString := rawjson.Text(raw)
-	if !isString {
-		text = validUTF8(string(raw))
-	}
-	// Escapes make the text longer by an amount that is not known ahead.
-	for limit := maxNoticeText - len(`""`); len(data) > maxNoticeText; limit -= limit / 4 {
-		data = string(rawjson.AppendQuoted(nil, shorten(text, limit)))
-	}
-	return data
 }

@@ -1,6 +1,7 @@
 package server
 
 import (
+	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
@@ -9,6 +10,7 @@ import (
 
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/codes"
+	"google.golang.org/protobuf/proto"
 
 	pb "github.com/toolpool/toolpool/gen/toolpool/v1"
 	"github.com/toolpool/toolpool/internal/testing/mcptest"
@@ -66,7 +68,9 @@ func TestLongNoticesAreCut(t *testing.T) {
 	stream := must(f.StreamTool(f.ctx, &pb.StreamToolRequest{Call: callOf("work")}))(t)
 	for range 3 {
 		message := must(stream.Recv())(t)
-		checkSendable(t, message, 64<<10)
+		if size := proto.Size(message); size > 64<<10 || message.GetLog() != nil && !json.Valid([]byte(message.GetLog().GetDataJson())) {
+			t.Errorf("a message of %d bytes is too long, or its data is not JSON", size)
+		}
 		if kept := len(message.GetProgress().GetMessage() + message.GetLog().GetDataJson()); kept < 32<<10 {
 			t.Errorf("only %d bytes were kept", kept)
 		}

@@ -7,6 +7,7 @@ import (
 	"crypto/x509"
 	"crypto/x509/pkix"
 	"net/url"
+	"strconv"
 	"testing"
 	"time"
 
@@ -56,7 +57,7 @@ func TestClientCertificatesNameCallers(t *testing.T) {
 
 	f := serve(tls.VerifyClientCertIfGiven)
 	for name, certificate := range named { // A denial names the caller.
-		wantFailure(t, errorOf(client(f, certificate).CallTool(f.ctx, callOf("echo"))), codes.PermissionDenied, "PERMISSION_DENIED", quote(name))
+		wantFailure(t, errorOf(client(f, certificate).CallTool(f.ctx, callOf("echo"))), codes.PermissionDenied, "PERMISSION_DENIED", strconv.Quote(name))
 	}
 	must(client(f, named["agent"]).CallTool(f.ctx, &pb.CallToolRequest{Server: "b", Tool: "echo"}))(t)
 	wantFailure(t, errorOf(client(f, named["agent"]).CallTool(f.as("bearer"), callOf("echo"))), codes.PermissionDenied, "PERMISSION_DENIED", "bearer")

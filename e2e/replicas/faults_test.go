@@ -53,14 +53,22 @@ func TestRollingRestart(t *testing.T) {
 func TestADrainingReplicaLeavesTheBalancerAndStoresItsLastResult(t *testing.T) {
 	c := startCluster(t)
 	id, ended := c.holdPayment(0)
+	health, err := grpc_health_v1.NewHealthClient(c.replicas[0].Conn).Watch(t.Context(), &grpc_health_v1.HealthCheckRequest{})
+	if err != nil {
+		t.Fatal(err)
+	}
+	wantHealth := func(want grpc_health_v1.HealthCheckResponse_ServingStatus) {
+		t.Helper()
+		if update, err := health.Recv(); update.GetStatus() != want {
+			t.Errorf("health is %v, %v; want %s", update, err, want)
+		}
+	}
+	wantHealth(grpc_health_v1.HealthCheckResponse_SERVING)
 	if err := c.replicas[0].Signal(syscall.SIGTERM); err != nil {
 		t.Fatal(err)
 	}
-	c.haproxy.MustExpect(t, `replica1 is DOWN, reason: Layer7 invalid response`)
-	health, err := grpc_health_v1.NewHealthClient(c.replicas[0].Conn).Check(t.Context(), &grpc_health_v1.HealthCheckRequest{})
-	if health.GetStatus() != grpc_health_v1.HealthCheckResponse_NOT_SERVING {
-		t.Errorf("health is %v, %v", health, err)
-	}
+	c.haproxy.MustExpect(t, `replica1 is DOWN, reason: Layer4 connection problem`)
+	wantHealth(grpc_health_v1.HealthCheckResponse_NOT_SERVING)
 	close(c.bank.release)
 	if err := <-ended; err != nil {
 		t.Error(err)

@@ -12,8 +12,12 @@ type Caller struct {
 	// client certificate.
 	ClientCertName string
 	// Tools holds globs of the form "server/tool". "server/*" also grants the
-	// server's resources and prompts. Nil grants everything, and empty nothing.
+	// server's resources and prompts. Nil grants everything unless Restricted is
+	// set, and empty grants nothing.
 	Tools []string
+	// Restricted limits the caller to Tools even if that is nil. Set it wherever
+	// Tools is computed, so that an empty outcome does not grant everything.
+	Restricted bool
 	// Admin grants AdminService and the servers' stderr.
 	Admin bool
 	// RatePerSecond, if set, limits the caller's requests. RateBurst of them may

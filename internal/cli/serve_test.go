@@ -133,11 +133,15 @@ func busyService(t *testing.T, drainTimeout string) (s *service, call *process, 
 func TestDrainLetsCallsFinish(t *testing.T) {
 	t.Parallel()
 	s, call, child, release := busyService(t, "1h")
-	c := s.dial()
-	s.signal(syscall.SIGTERM)
-	c.awaitState(t, "fake", "DRAINING")
-	s.run("call", "fake", "echo", "--json").exits(exitFailed).prints(`"execution":"NOT_STARTED"`)
-	s.run("reload").exits(exitFailed).says(`shutting down`)
+	s.signal(syscall.SIGTERM).stderr.await(t, `state=DRAINING`)
+	eventually(t, "the listener is closed", func() bool {
+		conn, err := net.Dial("tcp", s.addr)
+		if err == nil {
+			conn.Close()
+		}
+		return err != nil
+	})
+	s.run("call", "fake", "echo").exits(exitFailed).says(`no toolpool can be reached`)
 
 	close(release)
 	call.exits(0).printsExactly("finished\n")

@@ -1,5 +1,5 @@
 // Package daemon runs toolpool as a process: it joins the configuration file,
-// the pool and the gRPC server to listeners, signals and telemetry.
+// the pool, the gateway and its fronts to listeners, signals and telemetry.
 package daemon
 
 import (
@@ -14,7 +14,11 @@ import (
 	"syscall"
 	"time"
 
+	"github.com/prometheus/client_golang/prometheus"
+	"go.opentelemetry.io/otel/trace"
+
 	"github.com/toolpool/toolpool/internal/config"
+	"github.com/toolpool/toolpool/internal/gateway"
 	"github.com/toolpool/toolpool/pool"
 	"github.com/toolpool/toolpool/server"
 )
@@ -39,8 +43,9 @@ type Options struct {
 // daemon is a running service.
 type daemon struct {
 	Options
-	pool   *pool.Pool
-	server *server.Server
+	pool    *pool.Pool
+	gateway *gateway.Gateway
+	grpc    *server.Server
 	// first is the file at the start, whose listeners and store stay in use.
 	first *config.File
 
@@ -54,7 +59,7 @@ type daemon struct {
 func Run(opts Options) error {
 	ctx, cancel := context.WithCancel(context.Background())
 	defer cancel()
-	// Signals are caught first, so that an early one waits its turn.
+	// Signals are caught first, so that one that comes during the start is handled after it.
 	stops, hangups := catch(syscall.SIGTERM, os.Interrupt), catch(syscall.SIGHUP)
 	// A log pipe whose reader has gone must not end the process mid-drain.
 	catch(syscall.SIGPIPE)
@@ -80,7 +85,7 @@ func Run(opts Options) error {
 	defer metrics.close()
 	traces, flush := startTracing(d.Version, d.Logger)
 	defer flush()
-	if err := d.start(server.Options{Metrics: metrics.registerer, TracerProvider: traces}); err != nil {
+	if err := d.start(metrics.registerer, traces); err != nil {
 		return err
 	}
 	d.announce(listener, metrics.address)
@@ -103,22 +108,29 @@ func (o *Options) address(file *config.File) string {
 	return cmp.Or(o.Listen, file.Listen, DefaultAddress)
 }
 
-// start builds the pool and the server. It starts the MCP servers last, so that
-// a mistake in the rest of the file leaves no child to clean up.
-func (d *daemon) start(opts server.Options) (err error) {
-	opts.Logger, opts.Callers, opts.Insecure = d.Logger, d.first.Callers, d.Insecure
-	opts.Reload = func(context.Context) (pool.Changes, []string, error) {
-		changes, problems, err := d.reload("ReloadConfig")
-		d.logRefusal(err)
-		return changes, problems, err
-	}
-	if opts.TLS, err = newTLSConfig(d.first.TLS, d.Logger); err != nil {
+// start builds the pool, the gateway and the front. It starts the servers last, so
+// that a mistake in the rest of the file leaves no child to clean up.
+func (d *daemon) start(metrics prometheus.Registerer, traces trace.TracerProvider) error {
+	tlsConfig, err := newTLSConfig(d.first.TLS, d.Logger)
+	if err != nil {
 		return err
 	}
 	if d.pool, err = pool.New(pool.Options{Logger: d.Logger, Store: d.first.Store, Version: d.Version}); err != nil {
 		return err
 	}
-	if d.server, err = server.New(d.pool, opts); err != nil {
+	d.gateway, err = gateway.New(d.pool, gateway.Options{
+		Logger:   d.Logger,
+		Callers:  d.first.Callers,
+		Insecure: d.Insecure,
+		HasTLS:   tlsConfig != nil,
+		Metrics:  metrics,
+		Tracing:  traces != nil,
+		Reload:   d.reloadOnRequest,
+	})
+	if err == nil {
+		d.grpc, err = server.NewFront(d.gateway, server.Options{Logger: d.Logger, TLS: tlsConfig, Metrics: metrics, TracerProvider: traces})
+	}
+	if err != nil {
 		d.pool.Shutdown(context.Background())
 		return err
 	}
@@ -138,7 +150,7 @@ func (d *daemon) announce(listener net.Listener, metricsAddress string) {
 // serve returns when a signal, or a listener's failure, has ended the service.
 func (d *daemon) serve(listener net.Listener, stops <-chan os.Signal) (err error) {
 	failed := make(chan error, 1)
-	go func() { failed <- d.server.Serve(listener) }()
+	go func() { failed <- d.grpc.Serve(listener) }()
 	select {
 	case <-stops:
 	case err = <-failed:
@@ -166,6 +178,10 @@ func (d *daemon) drain(stops <-chan os.Signal) {
 		case <-ctx.Done():
 		}
 	}()
-	d.server.Shutdown(ctx)
+	// Fronts send their clients elsewhere first, and close last, so that running
+	// calls can still answer and watches get the pool's last events.
+	d.grpc.Drain()
+	d.gateway.Shutdown(ctx)
+	d.grpc.Close(ctx)
 	d.Logger.Info("stopped")
 }

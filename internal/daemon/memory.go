@@ -17,8 +17,8 @@ const (
 	// A large heap gets less, down to the runtime's default.
 	maxGCPercent, minGCPercent = 400, 100
 	maxGarbageBytes            = 128 << 20
-	// manyServers start under the default, or the garbage of connecting them all
-	// at once would set the peak of memory.
+	// With manyServers or more, the process starts under the runtime's default.
+	// Otherwise the garbage of connecting them all at once would set the peak of memory.
 	manyServers = 200
 	tunePeriod  = 5 * time.Second
 

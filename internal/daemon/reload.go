@@ -8,6 +8,7 @@ import (
 
 	"github.com/toolpool/toolpool/classify"
 	"github.com/toolpool/toolpool/internal/config"
+	"github.com/toolpool/toolpool/internal/gateway"
 	"github.com/toolpool/toolpool/pool"
 )
 
@@ -38,9 +39,7 @@ func (d *daemon) reload(trigger string) (pool.Changes, []string, error) {
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	if d.draining {
-		return pool.Changes{}, nil, &pool.Failure{
-			Reason: classify.ShuttingDown, Execution: classify.NotStarted, Message: "toolpool is shutting down.",
-		}
+		return pool.Changes{}, nil, gateway.Refusal(classify.ShuttingDown, "toolpool is shutting down.")
 	}
 	// Opening a pipe again could block for ever, and the drain with it.
 	if info, err := os.Stat(d.ConfigPath); err == nil && !info.Mode().IsRegular() {
@@ -51,7 +50,7 @@ func (d *daemon) reload(trigger string) (pool.Changes, []string, error) {
 		return pool.Changes{}, nil, err
 	}
 	// This is the last step that can fail, so it is the first to change anything.
-	if err := d.server.SetCallers(file.Callers); err != nil {
+	if err := d.gateway.SetCallers(file.Callers); err != nil {
 		return pool.Changes{}, nil, err
 	}
 	changes := d.pool.Configure(file.Pool)
@@ -99,6 +98,12 @@ func (d *daemon) logRefusal(err error) {
 	if err != nil {
 		d.Logger.Error("reload refused; nothing changed", "error", err)
 	}
+}
+
+func (d *daemon) reloadOnRequest(context.Context) (pool.Changes, []string, error) {
+	changes, problems, err := d.reload("ReloadConfig")
+	d.logRefusal(err)
+	return changes, problems, err
 }
 
 func (d *daemon) reloadOnSignal(ctx context.Context, hangups <-chan os.Signal) {

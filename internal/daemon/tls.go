@@ -17,7 +17,8 @@ type certificates struct {
 
 	mu     sync.Mutex
 	config *tls.Config
-	// loaded is the files that config came from, and warned the last bad ones.
+	// loaded identifies the files that config came from. warned identifies the last
+	// bad ones, so that they are logged only once.
 	loaded, warned stamps
 }
 

@@ -9,14 +9,14 @@ import (
 )
 
 const (
-	// pollInterval is also how long a file must hold still to count as settled.
+	// pollInterval is also how long a file must stay unchanged before it is loaded.
 	pollInterval = 300 * time.Millisecond
 	// retryInterval paces new attempts after a refused reload. The cause may be
 	// in a file that has never been loaded, and so is not being watched.
 	retryInterval = 3 * time.Second
 )
 
-// stamps holds what each path led to at one time; nil if to nothing.
+// stamps holds the file that each path led to at one time, or nil if there was none.
 type stamps map[string]fs.FileInfo
 
 func stamp(paths []string) stamps {

@@ -247,8 +247,8 @@ type CallFailure struct {
 	// The message of that error, cut if long.
 	JsonrpcMessage string `protobuf:"bytes,4,opt,name=jsonrpc_message,json=jsonrpcMessage,proto3" json:"jsonrpc_message,omitempty"`
 	// The data of that error. It is left out past 512 bytes. Error -32042 keeps its
-	// URLs whole, and may take about 5 KiB: past that it loses the messages beside
-	// them, and then its last elicitations.
+	// URLs whole, and may take 4,800 bytes. Past that its messages are cut, and then
+	// `omitted` counts the elicitations that still did not fit.
 	JsonrpcDataJson string `protobuf:"bytes,5,opt,name=jsonrpc_data_json,json=jsonrpcDataJson,proto3" json:"jsonrpc_data_json,omitempty"`
 	// The server's HTTP status, if it was not a success.
 	HttpStatus uint32 `protobuf:"varint,6,opt,name=http_status,json=httpStatus,proto3" json:"http_status,omitempty"`

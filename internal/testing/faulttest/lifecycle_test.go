@@ -5,11 +5,13 @@ import (
 	"sync"
 	"sync/atomic"
 	"testing"
+	"errors"
 
 	"google.golang.org/grpc/health/grpc_health_v1"
 
 	"github.com/toolpool/toolpool/internal/testing/mcptest"
 	"github.com/toolpool/toolpool/pool"
+	"github.com/toolpool/toolpool/classify"
 )
 
 func TestAReplacedSessionFinishesItsCalls(t *testing.T) {
@@ -96,16 +98,26 @@ func TestShutdownLetsCallsFinish(t *testing.T) {
 		finish := r.slowTool()
 		r.start()
 		end := r.running(r.ctx(), &request{Tool: "slow"})
+		health, err := grpc_health_v1.NewHealthClient(r.conn).Watch(r.ctx(), &grpc_health_v1.HealthCheckRequest{})
+		r.must(err)
+		wantHealth := func(want string) {
+			update, err := health.Recv()
+			r.must(err)
+			r.equal("health", update.GetStatus(), want)
+		}
+		wantHealth("SERVING")
 		stopped := make(chan struct{})
 		go func() {
 			defer close(stopped)
 			r.shutdown(patience)
 		}()
 		r.await("server DRAINING")
-		health, err := grpc_health_v1.NewHealthClient(r.conn).Check(r.ctx(), &grpc_health_v1.HealthCheckRequest{})
-		r.must(err)
-		r.equal("health", health.GetStatus(), "NOT_SERVING")
-		r.call(shuttingDown, "echo")
+		wantHealth("NOT_SERVING")
+		// The front has sent GOAWAY, so only the pool can still be asked.
+		_, err = r.pool.CallTool(r.ctx(), pool.Call{Server: "fake", Tool: "echo"})
+		if failure, _ := errors.AsType[*pool.Failure](err); failure == nil || failure.Reason != classify.ShuttingDown || failure.Execution != classify.NotStarted {
+			r.Errorf("a call during the drain got %v", err)
+		}
 
 		finish()
 		end(answered)

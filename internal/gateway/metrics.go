@@ -1,12 +1,12 @@
-package server
+package gateway
 
 import (
 	"errors"
 	"slices"
+	"strings"
 	"sync"
 	"time"
 
-	grpcprom "github.com/grpc-ecosystem/go-grpc-middleware/providers/prometheus"
 	"github.com/prometheus/client_golang/prometheus"
 
 	"github.com/toolpool/toolpool/classify"
@@ -19,6 +19,8 @@ var (
 	sessionsDesc = serverDesc("toolpool_sessions", "Sessions, shared or private.", "kind")
 	stateDesc    = serverDesc("toolpool_server_state", "1 for the state that the server is in.", "state")
 	breakerDesc  = serverDesc("toolpool_breaker_state", "1 for the state that the server's breaker is in.", "state")
+	connectsDesc = serverDesc("toolpool_connects_total", "Attempts to open a session, by their outcome.", "outcome")
+	lostDesc     = serverDesc("toolpool_sessions_lost_total", "Sessions that failed, by the cause.", "cause")
 
 	serverStates = []pool.ServerState{
 		pool.ServerIdle, pool.ServerConnecting, pool.ServerReady, pool.ServerReconnecting, pool.ServerParked,
@@ -31,13 +33,13 @@ func serverDesc(name, help string, labels ...string) *prometheus.Desc {
 	return prometheus.NewDesc(name, help, append([]string{"server"}, labels...), nil)
 }
 
-// metrics counts calls as they end, and reads everything else from the pool when scraped.
+// metrics counts operations as they end, and reads everything else from the pool when scraped.
 type metrics struct {
-	pool     *pool.Pool
-	rpcs     *grpcprom.ServerMetrics
-	calls    *prometheus.CounterVec
-	retries  *prometheus.CounterVec
-	duration *prometheus.HistogramVec
+	pool       *pool.Pool
+	operations *prometheus.CounterVec
+	calls      *prometheus.CounterVec
+	retries    *prometheus.CounterVec
+	duration   *prometheus.HistogramVec
 	// counted holds the names of the servers that have series.
 	counted sync.Map
 }
@@ -45,7 +47,10 @@ type metrics struct {
 func newMetrics(p *pool.Pool) *metrics {
 	return &metrics{
 		pool: p,
-		rpcs: grpcprom.NewServerMetrics(),
+		operations: prometheus.NewCounterVec(prometheus.CounterOpts{
+			Name: "toolpool_operations_total",
+			Help: "Requests other than calls, by OK or the reason of their failure.",
+		}, []string{"operation", "outcome"}),
 		calls: prometheus.NewCounterVec(prometheus.CounterOpts{
 			Name: "toolpool_calls_total",
 			Help: "Requests for tools, resources and prompts, by OK, TOOL_ERROR or the reason of their failure.",
@@ -62,19 +67,14 @@ func newMetrics(p *pool.Pool) *metrics {
 	}
 }
 
-func (m *metrics) record(server string, start time.Time, result *pool.Result, isToolError bool, err error) {
-	outcome, info := "OK", pool.CallInfo{}
-	switch failure, failed := errors.AsType[*pool.Failure](err); {
-	case failed:
-		outcome, info = string(failure.Reason), failure.Info
-	case result == nil: // A panic is on its way up.
-		outcome = string(classify.Internal)
-	case isToolError:
-		outcome, info = "TOOL_ERROR", result.Info
-	default:
-		info = result.Info
+func (m *metrics) record(op *operation, start time.Time, err error) {
+	outcome, info := outcomeOf(op, err)
+	if op.name != "" {
+		m.operations.WithLabelValues(op.name, outcome).Inc()
+		return
 	}
-	if _, known := m.counted.Load(server); !known && result == nil && !hasName(m.pool.ServerNames(), server) {
+	server := op.server
+	if _, known := m.counted.Load(server); !known && op.result == nil && !hasName(m.pool.ServerNames(), server) {
 		server = "" // Callers can make up any number of names.
 	}
 	m.calls.WithLabelValues(server, outcome).Inc()
@@ -82,7 +82,24 @@ func (m *metrics) record(server string, start time.Time, result *pool.Result, is
 	if info.Attempts > 1 && !info.Replayed {
 		m.retries.WithLabelValues(server).Add(float64(info.Attempts - 1))
 	}
-	m.counted.LoadOrStore(server, nil) // Last, so that no series is missed by a scrape's cleanup for good.
+	// This comes last. If a scrape removes the server meanwhile, the next scrape
+	// still finds the series that were just made.
+	m.counted.LoadOrStore(server, nil)
+}
+
+func outcomeOf(op *operation, err error) (outcome string, info pool.CallInfo) {
+	switch failure, failed := errors.AsType[*pool.Failure](err); {
+	case failed:
+		return string(failure.Reason), failure.Info
+	case err != nil: // The client of a watch has gone.
+		return string(classify.Cancelled), info
+	case op.result == nil:
+		return "OK", info
+	case op.isToolError:
+		return "TOOL_ERROR", op.result.Info
+	default:
+		return "OK", op.result.Info
+	}
 }
 
 func hasName(sorted []string, name string) bool {
@@ -103,14 +120,14 @@ func (m *metrics) forgetRemovedServers() {
 }
 
 func (m *metrics) collectors() []prometheus.Collector {
-	return []prometheus.Collector{m.rpcs, m.calls, m.retries, m.duration}
+	return []prometheus.Collector{m.operations, m.calls, m.retries, m.duration}
 }
 
 func (m *metrics) Describe(descs chan<- *prometheus.Desc) {
 	for _, collector := range m.collectors() {
 		collector.Describe(descs)
 	}
-	for _, desc := range []*prometheus.Desc{queuedDesc, inFlightDesc, sessionsDesc, stateDesc, breakerDesc} {
+	for _, desc := range []*prometheus.Desc{queuedDesc, inFlightDesc, sessionsDesc, stateDesc, breakerDesc, connectsDesc, lostDesc} {
 		descs <- desc
 	}
 }
@@ -127,8 +144,9 @@ func (m *metrics) Collect(samples chan<- prometheus.Metric) {
 }
 
 func collectServer(samples chan<- prometheus.Metric, server *pool.Status) {
+	name := strings.ToValidUTF8(server.Name, "\uFFFD")
 	gauge := func(desc *prometheus.Desc, value int, labels ...string) {
-		labels = append([]string{validUTF8(server.Name)}, labels...)
+		labels = append([]string{name}, labels...)
 		samples <- prometheus.MustNewConstMetric(desc, prometheus.GaugeValue, float64(value), labels...)
 	}
 	inFlight := 0
@@ -144,6 +162,12 @@ func collectServer(samples chan<- prometheus.Metric, server *pool.Status) {
 	}
 	for _, state := range breakerStates {
 		gauge(breakerDesc, oneIf(state == server.Breaker.State), string(state))
+	}
+	for outcome, n := range server.Connects {
+		samples <- prometheus.MustNewConstMetric(connectsDesc, prometheus.CounterValue, float64(n), name, outcome)
+	}
+	for cause, n := range server.SessionsLost {
+		samples <- prometheus.MustNewConstMetric(lostDesc, prometheus.CounterValue, float64(n), name, cause)
 	}
 }
 

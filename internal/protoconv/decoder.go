@@ -1,4 +1,4 @@
-package server
+package protoconv
 
 import (
 	"bytes"
@@ -10,10 +10,10 @@ import (
 )
 
 // decoder turns a server's JSON into protos in one pass. It never fails: a value
-// of the wrong type reads as absent, and sets odd. A null is simply absent.
+// of the wrong type reads as absent, and sets malformed. A null is simply absent.
 type decoder struct {
 	rawjson.Cursor
-	odd bool
+	malformed bool
 }
 
 func newDecoder(data []byte) decoder { return decoder{Cursor: *rawjson.New(data)} }
@@ -22,12 +22,12 @@ func absent(raw []byte) bool { return len(raw) == 0 || string(raw) == "null" }
 
 // expect notes a value that is present and was not understood.
 func (d *decoder) expect(understood bool, raw []byte) {
-	d.odd = d.odd || !understood && !absent(raw)
+	d.malformed = d.malformed || !understood && !absent(raw)
 }
 
 // require notes a value that is missing.
 func (d *decoder) require(raw []byte) []byte {
-	d.odd = d.odd || absent(raw)
+	d.malformed = d.malformed || absent(raw)
 	return raw
 }
 
@@ -64,7 +64,7 @@ func (d *decoder) number(raw []byte) *float64 {
 	}
 	n, err := strconv.ParseFloat(string(raw), 64)
 	if err != nil || math.IsNaN(n) || math.IsInf(n, 0) {
-		d.odd = true
+		d.malformed = true
 		return nil
 	}
 	return &n
@@ -77,7 +77,7 @@ func (d *decoder) integer(raw []byte) *int64 {
 	// Some encoders write every number as a float.
 	n, err := strconv.ParseInt(string(bytes.TrimSuffix(raw, []byte(".0"))), 10, 64)
 	if err != nil {
-		d.odd = true
+		d.malformed = true
 		return nil
 	}
 	return &n

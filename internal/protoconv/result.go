@@ -1,4 +1,4 @@
-package server
+package protoconv
 
 import (
 	"fmt"
@@ -8,6 +8,7 @@ import (
 
 	"github.com/toolpool/toolpool/classify"
 	pb "github.com/toolpool/toolpool/gen/toolpool/v1"
+	"github.com/toolpool/toolpool/internal/clip"
 	"github.com/toolpool/toolpool/pool"
 )
 
@@ -76,8 +77,8 @@ func inputResponse(server string, result *pool.Result, limit int) (*pb.CallToolR
 	input := &pb.InputRequired{Token: result.InputRequired.Token}
 	for _, request := range result.InputRequired.Requests {
 		input.Requests = append(input.Requests, &pb.InputRequest{
-			Id:         validUTF8(request.ID),
-			Method:     validUTF8(request.Method),
+			Id:         ValidUTF8(request.ID),
+			Method:     ValidUTF8(request.Method),
 			ParamsJson: exactJSON([]byte(request.Params)),
 			Guessed:    request.Guessed,
 		})
@@ -97,7 +98,7 @@ func tooLarge(server string, result *pool.Result, size, limit int) *pool.Failure
 	return &pool.Failure{
 		Reason:    classify.ResultTooLarge,
 		Execution: classify.Answered,
-		Message:   fmt.Sprintf("The answer of server %s is %d bytes, and max_result_bytes is %d.", quote(server), size, limit),
+		Message:   fmt.Sprintf("The answer of server %s is %d bytes, and max_result_bytes is %d.", clip.Quote(server), size, limit),
 		Info:      result.Info,
 	}
 }

@@ -1,36 +1,11 @@
-package server
+package protoconv
 
 import (
-	"context"
-
 	pb "github.com/toolpool/toolpool/gen/toolpool/v1"
-	"github.com/toolpool/toolpool/pool"
 )
 
-type resourceService struct {
-	pb.UnimplementedResourceServiceServer
-	*Server
-}
-
-func (s resourceService) ListResources(ctx context.Context, req *pb.ListResourcesRequest) (*pb.ListResourcesResponse, error) {
-	return resourceList.run(ctx, s.Server, req.GetServer(), func(q pool.Query) (*pool.Result, error) {
-		return s.pool.ListResources(ctx, q, req.GetPageToken())
-	})
-}
-
-func (s resourceService) ListResourceTemplates(ctx context.Context, req *pb.ListResourceTemplatesRequest) (*pb.ListResourceTemplatesResponse, error) {
-	return templateList.run(ctx, s.Server, req.GetServer(), func(q pool.Query) (*pool.Result, error) {
-		return s.pool.ListResourceTemplates(ctx, q, req.GetPageToken())
-	})
-}
-
-func (s resourceService) ReadResource(ctx context.Context, req *pb.ReadResourceRequest) (*pb.ReadResourceResponse, error) {
-	return resourceContents.run(ctx, s.Server, req.GetServer(), func(q pool.Query) (*pool.Result, error) {
-		return s.pool.ReadResource(ctx, q, req.GetUri())
-	})
-}
-
-var resourceList = query[*pb.Resource, *pb.ListResourcesResponse]{
+// ResourceList converts the answer to resources/list.
+var ResourceList = Query[*pb.Resource, *pb.ListResourcesResponse]{
 	key: "resources",
 	item: func(d *decoder) (*pb.Resource, bool) {
 		var m members
@@ -44,7 +19,8 @@ var resourceList = query[*pb.Resource, *pb.ListResourcesResponse]{
 	},
 }
 
-var templateList = query[*pb.ResourceTemplate, *pb.ListResourceTemplatesResponse]{
+// TemplateList converts the answer to resources/templates/list.
+var TemplateList = Query[*pb.ResourceTemplate, *pb.ListResourceTemplatesResponse]{
 	key: "resourceTemplates",
 	item: func(d *decoder) (*pb.ResourceTemplate, bool) {
 		var m members
@@ -65,11 +41,12 @@ var templateList = query[*pb.ResourceTemplate, *pb.ListResourceTemplatesResponse
 	},
 }
 
-var resourceContents = query[*pb.EmbeddedResource, *pb.ReadResourceResponse]{
+// ResourceContents converts the answer to resources/read.
+var ResourceContents = Query[*pb.EmbeddedResource, *pb.ReadResourceResponse]{
 	key: "contents",
 	item: func(d *decoder) (contents *pb.EmbeddedResource, _ bool) {
-		d.odd = false
-		if raw := d.Span(func() { contents = d.embeddedResource() }); d.odd {
+		d.malformed = false
+		if raw := d.Span(func() { contents = d.embeddedResource() }); d.malformed {
 			contents = unknownResource(raw)
 		}
 		return contents, true

@@ -1,30 +1,11 @@
-package server
+package protoconv
 
 import (
-	"context"
-
 	pb "github.com/toolpool/toolpool/gen/toolpool/v1"
-	"github.com/toolpool/toolpool/pool"
 )
 
-type promptService struct {
-	pb.UnimplementedPromptServiceServer
-	*Server
-}
-
-func (s promptService) ListPrompts(ctx context.Context, req *pb.ListPromptsRequest) (*pb.ListPromptsResponse, error) {
-	return promptList.run(ctx, s.Server, req.GetServer(), func(q pool.Query) (*pool.Result, error) {
-		return s.pool.ListPrompts(ctx, q, req.GetPageToken())
-	})
-}
-
-func (s promptService) GetPrompt(ctx context.Context, req *pb.GetPromptRequest) (*pb.GetPromptResponse, error) {
-	return promptMessages.run(ctx, s.Server, req.GetServer(), func(q pool.Query) (*pool.Result, error) {
-		return s.pool.GetPrompt(ctx, q, req.GetName(), req.GetArguments())
-	})
-}
-
-var promptList = query[*pb.Prompt, *pb.ListPromptsResponse]{
+// PromptList converts the answer to prompts/list.
+var PromptList = Query[*pb.Prompt, *pb.ListPromptsResponse]{
 	key:  "prompts",
 	item: (*decoder).prompt,
 	respond: func(prompts []*pb.Prompt, rest extras) *pb.ListPromptsResponse {
@@ -32,7 +13,8 @@ var promptList = query[*pb.Prompt, *pb.ListPromptsResponse]{
 	},
 }
 
-var promptMessages = query[*pb.PromptMessage, *pb.GetPromptResponse]{
+// PromptMessages converts the answer to prompts/get.
+var PromptMessages = Query[*pb.PromptMessage, *pb.GetPromptResponse]{
 	key:     "messages",
 	item:    (*decoder).promptMessage,
 	unknown: func(raw []byte) *pb.PromptMessage { return &pb.PromptMessage{Content: unknownContent(raw)} },

@@ -1,4 +1,4 @@
-package server
+package protoconv
 
 import (
 	"cmp"
@@ -54,10 +54,10 @@ func (m *members) read(d *decoder, isBlock bool) {
 	}
 }
 
-// content reads a block. One that is odd in any way is passed on whole.
+// content reads a block. One that is malformed or of an unknown type is passed on as JSON.
 func (d *decoder) content() *pb.Content {
 	var m members
-	d.odd = false
+	d.malformed = false
 	raw := d.Span(func() { m.read(d, true) })
 
 	block := &pb.Content{}
@@ -72,11 +72,11 @@ func (d *decoder) content() *pb.Content {
 		block.Kind = &pb.Content_ResourceLink{ResourceLink: d.link(&m)}
 	case "resource":
 		block.Kind = &pb.Content_Resource{Resource: m.resource}
-		d.odd = d.odd || m.resource == nil
+		d.malformed = d.malformed || m.resource == nil
 	default:
-		d.odd = true
+		d.malformed = true
 	}
-	if d.odd {
+	if d.malformed {
 		return unknownContent(raw)
 	}
 	block.Annotations, block.MetaJson = m.annotations, optionalJSON(m.meta)

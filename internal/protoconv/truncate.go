@@ -1,4 +1,4 @@
-package server
+package protoconv
 
 import (
 	"fmt"
@@ -7,6 +7,7 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	pb "github.com/toolpool/toolpool/gen/toolpool/v1"
+	"github.com/toolpool/toolpool/internal/clip"
 )
 
 const (
@@ -67,7 +68,7 @@ func fitBlocks(blocks []*pb.Content, room int) (kept []*pb.Content, left int, wa
 			kept = append(kept, block)
 			room -= size
 		} else if text := textOf(block); text != nil && len(*text) > size-room {
-			*text = prefix(*text, len(*text)-(size-room))
+			*text = clip.End(*text, len(*text)-(size-room))
 			return append(kept, block), 0, true
 		}
 	}

@@ -1,4 +1,4 @@
-package server
+package protoconv
 
 import (
 	"encoding/json"
@@ -10,6 +10,8 @@ import (
 	"google.golang.org/protobuf/types/known/structpb"
 
 	"github.com/toolpool/toolpool/classify"
+	"github.com/toolpool/toolpool/internal/clip"
+	"github.com/toolpool/toolpool/internal/gateway"
 )
 
 // structJSON encodes arguments that were given as a Struct. A whole number is
@@ -17,16 +19,16 @@ import (
 func structJSON(arguments *structpb.Struct) (string, error) {
 	if path, n := findInexact(structpb.NewStructValue(arguments)); path != nil {
 		slices.Reverse(path)
-		where := quote(strings.Join(path, "."))
+		where := clip.Quote(strings.Join(path, "."))
 		if math.IsNaN(n) || math.IsInf(n, 0) {
-			return "", refusal(classify.InvalidRequest, "Argument %s is %v, which JSON cannot hold.", where, n)
+			return "", gateway.Refusal(classify.InvalidRequest, "Argument %s is %v, which JSON cannot hold.", where, n)
 		}
-		return "", refusal(classify.InvalidRequest,
+		return "", gateway.Refusal(classify.InvalidRequest,
 			"Argument %s is %v, and a Struct rounds numbers from 2^53 on. arguments_json carries them exactly.", where, n)
 	}
 	encoded, err := json.Marshal(arguments.AsMap())
 	if err != nil {
-		return "", refusal(classify.InvalidRequest, "The arguments cannot be written as JSON: %v.", err)
+		return "", gateway.Refusal(classify.InvalidRequest, "The arguments cannot be written as JSON: %v.", err)
 	}
 	return string(encoded), nil
 }

@@ -1,0 +1,109 @@
+package access
+
+import (
+	"crypto/sha256"
+	"crypto/subtle"
+	"errors"
+	"fmt"
+	"math"
+)
+
+// Directory is one set of callers. It never changes: a reload makes a new one.
+type Directory struct {
+	byName     map[string]*account
+	byCertName map[string]*account
+	tokens     []tokenHolder
+}
+
+// tokenHolder keeps a digest, so that a comparison takes as long for any token.
+type tokenHolder struct {
+	digest  [sha256.Size]byte
+	account *account
+}
+
+// anyone is the account of every request while no callers are configured.
+var anyone = &account{Caller: Caller{Admin: true}}
+
+// NewDirectory validates callers. With none, it lets everyone in as an admin.
+func NewDirectory(callers []Caller, hasTLS bool) (*Directory, error) {
+	d := &Directory{byName: map[string]*account{}, byCertName: map[string]*account{}}
+	for _, c := range callers {
+		if err := d.add(c, hasTLS); err != nil {
+			return nil, fmt.Errorf("caller %q: %w", c.Name, err)
+		}
+	}
+	return d, nil
+}
+
+func (d *Directory) add(c Caller, hasTLS bool) error {
+	switch {
+	case c.Name == "" || d.byName[c.Name] != nil:
+		return errors.New("each caller needs a name of its own")
+	case (c.Token == "") == (c.ClientCertName == ""):
+		return errors.New("set either a token or a client certificate name")
+	case c.ClientCertName != "" && !hasTLS:
+		return errors.New("a client certificate needs TLS")
+	case d.byCertName[c.ClientCertName] != nil || d.byToken(c.Token) != nil:
+		return errors.New("another caller has the same token or client certificate name")
+	case c.RatePerSecond < 0 || math.IsNaN(c.RatePerSecond) || math.IsInf(c.RatePerSecond, 0) || c.RateBurst < 0:
+		return errors.New("a rate limit must be a positive number")
+	}
+	grants, err := parseGrants(c.Tools)
+	if err != nil {
+		return err
+	}
+	if c.RateBurst == 0 {
+		c.RateBurst = int(min(math.Ceil(c.RatePerSecond), math.MaxInt32))
+	}
+	added := &account{Caller: c, grants: grants}
+	d.byName[c.Name] = added
+	if c.Token != "" {
+		d.tokens = append(d.tokens, tokenHolder{sha256.Sum256([]byte(c.Token)), added})
+	} else {
+		d.byCertName[c.ClientCertName] = added
+	}
+	return nil
+}
+
+// Open reports whether everyone is let in.
+func (d *Directory) Open() bool { return len(d.byName) == 0 }
+
+// Identify returns who presents these credentials. If they are no caller's, the
+// principal may use nothing, and [Principal.Err] says why.
+func (d *Directory) Identify(credentials Credentials) Principal {
+	return Principal{account: d.find(credentials), credentials: credentials, directory: d}
+}
+
+// Recheck returns who p is in this directory, which may be newer than the one that identified p.
+func (d *Directory) Recheck(p Principal) Principal {
+	if p.directory == d || p.directory == nil { // The zero value stays denied, even where everyone is let in.
+		return p
+	}
+	return d.Identify(p.credentials)
+}
+
+// find lets a token decide, if there is one.
+func (d *Directory) find(credentials Credentials) *account {
+	if d.Open() {
+		return anyone
+	}
+	if token, ok := credentials.bearerToken(); ok {
+		return d.byToken(token)
+	}
+	for _, name := range credentials.certificateNames() {
+		if found := d.byCertName[name]; found != nil {
+			return found
+		}
+	}
+	return nil
+}
+
+func (d *Directory) byToken(token string) (found *account) {
+	digest := sha256.Sum256([]byte(token))
+	for _, holder := range d.tokens {
+		if subtle.ConstantTimeCompare(digest[:], holder.digest[:]) == 1 {
+			found = holder.account
+		}
+	}
+	return found
+}

@@ -1,0 +1,66 @@
+package access
+
+import (
+	"errors"
+	"slices"
+)
+
+// Principal is who made a request, as [Directory.Identify] found. The zero
+// value is not authenticated, and may use nothing.
+type Principal struct {
+	// account is nil unless the credentials were accepted.
+	account     *account
+	credentials Credentials
+	directory   *Directory
+}
+
+// account is a [Caller] that has been validated.
+type account struct {
+	Caller
+	grants []grant
+}
+
+// Err returns nil if the principal is authenticated. Otherwise its text tells the client why not.
+func (p Principal) Err() error {
+	if p.account != nil {
+		return nil
+	}
+	if _, hasToken := p.credentials.bearerToken(); hasToken {
+		return errUnknownToken
+	}
+	return errNoCredentials
+}
+
+//nolint:staticcheck // These are the messages of failures, which are whole sentences.
+var (
+	errUnknownToken  = errors.New("The bearer token belongs to no caller.")
+	errNoCredentials = errors.New(`The request has neither the metadata "authorization: Bearer TOKEN" nor a caller's client certificate.`)
+)
+
+// Name is the caller's name. It is empty while no callers are configured.
+func (p Principal) Name() string {
+	if p.account == nil {
+		return ""
+	}
+	return p.account.Name
+}
+
+// IsAdmin reports whether the principal may manage the service.
+func (p Principal) IsAdmin() bool { return p.account != nil && p.account.Admin }
+
+// RateLimit returns the caller's limit. A rate of zero means that there is none.
+func (p Principal) RateLimit() (perSecond float64, burst int) {
+	if p.account == nil {
+		return 0, 0
+	}
+	return p.account.RatePerSecond, p.account.RateBurst
+}
+
+// Covers reports whether p is sure to have every tool that other has.
+func (p Principal) Covers(other Principal) bool {
+	if other.account == nil || p.Unrestricted() {
+		return true
+	}
+	lacks := func(g grant) bool { return !slices.Contains(p.account.grants, g) }
+	return p.account != nil && !other.Unrestricted() && !slices.ContainsFunc(other.account.grants, lacks)
+}

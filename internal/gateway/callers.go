@@ -1,0 +1,69 @@
+package gateway
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net"
+
+	"github.com/toolpool/toolpool/internal/access"
+)
+
+// callerSet is the directory that is in use.
+type callerSet struct {
+	*access.Directory
+	// inUse ends when the set is replaced, so that watches check their callers again.
+	inUse  context.Context
+	retire context.CancelFunc
+}
+
+// Identify returns who presents these credentials. It does not fail: the
+// operation that gets an unauthenticated principal refuses it, and records that.
+func (g *Gateway) Identify(credentials access.Credentials) access.Principal {
+	return g.callers.Load().Identify(credentials)
+}
+
+// SetCallers replaces the callers, and ends the watches of those that it removes
+// or narrows. After an error nothing has changed. It refuses to leave a public
+// listener without callers, unless [Options.Insecure] is set.
+func (g *Gateway) SetCallers(callers []access.Caller) error {
+	directory, err := access.NewDirectory(callers, g.opts.HasTLS)
+	if err != nil {
+		return err
+	}
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	if directory.Open() && g.public && !g.opts.Insecure {
+		return errors.New("a listener that other machines can reach would be left without callers")
+	}
+	next := &callerSet{Directory: directory}
+	next.inUse, next.retire = context.WithCancel(context.Background())
+	if previous := g.callers.Swap(next); previous != nil {
+		previous.retire()
+	}
+	return nil
+}
+
+// AllowListener is asked by a front before it serves an address. With no callers
+// it refuses one that is neither loopback nor a Unix socket, unless
+// [Options.Insecure] is set.
+func (g *Gateway) AllowListener(addr net.Addr) error {
+	if isLocal(addr) {
+		return nil
+	}
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	if g.callers.Load().Open() && !g.opts.Insecure {
+		return fmt.Errorf("other machines can reach %s and no callers are configured: "+
+			"add callers, listen on loopback or a Unix socket, or allow it with --insecure", addr)
+	}
+	g.public = true // This is never undone, because connections outlive their listener.
+	return nil
+}
+
+func isLocal(addr net.Addr) bool {
+	if tcp, ok := addr.(*net.TCPAddr); ok {
+		return tcp.IP.IsLoopback()
+	}
+	return addr.Network() == "unix"
+}

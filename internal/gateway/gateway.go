@@ -1,0 +1,86 @@
+// Package gateway is the one way from a front to the pool. It identifies the
+// caller, authorizes and limits the request, runs it, and records the outcome.
+//
+// A front only translates. It passes the client's credentials to
+// [Gateway.Identify], and the principal that it gets to an operation, whether or
+// not the credentials were good. Every operation goes through run in
+// operation.go, and fails with a [*pool.Failure].
+package gateway
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"log/slog"
+	"sync"
+	"sync/atomic"
+
+	"github.com/prometheus/client_golang/prometheus"
+
+	"github.com/toolpool/toolpool/internal/access"
+	"github.com/toolpool/toolpool/pool"
+)
+
+// Options configures a [Gateway]. Every field is optional.
+type Options struct {
+	// Logger gets the pool's events.
+	Logger *slog.Logger
+	// Callers may use the service. With none, everyone may, as an admin.
+	Callers []access.Caller
+	// Insecure allows a public listener without callers.
+	Insecure bool
+	// HasTLS says that the fronts use TLS, which callers with a certificate need.
+	HasTLS bool
+	// Metrics, if set, gets the gateway's collector.
+	Metrics prometheus.Registerer
+	// Tracing passes the span of each call on to its server. Fronts start the spans.
+	Tracing bool
+	// Reload serves [Gateway.Reload]. An error means that nothing changed.
+	Reload func(context.Context) (changes pool.Changes, problems []string, err error)
+}
+
+// Gateway is safe for concurrent use. End it with [Gateway.Shutdown].
+type Gateway struct {
+	pool    *pool.Pool
+	opts    Options
+	log     *slog.Logger
+	metrics *metrics // It is nil if metrics are off.
+	health  *Health
+	// logged is closed when the pool's last event has been logged.
+	logged chan struct{}
+
+	callers atomic.Pointer[callerSet]
+	// mu keeps a change of callers from racing with a new public listener.
+	mu     sync.Mutex
+	public bool
+}
+
+// New returns a gateway to p.
+func New(p *pool.Pool, opts Options) (*Gateway, error) {
+	g := &Gateway{pool: p, opts: opts, log: cmp.Or(opts.Logger, slog.New(slog.DiscardHandler)), logged: make(chan struct{})}
+	g.health = &Health{gateway: g, changed: make(chan struct{})}
+	if err := g.SetCallers(opts.Callers); err != nil {
+		return nil, err
+	}
+	watcher, err := p.Watch("", nil)
+	if err != nil {
+		return nil, fmt.Errorf("watch the pool: %w", err)
+	}
+	if opts.Metrics != nil {
+		g.metrics = newMetrics(p)
+		if err := opts.Metrics.Register(g.metrics); err != nil {
+			return nil, fmt.Errorf("register metrics: %w", err)
+		}
+	}
+	go g.follow(watcher)
+	return g, nil
+}
+
+// Shutdown reports the service as unhealthy, refuses new calls, and waits for
+// running ones until ctx ends. Then it stops the pool, which ends all watches.
+// It may be called twice.
+func (g *Gateway) Shutdown(ctx context.Context) {
+	g.health.drain()
+	g.pool.Shutdown(ctx)
+	<-g.logged
+}

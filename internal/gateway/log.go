@@ -1,0 +1,68 @@
+package gateway
+
+import (
+	"context"
+	"log/slog"
+
+	"github.com/toolpool/toolpool/pool"
+)
+
+// follow logs the pool's events, and wakes the watchers of health, until the pool has stopped.
+func (g *Gateway) follow(watcher *pool.Watcher) {
+	defer close(g.logged)
+	for {
+		update, err := watcher.Next(context.Background())
+		if err != nil {
+			return
+		}
+		g.health.notify()
+		if update.Snapshot != nil {
+			g.logSnapshot(update.Snapshot)
+		} else {
+			g.logEvent(update.Event)
+		}
+	}
+}
+
+// logSnapshot logs each server's state, in place of events that came before the
+// gateway was made or that the log missed.
+func (g *Gateway) logSnapshot(snapshot *pool.Snapshot) {
+	if snapshot.HistoryLost {
+		g.log.Warn("the log fell behind and missed events")
+	}
+	for i := range snapshot.Servers {
+		server := &snapshot.Servers[i]
+		g.logEvent(&pool.Event{Server: server.Name, Cause: server.LastError, State: &pool.StateChange{Current: server.State}})
+	}
+}
+
+func (g *Gateway) logEvent(event *pool.Event) {
+	level := slog.LevelInfo
+	var message string
+	var change []any
+	switch {
+	case event.State != nil:
+		message, change = "server state", []any{"state", string(event.State.Current), "previous", string(event.State.Previous)}
+		if isTrouble[event.State.Current] {
+			level = slog.LevelWarn
+		}
+	case event.Breaker != nil:
+		message, change = "breaker state", []any{"state", string(event.Breaker.Current), "previous", string(event.Breaker.Previous)}
+		if event.Breaker.Current == pool.BreakerOpen {
+			level = slog.LevelWarn
+		}
+	case event.Session != nil:
+		message, change = "session state", []any{"state", string(event.Session.State), "generation", event.Session.Generation}
+	case event.Catalog != nil:
+		tools := event.Catalog
+		message, change = "tools changed", []any{"added", len(tools.Added), "removed", len(tools.Removed), "changed", len(tools.Changed)}
+	}
+	g.log.With("server", event.Server).Log(context.Background(), level, message, append(change, "cause", event.Cause)...)
+}
+
+var isTrouble = map[pool.ServerState]bool{
+	pool.ServerReconnecting:  true,
+	pool.ServerParked:        true,
+	pool.ServerNeedsAuth:     true,
+	pool.ServerMisconfigured: true,
+}

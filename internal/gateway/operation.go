@@ -1,0 +1,99 @@
+package gateway
+
+import (
+	"context"
+	"fmt"
+	"time"
+
+	"github.com/toolpool/toolpool/classify"
+	"github.com/toolpool/toolpool/internal/access"
+	"github.com/toolpool/toolpool/internal/clip"
+	"github.com/toolpool/toolpool/pool"
+)
+
+// MaxRequestBytes bounds [Request.Bytes].
+const MaxRequestBytes = 16 << 20
+
+// Request is what a front says about every request. The zero value is denied.
+type Request struct {
+	// Who comes from [Gateway.Identify].
+	Who access.Principal
+	// Bytes is the size of the request as the client sent it.
+	Bytes int
+}
+
+// operation is one request on its way through the gateway.
+type operation struct {
+	Request
+	// name labels the operation in metrics. Calls have none, and are counted by server.
+	name  string
+	needs permission
+	// server and tool, or servers, are what the request names.
+	server, tool string
+	servers      []string
+
+	// result and isToolError are set once a server has answered a call.
+	result      *pool.Result
+	isToolError bool
+}
+
+// errPanicked is recorded for an operation that never returned.
+var errPanicked error = &pool.Failure{Reason: classify.Internal, Execution: classify.MayHaveRun}
+
+// run admits an operation, does its work, and records the outcome once. A rule
+// that holds for every request belongs here or in admit.
+func (g *Gateway) run(ctx context.Context, op *operation, work func() error) (err error) {
+	if g.metrics != nil {
+		err = errPanicked
+		defer func(start time.Time) { g.metrics.record(op, start, err) }(time.Now())
+	}
+	if err := g.admit(ctx, op); err != nil {
+		return err
+	}
+	return work()
+}
+
+// admit checks an operation against the callers as they are now. A request that
+// lacks credentials or admin rights does not count against a rate limit.
+func (g *Gateway) admit(ctx context.Context, op *operation) error {
+	op.Who = g.callers.Load().Recheck(op.Who)
+	if err := Authenticate(op.Who); err != nil {
+		return err
+	}
+	if op.needs == needsAdmin && !op.Who.IsAdmin() {
+		return denied(op.Who, "AdminService, which is for admins")
+	}
+	if perSecond, burst := op.Who.RateLimit(); perSecond > 0 {
+		if err := g.pool.AllowCaller(ctx, op.Who.Name(), perSecond, burst); err != nil {
+			return err
+		}
+	}
+	if op.Bytes > MaxRequestBytes {
+		return Refusal(classify.InvalidRequest, "The request is %d bytes, and the limit is %d.", op.Bytes, MaxRequestBytes)
+	}
+	return g.checkGrants(op)
+}
+
+// Admit lets in a request that the front serves by itself, such as an RPC of a
+// service that an embedding program has added. Any caller may make one.
+func (g *Gateway) Admit(ctx context.Context, req Request) error {
+	return g.run(ctx, &operation{Request: req, name: "other", needs: needsCaller}, func() error { return nil })
+}
+
+// Authenticate fails as UNAUTHENTICATED unless the principal is a caller. Alone,
+// it suits a request that is neither limited nor recorded, such as gRPC's reflection.
+func Authenticate(who access.Principal) error {
+	if err := who.Err(); err != nil {
+		return Refusal(classify.Unauthenticated, "%s", err)
+	}
+	return nil
+}
+
+// Refusal is a failure of the service's own, before anything was sent to a server.
+func Refusal(reason classify.Reason, format string, args ...any) *pool.Failure {
+	return &pool.Failure{Reason: reason, Execution: classify.NotStarted, Message: fmt.Sprintf(format, args...)}
+}
+
+func denied(who access.Principal, what string) error {
+	return Refusal(classify.PermissionDenied, "Caller %s has no access to %s.", clip.Quote(who.Name()), what)
+}

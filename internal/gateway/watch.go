@@ -1,0 +1,159 @@
+package gateway
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	"github.com/toolpool/toolpool/classify"
+	"github.com/toolpool/toolpool/internal/access"
+	"github.com/toolpool/toolpool/internal/clip"
+	"github.com/toolpool/toolpool/pool"
+)
+
+// WatchQuery opens or resumes a watch.
+type WatchQuery struct {
+	// Servers is empty for all that the caller sees.
+	Servers     []string
+	ResumeToken string
+	// Heartbeat is the time between two heartbeats. It must be positive.
+	Heartbeat time.Duration
+}
+
+// WatchMessage is a snapshot, an event, or with neither a heartbeat. It must not be changed.
+type WatchMessage struct {
+	pool.Update
+	// ResumeToken resumes the watch just after this message.
+	ResumeToken string
+}
+
+// Watch sends what the caller may see of the pool's changes, until it fails.
+// Besides a [*pool.Failure], it returns the error of ctx or of send.
+func (g *Gateway) Watch(ctx context.Context, req Request, query WatchQuery, send func(WatchMessage) error) error {
+	op := &operation{Request: req, name: "watch_sessions", needs: needsSight, servers: query.Servers}
+	return g.run(ctx, op, func() error {
+		w := &watch{gateway: g, send: send, who: op.Who, wanted: map[string]bool{}, shown: map[string]bool{}}
+		known := g.pool.ServerNames()
+		for _, server := range query.Servers {
+			if !hasName(known, server) && query.ResumeToken == "" {
+				return Refusal(classify.ServerNotFound, "No server is named %s.", clip.Quote(server))
+			}
+			w.wanted[server] = true
+		}
+		err := w.open(query.ResumeToken)
+		for err == nil {
+			err = w.runUntilHeartbeat(ctx, query.Heartbeat)
+		}
+		return err
+	})
+}
+
+// watch is one open watch. It outlives reloads, so it checks its caller again after each.
+type watch struct {
+	gateway *Gateway
+	send    func(WatchMessage) error
+	// wanted is empty for all servers.
+	wanted  map[string]bool
+	watcher *pool.Watcher
+	// shown holds the servers that the caller has seen only by their tools. It
+	// goes on getting their events, up to the last, when those tools are gone.
+	shown map[string]bool
+
+	who access.Principal
+	// checked is the set of callers against which who was last checked.
+	checked *callerSet
+	// restarted is set once the caller was granted more, and the watch began anew.
+	restarted bool
+}
+
+func (w *watch) open(token string) (err error) {
+	who := w.who
+	w.watcher, err = w.gateway.pool.Watch(token, func(server string) bool {
+		return (len(w.wanted) == 0 || w.wanted[server]) && who.Reaches(server)
+	})
+	return err
+}
+
+// checkCaller ends the watch of a caller that was removed or narrowed. One that
+// was granted more starts over with a snapshot.
+func (w *watch) checkCaller() error {
+	callers := w.gateway.callers.Load()
+	if callers == w.checked {
+		return nil
+	}
+	before, now := w.who, callers.Recheck(w.who)
+	if err := Authenticate(now); err != nil {
+		return err
+	}
+	w.who, w.checked = now, callers
+	if !now.Covers(before) {
+		return Refusal(classify.PermissionDenied, "The tools of caller %s were narrowed. A new watch shows what is left.", clip.Quote(now.Name()))
+	}
+	if !before.Covers(now) {
+		w.restarted = true
+		return w.open("")
+	}
+	return nil
+}
+
+// runUntilHeartbeat also returns, with no error, when the callers are replaced.
+func (w *watch) runUntilHeartbeat(ctx context.Context, heartbeat time.Duration) error {
+	if err := w.checkCaller(); err != nil {
+		return err
+	}
+	period, cancel := context.WithTimeout(ctx, heartbeat)
+	defer cancel()
+	defer context.AfterFunc(w.checked.inUse, cancel)()
+
+	for {
+		watcher := w.watcher
+		update, err := watcher.Next(period)
+		switch {
+		case ctx.Err() != nil:
+			return ctx.Err()
+		case err != nil && errors.Is(err, period.Err()):
+			if errors.Is(err, context.Canceled) {
+				return nil
+			}
+			return w.send(WatchMessage{ResumeToken: watcher.Token()})
+		case err != nil:
+			return err
+		}
+		// An event can arrive after a reload and before period is cancelled.
+		if err := w.checkCaller(); err != nil || w.watcher != watcher {
+			return err
+		}
+		if update = w.visible(update); update.Snapshot != nil || update.Event != nil {
+			if err := w.send(WatchMessage{Update: update, ResumeToken: watcher.Token()}); err != nil {
+				return err
+			}
+		}
+	}
+}
+
+// visible returns what the caller may see of an update, which may be nothing.
+func (w *watch) visible(update pool.Update) pool.Update {
+	if update.Event != nil {
+		if !w.shows(update.Event.Server) {
+			return pool.Update{}
+		}
+		return pool.Update{Event: visibleEvent(w.who, update.Event)}
+	}
+	snapshot := *update.Snapshot
+	snapshot.Servers = visibleServers(w.who, snapshot.Servers)
+	snapshot.HistoryLost = snapshot.HistoryLost || w.restarted
+	for i := range snapshot.Servers {
+		if name := snapshot.Servers[i].Name; !w.who.Names(name) {
+			w.shown[name] = true
+		}
+	}
+	return pool.Update{Snapshot: &snapshot}
+}
+
+func (w *watch) shows(server string) bool {
+	if w.who.Names(server) || w.shown[server] {
+		return true
+	}
+	w.shown[server] = w.gateway.sees(w.who, server)
+	return w.shown[server]
+}

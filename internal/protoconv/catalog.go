@@ -1,0 +1,108 @@
+package protoconv
+
+import (
+	"cmp"
+	"slices"
+
+	"google.golang.org/protobuf/proto"
+
+	pb "github.com/toolpool/toolpool/gen/toolpool/v1"
+	"github.com/toolpool/toolpool/internal/gateway"
+)
+
+// anyObject stands in for a schema that is missing, so that clients can always parse one.
+const anyObject = `{"type":"object"}`
+
+// ToolPage returns as many tools as fit a response, up to pageSize if that is set.
+func ToolPage(list gateway.ToolList, pageSize int) *pb.ListToolsResponse {
+	resp := &pb.ListToolsResponse{}
+	for _, listing := range list.Listings {
+		resp.Servers = append(resp.Servers, &pb.ServerListing{
+			Name:    ValidUTF8(listing.Server),
+			State:   serverState(listing.State),
+			Stale:   listing.Stale,
+			Warning: fitWarning(listing.Warning, listWarningBytes/len(list.Listings)),
+		})
+	}
+	wholePage := MaxResponseBytes - proto.Size(resp) - framingBytes
+	room, token := wholePage, ""
+	for at, raw := range list.Tools() {
+		tool, next := decodeTool(at, raw), at.Token()
+		if !shrinkTool(tool, wholePage-len(next)) {
+			continue
+		}
+		room -= fieldSize(tool)
+		if room < len(next) || pageSize > 0 && len(resp.GetTools()) == pageSize {
+			resp.NextPageToken = token
+			break
+		}
+		resp.Tools, token = append(resp.Tools, tool), next
+	}
+	return resp
+}
+
+func decodeTool(at gateway.Position, raw []byte) *pb.Tool {
+	tool := &pb.Tool{Server: ValidUTF8(at.Server), Name: ValidUTF8(at.Tool), InputSchemaJson: anyObject}
+	d := newDecoder(raw)
+	for name := range d.Members() {
+		switch string(name) {
+		case "title":
+			tool.Title = d.text(d.Raw())
+		case "description":
+			tool.Description = d.text(d.Raw())
+		case "inputSchema":
+			tool.InputSchemaJson = cmp.Or(optionalJSON(d.Raw()), anyObject)
+		case "outputSchema":
+			tool.OutputSchemaJson = optionalJSON(d.Raw())
+		case "annotations":
+			tool.Annotations = d.toolAnnotations()
+		case "_meta":
+			tool.MetaJson = optionalJSON(d.Raw())
+		}
+	}
+	return tool
+}
+
+func (d *decoder) toolAnnotations() *pb.ToolAnnotations {
+	if !d.enter('{') {
+		return nil
+	}
+	annotations := &pb.ToolAnnotations{}
+	for name := range d.Members() {
+		switch string(name) {
+		case "title":
+			annotations.Title = d.text(d.Raw())
+		case "readOnlyHint":
+			annotations.ReadOnlyHint = optionalBool(d.Raw())
+		case "destructiveHint":
+			annotations.DestructiveHint = optionalBool(d.Raw())
+		case "idempotentHint":
+			annotations.IdempotentHint = optionalBool(d.Raw())
+		case "openWorldHint":
+			annotations.OpenWorldHint = optionalBool(d.Raw())
+		}
+	}
+	return annotations
+}
+
+// shrinkTool leaves out a tool's longest fields until it fits, and reports
+// whether it does. Only a name of megabytes does not.
+func shrinkTool(tool *pb.Tool, room int) bool {
+	if fieldSize(tool) <= room {
+		return true
+	}
+	tool.Truncated = true
+	fields := []*string{&tool.Title, &tool.Description, &tool.InputSchemaJson, &tool.OutputSchemaJson, &tool.MetaJson}
+	if tool.GetAnnotations() != nil {
+		fields = append(fields, &tool.Annotations.Title)
+	}
+	slices.SortStableFunc(fields, func(a, b *string) int { return len(*b) - len(*a) })
+	for _, field := range fields {
+		*field = ""
+		tool.InputSchemaJson = cmp.Or(tool.GetInputSchemaJson(), anyObject)
+		if fieldSize(tool) <= room {
+			return true
+		}
+	}
+	return false
+}
