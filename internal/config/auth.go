@@ -3,6 +3,8 @@ package config
 import (
 	"strings"
 
+	"github.com/toolpool/toolpool/internal/config/dialect"
+	"github.com/toolpool/toolpool/internal/config/syntax"
 	"github.com/toolpool/toolpool/pool"
 )
 
@@ -10,10 +12,10 @@ const expectedAuth = "expected oauth, none, or a map with one of token_file, tok
 
 func (e *entry) auth(n *node) {
 	c := &e.config.Auth
-	if n.kind == null {
+	if n.Kind == syntax.Null {
 		return
 	}
-	if n.kind == scalar {
+	if n.Kind == syntax.Scalar {
 		switch strings.ToLower(e.word(n)) {
 		case "oauth":
 			e.useOAuth()
@@ -24,15 +26,15 @@ func (e *entry) auth(n *node) {
 		}
 		return
 	}
-	if n.hasAny("CLIENT_ID") { // Cursor.
+	if n.HasAny("CLIENT_ID") { // Cursor.
 		e.foreignOAuth(n)
 		return
 	}
-	if n.kind != mapping || len(n.children) != 1 {
+	if n.Kind != syntax.Mapping || len(n.Children) != 1 {
 		e.fail(n, expectedAuth)
 		return
 	}
-	*c = pool.AuthConfig{Kind: n.children[0].name}
+	*c = pool.AuthConfig{Kind: n.Children[0].Name}
 	e.claimed["auth"] = n
 	e.object(n, e.fail, keys{
 		"token_file":         func(n *node) { c.TokenFile = e.path(n) },
@@ -57,7 +59,7 @@ func (e *entry) useOAuth() {
 
 func (e *entry) tokenCommand(n *node) {
 	if argv := e.argv(n); argv != nil {
-		argv[0] = resolveCommand(n.source.dir, argv[0])
+		argv[0] = resolveCommand(e.source(n).dir, argv[0])
 		e.config.Auth.TokenCommand = argv
 	}
 }
@@ -67,7 +69,7 @@ func (e *entry) clientCredentials(n *node) {
 	known := e.clientKeys()
 	known["private_key_file"] = e.pemFile(&c.PrivateKeyFile)
 	e.object(n, e.fail, known)
-	if !n.hasAny("client_id") || n.hasAny("client_secret") == n.hasAny("private_key_file") {
+	if !n.HasAny("client_id") || n.HasAny("client_secret") == n.HasAny("private_key_file") {
 		e.fail(n, "expected client_id, and either client_secret or private_key_file")
 	}
 }
@@ -84,20 +86,20 @@ func (e *entry) clientKeys() keys {
 
 // foreignOAuth decodes the OAuth settings of any other client.
 func (e *entry) foreignOAuth(n *node) {
-	if n.kind == null {
+	if n.Kind == syntax.Null {
 		return
 	}
-	if n.kind == scalar && !e.flag(n) || n.get("enabled") != nil && !e.flag(n.get("enabled")) {
+	if n.Kind == syntax.Scalar && !e.flag(n) || n.Get("enabled") != nil && !e.flag(n.Get("enabled")) {
 		e.config.Auth = pool.AuthConfig{}
 		return
 	}
 	e.useOAuth()
-	if n.kind == scalar || n.source.dialect == cline { // Cline keeps its own login here.
+	if n.Kind == syntax.Scalar || e.source(n).dialect == dialect.Cline { // Cline keeps its own login here.
 		return
 	}
 	c := &e.config.Auth
 	for child := range e.fields(n) {
-		switch fold(child.name) {
+		switch fold(child.Name) {
 		case "enabled":
 		case "clientid":
 			c.ClientID = strings.TrimSpace(e.text(child))

@@ -7,6 +7,8 @@ import (
 	"unicode"
 
 	"github.com/toolpool/toolpool/internal/access"
+	"github.com/toolpool/toolpool/internal/config/syntax"
+	"github.com/toolpool/toolpool/internal/config/units"
 )
 
 func (r *reader) listenerTLS(n *node) {
@@ -27,12 +29,12 @@ func (r *reader) listenerTLS(n *node) {
 }
 
 func (r *reader) callers(n *node) {
-	if n.empty() {
+	if n.Empty() {
 		r.warn(n, "lists no callers, so whoever can connect may do everything")
 	}
 	type credential struct{ token, certName string }
 	owners := map[credential]string{}
-	verified := n.parent.get("tls", "client_ca_file") != nil
+	verified := n.Parent.Get("tls", "client_ca_file") != nil
 	for child := range r.fields(n) {
 		caller := r.caller(child)
 		if caller.ClientCertName != "" && !verified {
@@ -40,7 +42,7 @@ func (r *reader) callers(n *node) {
 		}
 		key := credential{caller.Token, caller.ClientCertName}
 		if owner, taken := owners[key]; taken && key != (credential{}) {
-			r.fail(child, "expected credentials of its own; the caller %s has the same", shownKey(owner))
+			r.fail(child, "expected credentials of its own; the caller %s has the same", syntax.ShownKey(owner))
 		}
 		owners[key] = caller.Name
 		r.file.Callers = append(r.file.Callers, caller)
@@ -49,7 +51,7 @@ func (r *reader) callers(n *node) {
 }
 
 func (r *reader) caller(n *node) access.Caller {
-	c := access.Caller{Name: n.name}
+	c := access.Caller{Name: n.Name}
 	r.object(n, r.fail, keys{
 		"token":            r.into(&c.Token),
 		"client_cert_name": r.into(&c.ClientCertName),
@@ -60,10 +62,10 @@ func (r *reader) caller(n *node) access.Caller {
 	switch {
 	case !validName(c.Name):
 		r.fail(n, "expected a name of 1 to %d bytes, with no control characters", maxNameBytes)
-	case n.hasAny("token") == n.hasAny("client_cert_name"):
+	case n.HasAny("token") == n.HasAny("client_cert_name"):
 		r.fail(n, "expected either token or client_cert_name")
 	case strings.ContainsFunc(c.Token, func(r rune) bool { return r <= ' ' || r >= unicode.MaxASCII }):
-		r.fail(n.get("token"), "expected printable ASCII with no spaces, and no Bearer in front")
+		r.fail(n.Get("token"), "expected printable ASCII with no spaces, and no Bearer in front")
 	}
 	return c
 }
@@ -81,11 +83,11 @@ func (r *reader) grants(n *node) []string {
 func (r *reader) rateLimit(n *node, c *access.Caller) {
 	perSecond := func(n *node) {
 		var ok bool
-		if c.RatePerSecond, ok = parseNumber(r.word(n)); !ok || c.RatePerSecond == 0 {
+		if c.RatePerSecond, ok = units.ParseNumber(r.word(n)); !ok || c.RatePerSecond == 0 {
 			r.fail(n, "expected a positive number of requests a second")
 		}
 	}
-	if n.kind != mapping {
+	if n.Kind != syntax.Mapping {
 		perSecond(n)
 		return
 	}
@@ -94,7 +96,7 @@ func (r *reader) rateLimit(n *node, c *access.Caller) {
 			r.fail(n, "expected a positive integer")
 		}
 	}})
-	if !n.hasAny("per_second") {
+	if !n.HasAny("per_second") {
 		r.fail(n, "expected per_second")
 	}
 }

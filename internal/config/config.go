@@ -1,10 +1,10 @@
 // Package config reads toolpool's own configuration and the files in which
 // other MCP clients list their servers.
 //
-// Each format is parsed into one tree of nodes (tree.go, yaml.go, json.go,
-// toml.go), which is decoded once, by tables of keys (server.go, foreign.go).
-// A dialect (dialect.go) settles only what one spelling means differently in
-// different clients.
+// Package syntax parses every format into the same tree, and package dialect says
+// which client a file belongs to. This package holds the schema: it decodes the
+// tree by tables of keys. The top-level keys are in document.go, a server's keys
+// in server.go, and other clients' keys in the client_*.go files.
 package config
 
 import (
@@ -13,6 +13,8 @@ import (
 	"time"
 
 	"github.com/toolpool/toolpool/internal/access"
+	"github.com/toolpool/toolpool/internal/config/syntax"
+	"github.com/toolpool/toolpool/internal/config/units"
 	"github.com/toolpool/toolpool/pool"
 )
 
@@ -48,29 +50,6 @@ type TLS struct {
 	ClientCAFile string
 }
 
-// Problem is a mistake in a file. It quotes no value but a path or a timeout,
-// because any other may be a secret.
-type Problem struct {
-	// Warning is false if the mistake disables a server.
-	Warning bool
-	File    string
-	Line    int
-	Key     string
-	Message string
-}
-
-// String returns "file:line: key: message", less the parts that are not known.
-func (p Problem) String() string {
-	place := printable(p.File)
-	if p.Line > 0 {
-		place += fmt.Sprintf(":%d", p.Line)
-	}
-	if p.Key != "" {
-		place += ": " + p.Key
-	}
-	return place + ": " + p.Message
-}
-
 // Options says how to read a file.
 type Options struct {
 	// Dialect is one of [Dialects], or empty to detect it. It applies to the main
@@ -94,7 +73,7 @@ func Load(path string, opts Options) (*File, error) {
 	r.document(root, scope{})
 	if l.exhausted() {
 		return nil, fmt.Errorf("%s: with its aliases, defaults, variables and imports filled in, the file is over the limit of %s",
-			printable(path), formatSize(maxExpandedBytes))
+			syntax.Printable(path), units.FormatSize(maxExpandedBytes))
 	}
 	var fatal []error
 	for _, problem := range r.errors {

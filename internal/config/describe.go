@@ -1,16 +1,16 @@
 package config
 
 import (
-	"fmt"
 	"io"
 	"maps"
 	"net/url"
 	"regexp"
 	"slices"
 	"strconv"
-	"strings"
 
 	"github.com/toolpool/toolpool/internal/access"
+	"github.com/toolpool/toolpool/internal/config/syntax"
+	"github.com/toolpool/toolpool/internal/config/units"
 	"github.com/toolpool/toolpool/internal/redact"
 	"github.com/toolpool/toolpool/pool"
 )
@@ -21,7 +21,7 @@ func (f *File) Describe(w io.Writer) error {
 	var out printer
 	for _, path := range f.Sources {
 		if name := f.dialects[path]; name != "" {
-			out.line("# %s (dialect: %s)", printable(path), name)
+			out.line("# %s (dialect: %s)", syntax.Printable(path), name)
 		}
 	}
 	out.value("listen", f.Listen)
@@ -32,8 +32,8 @@ func (f *File) Describe(w io.Writer) error {
 	})
 	out.value("metrics_listen", f.MetricsListen)
 	out.value("store", maskStore(f.Store))
-	out.value("drain_timeout", formatDuration(f.DrainTimeout))
-	out.value("idempotency_ttl", formatDuration(f.Pool.IdempotencyTTL))
+	out.value("drain_timeout", units.FormatDuration(f.DrainTimeout))
+	out.value("idempotency_ttl", units.FormatDuration(f.Pool.IdempotencyTTL))
 	out.section("callers", func() {
 		for _, caller := range f.Callers {
 			out.section(caller.Name, func() { out.caller(caller) })
@@ -85,7 +85,7 @@ func (p *printer) caller(c access.Caller) {
 
 func (p *printer) server(c pool.ServerConfig, builtIn *pool.ServerConfig) {
 	if c.Problem != "" {
-		p.line("# misconfigured: %s", printable(c.Problem))
+		p.line("# misconfigured: %s", syntax.Printable(c.Problem))
 		return
 	}
 	if c.Disabled {
@@ -205,68 +205,14 @@ func (p *printer) eachTuningKey(show func(tuningKey)) {
 
 func (p *printer) override(o pool.ToolOverride) {
 	if o.Timeout > 0 {
-		p.value("timeout", formatDuration(o.Timeout))
+		p.value("timeout", units.FormatDuration(o.Timeout))
 	}
 	if o.MaxTimeout > 0 {
-		p.value("max_timeout", formatDuration(o.MaxTimeout))
+		p.value("max_timeout", units.FormatDuration(o.MaxTimeout))
 	}
 	if o.Idempotent != nil {
 		p.value("idempotent", strconv.FormatBool(*o.Idempotent))
 	}
 }
 
-var (
-	userInfo  = regexp.MustCompile(`://[^/?#\s]*@`)
-	plainText = regexp.MustCompile(`^(-*[\w./]|-+\w)([\w./@=+:-]*[\w./=+-])?$`)
-)
-
-// printer writes YAML, and leaves out whatever is empty.
-type printer struct {
-	text  []byte
-	depth int
-}
-
-func (p *printer) line(format string, args ...any) {
-	p.text = fmt.Appendf(p.text, strings.Repeat("  ", p.depth)+format+"\n", args...)
-}
-
-func (p *printer) section(key string, body func()) {
-	before := len(p.text)
-	p.line("%s:", quote(key))
-	heading := len(p.text)
-	p.depth++
-	body()
-	p.depth--
-	if len(p.text) == heading {
-		p.text = p.text[:before]
-	}
-}
-
-func (p *printer) value(key, text string) {
-	if text != "" {
-		p.line("%s: %s", key, quoteValue(text))
-	}
-}
-
-func (p *printer) list(key string, items []string) {
-	if items != nil {
-		p.line("%s: [%s]", key, strings.Join(mapAll(items, quoteValue), ", "))
-	}
-}
-
-func (p *printer) pairs(key string, pairs map[string]string, mask func(string) string) {
-	p.section(key, func() {
-		for _, name := range slices.Sorted(maps.Keys(pairs)) {
-			p.line("%s: %s", quote(name), quoteValue(mask(pairs[name])))
-		}
-	})
-}
-
-func quoteValue(text string) string { return quote(strings.ReplaceAll(text, "${", "$${")) }
-
-func quote(text string) string {
-	if plainText.MatchString(text) && !strings.EqualFold(text, "null") {
-		return text
-	}
-	return strconv.Quote(text)
-}
+var userInfo = regexp.MustCompile(`://[^/?#\s]*@`)

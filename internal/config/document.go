@@ -8,39 +8,38 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/toolpool/toolpool/internal/config/dialect"
+	"github.com/toolpool/toolpool/internal/config/syntax"
 	"github.com/toolpool/toolpool/internal/store"
 )
-
-// ownTopKeys holds the top-level keys that only our own files have.
-var ownTopKeys = []string{"callers", "defaults", "drain_timeout", "idempotency_ttl", "import", "listen", "metrics_listen", "store", "tls"}
 
 // protectingKeys must not be lost to a slip: the service would run unprotected.
 var protectingKeys = []string{"callers", "store", "tls"}
 
 // document decodes one file, within the scope of the files that import it.
 func (r *reader) document(root *node, outer scope) {
-	identity := realPath(root.source.path)
+	identity := realPath(root.File.Path)
 	r.importing[identity] = true
 	defer func() { r.importing[identity] = false }()
 
-	d := root.source.dialect
+	d := r.source(root).dialect
 	servers := r.serverList(root)
-	if d == toolpool {
-		r.topLevel(root, r.file.Sources[0] == root.source.path)
-		if n := root.get("defaults"); n != nil && r.checkDefaults(n) {
+	if d == dialect.Toolpool {
+		r.topLevel(root, r.file.Sources[0] == root.File.Path)
+		if n := root.Get("defaults"); n != nil && r.checkDefaults(n) {
 			outer.defaults = append(slices.Clip(outer.defaults), n)
 		}
 	}
 	adjust := r.clientSettings(root)
 	var entries []*node
 	if servers != nil {
-		for _, n := range servers.children {
-			if r.visit(n) && (n.kind == mapping || !isNote(n.name)) {
+		for _, n := range servers.Children {
+			if r.visit(n) && (n.Kind == syntax.Mapping || !isNote(n.Name)) {
 				entries = append(entries, n)
 			}
 		}
 	}
-	if imports := root.get("import"); imports != nil && d == toolpool {
+	if imports := root.Get("import"); imports != nil && d == dialect.Toolpool {
 		r.addServersAndImports(entries, imports, outer)
 		return
 	}
@@ -51,45 +50,46 @@ func (r *reader) document(root *node, outer scope) {
 
 // serverList returns the map of a file's servers, or nil if it has none.
 func (r *reader) serverList(root *node) *node {
-	d, lists := root.source.dialect, serverLists(root)
-	servers := lists[d.key]
+	d := r.source(root).dialect
+	lists := dialect.ServerLists(root, d)
+	servers := lists[d.Key]
 	for _, key := range slices.Sorted(maps.Keys(lists)) {
-		if key != d.key && !lists[key].empty() && d != toolpool && servers != nil {
-			r.warn(lists[key], "is not read, because the dialect %s lists its servers under %s", d.name, d.key)
+		if key != d.Key && !lists[key].Empty() && d != dialect.Toolpool && servers != nil {
+			r.warn(lists[key], "is not read, because the dialect %s lists its servers under %s", d.Name, d.Key)
 		}
 	}
 	if servers == nil {
-		if slip := misspelt(root, d.key); d != toolpool || slip != "" || !root.hasAny(ownTopKeys...) {
-			r.fail(root, "no servers found; expected the key %s%s", d.key, slip)
-		} else if !root.hasAny("import") {
-			r.warn(root, "no servers found; expected the key %s", d.key)
+		if slip := misspelt(root, d.Key); d != dialect.Toolpool || slip != "" || !root.HasAny(dialect.OwnTopKeys...) {
+			r.fail(root, "no servers found; expected the key %s%s", d.Key, slip)
+		} else if !root.HasAny("import") {
+			r.warn(root, "no servers found; expected the key %s", d.Key)
 		}
 		return nil
 	}
-	for n := servers; n.parent != nil; n = n.parent {
-		for _, twin := range n.parent.children {
-			if twin != n && twin.name == n.name {
-				r.fail(twin, "expected once, but it is also on line %d", n.line)
+	for n := servers; n.Parent != nil; n = n.Parent {
+		for _, twin := range n.Parent.Children {
+			if twin != n && twin.Name == n.Name {
+				r.fail(twin, "expected once, but it is also on line %d", n.Line)
 			}
 		}
 	}
-	if servers.kind != mapping && !servers.empty() {
+	if servers.Kind != syntax.Mapping && !servers.Empty() {
 		r.fail(servers, "expected a map from each server's name to its settings")
 		return nil
 	}
-	if servers.empty() && !root.hasAny("import") {
+	if servers.Empty() && !root.HasAny("import") {
 		r.warn(servers, "lists no servers")
 	}
 	return servers
 }
 
 func misspelt(root *node, key string) string {
-	for _, n := range root.children {
-		if nearest(n.name, []string{key, "mcpServers", "context_servers", "servers"}) != "" && n.name != key {
-			if cause := invisibleInKey(n.name); cause != "" {
-				return fmt.Sprintf(", but the key on line %d %s", n.line, cause)
+	for _, n := range root.Children {
+		if nearest(n.Name, []string{key, "mcpServers", "context_servers", "servers"}) != "" && n.Name != key {
+			if cause := syntax.InvisibleInKey(n.Name); cause != "" {
+				return fmt.Sprintf(", but the key on line %d %s", n.Line, cause)
 			}
-			return ", not " + shownKey(n.name)
+			return ", not " + syntax.ShownKey(n.Name)
 		}
 	}
 	return ""
@@ -117,7 +117,7 @@ func (r *reader) topLevel(root *node, main bool) {
 		known[key] = func(*node) {} // They depend on each other, so document reads them.
 	}
 	r.object(root, func(n *node, format string, args ...any) {
-		if nearest(n.name, protectingKeys) != "" {
+		if nearest(n.Name, protectingKeys) != "" {
 			r.fail(n, format, args...)
 		} else {
 			r.warn(n, format, args...)
@@ -128,10 +128,10 @@ func (r *reader) topLevel(root *node, main bool) {
 // checkDefaults reports whether n can be applied. Its values are checked with
 // each server that inherits them.
 func (r *reader) checkDefaults(n *node) bool {
-	if n.kind != mapping && n.kind != null {
+	if n.Kind != syntax.Mapping && n.Kind != syntax.Null {
 		r.fail(n, "expected a map of server keys")
 	}
-	return n.kind == mapping
+	return n.Kind == syntax.Mapping
 }
 
 func (r *reader) listenAddress(n *node) string {

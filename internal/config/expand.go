@@ -7,18 +7,12 @@ import (
 	"regexp"
 	"strings"
 
+	"github.com/toolpool/toolpool/internal/config/dialect"
+	"github.com/toolpool/toolpool/internal/config/syntax"
 	"github.com/toolpool/toolpool/internal/redact"
 )
 
-// bracedPattern matches the escape $${, a reference, or one that is not closed. A
-// default may hold references of its own, but those may not.
-const bracedPattern = `\$\$\{|\$\{(?:[^{}]|\{[^{}]*\})*\}|\$\{`
-
 var (
-	braced       = regexp.MustCompile(bracedPattern)
-	bracedOrBare = regexp.MustCompile(bracedPattern + `|\$[A-Za-z_]\w*`)
-	bracesOnly   = regexp.MustCompile(`\{(?:env|file):[^{}]+\}`)
-
 	variableName = regexp.MustCompile(`^[A-Za-z_][\w()]{0,255}$`)
 	notInName    = regexp.MustCompile(`\W`)
 	// plainVariable matches the variables that say who and where the user is.
@@ -28,24 +22,24 @@ var (
 // expand fills in the variables of text, which is n's value or a part of it.
 // What a variable holds is never expanded again.
 func (r *reader) expand(n *node, text string) string {
-	syntax := n.source.dialect.variables
+	d := r.source(n).dialect
 	if !r.spend(text) || !strings.ContainsAny(text, "${") {
 		return text
 	}
-	if syntax != braced && syntax != bracedOrBare && strings.Contains(text, "${") {
-		r.warn(n, "${...} is passed on as it is written, because %s does not expand it", n.source.dialect.name)
+	if !d.ExpandsDollarBraces() && strings.Contains(text, "${") {
+		r.warn(n, "${...} is passed on as it is written, because %s does not expand it", d.Name)
 	}
-	if syntax == nil {
+	if d.Variables == nil {
 		return text
 	}
-	return syntax.ReplaceAllStringFunc(text, func(match string) string {
+	return d.Variables.ReplaceAllStringFunc(text, func(match string) string {
 		if match == "$${" {
 			return "${"
 		}
 		reference := strings.TrimSuffix(strings.TrimPrefix(strings.TrimPrefix(match, "$"), "{"), "}")
 		if _, left := r.childVariables[reference]; left {
 			r.warn(n, "${%s} is left for the server to expand, because env has that name; most servers do not, so write the value itself unless this one does",
-				shownKey(reference))
+				syntax.ShownKey(reference))
 			return match
 		}
 		if value := r.lookup(n, reference); r.spend(value) {
@@ -60,22 +54,22 @@ func (r *reader) lookup(n *node, reference string) string {
 	case "userHome":
 		return resolve("", "~")
 	case "workspaceFolder", "workspaceRoot":
-		return resolve(n.source.workspace, ".")
+		return resolve(r.source(n).workspace, ".")
 	case "workspaceFolderBasename":
-		return filepath.Base(resolve(n.source.workspace, "."))
+		return filepath.Base(resolve(r.source(n).workspace, "."))
 	case "pathSeparator", "/":
 		return string(filepath.Separator)
 	}
-	if n.source.dialect == gemini {
+	if r.source(n).dialect == dialect.Gemini {
 		switch reference {
 		case "extensionPath":
-			return filepath.Dir(n.source.path)
+			return filepath.Dir(n.File.Path)
 		case "workspacePath":
-			return resolve(n.source.workspace, ".")
+			return resolve(r.source(n).workspace, ".")
 		}
 	}
 	if path, ok := strings.CutPrefix(reference, "file:"); ok {
-		value := strings.TrimSpace(r.contents(n, resolve(n.source.dir, r.expand(n, path))).text)
+		value := strings.TrimSpace(r.contents(n, resolve(r.source(n).dir, r.expand(n, path))).text)
 		r.secrets = append(r.secrets, value)
 		return value
 	}
@@ -101,15 +95,15 @@ func (r *reader) lookup(n *node, reference string) string {
 func (r *reader) input(n *node, id string) string {
 	name := "INPUT_" + strings.ToUpper(notInName.ReplaceAllString(id, "_"))
 	value, set := r.variable(n, name)
-	fallback, hasFallback := n.source.variables["input:"+id]
+	fallback, hasFallback := r.source(n).variables["input:"+id]
 	if !set && !hasFallback {
-		r.fail(n, "the input %s has no value; set the variable %s", shownKey(id), shownKey(name))
+		r.fail(n, "the input %s has no value; set the variable %s", syntax.ShownKey(id), syntax.ShownKey(name))
 	}
 	return cmp.Or(value, fallback)
 }
 
 func (r *reader) variable(n *node, name string) (value string, set bool) {
-	if value, set = n.source.variables[name]; !set {
+	if value, set = r.source(n).variables[name]; !set {
 		value, set = os.LookupEnv(name)
 	}
 	r.noteSecret(name, value)

@@ -3,6 +3,8 @@ package config
 import (
 	"regexp"
 
+	"github.com/toolpool/toolpool/internal/config/dialect"
+	"github.com/toolpool/toolpool/internal/config/syntax"
 	"github.com/toolpool/toolpool/pool"
 )
 
@@ -13,25 +15,25 @@ var filterKey = regexp.MustCompile(`^(tools?)?(in|ex)cluded?s?(tools?)?$|^(tools
 func looksLikeFilter(key string) bool { return filterKey.MatchString(fold(key)) }
 
 func (e *entry) tools(n *node) {
-	if n.kind == list {
+	if n.Kind == syntax.List {
 		e.include(n)
 		return
 	}
-	if n.source.dialect == codex && !n.hasAny("include", "exclude", "overrides") {
+	if e.source(n).dialect == dialect.Codex && !n.HasAny("include", "exclude", "overrides") {
 		e.approval(n) // Codex keeps each tool's approval mode here.
 		return
 	}
 	exclude := e.exclude
-	if n.source.dialect == hermes && n.hasAny("include") {
+	if e.source(n).dialect == dialect.Hermes && n.HasAny("include") {
 		exclude = func(n *node) {
-			if !n.empty() {
+			if !n.Empty() {
 				e.warn(n, "has no effect, because in a Hermes file include wins")
 			}
 		}
 	}
 	known := keys{"include": e.include, "exclude": exclude, "overrides": e.overrides}
 	for _, key := range []string{"resources", "prompts"} {
-		if n.hasAny(key) {
+		if n.HasAny(key) {
 			known[key] = e.hermesSwitch
 		}
 	}
@@ -41,7 +43,7 @@ func (e *entry) tools(n *node) {
 
 // warnOfOverlap covers a Hermes file that does not show itself to be one.
 func (e *entry) warnOfOverlap(n *node) {
-	if n.source.dialect != toolpool || !n.hasAny("include") || !n.hasAny("exclude") {
+	if e.source(n).dialect != dialect.Toolpool || !n.HasAny("include") || !n.HasAny("exclude") {
 		return
 	}
 	included := map[string]bool{}
@@ -74,15 +76,15 @@ func (e *entry) exclude(n *node) {
 
 func (e *entry) overrides(n *node) {
 	for tool := range e.fields(n) {
-		override := e.config.Tools.Overrides[tool.name]
+		override := e.config.Tools.Overrides[tool.Name]
 		e.object(tool, e.warn, keys{
 			"timeout":     func(n *node) { e.tune(n, seconds(&override.Timeout)) },
-			"max_timeout": func(n *node) { e.maxTimeout(n, tool.name, &override.MaxTimeout) },
+			"max_timeout": func(n *node) { e.maxTimeout(n, tool.Name, &override.MaxTimeout) },
 			// Falling back could repeat a tool that was meant to be marked unsafe.
 			"idempotent": func(n *node) { override.Idempotent = new(e.flag(n)) },
 		})
 		if override != (pool.ToolOverride{}) {
-			put(&e.config.Tools.Overrides, tool.name, override)
+			put(&e.config.Tools.Overrides, tool.Name, override)
 		}
 	}
 }

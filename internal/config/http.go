@@ -6,10 +6,13 @@ import (
 	"strings"
 
 	"golang.org/x/net/http/httpguts"
+
+	"github.com/toolpool/toolpool/internal/config/dialect"
+	"github.com/toolpool/toolpool/internal/config/syntax"
 )
 
 func (e *entry) url(n *node) {
-	if !n.empty() {
+	if !n.Empty() {
 		e.claim("url", n)
 		e.config.URL = e.address(n)
 	}
@@ -32,7 +35,7 @@ func (e *entry) transport(n *node) {
 		needs = byCommand
 	case "http", "streamablehttp":
 		// VS Code falls back to SSE under this name.
-		if n.source.dialect != vscode {
+		if e.source(n).dialect != dialect.VSCode {
 			transport = "http"
 		}
 	case "sse":
@@ -54,10 +57,10 @@ func (e *entry) transport(n *node) {
 
 func (e *entry) headers(n *node) {
 	for child := range e.fields(n) {
-		if child.kind == null && httpguts.ValidHeaderFieldName(child.name) {
-			e.unset(child, e.config.Headers, textproto.CanonicalMIMEHeaderKey(child.name))
+		if child.Kind == syntax.Null && httpguts.ValidHeaderFieldName(child.Name) {
+			e.unset(child, e.config.Headers, textproto.CanonicalMIMEHeaderKey(child.Name))
 		} else {
-			e.header(child, child.name, e.text(child))
+			e.header(child, child.Name, e.text(child))
 		}
 	}
 }
@@ -66,8 +69,8 @@ func (e *entry) header(n *node, name, value string) {
 	// A token file's last line break is no part of the token.
 	value = strings.TrimSpace(value)
 	if !httpguts.ValidHeaderFieldName(name) {
-		unnamed := *n.parent // Such a name is often a whole header, with its secret.
-		unnamed.line = n.line
+		unnamed := *n.Parent // Such a name is often a whole header, with its secret.
+		unnamed.Line = n.Line
 		e.fail(&unnamed, "expected Name: value, with only letters, digits and marks such as - in the name")
 		return
 	}
@@ -82,7 +85,7 @@ func (e *entry) header(n *node, name, value string) {
 func (e *entry) tls(n *node) {
 	c := &e.config.TLS
 	e.object(n, e.fail, keys{"ca_file": e.pemFile(&c.CAFile), "cert_file": e.pemFile(&c.CertFile), "key_file": e.pemFile(&c.KeyFile)})
-	if n.hasAny("cert_file") != n.hasAny("key_file") {
+	if n.HasAny("cert_file") != n.HasAny("key_file") {
 		e.fail(n, "expected cert_file and key_file together")
 	}
 }

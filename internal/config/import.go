@@ -1,8 +1,10 @@
 package config
 
 import (
-	"path/filepath"
 	"slices"
+
+	"github.com/toolpool/toolpool/internal/config/dialect"
+	"github.com/toolpool/toolpool/internal/config/syntax"
 )
 
 // maxFiles bounds the files that list servers, imports of imports included.
@@ -28,10 +30,10 @@ func (r *reader) addServersAndImports(entries []*node, imports *node, outer scop
 	noAdjustment := func(*entry) {}
 	var deferred []*node
 	for _, n := range entries {
-		if flat := flatten(n); hasCommand(flat) || hasURL(flat) {
+		if flat := dialect.Flatten(n); hasCommand(flat) || hasURL(flat) {
 			r.addServer(n, outer, noAdjustment)
 		} else {
-			amending.byName[n.name] = append(amending.byName[n.name], flat)
+			amending.byName[n.Name] = append(amending.byName[n.Name], flat)
 			deferred = append(deferred, n)
 		}
 	}
@@ -42,7 +44,7 @@ func (r *reader) addServersAndImports(entries []*node, imports *node, outer scop
 	// An entry that matches no import is a server of its own. It fails unless the
 	// defaults give it a command or a URL.
 	for _, n := range deferred {
-		if !amending.used[n.name] {
+		if !amending.used[n.Name] {
 			r.addServer(n, outer, noAdjustment)
 		}
 	}
@@ -51,13 +53,13 @@ func (r *reader) addServersAndImports(entries []*node, imports *node, outer scop
 // applyAmendments applies the outermost file last, so that it wins.
 func (e *entry) applyAmendments(files []*amendments) {
 	for _, file := range slices.Backward(files) {
-		layers := file.byName[e.own.name]
+		layers := file.byName[e.own.Name]
 		if layers == nil {
 			continue
 		}
-		file.used[e.own.name] = true
+		file.used[e.own.Name] = true
 		if len(layers) > 1 {
-			e.fail(layers[1], "expected once, but it is also on line %d", layers[0].line)
+			e.fail(layers[1], "expected once, but it is also on line %d", layers[0].Line)
 		}
 		e.apply(layers[0])
 	}
@@ -71,13 +73,13 @@ func (r *reader) importFile(n *node, outer scope) {
 	switch open, seen := r.importing[realPath(path)]; {
 	case len(r.errors) > known, len(r.errors) == maxErrors, r.exhausted():
 	case open:
-		r.fail(n, "the imports form a cycle: %s is already being read", printable(path))
+		r.fail(n, "the imports form a cycle: %s is already being read", syntax.Printable(path))
 	case seen:
 		r.warn(n, "the file has been imported already")
 	case len(r.importing) >= maxFiles:
 		r.fail(n, "the imports are over the limit of %d files", maxFiles)
 	case checkRegular(path) != nil:
-		r.fail(n, "%s: not a regular file", printable(path))
+		r.fail(n, "%s: not a regular file", syntax.Printable(path))
 	default:
 		if root, err := r.open(path, forced); err != nil {
 			r.fail(n, "%v", err)
@@ -87,8 +89,8 @@ func (r *reader) importFile(n *node, outer scope) {
 	}
 }
 
-func (r *reader) importTarget(n *node) (path string, forced *dialect) {
-	if n.kind != mapping {
+func (r *reader) importTarget(n *node) (path string, forced *dialect.Dialect) {
+	if n.Kind != syntax.Mapping {
 		return r.path(n), nil
 	}
 	r.object(n, r.fail, keys{
@@ -104,11 +106,4 @@ func (r *reader) importTarget(n *node) (path string, forced *dialect) {
 		r.fail(n, "expected a path, or a map with path and dialect")
 	}
 	return path, forced
-}
-
-func realPath(path string) string {
-	if real, err := filepath.EvalSymlinks(path); err == nil {
-		return real
-	}
-	return path
 }

@@ -8,6 +8,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/toolpool/toolpool/internal/config/syntax"
 	"github.com/toolpool/toolpool/internal/textfile"
 )
 
@@ -33,7 +34,7 @@ func TestFileSizeLimit(t *testing.T) {
 
 func TestDepthLimit(t *testing.T) {
 	t.Parallel()
-	for _, depth := range []int{maxDepth + 1, 50_000} {
+	for _, depth := range []int{syntax.MaxDepth + 1, 50_000} {
 		nest := strings.Repeat("[", depth) + strings.Repeat("]", depth)
 		for _, file := range [][2]string{
 			{"c.yaml", "a: " + nest},
@@ -128,7 +129,7 @@ func FuzzLoad(f *testing.F) {
 		checkShown(t, fmt.Sprint(file.Problems))
 		shown := describe(t, file)
 		checkShown(t, shown)
-		if err := parseYAML([]byte(shown), &node{}); err != nil {
+		if _, err := syntax.Parse("shown", "shown.yaml", []byte(shown)); err != nil {
 			t.Errorf("the description is not YAML: %v\n%s", err, shown)
 		}
 	})
@@ -136,7 +137,7 @@ func FuzzLoad(f *testing.F) {
 
 func checkShown(t *testing.T, text string) {
 	t.Helper()
-	if plain := strings.ReplaceAll(text, "\n", " "); printable(plain) != plain || strings.Contains(text, searchToken) {
+	if plain := strings.ReplaceAll(text, "\n", " "); syntax.Printable(plain) != plain || strings.Contains(text, searchToken) {
 		t.Errorf("holds a control character or a variable's secret: %q", text)
 	}
 }

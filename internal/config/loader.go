@@ -2,13 +2,11 @@ package config
 
 import (
 	"bytes"
-	"cmp"
 	"errors"
-	"fmt"
 	"os"
-	"path/filepath"
 	"strings"
 
+	"github.com/toolpool/toolpool/internal/config/syntax"
 	"github.com/toolpool/toolpool/internal/textfile"
 	"github.com/toolpool/toolpool/pool"
 )
@@ -19,17 +17,17 @@ const (
 	maxExpandedBytes = 128 << 20
 	// nodeBytes is what a node counts for, besides its text.
 	nodeBytes = 32
-	// maxProblems bounds the warnings, and separately the errors, that are listed.
-	maxProblems = 1000
 
 	pemStart = "-----BEGIN"
 )
 
 // loader holds what all files of one Load share.
 type loader struct {
-	file  *File
-	spent int
-	texts map[string]fileText
+	file *File
+	// spent counts the bytes that were decoded, against maxExpandedBytes.
+	spent   int
+	sources map[*syntax.File]*source
+	texts   map[string]fileText
 	// defined holds where each server's name first appeared.
 	defined map[string]*node
 	// importing is true for a file while it is decoded, and false after.
@@ -52,37 +50,13 @@ func newLoader() *loader {
 			Pool:         pool.Config{Servers: map[string]pool.ServerConfig{}, IdempotencyTTL: defaultIdempotencyTTL},
 			dialects:     map[string]string{},
 		},
+		sources:   map[*syntax.File]*source{},
 		texts:     map[string]fileText{},
 		defined:   map[string]*node{},
 		importing: map[string]bool{},
 		reported:  map[Problem]bool{},
 		listed:    map[bool]int{},
 	}
-}
-
-// open parses a file that lists servers.
-func (l *loader) open(name string, forced *dialect) (*node, error) {
-	if name == "" {
-		return nil, errors.New("the path of the config file is empty")
-	}
-	src := &source{name: name, path: resolve("", name), variables: map[string]string{}}
-	l.file.Sources = append(l.file.Sources, src.path)
-	data, err := readText(src.path)
-	if err != nil {
-		return nil, fmt.Errorf("%s: %w", printable(name), err)
-	}
-	l.spent += len(data)
-	root, err := parse(src, data, forced)
-	if err != nil {
-		return nil, err
-	}
-	// A pipe has no folder of its own.
-	if info, err := os.Stat(src.path); err == nil && info.Mode().IsRegular() {
-		src.workspace = workspaceOf(src)
-		src.dir = cmp.Or(src.workspace, filepath.Dir(src.path))
-	}
-	l.file.dialects[src.path] = src.dialect.name
-	return root, nil
 }
 
 // read returns the text of a file that a setting names. It reads each file once.
@@ -128,27 +102,9 @@ func (l *loader) spend(text string) bool {
 // visit is spend for a node, and covers a look through its keys or its text.
 func (l *loader) visit(n *node) bool {
 	if !l.exhausted() {
-		l.spent += nodeBytes + len(n.name) + len(n.children)
+		l.spent += nodeBytes + len(n.Name) + len(n.Children)
 	}
-	return l.spend(n.text)
+	return l.spend(n.Text)
 }
 
 func (l *loader) exhausted() bool { return l.spent > maxExpandedBytes }
-
-// report lists a problem once, however many servers inherit it.
-func (l *loader) report(problem Problem) {
-	if l.reported[problem] || l.listed[problem.Warning] > maxProblems {
-		return
-	}
-	l.reported[problem] = true
-	if l.listed[problem.Warning]++; l.listed[problem.Warning] > maxProblems {
-		problem.Message += fmt.Sprintf(" (%d came before this one; no more are listed)", maxProblems)
-	}
-	l.file.Problems = append(l.file.Problems, problem)
-}
-
-func (l *loader) warn(n *node, format string, args ...any) {
-	problem := n.problem(format, args...)
-	problem.Warning = true
-	l.report(problem)
-}

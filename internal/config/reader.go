@@ -6,6 +6,8 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/toolpool/toolpool/internal/config/syntax"
+	"github.com/toolpool/toolpool/internal/config/units"
 	"github.com/toolpool/toolpool/internal/glob"
 	"github.com/toolpool/toolpool/internal/redact"
 )
@@ -29,35 +31,35 @@ type keys map[string]func(*node)
 // fail keeps only the first of a node's errors: the rest follow from it.
 func (r *reader) fail(n *node, format string, args ...any) {
 	if len(r.errors) < maxErrors && !r.failed(n) {
-		r.errors = append(r.errors, n.problem(format, args...))
+		r.errors = append(r.errors, problemAt(n, format, args...))
 	}
 }
 
 func (r *reader) failed(n *node) bool {
 	return slices.ContainsFunc(r.errors, func(p Problem) bool {
-		return p.File == n.source.name && p.Line == n.line && p.Key == n.path()
+		return p.File == n.File.Name && p.Line == n.Line && p.Key == n.Path()
 	})
 }
 
 // fields yields the entries of a map. Null counts as an empty one.
 func (r *reader) fields(n *node) iter.Seq[*node] {
 	return func(yield func(*node) bool) {
-		if n.kind != mapping && !n.empty() {
+		if n.Kind != syntax.Mapping && !n.Empty() {
 			r.fail(n, "expected a map of keys and values")
 			return
 		}
 		lines := map[string]int{}
-		for _, child := range n.children {
+		for _, child := range n.Children {
 			if !r.visit(child) {
 				return
 			}
-			if first, repeated := lines[child.name]; repeated {
+			if first, repeated := lines[child.Name]; repeated {
 				r.fail(child, "expected once, but it is also on line %d", first)
 				continue
 			}
-			lines[child.name] = child.line
+			lines[child.Name] = child.Line
 			// The key that was meant would be lost, and it may be one that protects something.
-			if cause := invisibleInKey(child.name); cause != "" && !isNote(child.name) {
+			if cause := syntax.InvisibleInKey(child.Name); cause != "" && !isNote(child.Name) {
 				r.fail(child, "%s", cause)
 				continue
 			}
@@ -72,10 +74,10 @@ func (r *reader) fields(n *node) iter.Seq[*node] {
 // key would leave something unprotected, and r.warn elsewhere.
 func (r *reader) object(n *node, complain func(*node, string, ...any), known keys) {
 	for child := range r.fields(n) {
-		if decode := known[child.name]; decode != nil {
+		if decode := known[child.Name]; decode != nil {
 			decode(child)
-		} else if !isNote(child.name) {
-			complain(child, "%s", unknownKey(child.name, slices.Sorted(maps.Keys(known))))
+		} else if !isNote(child.Name) {
+			complain(child, "%s", unknownKey(child.Name, slices.Sorted(maps.Keys(known))))
 		}
 	}
 }
@@ -87,13 +89,13 @@ func isNote(key string) bool {
 
 // text returns a scalar with its variables filled in. Null gives "".
 func (r *reader) text(n *node) string {
-	if n.kind != scalar && n.kind != null {
+	if n.Kind != syntax.Scalar && n.Kind != syntax.Null {
 		r.fail(n, "expected a single value, not a list or a map")
 	}
-	if strings.Contains(n.text, "\x00") {
+	if strings.Contains(n.Text, "\x00") {
 		r.fail(n, "expected text with no NUL character")
 	}
-	return r.expand(n, n.text)
+	return r.expand(n, n.Text)
 }
 
 // word is text for a setting that cannot be a secret, such as a number.
@@ -117,7 +119,7 @@ func (r *reader) into(field *string) func(*node) {
 	return func(n *node) { *field = r.required(n) }
 }
 
-func (r *reader) path(n *node) string { return resolve(n.source.dir, r.required(n)) }
+func (r *reader) path(n *node) string { return resolve(r.source(n).dir, r.required(n)) }
 
 // contents returns the file at path, which n names.
 func (r *reader) contents(n *node, path string) fileText {
@@ -125,9 +127,23 @@ func (r *reader) contents(n *node, path string) fileText {
 	if file.err != nil && len(r.errors) < maxErrors {
 		var redactor redact.Redactor
 		redactor.Set(r.secrets)
-		r.fail(n, "cannot read %s: %v", printable(redactor.Text(path)), file.err)
+		r.fail(n, "cannot read %s: %v", syntax.Printable(redactor.Text(path)), file.err)
 	}
 	return file
+}
+
+// envFile returns the variables in the file at path, which n names.
+func (r *reader) envFile(n *node, path string) map[string]string {
+	text := r.contents(n, path).text
+	if !r.spend(text) {
+		return nil
+	}
+	r.spent += nodeBytes * (1 + strings.Count(text, "\n"))
+	variables, err := syntax.ParseEnv(text)
+	if err != nil {
+		r.fail(n, "%v", err)
+	}
+	return variables
 }
 
 func (r *reader) pemFile(field *string) func(*node) {
@@ -141,7 +157,7 @@ func (r *reader) pemFile(field *string) func(*node) {
 }
 
 func (r *reader) flag(n *node) bool {
-	value, ok := parseBool(r.word(n))
+	value, ok := units.ParseBool(r.word(n))
 	if !ok {
 		r.fail(n, "expected true or false")
 	}
@@ -150,21 +166,21 @@ func (r *reader) flag(n *node) bool {
 
 // items returns the items of a list. A single value counts as a list of one.
 func (r *reader) items(n *node) []*node {
-	if n.kind == null {
+	if n.Kind == syntax.Null {
 		return nil
 	}
-	if n.kind != list {
+	if n.Kind != syntax.List {
 		return []*node{n}
 	}
-	for _, item := range n.children {
+	for _, item := range n.Children {
 		if !r.visit(item) {
 			return nil
 		}
-		if item.kind == null {
+		if item.Kind == syntax.Null {
 			r.fail(item, "expected a value; quote ~ and null to mean that text")
 		}
 	}
-	return n.children
+	return n.Children
 }
 
 // words returns a list of names, which one value may also hold with spaces or commas.
@@ -184,9 +200,9 @@ func (r *reader) globs(n *node) []string {
 		switch { // An exclusion that matches nothing would pass unnoticed.
 		case pattern == "" || !glob.Valid(pattern):
 			r.fail(item, "expected a name, or a glob such as read_*")
-		case strings.ContainsFunc(pattern, isLookalike):
+		case strings.ContainsFunc(pattern, syntax.IsLookalike):
 			r.fail(item, "expected a name with no curly quote or invisible character; retype it")
-		case strings.Contains(pattern, ",") || n.kind == scalar && strings.ContainsAny(pattern, " \n"):
+		case strings.Contains(pattern, ",") || n.Kind == syntax.Scalar && strings.ContainsAny(pattern, " \n"):
 			r.fail(item, "expected a list with one name or glob in each item, such as [a, b]")
 		}
 		globs = append(globs, pattern)
@@ -196,7 +212,7 @@ func (r *reader) globs(n *node) []string {
 
 // allowList is globs for a list whose absence allows everything.
 func (r *reader) allowList(n *node) []string {
-	if n.kind == null {
+	if n.Kind == syntax.Null {
 		r.fail(n, "expected a list; write [] to allow nothing, or remove the key to allow everything")
 	}
 	return r.globs(n)

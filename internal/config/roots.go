@@ -33,7 +33,7 @@ func (e *entry) root(n *node) string {
 		e.fail(n, "has %d bytes, over the limit of %d", len(root), maxRootBytes)
 	}
 	if !uriStart.MatchString(root) {
-		return resolve(n.source.dir, root)
+		return resolve(e.source(n).dir, root)
 	}
 	uri, err := url.Parse(root)
 	if err != nil || !strings.HasPrefix(root, "file://") || uri.Path == "" || strings.ContainsAny(root, "?#") {

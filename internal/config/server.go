@@ -7,8 +7,14 @@ import (
 	"strings"
 	"unicode"
 
+	"github.com/toolpool/toolpool/internal/config/dialect"
+	"github.com/toolpool/toolpool/internal/config/syntax"
+	"github.com/toolpool/toolpool/internal/config/units"
 	"github.com/toolpool/toolpool/pool"
 )
+
+// maxNameBytes bounds the name of a server or a caller.
+const maxNameBytes = 256
 
 // entry is a server while it is decoded, layer by layer: first the defaults, then
 // its own keys, and last the keys that importing files give for its name.
@@ -80,22 +86,22 @@ func withTuning(table map[string]serverKey) map[string]serverKey {
 // addServer decodes the entry n. A mistake in it disables that server alone.
 // adjust applies the settings that its file keeps outside the entry.
 func (l *loader) addServer(n *node, outer scope, adjust func(*entry)) {
-	if !validName(n.name) {
-		l.report(n.problem("expected a name of 1 to %d bytes, with no control characters", maxNameBytes))
+	if !validName(n.Name) {
+		l.report(problemAt(n, "expected a name of 1 to %d bytes, with no control characters", maxNameBytes))
 		return
 	}
-	if cause := invisibleInKey(n.name); cause != "" {
+	if cause := syntax.InvisibleInKey(n.Name); cause != "" {
 		l.warn(n, "%s", cause)
 	}
-	e := &entry{reader: reader{loader: l}, own: flatten(n)}
+	e := &entry{reader: reader{loader: l}, own: dialect.Flatten(n)}
 	e.decode(outer, adjust)
-	if first := l.defined[n.name]; first == nil {
-		l.defined[n.name] = n
-	} else if len(e.errors) == 0 && reflect.DeepEqual(e.config, l.file.Pool.Servers[n.name]) {
-		l.warn(n, "repeats the server at %s:%d", printable(first.source.name), first.line)
+	if first := l.defined[n.Name]; first == nil {
+		l.defined[n.Name] = n
+	} else if len(e.errors) == 0 && reflect.DeepEqual(e.config, l.file.Pool.Servers[n.Name]) {
+		l.warn(n, "repeats the server at %s:%d", syntax.Printable(first.File.Name), first.Line)
 	} else {
 		e.config.Disabled = false
-		e.fail(n, "expected a name of its own; another server has it at %s:%d", printable(first.source.name), first.line)
+		e.fail(n, "expected a name of its own; another server has it at %s:%d", syntax.Printable(first.File.Name), first.Line)
 	}
 	for _, problem := range e.errors {
 		// A server that is switched off may well lack its variables.
@@ -107,7 +113,7 @@ func (l *loader) addServer(n *node, outer scope, adjust func(*entry)) {
 	} else if len(e.errors) > 0 {
 		e.config = pool.ServerConfig{Problem: e.errors[0].String()}
 	}
-	l.file.Pool.Servers[n.name] = e.config
+	l.file.Pool.Servers[n.Name] = e.config
 }
 
 func validName(name string) bool {
@@ -135,9 +141,9 @@ func (e *entry) decode(outer scope, adjust func(*entry)) {
 		e.finishCommand()
 	case e.reach == byURL:
 		e.finishAuth()
-	case e.own.get("settings") != nil:
+	case e.own.Get("settings") != nil:
 		e.fail(e.own, "expected command or url; a server that an editor's extension starts has neither")
-	case e.own.source.dialect == toolpool && e.own.parent.parent.hasAny("import"):
+	case e.source(e.own).dialect == dialect.Toolpool && e.own.Parent.Parent.HasAny("import"):
 		e.fail(e.own, "expected command or url, or the name of an imported server")
 	case !e.config.Disabled:
 		e.fail(e.own, "expected command or url")
@@ -156,61 +162,61 @@ func (e *entry) findReach(layer *node) {
 	}
 }
 
-func hasCommand(layer *node) bool { return !layer.get("command").empty() }
+func hasCommand(layer *node) bool { return !layer.Get("command").Empty() }
 
 func hasURL(layer *node) bool {
-	return slices.ContainsFunc(urlKeys, func(key string) bool { return !layer.get(key).empty() })
+	return slices.ContainsFunc(urlKeys, func(key string) bool { return !layer.Get(key).Empty() })
 }
 
 func (e *entry) apply(layer *node) {
 	e.claimed = map[string]*node{}
 	for n := range e.fields(layer) {
-		key, known := serverKeys[n.name]
+		key, known := serverKeys[n.Name]
 		if !known {
-			key, known = foreignKeys[n.name]
+			key, known = foreignKeys[n.Name]
 		}
 		switch {
 		case !known:
 			e.unknown(n)
 		case key.reach == either || key.reach == e.reach:
 			key.decode(e, n)
-		case !e.inDefaults && e.reach == byURL && !n.empty():
+		case !e.inDefaults && e.reach == byURL && !n.Empty():
 			e.warn(n, "has no effect on a server with a url")
-		case !e.inDefaults && e.reach == byCommand && !n.empty():
+		case !e.inDefaults && e.reach == byCommand && !n.Empty():
 			e.warn(n, "has no effect on a server with a command")
 		}
 	}
 	// An Authorization header replaces the auth of earlier layers, and another
 	// client's login settings, unless the same layer also has auth.
-	if !e.inDefaults && layer.get("auth").empty() && e.claimed["header Authorization"] != nil {
+	if !e.inDefaults && layer.Get("auth").Empty() && e.claimed["header Authorization"] != nil {
 		e.config.Auth = pool.AuthConfig{}
 	}
 }
 
 func (e *entry) unknown(n *node) {
 	switch {
-	case isNote(n.name):
-	case looksLikeFilter(n.name) && !n.empty():
+	case isNote(n.Name):
+	case looksLikeFilter(n.Name) && !n.Empty():
 		e.fail(n, "unknown key, which looks like a filter; expected tools, with include or exclude under it")
 	case e.listed[true] <= maxProblems:
-		e.warn(n, "%s", unknownKey(n.name, serverKeyNames))
+		e.warn(n, "%s", unknownKey(n.Name, serverKeyNames))
 	}
 }
 
 // claim refuses a second spelling of one setting in one layer.
 func (e *entry) claim(setting string, n *node) {
 	if first := e.claimed[setting]; first != nil {
-		e.fail(n, "expected this or %s, not both", first.name)
+		e.fail(n, "expected this or %s, not both", first.Name)
 	}
 	e.claimed[setting] = n
 }
 
 // enable decodes a key whose value on enables the server. Of two in one layer, off wins.
 func (e *entry) enable(n *node, on bool) {
-	if n.kind == null {
+	if n.Kind == syntax.Null {
 		return
 	}
-	if value, ok := parseBool(e.word(n)); !ok {
+	if value, ok := units.ParseBool(e.word(n)); !ok {
 		e.fail(n, "expected true or false")
 	} else {
 		e.config.Disabled = value != on || e.config.Disabled && e.claimed["enabled"] != nil
@@ -233,7 +239,7 @@ func (e *entry) protocol(n *node) {
 }
 
 func (e *entry) reconnect(n *node) {
-	if n.kind != mapping && n.kind != null {
+	if n.Kind != syntax.Mapping && n.Kind != syntax.Null {
 		e.warn(n, "expected a map such as {backoff: 100ms}; the default applies")
 		return
 	}

@@ -3,85 +3,90 @@ package config
 import (
 	"cmp"
 	"errors"
+	"fmt"
 	"os"
 	"path/filepath"
-	"regexp"
-	"strings"
+
+	"github.com/toolpool/toolpool/internal/config/dialect"
+	"github.com/toolpool/toolpool/internal/config/syntax"
 )
 
-// source is a file that lists servers.
+// node is a value in a file that lists servers.
+type node = syntax.Node
+
+// source holds what is needed to interpret the values of one such file.
 type source struct {
-	// name is the path as it was given, and path the absolute one.
-	name, path string
-	dialect    *dialect
-	// dir is what the file's relative paths start from.
+	dialect *dialect.Dialect
+	// dir is the folder from which the file's relative paths start.
 	dir string
-	// workspace is where its servers run, or "" for our own working folder.
+	// workspace is the folder in which its servers run, or "" for our own working folder.
 	workspace string
-	// variables holds what the file itself gives for ${NAME} and ${input:id}.
+	// variables holds the values that the file itself gives for ${NAME} and ${input:id}.
 	variables map[string]string
 }
 
-type format struct {
-	name  string
-	parse func(data []byte, root *node) *syntaxError
-}
+// source returns the file that n is written in.
+func (l *loader) source(n *node) *source { return l.sources[n.File] }
 
-var (
-	formatYAML = &format{"YAML", parseYAML}
-	formatJSON = &format{"JSON", parseJSON}
-	formatTOML = &format{"TOML", parseTOML}
-
-	jsonStart = regexp.MustCompile(`^\s*(\{|//|/\*)`)
-	tomlStart = regexp.MustCompile(`^(\s|#.*\n)*(\[+[\w."' -]+\]|[\w."-]+ *=)`)
-)
-
-func formatOf(path string, data []byte) *format {
-	switch extension := strings.ToLower(filepath.Ext(path)); {
-	case extension == ".yaml", extension == ".yml":
-		return formatYAML
-	case extension == ".json", extension == ".jsonc", jsonStart.Match(data):
-		return formatJSON
-	case extension == ".toml", tomlStart.Match(data):
-		return formatTOML
+// open parses a file that lists servers. If forced is nil, it detects the dialect.
+func (l *loader) open(name string, forced *dialect.Dialect) (*node, error) {
+	if name == "" {
+		return nil, errors.New("the path of the config file is empty")
 	}
-	return formatYAML
+	path := resolve("", name)
+	l.file.Sources = append(l.file.Sources, path)
+	data, err := readText(path)
+	if err != nil {
+		return nil, fmt.Errorf("%s: %w", syntax.Printable(name), err)
+	}
+	l.spent += len(data)
+	root, err := parseMap(name, path, data)
+	if err != nil {
+		return nil, err
+	}
+
+	src := &source{dialect: forced, variables: map[string]string{}}
+	if forced == nil {
+		src.dialect = dialect.Detect(root)
+	}
+	// A pipe has no folder of its own.
+	if info, err := os.Stat(path); err == nil && info.Mode().IsRegular() {
+		src.workspace = src.dialect.Workspace(path)
+		src.dir = cmp.Or(src.workspace, filepath.Dir(path))
+	}
+	l.sources[root.File] = src
+	l.file.dialects[path] = src.dialect.Name
+	return root, nil
 }
 
-// parse returns the tree of a file and settles its dialect.
-func parse(src *source, data []byte, forced *dialect) (*node, error) {
-	root := &node{source: src}
-	form := formatOf(src.path, data)
-	var problem Problem
-	switch err := form.parse(data, root); {
+func parseMap(name, path string, data []byte) (*node, error) {
+	root, err := syntax.Parse(name, path, data)
+	switch {
 	case err != nil:
-		problem = Problem{Line: err.line, Message: "invalid " + form.name + ": " + cmp.Or(pastedCause(data, err.line), err.message)}
-	case root.kind == null:
-		problem.Message = "the file is empty; expected a list of servers under mcp_servers"
-	case root.kind != mapping:
-		problem.Message = cmp.Or(invisibleAfterKey(root.text), "expected a map with a key such as mcp_servers")
-	default:
-		if src.dialect = forced; forced == nil {
-			src.dialect = detect(root, form)
-		}
-		return root, nil
+		return nil, err
+	case root.Kind == syntax.Null:
+		return nil, fmt.Errorf("%s: the file is empty; expected a list of servers under mcp_servers", syntax.Printable(name))
+	case root.Kind != syntax.Mapping:
+		cause := cmp.Or(syntax.InvisibleAfterKey(root.Text), "expected a map with a key such as mcp_servers")
+		return nil, fmt.Errorf("%s: %s", syntax.Printable(name), cause)
 	}
-	problem.File = src.name
-	return nil, errors.New(problem.String())
+	return root, nil
 }
 
-// resolve makes path absolute. A leading ~ is the home folder.
-func resolve(dir, path string) string {
-	if path == "~" || strings.HasPrefix(path, "~/") || strings.HasPrefix(path, `~\`) {
-		if home, err := os.UserHomeDir(); err == nil {
-			return filepath.Join(home, path[1:])
-		}
+// Dialects returns the values that [Options.Dialect] may have.
+func Dialects() []string { return dialect.Names() }
+
+// CheckDialect returns an error unless name may be given as [Options.Dialect].
+func CheckDialect(name string) error {
+	_, err := dialectNamed(name)
+	return err
+}
+
+// dialectNamed returns nil for "", which asks for detection.
+func dialectNamed(name string) (*dialect.Dialect, error) {
+	d := dialect.Named(name)
+	if d == nil && name != "" {
+		return nil, fmt.Errorf("unknown dialect; expected %s", oneOf(dialect.Names()))
 	}
-	if filepath.IsAbs(path) {
-		return path
-	}
-	if absolute, err := filepath.Abs(filepath.Join(dir, path)); err == nil {
-		return absolute
-	}
-	return filepath.Join(dir, path)
+	return d, nil
 }

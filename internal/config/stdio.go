@@ -2,23 +2,18 @@ package config
 
 import (
 	"cmp"
-	"path/filepath"
-	"regexp"
 	"strings"
-)
 
-var (
-	commandPiece = regexp.MustCompile(`"[^"]*"|'[^']*'|\$\{(?:[^{}]|\{[^{}]*\})*\}|\s+|\$\(|.`)
-	shellSyntax  = regexp.MustCompile("^([|&;<>`\"']|\\$\\()$")
+	"github.com/toolpool/toolpool/internal/config/syntax"
 )
 
 func (e *entry) command(n *node) {
 	var argv []string
-	first, _, spaced := strings.Cut(strings.TrimSpace(n.text), " ")
+	first, _, spaced := strings.Cut(strings.TrimSpace(n.Text), " ")
 	switch {
-	case n.empty():
+	case n.Empty():
 		return
-	case n.kind == list, spaced && !strings.ContainsAny(first, `/\$`) && e.own.get("args").empty():
+	case n.Kind == syntax.List, spaced && !strings.ContainsAny(first, `/\$`) && e.own.Get("args").Empty():
 		argv = e.argv(n)
 	default:
 		argv = []string{e.required(n)}
@@ -32,8 +27,8 @@ func (e *entry) command(n *node) {
 // that a variable's value stays one word.
 func (r *reader) argv(n *node) []string {
 	var argv []string
-	if n.kind == scalar {
-		words, ok := splitCommand(n.text)
+	if n.Kind == syntax.Scalar {
+		words, ok := syntax.SplitCommand(n.Text)
 		if !ok {
 			r.fail(n, `expected a plain command with its quotes closed; no shell is involved, so write [sh, -c, "..."] for one`)
 			return nil
@@ -53,35 +48,15 @@ func (r *reader) argv(n *node) []string {
 	return argv
 }
 
-// splitCommand splits at spaces outside quotes. A backslash is an ordinary
-// character, as it is in a Windows path.
-func splitCommand(line string) (words []string, ok bool) {
-	var word strings.Builder
-	for _, piece := range commandPiece.FindAllString(strings.TrimSpace(line)+" ", -1) {
-		switch {
-		case shellSyntax.MatchString(piece):
-			return nil, false
-		case strings.Trim(piece, " \t\r\n\f") == "":
-			words = append(words, word.String())
-			word.Reset()
-		case piece[0] == '"', piece[0] == '\'':
-			word.WriteString(piece[1 : len(piece)-1])
-		default:
-			word.WriteString(piece)
-		}
-	}
-	return words, true
-}
-
 func (e *entry) env(n *node) {
 	for child := range e.fields(n) {
 		switch {
-		case child.name == "" || strings.ContainsAny(child.name, "=:\x00"):
+		case child.Name == "" || strings.ContainsAny(child.Name, "=:\x00"):
 			e.fail(child, "expected NAME: value")
-		case child.kind == null:
-			e.unset(child, e.config.Env, child.name)
+		case child.Kind == syntax.Null:
+			e.unset(child, e.config.Env, child.Name)
 		default:
-			put(&e.config.Env, child.name, e.text(child))
+			put(&e.config.Env, child.Name, e.text(child))
 		}
 	}
 }
@@ -96,7 +71,7 @@ func (e *entry) envFiles(n *node) {
 }
 
 func (e *entry) cwd(n *node) {
-	if !n.empty() {
+	if !n.Empty() {
 		e.config.Dir = e.path(n)
 	}
 }
@@ -111,33 +86,25 @@ func (e *entry) finishCommand() {
 	if len(c.Env) == 0 {
 		c.Env = nil
 	}
-	if !e.args.empty() {
+	if !e.args.Empty() {
 		e.appendArgs(e.args)
 	}
-	c.Dir = cmp.Or(c.Dir, e.own.source.workspace)
+	c.Dir = cmp.Or(c.Dir, e.source(e.own).workspace)
 	c.Command = resolveCommand(c.Dir, c.Command)
 }
 
 func (e *entry) appendArgs(n *node) {
-	if n.kind != list {
+	if n.Kind != syntax.List {
 		e.fail(n, "expected a list, such as [--port, 8080]")
 		return
 	}
 	// Bridges such as mcp-remote are given "${TOKEN}" and expand it from their own
 	// env, which keeps the value out of the process list.
-	if !n.source.dialect.ownForm {
+	if !e.source(n).dialect.OwnForm {
 		e.childVariables = e.config.Env
 	}
 	for _, item := range e.items(n) {
 		e.config.Args = append(e.config.Args, e.text(item))
 	}
 	e.childVariables = nil
-}
-
-// resolveCommand leaves a bare name to be found on PATH.
-func resolveCommand(dir, command string) string {
-	if strings.ContainsAny(command, "/"+string(filepath.Separator)) {
-		return resolve(dir, command)
-	}
-	return command
 }

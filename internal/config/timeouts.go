@@ -5,6 +5,10 @@ import (
 	"maps"
 	"slices"
 	"time"
+
+	"github.com/toolpool/toolpool/internal/config/dialect"
+	"github.com/toolpool/toolpool/internal/config/syntax"
+	"github.com/toolpool/toolpool/internal/config/units"
 )
 
 // timeoutNotes holds what finishTimeouts needs to know about an entry's layers.
@@ -17,10 +21,10 @@ type timeoutNotes struct {
 
 // timeout decodes the one key whose unit differs among clients.
 func (e *entry) timeout(n *node) {
-	switch d := n.source.dialect; {
-	case d == opencode && n.kind == mapping:
+	switch d := e.source(n).dialect; {
+	case d == dialect.Opencode && n.Kind == syntax.Mapping:
 		e.phaseTimeouts(n, &e.config)
-	case d == opencode: // There it bounds the first listing of tools as well as calls.
+	case d == dialect.Opencode: // There it bounds the first listing of tools as well as calls.
 		e.tune(n, duration(&e.timeouts.atLeast, time.Millisecond))
 		e.config.ConnectTimeout = cmp.Or(e.timeouts.atLeast, e.config.ConnectTimeout)
 	default:
@@ -38,17 +42,17 @@ func (e *entry) timeout(n *node) {
 // false if the client would ignore that number.
 func (e *entry) timeoutUnit(n *node) (time.Duration, bool) {
 	number, bare := 0.0, false
-	if n.kind == scalar {
-		number, bare = parseNumber(e.word(n))
+	if n.Kind == syntax.Scalar {
+		number, bare = units.ParseNumber(e.word(n))
 	}
-	switch d := n.source.dialect; {
+	switch d := e.source(n).dialect; {
 	case !bare:
-	case d == claude && number < 1000:
+	case d == dialect.Claude && number < 1000:
 		e.warn(n, "expected milliseconds in this file, and at least 1000; the default applies")
 		return 0, false
-	case d.milliseconds:
+	case d.Milliseconds:
 		return time.Millisecond, true
-	case d.guessMillisecondsFrom > 0 && number >= d.guessMillisecondsFrom:
+	case d.GuessMillisecondsFrom > 0 && number >= d.GuessMillisecondsFrom:
 		e.warn(n, "is read as milliseconds, though some clients mean seconds; a unit, as in \"30s\", or --dialect settles it")
 		return time.Millisecond, true
 	}
@@ -70,13 +74,13 @@ func (e *entry) finishTimeouts() {
 	c, limits := &e.config, e.timeouts.limits
 	e.raiseTimeout(e.timeouts.atLeast)
 	if n := limits[""]; n != nil && c.MaxTimeout < c.Timeout {
-		e.fail(n, "expected at least the timeout of the server %s, which is %s", shownKey(e.own.name), formatDuration(c.Timeout))
+		e.fail(n, "expected at least the timeout of the server %s, which is %s", syntax.ShownKey(e.own.Name), units.FormatDuration(c.Timeout))
 	}
 	for _, tool := range slices.Sorted(maps.Keys(c.Tools.Overrides)) {
 		override := c.Tools.Overrides[tool]
 		timeout := cmp.Or(override.Timeout, c.Timeout)
 		if n := cmp.Or(limits[tool], limits[""]); n != nil && cmp.Or(override.MaxTimeout, c.MaxTimeout) < timeout {
-			e.fail(n, "expected at least the timeout of the tool %s, which is %s", shownKey(tool), formatDuration(timeout))
+			e.fail(n, "expected at least the timeout of the tool %s, which is %s", syntax.ShownKey(tool), units.FormatDuration(timeout))
 		}
 	}
 }

@@ -5,6 +5,8 @@ import (
 	"strings"
 	"time"
 
+	"github.com/toolpool/toolpool/internal/config/syntax"
+	"github.com/toolpool/toolpool/internal/config/units"
 	"github.com/toolpool/toolpool/pool"
 )
 
@@ -27,7 +29,7 @@ type serverConfig = pool.ServerConfig
 var (
 	tuningKeys = []tuningKey{
 		{"lazy", func(c *serverConfig) setting {
-			return newSetting(&c.Lazy, "true or false", parseBool, strconv.FormatBool)
+			return newSetting(&c.Lazy, "true or false", units.ParseBool, strconv.FormatBool)
 		}},
 		{"idle_timeout", func(c *serverConfig) setting { return orOff(&c.IdleTimeout, 0, seconds) }},
 		{"timeout", func(c *serverConfig) setting { return seconds(&c.Timeout) }},
@@ -57,7 +59,7 @@ var (
 )
 
 func (r *reader) tune(n *node, s setting) {
-	if n.kind == null || n.kind == scalar && (s.set(r.word(n)) || r.failed(n)) {
+	if n.Kind == syntax.Null || n.Kind == syntax.Scalar && (s.set(r.word(n)) || r.failed(n)) {
 		return
 	}
 	r.warn(n, "expected %s; the default applies", s.expected)
@@ -78,23 +80,23 @@ func newSetting[T any](field *T, expected string, parse func(string) (T, bool), 
 }
 
 func count(field *int) setting {
-	return newSetting(field, "a positive integer", parseCount, strconv.Itoa)
+	return newSetting(field, "a positive integer", units.ParseCount, strconv.Itoa)
 }
 
 func size(field *int) setting {
-	return newSetting(field, "a size under 2GiB, such as 4MiB or 65536", parseSize, formatSize)
+	return newSetting(field, "a size under 2GiB, such as 4MiB or 65536", units.ParseSize, units.FormatSize)
 }
 
 func seconds(field *time.Duration) setting { return duration(field, time.Second) }
 
 func duration(field *time.Duration, unit time.Duration) setting {
-	parse := func(text string) (time.Duration, bool) { return parseDuration(text, unit) }
-	return newSetting(field, "a positive duration, such as 500ms, 30s or 2m", parse, formatDuration)
+	parse := func(text string) (time.Duration, bool) { return units.ParseDuration(text, unit) }
+	return newSetting(field, "a positive duration, such as 500ms, 30s or 2m", parse, units.FormatDuration)
 }
 
 func retryMode(field *pool.RetryMode) setting {
 	parse := func(text string) (pool.RetryMode, bool) {
-		if isOff(text) {
+		if units.IsOff(text) {
 			return pool.RetryOff, true
 		}
 		mode := pool.RetryMode(strings.ToLower(text))
@@ -109,7 +111,7 @@ func orOff[T comparable](field *T, off T, of func(*T) setting) setting {
 	return setting{
 		expected: "off or " + on.expected,
 		set: func(text string) bool {
-			if !isOff(text) {
+			if !units.IsOff(text) {
 				return on.set(text)
 			}
 			*field = off

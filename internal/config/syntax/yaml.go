@@ -1,4 +1,4 @@
-package config
+package syntax
 
 import (
 	"bytes"
@@ -12,9 +12,9 @@ import (
 // maxMergedKeys bounds the keys that "<<" copies in one file.
 const maxMergedKeys = 1 << 20
 
-func parseYAML(data []byte, root *node) *syntaxError {
+func parseYAML(data []byte, root *Node) *syntaxError {
 	decoder := yaml.NewDecoder(bytes.NewReader(data))
-	converter := yamlConverter{anchors: map[*yaml.Node]*node{}}
+	converter := yamlConverter{anchors: map[*yaml.Node]*Node{}}
 	for {
 		var document yaml.Node
 		if err := decoder.Decode(&document); errors.Is(err, io.EOF) {
@@ -25,7 +25,7 @@ func parseYAML(data []byte, root *node) *syntaxError {
 		if len(document.Content) == 0 || document.Content[0].ShortTag() == "!!null" {
 			continue
 		}
-		if root.kind != null {
+		if root.Kind != Null {
 			return &syntaxError{document.Line, "expected one document, but a second one starts here"}
 		}
 		if err := converter.convert(document.Content[0], root, 0); err != nil {
@@ -77,15 +77,15 @@ func textAt(data []byte, mark yaml.Mark) (line string, at rune) {
 }
 
 type yamlConverter struct {
-	anchors map[*yaml.Node]*node
+	anchors map[*yaml.Node]*Node
 	merged  int
 }
 
-// convert fills in n. An alias shares its anchor's children, so that aliases of
-// aliases cost nothing until they are decoded, where the loader counts them.
-func (c *yamlConverter) convert(from *yaml.Node, n *node, depth int) (err *syntaxError) {
+// convert fills in n. An alias shares its anchor's children and does not copy them.
+// Nested aliases therefore cost nothing here, and the loader limits their decoding.
+func (c *yamlConverter) convert(from *yaml.Node, n *Node, depth int) (err *syntaxError) {
 	switch {
-	case depth > maxDepth:
+	case depth > MaxDepth:
 		return &syntaxError{from.Line, tooDeep}
 	case from.Style&yaml.TaggedStyle != 0 && !strings.HasPrefix(from.Tag, "!!"):
 		return &syntaxError{from.Line, "tags are not supported; quote a value that starts with !"}
@@ -94,18 +94,18 @@ func (c *yamlConverter) convert(from *yaml.Node, n *node, depth int) (err *synta
 		if anchor == nil {
 			return &syntaxError{from.Line, "an alias refers to a key, or to the value that holds it"}
 		}
-		n.kind, n.text, n.children = anchor.kind, anchor.text, anchor.children
+		n.Kind, n.Text, n.Children = anchor.Kind, anchor.Text, anchor.Children
 	case from.Kind == yaml.MappingNode:
 		err = c.mapping(from, n, depth)
 	case from.Kind == yaml.SequenceNode:
-		n.kind = list
+		n.Kind = List
 		for _, item := range from.Content {
 			if err := c.convert(item, n.add("", item.Line), depth+1); err != nil {
 				return err
 			}
 		}
 	case from.ShortTag() != "!!null":
-		n.kind, n.text = scalar, from.Value
+		n.Kind, n.Text = Scalar, from.Value
 	}
 	if from.Anchor != "" {
 		c.anchors[from] = n
@@ -113,9 +113,9 @@ func (c *yamlConverter) convert(from *yaml.Node, n *node, depth int) (err *synta
 	return err
 }
 
-func (c *yamlConverter) mapping(from *yaml.Node, n *node, depth int) *syntaxError {
-	n.kind = mapping
-	merges := &node{kind: mapping, name: n.name, parent: n.parent, source: n.source}
+func (c *yamlConverter) mapping(from *yaml.Node, n *Node, depth int) *syntaxError {
+	n.Kind = Mapping
+	merges := &Node{Kind: Mapping, Name: n.Name, Parent: n.Parent, File: n.File}
 	for i := 0; i+1 < len(from.Content); i += 2 {
 		key, parent := from.Content[i], n
 		if key.Kind != yaml.ScalarNode {
@@ -128,37 +128,37 @@ func (c *yamlConverter) mapping(from *yaml.Node, n *node, depth int) *syntaxErro
 			return err
 		}
 	}
-	switch len(merges.children) {
+	switch len(merges.Children) {
 	case 0:
 		return nil
 	case 1:
-		return c.merge(n, merges.children[0])
+		return c.merge(n, merges.Children[0])
 	}
-	return &syntaxError{merges.children[1].line, "expected one << in a map; give it a list of aliases"}
+	return &syntaxError{merges.Children[1].Line, "expected one << in a map; give it a list of aliases"}
 }
 
 // merge adds to n the keys that it lacks, from a map or a list of maps.
-func (c *yamlConverter) merge(n, merge *node) *syntaxError {
-	maps := []*node{merge}
-	if merge.kind == list {
-		maps = merge.children
+func (c *yamlConverter) merge(n, merge *Node) *syntaxError {
+	maps := []*Node{merge}
+	if merge.Kind == List {
+		maps = merge.Children
 	}
-	have := map[string]*node{}
-	for _, child := range n.children {
-		have[child.name] = n
+	have := map[string]*Node{}
+	for _, child := range n.Children {
+		have[child.Name] = n
 	}
 	for _, from := range maps {
-		if from.kind != mapping {
-			return &syntaxError{merge.line, "expected a map after <<"}
+		if from.Kind != Mapping {
+			return &syntaxError{merge.Line, "expected a map after <<"}
 		}
-		if c.merged += 1 + len(from.children); c.merged > maxMergedKeys {
-			return &syntaxError{merge.line, "<< copies more than the limit of 1048576 keys"}
+		if c.merged += 1 + len(from.Children); c.merged > maxMergedKeys {
+			return &syntaxError{merge.Line, "<< copies more than the limit of 1048576 keys"}
 		}
-		for _, child := range from.children {
-			// A key that is twice in one map stays so, to be reported.
-			if owner := have[child.name]; owner == nil || owner == from {
-				have[child.name] = from
-				n.children = append(n.children, child)
+		for _, child := range from.Children {
+			// A key that one map repeats is kept twice, so that the schema reports it.
+			if owner := have[child.Name]; owner == nil || owner == from {
+				have[child.Name] = from
+				n.Children = append(n.Children, child)
 			}
 		}
 	}

@@ -1,4 +1,6 @@
-package config
+// Package units reads and writes the numbers, sizes, durations and switches of a
+// configuration.
+package units
 
 import (
 	"math"
@@ -27,28 +29,30 @@ func parseQuantity(text string) (number float64, unit string, ok bool) {
 	return number, parts[2], err == nil
 }
 
-func parseNumber(text string) (float64, bool) {
+// ParseNumber reads a number that has no unit and is not negative.
+func ParseNumber(text string) (float64, bool) {
 	number, unit, ok := parseQuantity(text)
 	return number, ok && unit == ""
 }
 
-// parseCount and the parsers below accept only values above zero.
-func parseCount(text string) (int, bool) {
-	number, ok := parseNumber(text)
+// ParseCount reads a whole number above zero.
+func ParseCount(text string) (int, bool) {
+	number, ok := ParseNumber(text)
 	return int(number), ok && number >= 1 && number <= math.MaxInt32 && number == math.Trunc(number)
 }
 
-func parseSize(text string) (int, bool) {
+// ParseSize reads a size such as "4MiB", from one byte to just under 2 GiB.
+func ParseSize(text string) (int, bool) {
 	number, unit, ok := parseQuantity(text)
 	size := number * sizeUnits[unit]
 	return int(size), ok && size >= 1 && size <= math.MaxInt32 && (unit != "" || size == math.Trunc(size))
 }
 
-// parseDuration reads "1m30s", or a bare number of the given unit.
-func parseDuration(text string, unit time.Duration) (time.Duration, bool) {
-	// Longer ones would overflow when they are doubled or added to.
+// ParseDuration reads a duration above zero: "1m30s", or a bare number of the given unit.
+func ParseDuration(text string, unit time.Duration) (time.Duration, bool) {
+	// A longer duration could overflow when it is doubled or added to.
 	const longest = 50 * 365 * 24 * time.Hour
-	if number, ok := parseNumber(text); ok {
+	if number, ok := ParseNumber(text); ok {
 		nanoseconds := math.Round(number * float64(unit))
 		return time.Duration(nanoseconds), nanoseconds >= 1 && nanoseconds <= float64(longest)
 	}
@@ -56,7 +60,8 @@ func parseDuration(text string, unit time.Duration) (time.Duration, bool) {
 	return duration, err == nil && duration > 0 && duration <= longest && strings.ContainsAny(text, "hms")
 }
 
-func parseBool(text string) (value, ok bool) {
+// ParseBool reads true, yes, on or 1, or their opposites, in any letter case.
+func ParseBool(text string) (value, ok bool) {
 	switch strings.ToLower(text) {
 	case "true", "yes", "on", "1":
 		return true, true
@@ -66,14 +71,15 @@ func parseBool(text string) (value, ok bool) {
 	return false, false
 }
 
-// isOff reports whether text is "off", or zero in any unit.
-func isOff(text string) bool {
-	on, isBool := parseBool(text)
+// IsOff reports whether text is "off", or zero in any unit.
+func IsOff(text string) bool {
+	on, isBool := ParseBool(text)
 	number, _, isNumber := parseQuantity(text)
 	return isBool && !on || isNumber && number == 0
 }
 
-func formatSize(size int) string {
+// FormatSize uses the largest binary unit that divides size.
+func FormatSize(size int) string {
 	for _, unit := range []string{"GiB", "MiB", "KiB"} {
 		if scale := int(sizeUnits[strings.ToLower(unit)]); size%scale == 0 {
 			return strconv.Itoa(size/scale) + unit
@@ -82,8 +88,8 @@ func formatSize(size int) string {
 	return strconv.Itoa(size)
 }
 
-// formatDuration gives "5m" for Go's "5m0s".
-func formatDuration(duration time.Duration) string {
+// FormatDuration gives "5m" where Go gives "5m0s".
+func FormatDuration(duration time.Duration) string {
 	text := duration.String()
 	if strings.HasSuffix(text, "m0s") {
 		text = strings.TrimSuffix(text, "0s")

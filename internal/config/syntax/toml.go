@@ -1,4 +1,4 @@
-package config
+package syntax
 
 import (
 	"errors"
@@ -8,13 +8,13 @@ import (
 )
 
 // parseTOML uses the library's syntax tree, since only that has positions.
-func parseTOML(data []byte, root *node) *syntaxError {
+func parseTOML(data []byte, root *Node) *syntaxError {
 	var parser unstable.Parser
 	parser.Reset(data)
-	b := tomlBuilder{lines: indexLines(data), tables: map[tomlKey]*node{}, declared: map[*node]bool{}}
+	b := tomlBuilder{lines: indexLines(data), tables: map[tomlKey]*Node{}, declared: map[*Node]bool{}}
 	table, depth := root, 0
 	for parser.NextExpression() && b.err == nil {
-		root.kind = mapping
+		root.Kind = Mapping
 		if expression := parser.Expression(); expression.Kind == unstable.KeyValue {
 			b.keyValue(expression, table, depth)
 		} else {
@@ -32,85 +32,86 @@ func parseTOML(data []byte, root *node) *syntaxError {
 }
 
 type tomlKey struct {
-	parent *node
+	parent *Node
 	name   string
 }
 
-// tomlBuilder adds what is defined twice as two keys, for the reader to report.
+// tomlBuilder builds the tree. A table that is defined twice becomes two keys, so
+// that the schema reports it as it does in the other formats.
 type tomlBuilder struct {
 	lines    lineIndex
-	tables   map[tomlKey]*node
-	declared map[*node]bool
+	tables   map[tomlKey]*Node
+	declared map[*Node]bool
 	err      *syntaxError
 }
 
 // walk follows all but the last part of a dotted key, and returns that part.
-func (b *tomlBuilder) walk(expression *unstable.Node, table *node, depth int) (last tomlKey, line, lastDepth int) {
+func (b *tomlBuilder) walk(expression *unstable.Node, table *Node, depth int) (last tomlKey, line, lastDepth int) {
 	for parts := expression.Key(); parts.Next(); {
 		last, line = tomlKey{table, string(parts.Node().Data)}, b.lines.line(int(parts.Node().Raw.Offset))
-		if depth++; depth > maxDepth {
+		if depth++; depth > MaxDepth {
 			b.err = &syntaxError{line, tooDeep}
 		}
 		if parts.IsLast() || b.err != nil {
 			break
 		}
 		if table = b.tables[last]; table == nil {
-			table = b.create(last, mapping, line)
-		} else if table.kind == list {
-			table = table.children[len(table.children)-1]
+			table = b.create(last, Mapping, line)
+		} else if table.Kind == List {
+			table = table.Children[len(table.Children)-1]
 		}
 	}
 	return last, line, depth
 }
 
-func (b *tomlBuilder) create(key tomlKey, k kind, line int) *node {
+func (b *tomlBuilder) create(key tomlKey, k Kind, line int) *Node {
 	table := key.parent.add(key.name, line)
-	table.kind = k
+	table.Kind = k
 	b.tables[key] = table
 	return table
 }
 
-func (b *tomlBuilder) header(expression *unstable.Node, root *node) (*node, int) {
+func (b *tomlBuilder) header(expression *unstable.Node, root *Node) (*Node, int) {
 	key, line, depth := b.walk(expression, root, 0)
 	table := b.tables[key]
 	if expression.Kind == unstable.ArrayTable {
-		if !table.is(list) {
-			table = b.create(key, list, line)
+		if !table.Is(List) {
+			table = b.create(key, List, line)
 		}
 		table = table.add("", line)
-		table.kind = mapping
-	} else if !table.is(mapping) || b.declared[table] {
-		table = b.create(key, mapping, line)
+		table.Kind = Mapping
+	} else if !table.Is(Mapping) || b.declared[table] {
+		table = b.create(key, Mapping, line)
 	}
 	b.declared[table] = true
 	return table, depth
 }
 
-func (b *tomlBuilder) keyValue(expression *unstable.Node, table *node, depth int) {
+func (b *tomlBuilder) keyValue(expression *unstable.Node, table *Node, depth int) {
 	key, line, depth := b.walk(expression, table, depth)
 	b.value(expression.Value(), key.parent.add(key.name, line), depth)
 }
 
-func (b *tomlBuilder) value(from *unstable.Node, n *node, depth int) {
-	if depth > maxDepth {
-		b.err = &syntaxError{n.line, tooDeep}
+func (b *tomlBuilder) value(from *unstable.Node, n *Node, depth int) {
+	if depth > MaxDepth {
+		b.err = &syntaxError{n.Line, tooDeep}
 		return
 	}
 	switch from.Kind {
 	case unstable.InlineTable:
-		n.kind = mapping
+		n.Kind = Mapping
 		for pairs := from.Children(); pairs.Next(); {
 			b.keyValue(pairs.Node(), n, depth)
 		}
 	case unstable.Array:
-		n.kind = list
+		n.Kind = List
 		for items := from.Children(); items.Next(); {
-			line := max(n.line, b.lines.line(int(items.Node().Raw.Offset)))
+			line := max(n.Line, b.lines.line(int(items.Node().Raw.Offset)))
 			b.value(items.Node(), n.add("", line), depth+1)
 		}
 	case unstable.Integer, unstable.Float:
-		n.kind, n.text = scalar, strings.ReplaceAll(string(from.Data), "_", "")
+		n.Kind, n.Text = Scalar, strings.ReplaceAll(string(from.Data), "_", "")
 	default:
-		n.kind, n.text = scalar, string(from.Data)
+		n.Kind, n.Text = Scalar, string(from.Data)
 	}
 }

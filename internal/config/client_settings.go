@@ -6,26 +6,29 @@ import (
 	"slices"
 	"strings"
 	"time"
+
+	"github.com/toolpool/toolpool/internal/config/dialect"
+	"github.com/toolpool/toolpool/internal/config/syntax"
 )
 
 // clientSettings reads what another client keeps outside its servers' entries.
 // The function that it returns applies those settings to one server.
 func (r *reader) clientSettings(root *node) func(*entry) {
-	d := root.source.dialect
-	if d != toolpool {
+	d := r.source(root).dialect
+	if d != dialect.Toolpool {
 		r.refuseOwnKeys(root)
 	}
 	switch d {
-	case hermes:
+	case dialect.Hermes:
 		r.hermesVariables(root)
-	case vscode:
-		readInputs(root)
-	case opencode:
+	case dialect.VSCode:
+		r.readInputs(root)
+	case dialect.Opencode:
 		return r.opencodeSettings(root)
-	case zed:
+	case dialect.Zed:
 		return r.zedSettings(root)
-	case claude, generic, gemini:
-		r.warnOfProjects(root.get("projects"))
+	case dialect.Claude, dialect.Generic, dialect.Gemini:
+		r.warnOfProjects(root.Get("projects"))
 		return r.geminiFilters(root)
 	}
 	return func(*entry) {}
@@ -34,13 +37,13 @@ func (r *reader) clientSettings(root *node) func(*entry) {
 // refuseOwnKeys keeps the service from starting open when the file seems to protect it.
 func (r *reader) refuseOwnKeys(root *node) {
 	const advice = "is read only from a toolpool file, and this one is read as %s; import it from a toolpool file"
-	for _, n := range root.children {
-		if cause := invisibleInKey(n.name); cause != "" {
+	for _, n := range root.Children {
+		if cause := syntax.InvisibleInKey(n.Name); cause != "" {
 			r.warn(n, "%s", cause)
-		} else if n.name == "callers" || n.name == "tls" {
-			r.fail(n, advice, root.source.dialect.name)
-		} else if slices.Contains(ownTopKeys, n.name) {
-			r.warn(n, advice, root.source.dialect.name)
+		} else if n.Name == "callers" || n.Name == "tls" {
+			r.fail(n, advice, r.source(root).dialect.Name)
+		} else if slices.Contains(dialect.OwnTopKeys, n.Name) {
+			r.warn(n, advice, r.source(root).dialect.Name)
 		}
 	}
 }
@@ -48,50 +51,50 @@ func (r *reader) refuseOwnKeys(root *node) {
 // hermesVariables reads the .env beside the file. A flaw in it is only a warning,
 // since a server that then lacks a variable fails by itself.
 func (l *loader) hermesVariables(root *node) {
-	path := filepath.Join(filepath.Dir(root.source.path), ".env")
+	path := filepath.Join(filepath.Dir(root.File.Path), ".env")
 	if _, err := os.Stat(path); err != nil {
 		return
 	}
 	r := &reader{loader: l}
-	root.source.variables = r.envFile(root, path)
+	l.source(root).variables = r.envFile(root, path)
 	for _, problem := range r.errors {
-		l.warn(root, "%s: %s", printable(path), problem.Message)
+		l.warn(root, "%s: %s", syntax.Printable(path), problem.Message)
 	}
 }
 
 func (r *reader) zedSettings(root *node) func(*entry) {
-	for _, profile := range sniffed(root.get("agent", "profiles")) {
-		if n := profile.get("context_servers"); !n.empty() {
+	for _, profile := range dialect.FirstChildren(root.Get("agent", "profiles")) {
+		if n := profile.Get("context_servers"); !n.Empty() {
 			r.warn(n, "one profile's choice of tools is not applied; a caller's tools list does that")
 		}
 	}
 	var timeout time.Duration
-	if n := root.get("context_server_timeout"); n != nil {
+	if n := root.Get("context_server_timeout"); n != nil {
 		r.tune(n, seconds(&timeout))
 	}
 	return func(e *entry) {
-		if timeout > 0 && !e.own.hasAny("timeout") {
+		if timeout > 0 && !e.own.HasAny("timeout") {
 			e.config.Timeout = timeout
 		}
 	}
 }
 
 // readInputs notes the defaults of VS Code's inputs, which stand beside the servers.
-func readInputs(root *node) {
-	servers := serverLists(root)["servers"]
+func (r *reader) readInputs(root *node) {
+	servers := dialect.ServerLists(root, dialect.VSCode)["servers"]
 	if servers == nil {
 		return
 	}
-	for _, input := range sniffed(servers.parent.get("inputs")) {
-		if id, value := input.get("id"), input.get("default"); id.is(scalar) && value.is(scalar) {
-			root.source.variables["input:"+id.text] = value.text
+	for _, input := range dialect.FirstChildren(servers.Parent.Get("inputs")) {
+		if id, value := input.Get("id"), input.Get("default"); id.Is(syntax.Scalar) && value.Is(syntax.Scalar) {
+			r.source(root).variables["input:"+id.Text] = value.Text
 		}
 	}
 }
 
 func (r *reader) warnOfProjects(projects *node) {
-	for _, project := range sniffed(projects) {
-		if n := project.get("mcpServers"); !n.empty() {
+	for _, project := range dialect.FirstChildren(projects) {
+		if n := project.Get("mcpServers"); !n.Empty() {
 			r.warn(n, "the servers of one project are not read; move them to that project's .mcp.json")
 		}
 	}
@@ -100,25 +103,25 @@ func (r *reader) warnOfProjects(projects *node) {
 // geminiFilters applies the lists of allowed and excluded servers and tools.
 func (r *reader) geminiFilters(root *node) func(*entry) {
 	var allowed, excluded map[string]bool
-	for _, n := range []*node{root.get("mcp", "allowed"), root.get("allowMCPServers")} {
+	for _, n := range []*node{root.Get("mcp", "allowed"), root.Get("allowMCPServers")} {
 		r.addNames(&allowed, n)
 	}
-	for _, n := range []*node{root.get("mcp", "excluded"), root.get("excludeMCPServers")} {
+	for _, n := range []*node{root.Get("mcp", "excluded"), root.Get("excludeMCPServers")} {
 		r.addNames(&excluded, n)
 	}
 	var tools []string
-	for _, n := range []*node{root.get("tools", "exclude"), root.get("excludeTools")} {
+	for _, n := range []*node{root.Get("tools", "exclude"), root.Get("excludeTools")} {
 		if n != nil {
 			for _, item := range r.items(n) {
 				// One with arguments, such as run_shell_command(rm), is built into Gemini.
-				if !strings.Contains(item.text, "(") {
+				if !strings.Contains(item.Text, "(") {
 					tools = append(tools, r.globs(item)...)
 				}
 			}
 		}
 	}
 	return func(e *entry) {
-		name := e.own.name
+		name := e.own.Name
 		e.config.Disabled = e.config.Disabled || excluded[name] || allowed != nil && !allowed[name]
 		for _, tool := range tools {
 			if !e.spend(tool) {

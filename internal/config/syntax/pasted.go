@@ -1,4 +1,4 @@
-package config
+package syntax
 
 import (
 	"bytes"
@@ -27,7 +27,7 @@ func pastedCause(data []byte, errorLine int) string {
 			}
 			continue
 		}
-		switch at := bytes.IndexFunc(line, isLookalike); {
+		switch at := bytes.IndexFunc(line, IsLookalike); {
 		case bytes.HasPrefix(bytes.TrimSpace(line), []byte("```")):
 			return fmt.Sprintf("line %d is a Markdown fence; remove it", number)
 		case bytes.HasPrefix(line, []byte("<<<<<<<")):
@@ -44,8 +44,8 @@ func lookalikeOnLine(number int, r rune) string {
 	return fmt.Sprintf("line %d has %U, which only looks like a space or a quote; retype it", number, r)
 }
 
-// invisibleInKey returns a complaint if key holds a character that cannot be seen.
-func invisibleInKey(key string) string {
+// InvisibleInKey returns a complaint if key holds a character that cannot be seen.
+func InvisibleInKey(key string) string {
 	var previous rune
 	for _, r := range key {
 		// Emoji and some scripts are written with joiners.
@@ -57,9 +57,9 @@ func invisibleInKey(key string) string {
 	return ""
 }
 
-// invisibleAfterKey returns a complaint if text was meant as a YAML map or list,
+// InvisibleAfterKey returns a complaint if text was meant as a YAML map or list,
 // but became one string because no real space follows its colon or dash.
-func invisibleAfterKey(text string) string {
+func InvisibleAfterKey(text string) string {
 	start := lineStart.FindString(text)
 	if r, _ := utf8.DecodeRuneInString(text[len(start):]); isInvisible(r) {
 		return fmt.Sprintf("has %U where YAML needs an ordinary space; retype it", r)
@@ -72,5 +72,5 @@ func isInvisible(r rune) bool {
 	return r >= utf8.RuneSelf && unicode.In(r, unicode.Z, unicode.Cc, unicode.Cf, unicode.Other_Default_Ignorable_Code_Point)
 }
 
-// isLookalike reports whether r is a curly quote or an invisible character.
-func isLookalike(r rune) bool { return isInvisible(r) || strings.ContainsRune("“”‘’„", r) }
+// IsLookalike reports whether r is a curly quote or an invisible character.
+func IsLookalike(r rune) bool { return isInvisible(r) || strings.ContainsRune("“”‘’„", r) }

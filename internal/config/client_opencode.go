@@ -7,6 +7,8 @@ import (
 	"strings"
 	"time"
 
+	"github.com/toolpool/toolpool/internal/config/dialect"
+	"github.com/toolpool/toolpool/internal/config/syntax"
 	"github.com/toolpool/toolpool/internal/glob"
 	"github.com/toolpool/toolpool/pool"
 )
@@ -17,19 +19,19 @@ var notInToolName = regexp.MustCompile(`[^\w-]`)
 // off tools, which opencode names SERVER_TOOL.
 func (r *reader) opencodeSettings(root *node) func(*entry) {
 	var shared pool.ServerConfig
-	if n := root.get("mcp", "timeout"); n.is(mapping) && root.get("mcp", "servers") != nil {
+	if n := root.Get("mcp", "timeout"); n.Is(syntax.Mapping) && root.Get("mcp", "servers") != nil {
 		r.phaseTimeouts(n, &shared)
 	}
 	denied := r.deniedTools(root)
 	return func(e *entry) {
-		c, own := &e.config, e.own.get("timeout")
-		if !own.hasAny("execution") {
+		c, own := &e.config, e.own.Get("timeout")
+		if !own.HasAny("execution") {
 			c.Timeout = cmp.Or(shared.Timeout, c.Timeout)
 		}
-		if !own.hasAny("startup") && !own.is(scalar) {
+		if !own.HasAny("startup") && !own.Is(syntax.Scalar) {
 			c.ConnectTimeout = cmp.Or(shared.ConnectTimeout, c.ConnectTimeout)
 		}
-		prefix := notInToolName.ReplaceAllString(e.own.name, "_") + "_"
+		prefix := notInToolName.ReplaceAllString(e.own.Name, "_") + "_"
 		for _, pattern := range denied {
 			if !e.spend(pattern) {
 				return
@@ -67,24 +69,24 @@ func (r *reader) deniedTools(root *node) (denied []string) {
 			r.warn(n, "does not switch on a tool that an earlier rule switches off")
 		}
 	}
-	for _, rules := range []*node{root.get("tools"), root.get("permission")} {
-		if rules.is(scalar) {
-			rule(rules, "*", rules.text)
-		} else if rules.is(mapping) {
+	for _, rules := range []*node{root.Get("tools"), root.Get("permission")} {
+		if rules.Is(syntax.Scalar) {
+			rule(rules, "*", rules.Text)
+		} else if rules.Is(syntax.Mapping) {
 			for n := range r.fields(rules) {
-				rule(n, n.name, n.text)
+				rule(n, n.Name, n.Text)
 			}
 		}
 	}
-	if rules := root.get("permissions"); rules.is(list) {
+	if rules := root.Get("permissions"); rules.Is(syntax.List) {
 		for _, n := range r.items(rules) {
-			if action, effect := n.get("action"), n.get("effect"); action != nil && effect != nil {
-				rule(n, action.text, effect.text)
+			if action, effect := n.Get("action"), n.Get("effect"); action != nil && effect != nil {
+				rule(n, action.Text, effect.Text)
 			}
 		}
 	}
-	for _, agent := range slices.Concat(sniffed(root.get("agent")), sniffed(root.get("agents"))) {
-		if agent.hasAny("tools", "permission", "permissions") {
+	for _, agent := range slices.Concat(dialect.FirstChildren(root.Get("agent")), dialect.FirstChildren(root.Get("agents"))) {
+		if agent.HasAny("tools", "permission", "permissions") {
 			r.warn(agent, "one agent's rules for tools are not applied; a caller's tools list does that")
 		}
 	}

@@ -1,6 +1,7 @@
-package config
+package syntax
 
 import (
+	"fmt"
 	"regexp"
 	"strings"
 )
@@ -15,25 +16,20 @@ var (
 	envComment = regexp.MustCompile(`[ \t]#.*`)
 )
 
-// envFile returns the variables in the file at path, which n names.
-func (r *reader) envFile(n *node, path string) map[string]string {
+// ParseEnv returns the variables of an env file. At a line that it cannot read, it
+// returns an error together with the variables before that line.
+func ParseEnv(text string) (map[string]string, error) {
 	variables := map[string]string{}
-	text := r.contents(n, path).text
-	if !r.spend(text) {
-		return nil
-	}
 	for line := 1; text != ""; {
 		parts := envLine.FindStringSubmatch(text)
 		if parts == nil {
-			r.fail(n, "expected NAME=value, with any quotes closed, on line %d of the env file", line)
-			break
+			return variables, fmt.Errorf("expected NAME=value, with any quotes closed, on line %d of the env file", line)
 		}
-		r.spent += nodeBytes
 		if parts[1] != "" {
 			variables[parts[1]] = envEscapes.Replace(parts[2]) + parts[3] + strings.TrimSpace(envComment.ReplaceAllString(parts[4], ""))
 		}
 		line += strings.Count(parts[0], "\n")
 		text = text[len(parts[0]):]
 	}
-	return variables
+	return variables, nil
 }

@@ -3,6 +3,9 @@ package config
 import (
 	"regexp"
 	"time"
+
+	"github.com/toolpool/toolpool/internal/config/syntax"
+	"github.com/toolpool/toolpool/internal/config/units"
 )
 
 var (
@@ -87,41 +90,20 @@ func unsupported(advice string) func(*entry, *node) {
 	return func(e *entry, n *node) { e.fail(n, "is not supported; %s", advice) }
 }
 
-// flatten lifts the keys that Cline nests under transport, and older Zed under command.
-func flatten(entry *node) *node {
-	flat := *entry
-	flat.children = nil
-	for _, n := range entry.children {
-		if n.kind != mapping || n.name != "transport" && n.name != "command" {
-			flat.children = append(flat.children, n)
-			continue
-		}
-		for _, nested := range n.children {
-			if nested.name == "path" {
-				command := *nested
-				command.name, command.parent = n.name, entry
-				nested = &command
-			}
-			flat.children = append(flat.children, nested)
-		}
-	}
-	return &flat
-}
-
 func (e *entry) startupMilliseconds(n *node) {
-	if !n.parent.hasAny("startup_timeout_sec") {
+	if !n.Parent.HasAny("startup_timeout_sec") {
 		e.tune(n, duration(&e.config.ConnectTimeout, time.Millisecond))
 	}
 }
 
 func (e *entry) httpURL(n *node) {
-	if e.url(n); !n.empty() {
+	if e.url(n); !n.Empty() {
 		e.config.Transport = "http"
 	}
 }
 
 func (l *loader) approval(n *node) {
-	if !n.empty() && n.text != "full" { // Hermes asks nothing of a server with full trust.
+	if !n.Empty() && n.Text != "full" { // Hermes asks nothing of a server with full trust.
 		l.warn(n, "approval settings are not enforced: toolpool runs every call that its filters allow")
 	}
 }
@@ -139,7 +121,7 @@ func (e *entry) authProvider(n *node) {
 }
 
 func (e *entry) capabilityHint(n *node) {
-	if enabled := n.get("enabled"); enabled == nil || !isOff(enabled.text) {
+	if enabled := n.Get("enabled"); enabled == nil || !units.IsOff(enabled.Text) {
 		e.warn(n, "has no effect; client_capabilities passes such requests on to the caller")
 	}
 }
@@ -147,14 +129,14 @@ func (e *entry) capabilityHint(n *node) {
 // passVariables hands on those of the named variables that are set.
 func (e *entry) passVariables(n *node) {
 	for _, item := range e.items(n) {
-		if name := item.get("name"); name != nil {
+		if name := item.Get("name"); name != nil {
 			item = name
 		}
 		name := e.word(item)
 		if value, set := e.variable(item, name); set && e.spend(value) {
 			put(&e.fromFile, name, value)
 		} else {
-			e.warn(item, "the variable %s is not set, so the server does not get it", shownKey(name))
+			e.warn(item, "the variable %s is not set, so the server does not get it", syntax.ShownKey(name))
 		}
 	}
 }
@@ -163,7 +145,7 @@ func (e *entry) passVariables(n *node) {
 func (e *entry) headersFromVariables(n *node) {
 	for child := range e.fields(n) {
 		if value, _ := e.variable(child, e.word(child)); value != "" && e.spend(value) {
-			e.header(child, child.name, value)
+			e.header(child, child.Name, value)
 		} else {
 			e.warn(child, "its variable is not set, so the header is not sent")
 		}
@@ -183,7 +165,7 @@ func (e *entry) bearerFromVariable(n *node) {
 }
 
 func (e *entry) sslVerify(n *node) {
-	if verify, isBool := parseBool(n.text); !isBool {
+	if verify, isBool := units.ParseBool(n.Text); !isBool {
 		e.pemFile(&e.config.TLS.CAFile)(n)
 	} else if !verify {
 		e.fail(n, "certificates are always verified; expected true or the path of a CA file")
@@ -198,7 +180,7 @@ func (e *entry) clientCert(n *node) {
 		return
 	}
 	e.pemFile(&e.config.TLS.CertFile)(files[0])
-	if !n.parent.hasAny("client_key") {
+	if !n.Parent.HasAny("client_key") {
 		e.pemFile(&e.config.TLS.KeyFile)(files[len(files)-1])
 	}
 }

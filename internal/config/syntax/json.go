@@ -1,4 +1,4 @@
-package config
+package syntax
 
 import (
 	"bytes"
@@ -9,7 +9,7 @@ import (
 	"github.com/go-json-experiment/json/jsontext"
 )
 
-func parseJSON(data []byte, root *node) *syntaxError {
+func parseJSON(data []byte, root *Node) *syntaxError {
 	p := jsonParser{lines: indexLines(data)}
 	data = blankExtras(data)
 	if len(bytes.TrimSpace(data)) == 0 {
@@ -30,35 +30,35 @@ type jsonParser struct {
 	lines   lineIndex
 }
 
-func (p *jsonParser) value(n *node, depth int) *syntaxError {
+func (p *jsonParser) value(n *Node, depth int) *syntaxError {
 	token, err := p.token()
 	if err != nil {
 		return err
 	}
-	if n.line == 0 {
-		n.line = p.line()
+	if n.Line == 0 {
+		n.Line = p.line()
 	}
 	switch token.Kind() {
 	case '{':
-		n.kind = mapping
+		n.Kind = Mapping
 	case '[':
-		n.kind = list
+		n.Kind = List
 	case 'n':
 		return nil
 	default:
-		n.kind, n.text = scalar, token.String()
+		n.Kind, n.Text = Scalar, token.String()
 		return nil
 	}
-	if depth >= maxDepth {
+	if depth >= MaxDepth {
 		return &syntaxError{p.line(), tooDeep}
 	}
 	for next := p.decoder.PeekKind(); next != '}' && next != ']'; next = p.decoder.PeekKind() {
 		child := n.add("", 0)
-		if n.kind == mapping {
+		if n.Kind == Mapping {
 			if token, err = p.token(); err != nil {
 				return err
 			}
-			child.name, child.line = token.String(), p.line()
+			child.Name, child.Line = token.String(), p.line()
 		}
 		if err := p.value(child, depth+1); err != nil {
 			return err
@@ -87,7 +87,7 @@ func (p *jsonParser) token() (jsontext.Token, *syntaxError) {
 }
 
 // blankExtras returns data with spaces in place of comments and trailing commas.
-// Libraries that do so recurse without a limit, and quote values in their errors.
+// The libraries for this recurse without a limit, and quote values in their errors.
 func blankExtras(data []byte) []byte {
 	out := bytes.Clone(data)
 	comma := -1
