@@ -118,3 +118,11 @@ linters:
           files: ["!${base-path}/{e2e,internal/{upstream,demo,testing/mcptest}}/**", "!$test"]
           deny:
             - { pkg: github.com/mark3labs/mcp-go, desc: go through internal/upstream }
+        plumbing:
+          files: ["${base-path}/internal/{textfile,pemfile,pause,config/{syntax,dialect,units}}/**", "!$test"]
+          list-mode: lax
+          allow:
+            - github.com/toolpool/toolpool/internal/textfile
+            - github.com/toolpool/toolpool/internal/config/syntax
+          deny:
+            - { pkg: github.com/toolpool/toolpool/, desc: these packages sit below everything else }

@@ -46,7 +46,8 @@ func (a *app) answer(ctx context.Context, server string, input *toolpoolv1.Input
 	return continuation, nil
 }
 
-// elicit takes the end of the input, such as Ctrl-D, for "cancel".
+// elicit asks the user to fill in a form or to visit a URL. The end of the input,
+// such as Ctrl-D, cancels the request.
 func (a *app) elicit(ctx context.Context, server string, params []byte) (object, error) {
 	a.stderr.printf("%s asks:\n", server)
 	a.stderr.indented(textField(params, "message"))

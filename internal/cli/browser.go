@@ -45,7 +45,8 @@ func listenForCallback(redirectURI string) (*callback, error) {
 	return &callback{uri: uri.String(), listener: listener, visits: make(chan string, 1)}, nil
 }
 
-// serve waits for the login with this state. Other visits cannot end it.
+// serve waits for the browser to return with this OAuth state. It ignores other
+// requests.
 func (c *callback) serve(state string) {
 	c.state = state
 	if c.listener == nil {

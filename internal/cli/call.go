@@ -111,7 +111,8 @@ func checkArguments(text string) error {
 	return nil
 }
 
-// call calls the tool, and again with the answers for as long as it asks.
+// call calls the tool. Each time that the tool asks for input, it sends the user's
+// answers in a continuation.
 func (a *app) call(ctx context.Context, c *client, request *toolpoolv1.CallToolRequest, timeout time.Duration) error {
 	a.execution = classify.MayHaveRun
 	for {

@@ -39,7 +39,8 @@ type app struct {
 	// client and json hold the flags of the commands that talk to a service.
 	client clientFlags
 	json   bool
-	// execution is how far "call" has got, for its failure to tell.
+	// execution records whether the tool of a "call" command ran, so that a failure can
+	// report it.
 	execution classify.Execution
 }
 

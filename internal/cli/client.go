@@ -78,8 +78,8 @@ func interruptible(ctx context.Context) (context.Context, context.CancelFunc) {
 	return signal.NotifyContext(ctx, os.Interrupt, syscall.SIGTERM)
 }
 
-// connect returns once the service has answered. That keeps "never reached it"
-// apart from "lost it during the call", which differ in whether a tool ran.
+// connect returns once the service has answered a health check. A failure here means
+// that no tool ran, whereas one during a call may not.
 func (f *clientFlags) connect(ctx context.Context) (*client, error) {
 	address := cmp.Or(f.address, os.Getenv("TOOLPOOL_ADDR"), daemon.DefaultAddress)
 	network, target, err := daemon.SplitAddress(address)
@@ -187,8 +187,8 @@ func (f *clientFlags) token() (string, error) {
 	return token, nil
 }
 
-// bearer sends a caller's token, also without TLS: loopback, a Unix socket or a
-// service mesh may be what keeps it private.
+// bearer sends a caller's token. It does not require TLS, because loopback, a Unix
+// socket or a service mesh may keep the connection private.
 type bearer string
 
 func (b bearer) GetRequestMetadata(context.Context, ...string) (map[string]string, error) {

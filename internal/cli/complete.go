@@ -16,12 +16,13 @@ import (
 // completionTimeout keeps a service that is slow from freezing the shell.
 const completionTimeout = 3 * time.Second
 
-// plainName matches what every shell takes as it stands. Servers choose their
-// tools' names, and completion scripts may expand what they are given.
+// plainName matches the names that no shell treats specially. Only those are
+// offered, because servers choose their tools' names and completion scripts may
+// expand them.
 var plainName = regexp.MustCompile(`^[\p{L}\p{N}_][\p{L}\p{N}_./:-]*$`)
 
-// addCompletionCommand adds cobra's command, but makes it fail without a shell
-// that it knows: its help would go where the caller expects a script.
+// addCompletionCommand adds cobra's command, and makes it fail for a missing or
+// unknown shell. Cobra would print its help where the caller expects a script.
 func addCompletionCommand(root *cobra.Command) {
 	root.InitDefaultCompletionCmd()
 	cmd, _, err := root.Find([]string{"completion"})
@@ -62,7 +63,7 @@ func (a *app) completeEach(source nameSource) cobra.CompletionFunc {
 }
 
 func serverNames(ctx context.Context, c *client, _ []string) (names []string) {
-	response, _ := c.ListServers(ctx, &toolpoolv1.ListServersRequest{}) // A failure offers nothing.
+	response, _ := c.ListServers(ctx, &toolpoolv1.ListServersRequest{}) // After a failure there are no names to offer.
 	for _, server := range response.GetServers() {
 		names = append(names, server.GetName())
 	}
@@ -70,7 +71,7 @@ func serverNames(ctx context.Context, c *client, _ []string) (names []string) {
 }
 
 func toolNames(ctx context.Context, c *client, args []string) (names []string) {
-	response, _ := c.allTools(ctx, args[:1]) // A failure offers nothing.
+	response, _ := c.allTools(ctx, args[:1]) // After a failure there are no names to offer.
 	for _, tool := range response.GetTools() {
 		names = append(names, tool.GetName())
 	}

@@ -22,7 +22,8 @@ func asBlock(text string) string {
 	return out.String()
 }
 
-// asLine is asBlock on one line, so that text cannot pass for a row of its own.
+// asLine escapes text as asBlock does and joins its lines, so that it cannot imitate
+// another row of output.
 func asLine(text string) string {
 	return strings.Join(strings.Fields(asBlock(text)), " ")
 }

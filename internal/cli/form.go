@@ -32,7 +32,7 @@ type choice struct{ Const, Title string }
 
 // fillForm asks for each property of schema, in the order that it lists them.
 func (a *app) fillForm(ctx context.Context, schema []byte) (object, error) {
-	// What is malformed in a schema is passed over: the server checks the answer.
+	// Malformed parts of a schema are ignored, since the server checks the answer.
 	var required []string
 	_ = json.Unmarshal(rawjson.Field(schema, "required"), &required)
 	content := object{}

@@ -50,7 +50,8 @@ func (a *app) login(ctx context.Context, c *client, server, redirectURI string, 
 		return err
 	}
 	page, err := url.Parse(begun.GetAuthorizationUrl())
-	// The address is the remote server's choice, and an opener runs more than browsers.
+	// The remote server chose this address, and the system's opener would run other
+	// programs for other schemes.
 	if err != nil || (page.Scheme != "https" && page.Scheme != "http") {
 		return fmt.Errorf("the login page %q is not a web address", begun.GetAuthorizationUrl())
 	}

@@ -27,8 +27,8 @@ const (
 	yellow colour = "33"
 )
 
-// output is standard output or standard error. It escapes nothing: text from
-// elsewhere goes through asLine or asBlock first.
+// output is standard output or standard error. It escapes nothing, so pass untrusted
+// text through asLine or asBlock first.
 type output struct {
 	to       io.Writer
 	terminal bool
@@ -69,7 +69,7 @@ func (o *output) paint(c colour, text string) string {
 	return "\x1b[" + string(c) + "m" + text + "\x1b[0m"
 }
 
-// indented prints text from elsewhere, set in by two spaces.
+// indented escapes untrusted text and prints it indented by two spaces.
 func (o *output) indented(text string) {
 	for line := range strings.Lines(asBlock(text)) {
 		o.printf("%s\n", strings.TrimRight("  "+line, " \n"))
@@ -91,7 +91,7 @@ func (o *output) message(m proto.Message) error {
 	return o.err
 }
 
-// cell is a table's entry. Its text may come from anywhere.
+// cell is one entry of a table. Its text is escaped when it is printed.
 type cell struct {
 	text   string
 	colour colour

@@ -14,8 +14,8 @@ import (
 // eraseLine returns the cursor to the start of an emptied line.
 const eraseLine = "\r\x1b[K"
 
-// progress shows how a call is going. On a terminal that is one line, redrawn
-// each second so that a silent tool shows life too; elsewhere, a line a report.
+// progress shows how a call is going. On a terminal it redraws one line each second,
+// even if the tool reports nothing. Elsewhere it prints one line for each report.
 type progress struct {
 	out     *output
 	started time.Time

@@ -35,7 +35,8 @@ func (a *app) printContent(response *toolpoolv1.CallToolResponse) {
 	}
 }
 
-// printText leaves text as it is for a file or another program.
+// printText escapes text for a terminal, and leaves it unchanged for a file or a
+// pipe.
 func (a *app) printText(text string) {
 	if a.stdout.terminal {
 		text = asBlock(text)

@@ -18,7 +18,8 @@ import (
 	toolpoolv1 "github.com/toolpool/toolpool/gen/toolpool/v1"
 )
 
-// rewatchDelay paces new watches on a service that ends each one at once.
+// rewatchDelay is the pause before a new watch, in case the service ends each one at
+// once.
 const rewatchDelay = 500 * time.Millisecond
 
 func (a *app) watchCommand() *cobra.Command {
@@ -37,7 +38,7 @@ After a disconnect the watch resumes where it was, or says that events were miss
 	})
 }
 
-// watch is a log of events that outlasts its connections.
+// watch prints events, and resumes after a lost connection.
 type watch struct {
 	*app
 	request      *toolpoolv1.WatchSessionsRequest
@@ -67,8 +68,8 @@ func (w *watch) run(ctx context.Context, c *client) error {
 	}
 }
 
-// isDisconnect tells a stream that was cut, by toolpool, the network or a proxy,
-// from one that was refused.
+// isDisconnect reports whether the stream was cut, by toolpool, the network or a
+// proxy, and not refused.
 func isDisconnect(err error) bool {
 	code := status.Code(err)
 	return errors.Is(err, io.EOF) || code == codes.Unavailable || code == codes.ResourceExhausted ||
@@ -164,7 +165,7 @@ func changeCell(event *toolpoolv1.ServerEvent) cell {
 	return cell{text: "changed"}
 }
 
-// toolChanges names a few tools, and counts many.
+// toolChanges lists the names if there are few, and otherwise gives their number.
 func toolChanges(sign string, names []string) string {
 	switch {
 	case len(names) == 0:

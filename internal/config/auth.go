@@ -26,7 +26,7 @@ func (e *entry) auth(n *node) {
 		}
 		return
 	}
-	if n.HasAny("CLIENT_ID") { // Cursor.
+	if n.HasAny("CLIENT_ID") { // This is Cursor's form.
 		e.foreignOAuth(n)
 		return
 	}
@@ -48,8 +48,8 @@ func (e *entry) auth(n *node) {
 	})
 }
 
-// useOAuth drops an earlier layer's credentials, but keeps this layer's: other
-// clients spread theirs over several keys.
+// useOAuth selects OAuth and drops the credentials of earlier layers. It keeps those
+// of this layer, because other clients spread them over several keys.
 func (e *entry) useOAuth() {
 	if e.claimed["auth"] == nil {
 		e.config.Auth = pool.AuthConfig{Kind: "oauth"}
@@ -94,7 +94,7 @@ func (e *entry) foreignOAuth(n *node) {
 		return
 	}
 	e.useOAuth()
-	if n.Kind == syntax.Scalar || e.source(n).dialect == dialect.Cline { // Cline keeps its own login here.
+	if n.Kind == syntax.Scalar || e.source(n).dialect == dialect.Cline { // Cline stores its own tokens under this key.
 		return
 	}
 	c := &e.config.Auth

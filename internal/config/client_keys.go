@@ -103,7 +103,7 @@ func (e *entry) httpURL(n *node) {
 }
 
 func (l *loader) approval(n *node) {
-	if !n.Empty() && n.Text != "full" { // Hermes asks nothing of a server with full trust.
+	if !n.Empty() && n.Text != "full" { // With full trust, Hermes never asks for approval.
 		l.warn(n, "approval settings are not enforced: toolpool runs every call that its filters allow")
 	}
 }
@@ -126,7 +126,7 @@ func (e *entry) capabilityHint(n *node) {
 	}
 }
 
-// passVariables hands on those of the named variables that are set.
+// passVariables gives the server each named variable that is set.
 func (e *entry) passVariables(n *node) {
 	for _, item := range e.items(n) {
 		if name := item.Get("name"); name != nil {

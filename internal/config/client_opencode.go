@@ -52,8 +52,9 @@ func (r *reader) phaseTimeouts(n *node, c *pool.ServerConfig) {
 	})
 }
 
-// deniedTools returns the patterns that are switched off. A rule that switches
-// some back on cannot be expressed, so they stay off.
+// deniedTools returns the patterns of the tools that are switched off. Our filters
+// cannot express a later rule that switches some of them on again, so those stay
+// off.
 func (r *reader) deniedTools(root *node) (denied []string) {
 	rule := func(n *node, pattern, effect string) {
 		off := effect == "false" || effect == "deny"
@@ -93,8 +94,8 @@ func (r *reader) deniedTools(root *node) (denied []string) {
 	return denied
 }
 
-// afterPrefix returns a glob for what may follow prefix in the names that pattern
-// matches, or "" if it matches none that start so.
+// afterPrefix turns a pattern for SERVER_TOOL into a glob for the tools of the
+// server with this prefix. It returns "" if the pattern matches none of them.
 func afterPrefix(pattern, prefix string) string {
 	for i := range len(prefix) {
 		switch {

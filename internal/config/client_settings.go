@@ -34,7 +34,9 @@ func (r *reader) clientSettings(root *node) func(*entry) {
 	return func(*entry) {}
 }
 
-// refuseOwnKeys keeps the service from starting open when the file seems to protect it.
+// refuseOwnKeys reports toolpool's top-level keys in another client's file, where
+// they are not read. Ignoring callers or tls would leave the service unprotected, so
+// those two are errors.
 func (r *reader) refuseOwnKeys(root *node) {
 	const advice = "is read only from a toolpool file, and this one is read as %s; import it from a toolpool file"
 	for _, n := range root.Children {
@@ -48,8 +50,8 @@ func (r *reader) refuseOwnKeys(root *node) {
 	}
 }
 
-// hermesVariables reads the .env beside the file. A flaw in it is only a warning,
-// since a server that then lacks a variable fails by itself.
+// hermesVariables reads the .env beside the file. A mistake in it is only a warning,
+// because each server that then lacks a variable gets its own error.
 func (l *loader) hermesVariables(root *node) {
 	path := filepath.Join(filepath.Dir(root.File.Path), ".env")
 	if _, err := os.Stat(path); err != nil {
@@ -79,7 +81,8 @@ func (r *reader) zedSettings(root *node) func(*entry) {
 	}
 }
 
-// readInputs notes the defaults of VS Code's inputs, which stand beside the servers.
+// readInputs records the defaults of VS Code's inputs, which are listed beside the
+// servers.
 func (r *reader) readInputs(root *node) {
 	servers := dialect.ServerLists(root, dialect.VSCode)["servers"]
 	if servers == nil {
@@ -113,7 +116,8 @@ func (r *reader) geminiFilters(root *node) func(*entry) {
 	for _, n := range []*node{root.Get("tools", "exclude"), root.Get("excludeTools")} {
 		if n != nil {
 			for _, item := range r.items(n) {
-				// One with arguments, such as run_shell_command(rm), is built into Gemini.
+				// An entry with arguments, such as run_shell_command(rm), names a tool of Gemini's
+				// own.
 				if !strings.Contains(item.Text, "(") {
 					tools = append(tools, r.globs(item)...)
 				}

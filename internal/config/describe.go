@@ -15,8 +15,9 @@ import (
 	"github.com/toolpool/toolpool/pool"
 )
 
-// Describe writes what was understood, as YAML in our own form with secrets
-// masked. The built-in defaults stand once, and each server shows where it differs.
+// Describe writes the configuration as it was understood, as toolpool's YAML with
+// secrets masked. It prints the built-in defaults once, and for each server only
+// what differs from them.
 func (f *File) Describe(w io.Writer) error {
 	var out printer
 	for _, path := range f.Sources {
@@ -139,7 +140,8 @@ func (p *printer) endpoint(c *pool.ServerConfig, mask func(string) string) {
 	})
 }
 
-// masker also masks a whole value that is too short for a Redactor to look for.
+// masker returns a function that masks the secrets of c. It also masks a value that
+// is exactly a secret but is too short for a Redactor to search for.
 func masker(c *pool.ServerConfig) func(string) string {
 	secrets := c.MaskedValues()
 	slices.Sort(secrets)

@@ -13,7 +13,8 @@ import (
 	"github.com/toolpool/toolpool/internal/store"
 )
 
-// protectingKeys must not be lost to a slip: the service would run unprotected.
+// protectingKeys holds the keys whose misspelling is an error and not a warning,
+// because the service would run unprotected without them.
 var protectingKeys = []string{"callers", "store", "tls"}
 
 // document decodes one file, within the scope of the files that import it.
@@ -114,7 +115,7 @@ func (r *reader) topLevel(root *node, main bool) {
 		known["callers"] = known["tls"]
 	}
 	for _, key := range []string{"mcp_servers", "defaults", "import"} {
-		known[key] = func(*node) {} // They depend on each other, so document reads them.
+		known[key] = func(*node) {} // The document method reads these, since their order matters.
 	}
 	r.object(root, func(n *node, format string, args ...any) {
 		if nearest(n.Name, protectingKeys) != "" {

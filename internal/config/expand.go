@@ -91,7 +91,7 @@ func (r *reader) lookup(n *node, reference string) string {
 	return value
 }
 
-// input stands in for a value that VS Code would ask the user for.
+// input returns the value for which VS Code would prompt the user.
 func (r *reader) input(n *node, id string) string {
 	name := "INPUT_" + strings.ToUpper(notInName.ReplaceAllString(id, "_"))
 	value, set := r.variable(n, name)

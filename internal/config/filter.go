@@ -41,7 +41,8 @@ func (e *entry) tools(n *node) {
 	e.warnOfOverlap(n)
 }
 
-// warnOfOverlap covers a Hermes file that does not show itself to be one.
+// warnOfOverlap warns of a tool that is both included and excluded. The file may be
+// a Hermes file that was not detected, and Hermes would allow that tool.
 func (e *entry) warnOfOverlap(n *node) {
 	if e.source(n).dialect != dialect.Toolpool || !n.HasAny("include") || !n.HasAny("exclude") {
 		return
@@ -69,7 +70,8 @@ func (e *entry) include(n *node) {
 	e.config.Tools.Include = e.allowList(n)
 }
 
-// exclude adds to what defaults exclude, so that no entry can lift a ban.
+// exclude adds to the inherited exclusions, so that no entry can allow a tool that
+// the defaults exclude.
 func (e *entry) exclude(n *node) {
 	e.config.Tools.Exclude = append(e.config.Tools.Exclude, e.globs(n)...)
 }
@@ -80,7 +82,8 @@ func (e *entry) overrides(n *node) {
 		e.object(tool, e.warn, keys{
 			"timeout":     func(n *node) { e.tune(n, seconds(&override.Timeout)) },
 			"max_timeout": func(n *node) { e.maxTimeout(n, tool.Name, &override.MaxTimeout) },
-			// Falling back could repeat a tool that was meant to be marked unsafe.
+			// An invalid value is an error, since the default could repeat a tool that was meant
+			// to be unsafe.
 			"idempotent": func(n *node) { override.Idempotent = new(e.flag(n)) },
 		})
 		if override != (pool.ToolOverride{}) {

@@ -34,7 +34,7 @@ func (e *entry) transport(n *node) {
 	case "stdio", "local":
 		needs = byCommand
 	case "http", "streamablehttp":
-		// VS Code falls back to SSE under this name.
+		// In VS Code, "http" also falls back to SSE.
 		if e.source(n).dialect != dialect.VSCode {
 			transport = "http"
 		}
@@ -66,10 +66,10 @@ func (e *entry) headers(n *node) {
 }
 
 func (e *entry) header(n *node, name, value string) {
-	// A token file's last line break is no part of the token.
+	// A value that came from a file often ends in a line break.
 	value = strings.TrimSpace(value)
 	if !httpguts.ValidHeaderFieldName(name) {
-		unnamed := *n.Parent // Such a name is often a whole header, with its secret.
+		unnamed := *n.Parent // An invalid name often holds the secret value too, so it is not shown.
 		unnamed.Line = n.Line
 		e.fail(&unnamed, "expected Name: value, with only letters, digits and marks such as - in the name")
 		return

@@ -65,8 +65,9 @@ func (e *entry) applyAmendments(files []*amendments) {
 	}
 }
 
-// importFile refuses the whole configuration if the file cannot be read: a
-// reload must not drop its servers because it was caught half saved.
+// importFile decodes the file that n names. If it cannot be read, the whole
+// configuration is refused, so that a reload does not drop the servers of a file
+// that is only half saved.
 func (r *reader) importFile(n *node, outer scope) {
 	known := len(r.errors)
 	path, forced := r.importTarget(n)

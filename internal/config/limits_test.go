@@ -50,11 +50,12 @@ func TestDepthLimit(t *testing.T) {
 
 func TestSmallFileCannotAskForAnyAmount(t *testing.T) {
 	t.Parallel()
-	laughs := "x-0: &a0 [ha, ha]\n"
+	var laughs strings.Builder
+	laughs.WriteString("x-0: &a0 [ha, ha]\n")
 	for i := range 60 {
-		laughs += fmt.Sprintf("x-%d: &a%[1]d [*a%d, *a%[2]d]\n", i+1, i)
+		fmt.Fprintf(&laughs, "x-%d: &a%[1]d [*a%d, *a%[2]d]\n", i+1, i)
 	}
-	file := loadYAML(t, laughs+"mcp_servers: {a: {command: x, args: *a60}}")
+	file := loadYAML(t, laughs.String()+"mcp_servers: {a: {command: x, args: *a60}}")
 	contains(t, file.Pool.Servers["a"].Problem, "expected a single value")
 
 	large := strings.Repeat("a", 1<<18)

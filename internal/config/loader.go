@@ -15,7 +15,7 @@ const (
 	// maxExpandedBytes bounds what is decoded. Aliases, defaults and env files are
 	// decoded each time that they are used, so a small file could ask for any amount.
 	maxExpandedBytes = 128 << 20
-	// nodeBytes is what a node counts for, besides its text.
+	// nodeBytes is how much each node counts against that limit, besides its text.
 	nodeBytes = 32
 
 	pemStart = "-----BEGIN"
@@ -30,7 +30,8 @@ type loader struct {
 	texts   map[string]fileText
 	// defined holds where each server's name first appeared.
 	defined map[string]*node
-	// importing is true for a file while it is decoded, and false after.
+	// importing has a key for each file that lists servers. Its value is true while that
+	// file is being decoded.
 	importing map[string]bool
 	reported  map[Problem]bool
 	// listed counts problems by their Warning field.
@@ -83,7 +84,8 @@ func readText(path string) ([]byte, error) {
 	return []byte(plainLineEnds.Replace(string(text))), err
 }
 
-// checkRegular keeps a pipe or a device from blocking a reload for ever.
+// checkRegular refuses a pipe or a device, since reading one could block a reload
+// for ever.
 func checkRegular(path string) error {
 	if info, err := os.Stat(path); err == nil && !info.Mode().IsRegular() {
 		return errors.New("not a regular file")
@@ -91,7 +93,8 @@ func checkRegular(path string) error {
 	return nil
 }
 
-// spend counts text as decoded and reports whether there was room for it.
+// spend counts text against maxExpandedBytes, and reports whether the total is still
+// within that limit.
 func (l *loader) spend(text string) bool {
 	if !l.exhausted() {
 		l.spent += len(text)
@@ -99,7 +102,7 @@ func (l *loader) spend(text string) bool {
 	return !l.exhausted()
 }
 
-// visit is spend for a node, and covers a look through its keys or its text.
+// visit counts a node, with its text and its keys, as spend counts text.
 func (l *loader) visit(n *node) bool {
 	if !l.exhausted() {
 		l.spent += nodeBytes + len(n.Name) + len(n.Children)

@@ -19,7 +19,7 @@ func unknownKey(key string, known []string) string {
 	return "unknown key"
 }
 
-// nearest returns the known key that key is most likely a slip for, or "".
+// nearest returns the known key of which key is most likely a misspelling, or "".
 func nearest(key string, known []string) string {
 	if len(key) > maxNameBytes {
 		return ""

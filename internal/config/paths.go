@@ -22,7 +22,8 @@ func resolve(dir, path string) string {
 	return filepath.Join(dir, path)
 }
 
-// resolveCommand leaves a bare name to be found on PATH.
+// resolveCommand makes a command with a slash absolute. A bare name is left to be
+// found on PATH.
 func resolveCommand(dir, command string) string {
 	if strings.ContainsAny(command, "/"+string(filepath.Separator)) {
 		return resolve(dir, command)

@@ -28,7 +28,8 @@ type reader struct {
 // keys holds the decoder for each key of a map.
 type keys map[string]func(*node)
 
-// fail keeps only the first of a node's errors: the rest follow from it.
+// fail records an error. It keeps only the first one for a node, because later ones
+// are usually its consequences.
 func (r *reader) fail(n *node, format string, args ...any) {
 	if len(r.errors) < maxErrors && !r.failed(n) {
 		r.errors = append(r.errors, problemAt(n, format, args...))
@@ -58,7 +59,8 @@ func (r *reader) fields(n *node) iter.Seq[*node] {
 				continue
 			}
 			lines[child.Name] = child.Line
-			// The key that was meant would be lost, and it may be one that protects something.
+			// This is an error because ignoring the intended key could drop a filter or a
+			// credential.
 			if cause := syntax.InvisibleInKey(child.Name); cause != "" && !isNote(child.Name) {
 				r.fail(child, "%s", cause)
 				continue
@@ -70,8 +72,9 @@ func (r *reader) fields(n *node) iter.Seq[*node] {
 	}
 }
 
-// object decodes a map. An unknown key goes to complain: r.fail where a misspelt
-// key would leave something unprotected, and r.warn elsewhere.
+// object decodes a map with the known keys, and calls complain for any other key.
+// Pass r.fail where a misspelt key would leave something unprotected, and r.warn
+// elsewhere.
 func (r *reader) object(n *node, complain func(*node, string, ...any), known keys) {
 	for child := range r.fields(n) {
 		if decode := known[child.Name]; decode != nil {
@@ -98,7 +101,8 @@ func (r *reader) text(n *node) string {
 	return r.expand(n, n.Text)
 }
 
-// word is text for a setting that cannot be a secret, such as a number.
+// word returns the trimmed text of a setting that cannot be a secret, such as a
+// number. Variables in it are not marked for masking.
 func (r *reader) word(n *node) string {
 	known := len(r.secrets)
 	text := r.text(n)
@@ -106,7 +110,8 @@ func (r *reader) word(n *node) string {
 	return strings.TrimSpace(text)
 }
 
-// required is text for a setting that an empty variable must not switch off.
+// required returns the trimmed text of a setting, and fails if it is empty. An empty
+// variable must not switch such a setting off.
 func (r *reader) required(n *node) string {
 	text := strings.TrimSpace(r.text(n))
 	if text == "" {
@@ -183,7 +188,8 @@ func (r *reader) items(n *node) []*node {
 	return n.Children
 }
 
-// words returns a list of names, which one value may also hold with spaces or commas.
+// words returns a list of names. One value may hold several, separated by spaces or
+// commas.
 func (r *reader) words(n *node) []string {
 	var words []string
 	for _, item := range r.items(n) {
@@ -192,12 +198,13 @@ func (r *reader) words(n *node) []string {
 	return words
 }
 
-// globs never returns nil, which would allow everything.
+// globs returns a list of patterns. It never returns nil, which would allow
+// everything.
 func (r *reader) globs(n *node) []string {
 	globs := []string{}
 	for _, item := range r.items(n) {
 		pattern := strings.ReplaceAll(r.word(item), "[!", "[^")
-		switch { // An exclusion that matches nothing would pass unnoticed.
+		switch { // These patterns would match nothing, and nobody would notice that in an exclusion.
 		case pattern == "" || !glob.Valid(pattern):
 			r.fail(item, "expected a name, or a glob such as read_*")
 		case strings.ContainsFunc(pattern, syntax.IsLookalike):
@@ -210,7 +217,8 @@ func (r *reader) globs(n *node) []string {
 	return globs
 }
 
-// allowList is globs for a list whose absence allows everything.
+// allowList returns the patterns of a list whose absence allows everything. Null is
+// an error, because it could mean either all or nothing.
 func (r *reader) allowList(n *node) []string {
 	if n.Kind == syntax.Null {
 		r.fail(n, "expected a list; write [] to allow nothing, or remove the key to allow everything")

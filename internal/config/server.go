@@ -30,12 +30,13 @@ type entry struct {
 	// args is decoded last, because it depends on env.
 	args     *node
 	fromFile map[string]string
-	// claimed holds, for the present layer, the key that gave each setting
-	// which has several spellings.
+	// claimed holds the key that set each setting in the current layer. It detects two
+	// spellings of the same setting.
 	claimed map[string]*node
 }
 
-// reach says how a server is reached, or which servers a key applies to.
+// reach says whether a server has a command or a URL, or to which kind of server a
+// key applies.
 type reach uint8
 
 const (
@@ -104,7 +105,7 @@ func (l *loader) addServer(n *node, outer scope, adjust func(*entry)) {
 		e.fail(n, "expected a name of its own; another server has it at %s:%d", syntax.Printable(first.File.Name), first.Line)
 	}
 	for _, problem := range e.errors {
-		// A server that is switched off may well lack its variables.
+		// A disabled server often lacks its variables, so its errors are only warnings.
 		problem.Warning = e.config.Disabled
 		l.report(problem)
 	}
@@ -211,7 +212,8 @@ func (e *entry) claim(setting string, n *node) {
 	e.claimed[setting] = n
 }
 
-// enable decodes a key whose value on enables the server. Of two in one layer, off wins.
+// enable decodes enabled or disabled; on is the value that enables the server. If a
+// layer has both keys, either one can disable it.
 func (e *entry) enable(n *node, on bool) {
 	if n.Kind == syntax.Null {
 		return
@@ -228,7 +230,7 @@ func (e *entry) protocol(n *node) {
 	switch revision := strings.ToLower(e.word(n)); {
 	case revision == "auto", revision == "":
 		e.config.Protocol = ""
-	case revision == "stateless", revision == "legacy": // Hermes names an era to try first.
+	case revision == "stateless", revision == "legacy": // In Hermes these choose the handshake to try first.
 		e.config.Protocol = ""
 		e.warn(n, "is read as auto; name a revision to pin one")
 	case slices.Contains(protocols, revision):
@@ -265,8 +267,8 @@ func (e *entry) capabilities(n *node) {
 	slices.Sort(e.config.ClientCapabilities)
 }
 
-// unset takes back what defaults gave. With nothing to take back, the value was
-// more likely forgotten.
+// unset removes an inherited value for a key that is null. If nothing was inherited,
+// it warns, because the value was probably forgotten.
 func (e *entry) unset(n *node, values map[string]string, name string) {
 	if _, inherited := values[name]; !inherited {
 		e.warn(n, `has no value, so it is left out; write "" for an empty one`)
@@ -274,7 +276,7 @@ func (e *entry) unset(n *node, values map[string]string, name string) {
 	delete(values, name)
 }
 
-// put sets a key of a map that stays nil while it is empty.
+// put sets a key of a map, and creates the map if it is nil.
 func put[V any](m *map[string]V, key string, value V) {
 	if *m == nil {
 		*m = map[string]V{}

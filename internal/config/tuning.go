@@ -10,7 +10,8 @@ import (
 	"github.com/toolpool/toolpool/pool"
 )
 
-// setting is a tuning value: an invalid one is a warning and changes nothing.
+// setting reads and shows one tuning value. An invalid value gets a warning and
+// changes nothing.
 type setting struct {
 	expected string
 	// set stores text in its field, if it is valid.
@@ -105,7 +106,8 @@ func retryMode(field *pool.RetryMode) setting {
 	return newSetting(field, "safe, strict or off", parse, func(mode pool.RetryMode) string { return string(mode) })
 }
 
-// orOff lets a setting also be "off", which its field holds as the value off.
+// orOff extends a setting so that it accepts "off", which is stored in the field as
+// the value off.
 func orOff[T comparable](field *T, off T, of func(*T) setting) setting {
 	on := of(field)
 	return setting{

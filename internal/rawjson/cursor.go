@@ -1,10 +1,9 @@
 // Package rawjson walks JSON without decoding or copying it.
 //
-// A result of many megabytes crosses toolpool on its way to a caller, and a
-// validating decoder spends most of that call looking at each byte of a string.
-// A Cursor checks only the outline of what it walks through and jumps from
-// quote to quote in what it skips. Validate a raw value, with [Valid], before
-// passing it on as JSON.
+// Large results pass through toolpool, and a validating decoder would spend most of
+// such a call on the bytes of their strings. A Cursor checks only the structure:
+// brackets, quotes, colons and commas. It skips a string by searching for its
+// closing quote. Check a raw value with [Valid] before passing it on as JSON.
 package rawjson
 
 import (
@@ -23,10 +22,10 @@ type Cursor struct {
 // New returns a cursor before the first value in data.
 func New(data []byte) *Cursor { return &Cursor{data: data} }
 
-// OK reports whether everything read so far was well formed in outline.
+// OK reports whether the structure of everything read so far was valid.
 func (c *Cursor) OK() bool { return !c.bad }
 
-// AtEnd reports whether the whole text was read and was well formed in outline.
+// AtEnd reports whether the whole text was read and its structure was valid.
 func (c *Cursor) AtEnd() bool { return c.Peek() == 0 && c.pos == len(c.data) && !c.bad }
 
 // Peek returns the first byte of the next value, or 0 if there is none.

@@ -51,7 +51,7 @@ func inValue(name, value, dir string) []string {
 		return nil
 	}
 	found := append(InURL(value), value)
-	// "Bearer KEY", "X-Key:KEY" and "NAME=KEY" are echoed without their prefix.
+	// A server may repeat only the KEY of "Bearer KEY", "X-Key:KEY" or "NAME=KEY".
 	if cut := strings.LastIndexAny(strings.TrimRight(value, "="), " :="); cut >= 0 {
 		if last := value[cut+1:]; len(last) >= minOpaque || secretName.MatchString(name+value[:cut]) {
 			found = append(found, last)

@@ -13,9 +13,10 @@ import (
 const Mask = "[redacted]"
 
 const (
-	// minSecret keeps values such as "1" and "on" from blanking ordinary text.
+	// minSecret is the shortest secret that is masked. Masking values such as "1" and
+	// "on" would ruin ordinary text.
 	minSecret = 4
-	// maxLearned bounds the tokens that a Redactor learns over months.
+	// maxLearned bounds the secrets that a Redactor keeps besides the configured ones.
 	maxLearned = 64
 )
 
@@ -57,7 +58,8 @@ func (r *Redactor) Text(text string) string {
 	secrets := slices.Concat(r.fixed, r.learned)
 	r.mu.Unlock()
 
-	// Marking first, and masking after, copes with secrets that overlap.
+	// All matches are marked before any is replaced, so that overlapping secrets are
+	// fully masked.
 	var hidden []bool
 	for _, secret := range secrets {
 		for at := 0; ; at++ {
