@@ -111,11 +111,15 @@ e2e-replicas test-valkey: export PATH := $(PATH):$(CURDIR)/.tools/valkey/bin:/us
 e2e-replicas: TESTFLAGS := -v # for the counts
 e2e-replicas: test-valkey
 
-test-valkey: $(VALKEY) ## Test the store against a real Valkey, and open what releases have stored
-	CGO_ENABLED=1 go test -race -count=1 -tags valkey -parallel 8 ./internal/store/... ./internal/testing/goldentest
+test-valkey: $(VALKEY) .tools/redis/bin/redis-server ## Test the store against a real Valkey, and open what releases have stored
+	CGO_ENABLED=1 go test -race -count=1 -tags valkey -parallel 8 ./internal/store/valkey ./internal/testing/goldentest
 
 .tools/valkey/bin/valkey-server:
 	micromamba create --yes --quiet --prefix "$(CURDIR)/.tools/valkey" --channel conda-forge valkey-server=9.1.0
+
+# Redis 6.2 words the errors of scripts in its own way.
+.tools/redis/bin/redis-server:
+	micromamba create --yes --quiet --prefix "$(CURDIR)/.tools/redis" --channel conda-forge redis-server=6.2.6
 
 # Builds both examples with the commands that docs/clients.md gives.
 examples: .tools/python/installed examples/typescript/node_modules/.package-lock.json

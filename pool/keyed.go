@@ -21,9 +21,11 @@ import (
 // that replicas of other releases read, so fields may only be added.
 type storedHead struct {
 	Failure *Failure `json:"failure,omitempty"`
-	Info    CallInfo `json:"info"`
+	Info    CallInfo `json:"info,omitzero"`
 	// Input is set if the body is an InputRequired, and not a result.
 	Input bool `json:"input,omitempty"`
+	// Brief is set if Failure is cut down to fit, and the body is all of it.
+	Brief bool `json:"brief,omitempty"`
 }
 
 // ending is what a round returns, for sending on a channel.
@@ -45,7 +47,9 @@ func (c *call) keyed(ctx context.Context) (*Result, *Failure) {
 	defer stopWaiting()
 	defer context.AfterFunc(p.life, stopWaiting)()
 	key := storeKey(c.Caller, c.Server, c.IdempotencyKey, token)
-	lease, stored, err := p.store.Claim(waiting, key, c.fingerprint(), time.Duration(p.keyTTL.Load()))
+	lease, stored, err := p.store.Claim(waiting, store.Request{
+		Key: key, Fingerprint: c.fingerprint(), Caller: c.Caller, TTL: time.Duration(p.keyTTL.Load()),
+	})
 	switch {
 	case err != nil && waiting.Err() != nil:
 		return nil, leftKeyedCall()
@@ -128,7 +132,21 @@ func toStore(result *Result, failure *Failure) store.Outcome {
 		}
 	}
 	encoded, _ := json.Marshal(head)
+	if failure != nil && len(encoded) > store.MaxHeadBytes {
+		body, _ = json.Marshal(failure)
+		encoded, _ = json.Marshal(storedHead{Failure: brief(*failure), Brief: true})
+	}
 	return store.Outcome{Head: encoded, Body: body}
+}
+
+// brief leaves out the parts of a failure that can be long.
+func brief(f Failure) *Failure {
+	f.Message = "The call with this idempotency key failed, and the details are no longer stored."
+	f.Similar, f.Info.Warning = nil, ""
+	if f.RPCError != nil {
+		f.RPCError = &classify.RPCError{Code: f.RPCError.Code}
+	}
+	return &f
 }
 
 func replay(stored *store.Outcome) (*Result, *Failure) {
@@ -138,10 +156,13 @@ func replay(stored *store.Outcome) (*Result, *Failure) {
 	if err == nil && head.Input && !stored.BodyDropped {
 		result.JSON, err = nil, json.Unmarshal(stored.Body, &result.InputRequired)
 	}
+	if err == nil && head.Brief && !stored.BodyDropped {
+		err = json.Unmarshal(stored.Body, head.Failure)
+	}
 	failure := head.Failure
 	switch {
 	case stored.Abandoned:
-		failure = unfinished(classify.ConnectionLost, "The replica that ran the call with this idempotency key was lost. The tool may have run.")
+		failure = unfinished(classify.ConnectionLost, "The replica that ran the call with this idempotency key was lost, or the store failed. The tool may have run.")
 	case err != nil:
 		failure = unfinished(classify.Internal, "The stored outcome for this idempotency key cannot be read: %v.", err)
 	case failure == nil && stored.BodyDropped:

@@ -1,7 +1,9 @@
 package pool
 
 import (
+	"math"
 	"reflect"
+	"strings"
 	"testing"
 	"time"
 
@@ -36,5 +38,25 @@ func TestOutcomesOfFormat1Replay(t *testing.T) {
 		if !reflect.DeepEqual(result, c.result) || !reflect.DeepEqual(failure, c.failure) {
 			t.Errorf("%s: got %+v and %#v", c.head, result, failure)
 		}
+	}
+}
+
+func TestALargeFailureKeepsOnlyItsVerdictWithTheKey(t *testing.T) {
+	long := strings.Repeat("<", 2048)
+	info := CallInfo{Attempts: 10, Generation: math.MaxUint64, Replayed: true, Queued: time.Hour, Upstream: time.Hour, Warning: long}
+	whole := &Failure{
+		Reason: classify.UpstreamError, Execution: classify.Answered, Message: long, Similar: []string{long}, Info: info,
+		HTTPStatus: 400, RPCError: &classify.RPCError{Code: -32602, Message: long, Data: []byte(`"` + long + `"`)},
+	}
+	stored := toStore(nil, whole)
+	if len(stored.Head) > store.MaxHeadBytes {
+		t.Errorf("the head has %d bytes", len(stored.Head))
+	}
+	if _, got := replay(&stored); !reflect.DeepEqual(got, whole) {
+		t.Errorf("with its body: got %#v", got)
+	}
+	_, got := replay(&store.Outcome{Head: stored.Head, BodyDropped: true})
+	if got.Reason != whole.Reason || got.Execution != whole.Execution || got.RPCError.Code != -32602 || got.HTTPStatus != 400 {
+		t.Errorf("without its body: got %#v", got)
 	}
 }

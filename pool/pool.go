@@ -16,6 +16,7 @@ import (
 
 	"github.com/toolpool/toolpool/classify"
 	"github.com/toolpool/toolpool/internal/store"
+	"github.com/toolpool/toolpool/internal/store/memory"
 	"github.com/toolpool/toolpool/internal/upstream"
 	"github.com/toolpool/toolpool/internal/upstream/auth"
 )
@@ -58,7 +59,7 @@ type Pool struct {
 // New returns a pool without servers. Add them with [Pool.Configure].
 func New(options Options) (*Pool, error) {
 	logger := cmp.Or(options.Logger, slog.New(slog.DiscardHandler))
-	shared, err := store.Open(options.Store, logger)
+	shared, err := openStore(options.Store, memory.DefaultSize, logger)
 	if err != nil {
 		return nil, err
 	}

@@ -10,7 +10,7 @@ import (
 
 	"github.com/toolpool/toolpool/internal/config/dialect"
 	"github.com/toolpool/toolpool/internal/config/syntax"
-	"github.com/toolpool/toolpool/internal/store"
+	"github.com/toolpool/toolpool/internal/store/valkey"
 )
 
 // protectingKeys holds the keys whose misspelling is an error and not a warning,
@@ -152,7 +152,7 @@ func (r *reader) listenAddress(n *node) string {
 
 func (r *reader) store(n *node) {
 	r.file.Store = r.required(n)
-	if err := store.CheckURL(r.file.Store); err != nil {
+	if err := valkey.CheckURL(r.file.Store); err != nil {
 		r.fail(n, "%v", err)
 	}
 }

@@ -1,4 +1,4 @@
-package store
+package valkey
 
 import (
 	"context"
@@ -13,13 +13,15 @@ import (
 	"github.com/valkey-io/valkey-go"
 
 	"github.com/toolpool/toolpool/internal/pause"
+
+	"github.com/toolpool/toolpool/internal/store"
 )
 
 var (
 	// errNoReply means that the store may have run the script all the same.
-	errNoReply = fmt.Errorf("%w", ErrUnavailable)
-	errFormat  = fmt.Errorf("%w: a record has a format that this version does not know", ErrUnavailable)
-	errNoRoom  = fmt.Errorf("%w: the store has reached its maxmemory", ErrFull)
+	errNoReply = fmt.Errorf("%w", store.ErrUnavailable)
+	errFormat  = fmt.Errorf("%w: a record has a format that this version does not know", store.ErrUnavailable)
+	errNoRoom  = fmt.Errorf("%w: it has reached its maxmemory", store.ErrFull)
 )
 
 // link keeps one connection to Valkey. While it has none, scripts fail at once
@@ -29,8 +31,8 @@ type link struct {
 	timing timing
 	logger *slog.Logger
 
-	current atomic.Pointer[connection] // nil while the store is down
-	tried   chan struct{}              // closed after the first attempt to connect
+	current atomic.Pointer[connection] // It is nil while the store is down.
+	tried   chan struct{}              // It is closed after the first attempt to connect.
 	stop    context.CancelFunc
 	stopped chan struct{}
 }
@@ -61,7 +63,7 @@ func (l *link) run(script *valkey.Lua, keys []string, args ...string) ([]string,
 	<-l.tried
 	conn := l.current.Load()
 	if conn == nil {
-		return nil, ErrUnavailable
+		return nil, store.ErrUnavailable
 	}
 	reply, err := l.exec(conn.client, script, keys, args...)
 	if err == nil || errors.Is(err, errNoRoom) || errors.Is(err, errFormat) {
@@ -78,10 +80,11 @@ func (l *link) exec(client valkey.Client, script *valkey.Lua, keys []string, arg
 	defer cancel()
 	reply, err := script.Exec(ctx, client, keys, args).AsStrSlice()
 	if refusal, ok := valkey.IsValkeyErr(err); ok {
-		switch code, _, _ := strings.Cut(refusal.Error(), " "); code {
-		case "OOM":
+		// Redis 6.2 puts "Error running script" and more before a command's error.
+		switch text := refusal.Error(); {
+		case strings.Contains(text, "OOM command not allowed"):
 			return nil, errNoRoom
-		case "FORMAT", "WRONGTYPE":
+		case strings.HasPrefix(text, "FORMAT "), strings.Contains(text, "WRONGTYPE "):
 			return nil, errFormat
 		}
 	}
@@ -129,7 +132,7 @@ func (l *link) connect(ctx context.Context) (*connection, context.Context, error
 		InitAddress: []string{l.at.addr}, Username: l.at.user, Password: l.at.password, SelectDB: l.at.db,
 		TLSConfig: l.at.tls, Dialer: net.Dialer{Timeout: l.timing.timeout},
 		ForceSingleClient: true, PipelineMultiplex: -1, DisableCache: true,
-		DisableRetry: true, // a script that is sent twice counts twice
+		DisableRetry: true, // A script that is sent twice counts twice.
 	})
 	if err == nil {
 		err = l.probe(client)
@@ -150,7 +153,7 @@ func (l *link) connect(ctx context.Context) (*connection, context.Context, error
 func (l *link) probe(client valkey.Client) error {
 	_, err := l.exec(client, probeScript, []string{keyPrefix + "probe"})
 	if errors.Is(err, errNoRoom) {
-		return nil // repeats can still be answered
+		return nil // Repeats can still be answered.
 	}
 	return err
 }
@@ -170,8 +173,8 @@ func (l *link) watch(broken context.Context, conn *connection) error {
 	return context.Cause(broken)
 }
 
-// checkSettings warns of a store that may forget keys. A store that keeps INFO
-// to itself gets the benefit of the doubt.
+// checkSettings warns of a store that may forget keys. It says nothing about
+// one that refuses the INFO command.
 func (l *link) checkSettings(ctx context.Context, client valkey.Client) {
 	ctx, cancel := context.WithTimeout(ctx, l.timing.timeout)
 	defer cancel()

@@ -1,4 +1,4 @@
-package store
+package memory
 
 import (
 	"container/heap"
@@ -6,6 +6,8 @@ import (
 	"fmt"
 	"sync"
 	"time"
+
+	"github.com/toolpool/toolpool/internal/store"
 )
 
 // sweepSlack lets one sweep collect the entries that expire close together.
@@ -16,21 +18,22 @@ type digest [sha256.Size]byte
 
 func digestOf(key string) digest { return sha256.Sum256([]byte(key)) }
 
-// limit bounds a table.
-type limit struct{ entries, bytes int }
+// entryBytes is what an entry and its places in the map and the queue take,
+// besides what its value points to. It is rounded up from the largest kind.
+const entryBytes = 256
 
 // table is a bounded map whose entries expire. Its methods, other than close,
 // need its lock to be held.
 type table[V any] struct {
 	sync.Mutex
-	name    string
-	limit   limit
-	removed func(*V) // optional
+	name     string
+	maxBytes int
+	removed  func(*V) // If set, it is told of each value that goes.
 
 	entries map[digest]*entry[V]
 	bytes   int
-	queue   expiryQueue[V]
-	timer   *time.Timer // nil while nothing can expire
+	queue   heapOf[*entry[V]] // The next entry to expire is on top.
+	timer   *time.Timer       // It is nil while nothing can expire.
 	sweepAt time.Time
 	closed  bool
 }
@@ -39,9 +42,12 @@ type entry[V any] struct {
 	value   V
 	key     digest
 	bytes   int
-	expires time.Time // zero for an entry that is not in the queue
+	expires time.Time // It is zero for an entry that is not in the queue.
 	index   int
 }
+
+func (e *entry[V]) before(other *entry[V]) bool { return e.expires.Before(other.expires) }
+func (e *entry[V]) movedTo(index int)           { e.index = index }
 
 // get returns the live entry under key, or nil.
 func (t *table[V]) get(key digest) *entry[V] {
@@ -78,18 +84,17 @@ func (t *table[V]) getOrAdd(key digest) (*entry[V], error) {
 }
 
 func (t *table[V]) checkRoom(bytes int) error {
-	if len(t.entries) >= t.limit.entries {
-		return fmt.Errorf("%w: the limit is %d %s", ErrFull, t.limit.entries, t.name)
-	}
-	if t.bytes+bytes > t.limit.bytes {
-		return fmt.Errorf("%w: %s would take %d bytes, and the limit is %d", ErrFull, t.name, t.bytes+bytes, t.limit.bytes)
+	if needed := entryBytes + bytes; t.bytes+needed > t.maxBytes {
+		return fmt.Errorf("%w: the limit for %s in memory is %d bytes, the %d that are there take %d, and this one needs %d",
+			store.ErrFull, t.name, t.maxBytes, len(t.entries), t.bytes, needed)
 	}
 	return nil
 }
 
+// resize charges the table for an entry whose value points to so many bytes.
 func (t *table[V]) resize(e *entry[V], bytes int) {
-	t.bytes += bytes - e.bytes
-	e.bytes = bytes
+	t.bytes += entryBytes + bytes - e.bytes
+	e.bytes = entryBytes + bytes
 }
 
 func (t *table[V]) expireIn(e *entry[V], ttl time.Duration) {
@@ -108,7 +113,7 @@ func (t *table[V]) remove(e *entry[V]) {
 		heap.Remove(&t.queue, e.index)
 	}
 	delete(t.entries, e.key)
-	t.resize(e, 0)
+	t.bytes -= e.bytes
 	if t.removed != nil {
 		t.removed(&e.value)
 	}
@@ -143,7 +148,7 @@ func (t *table[V]) sweep() {
 	t.stopTimer()
 	t.removeExpired()
 	if len(t.entries) == 0 {
-		t.entries, t.queue = nil, nil // neither ever shrinks by itself
+		t.entries, t.queue = nil, nil // Neither ever shrinks by itself.
 	}
 	t.schedule()
 }
@@ -160,29 +165,4 @@ func (t *table[V]) close() {
 	defer t.Unlock()
 	t.closed = true
 	t.stopTimer()
-}
-
-// expiryQueue is a heap with the next entry to expire on top.
-type expiryQueue[V any] []*entry[V]
-
-func (q expiryQueue[V]) Len() int           { return len(q) }
-func (q expiryQueue[V]) Less(i, j int) bool { return q[i].expires.Before(q[j].expires) }
-
-func (q expiryQueue[V]) Swap(i, j int) {
-	q[i], q[j] = q[j], q[i]
-	q[i].index, q[j].index = i, j
-}
-
-func (q *expiryQueue[V]) Push(x any) {
-	e := x.(*entry[V])
-	e.index = len(*q)
-	*q = append(*q, e)
-}
-
-func (q *expiryQueue[V]) Pop() any {
-	last := len(*q) - 1
-	e := (*q)[last]
-	(*q)[last] = nil
-	*q = (*q)[:last]
-	return e
 }

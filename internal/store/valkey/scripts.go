@@ -1,6 +1,7 @@
-package store
+package valkey
 
 import (
+	"crypto/sha256"
 	"encoding/hex"
 	"strconv"
 	"time"
@@ -13,7 +14,7 @@ import (
 //
 //	call      fingerprint, owner, state (running, abandoned or done);
 //	          while running: until, doubted; when done: head, chunks, dropped, body:OWNER:N
-//	released  none; it marks an owner whose late writes must be ignored
+//	released  none; it proves that an owner did not start its call
 //	count     count
 //	bucket    spent, at
 //	stash     value
@@ -27,7 +28,7 @@ const keyPrefix = "toolpool:"
 func recordName(kind, key string) string { return keyPrefix + kind + ":" + hexDigest(key) }
 
 func hexDigest(text string) string {
-	sum := digestOf(text)
+	sum := sha256.Sum256([]byte(text))
 	return hex.EncodeToString(sum[:])
 }
 
@@ -52,33 +53,34 @@ if exists and get('v') ~= '1' then return redis.error_reply('FORMAT unknown') en
 
 var probeScript = valkey.NewLuaScript(`redis.call('SET', KEYS[1], '', 'PX', 1000) return {}`)
 
-// callPrelude starts the scripts of a keyed call. KEYS[2] is its owner's
-// released mark.
+var existsScript = valkey.NewLuaScript(`return {tostring(redis.call('EXISTS', KEYS[1]))}`)
+
+// callPrelude starts the scripts of a keyed call. KEYS[2] is the released mark
+// of the owner in ARGV[2].
 //
-// A full store refuses a script only if its first write needs memory. Those that
-// call expire before set can therefore still see a running call to its end.
+// A full store refuses a script only if its first write needs memory. A script
+// that begins with evenIfFull, a write that changes nothing, is never refused.
 const callPrelude = `
 local fingerprint, owner, ttl, lease, grace = ARGV[1], ARGV[2], ARGV[3], ARGV[4], ARGV[5]
 local function released() return redis.call('EXISTS', KEYS[2]) == 1 end
-local function renew()
-  if exists then expire(lease + grace + ttl) else set('fingerprint', fingerprint, 'owner', owner, 'state', 'running') end
-  set('until', now() + lease, 'doubted', '0')
-  if not exists then expire(lease + grace + ttl) end
+local function evenIfFull() redis.call('HDEL', KEYS[1], '') end
+local function hold(deadline, doubted)
+  if not exists then set('fingerprint', fingerprint, 'owner', owner, 'state', 'running') end
+  set('until', deadline, 'doubted', doubted)
+  expire(math.max(deadline - now(), 0) + grace + ttl)
 end
 `
 
-// claimScript gives an owner whose lease has run out some grace first: after an
-// outage of the store every lease has, and the owners are about to write.
-var claimScript = script(callPrelude + `
-if released() then return {'released'} end
-if exists and get('fingerprint') ~= fingerprint then return {'reused'} end
-local state = get('state')
-if not exists or (state == 'running' and get('owner') == owner) then
-  renew()
-  return {'claimed'}
-end
+// describeCall ends the scripts that a request asks with. An owner whose lease
+// has run out first gets the grace time, and the field doubted records that.
+// After an outage every lease has run out, and the owners are about to write.
+//
+// The last value for a running call is its owner's TTL. The record expires that
+// long after the grace time, and the owner's setting may differ from ours.
+const describeCall = `
+if get('fingerprint') ~= fingerprint then return {'reused'} end
+local state, writer = get('state'), get('owner')
 if state == 'done' then
-  local writer = get('owner')
   return {state, writer, get('head'), get('dropped'), get('chunks'), get('body:' .. writer .. ':0') or ''}
 end
 if state == 'running' and now() >= tonumber(get('until')) then
@@ -90,27 +92,68 @@ if state == 'running' and now() >= tonumber(get('until')) then
     set('until', now() + grace, 'doubted', '1')
   end
 end
-return {state}
-`)
+local held = get('until') - now() + (get('doubted') == '1' and 0 or grace)
+return {state, writer, get('until'), get('doubted'), string.format('%d', redis.call('PTTL', KEYS[1]) - held)}
+`
 
-// writeScript renews the lease and sets the fields in ARGV[6] and on. It brings
-// back a record that the store has lost, and it may end an abandoned call,
-// because a result says more than "may have run" and does not contradict it.
-var writeScript = script(callPrelude + `
+// claimScript takes the key if it is free.
+var claimScript = script(callPrelude + `
+if released() then return {'released'} end
+if not exists then
+  hold(now() + lease, '0')
+  return {'claimed'}
+end
+` + describeCall)
+
+// followScript asks about a call that was seen running, and never takes the key.
+// If the store has lost the record, the script puts it back as it was seen. The
+// owner can then end it as usual, and no other replica starts the call meanwhile.
+var followScript = script(callPrelude + `
+if released() then return {'released'} end
+if not exists then
+  evenIfFull()
+  hold(ARGV[6], ARGV[7])
+end
+` + describeCall)
+
+// ownerPrelude starts the scripts with which an owner writes. They bring back a
+// record that the store has lost. They may also end an abandoned call, because
+// a result says more than "may have run" and does not contradict it.
+const ownerPrelude = callPrelude + `
 if released() or (exists and get('owner') ~= owner) then return {'lost'} end
 if get('state') == 'done' then return {'ok'} end
-renew()
+`
+
+// writeFields renews the lease and sets the fields in ARGV[6] and on.
+const writeFields = `
+hold(now() + lease, '0')
 set(unpack(ARGV, 6))
 if get('state') == 'done' then expire(ttl) end
 return {'ok'}
-`)
+`
 
-// releaseScript keeps an abandoned record: somebody was told that this key never
-// starts again. The mark stops a claim or renewal that is still in the network.
+// writeScript makes a small write, which a full store takes too.
+var writeScript = script(ownerPrelude + `evenIfFull()` + writeFields)
+
+// writeBodyScript makes a write that a full store refuses.
+var writeBodyScript = script(ownerPrelude + writeFields)
+
+// dropBodyScript is writeScript, after it has removed the chunks written so far.
+var dropBodyScript = script(ownerPrelude + `
+evenIfFull()
+for _, field in ipairs(redis.call('HKEYS', KEYS[1])) do
+  if field:sub(1, 5) == 'body:' then redis.call('HDEL', KEYS[1], field) end
+end
+` + writeFields)
+
+// releaseScript keeps an abandoned record, because somebody was told that this
+// key never starts again. The mark stops a claim or a renewal that is still in
+// the network, and lasts as long as a replica remembers seeing the call run.
 var releaseScript = script(callPrelude + `
+evenIfFull()
 if get('owner') == owner and get('state') == 'running' then redis.call('DEL', KEYS[1]) end
 redis.call('HSET', KEYS[2], 'v', '1')
-redis.call('PEXPIRE', KEYS[2], 60000)
+redis.call('PEXPIRE', KEYS[2], string.format('%d', math.max(60000, ttl)))
 return {}
 `)
 
@@ -123,7 +166,7 @@ expire(ARGV[1])
 return {tostring(count)}
 `)
 
-// allowScript mirrors memory.Allow. It returns the part of a token that is lacking.
+// allowScript mirrors Allow in package memory. It returns the part of a token that is lacking.
 var allowScript = script(`
 local perMilli, burst, at = ARGV[1] / 1000, tonumber(ARGV[2]), now()
 local spent = (get('spent') or 0) - math.max(at - (get('at') or at), 0) * perMilli

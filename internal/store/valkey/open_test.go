@@ -1,4 +1,4 @@
-package store
+package valkey
 
 import (
 	"bufio"
@@ -10,11 +10,19 @@ import (
 	"testing"
 	"time"
 
+	"go.uber.org/goleak"
+
 	"github.com/toolpool/toolpool/internal/testing/testlog"
 	"github.com/toolpool/toolpool/internal/upstream/auth"
+
+	"github.com/toolpool/toolpool/internal/store"
+	"github.com/toolpool/toolpool/internal/store/memory"
+	"github.com/toolpool/toolpool/internal/testing/storetest"
 )
 
-var _ auth.Vault = (*shared)(nil)
+func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
+
+var _ auth.Vault = (*Store)(nil)
 
 func TestParseURL(t *testing.T) {
 	for url, want := range map[string]endpoint{
@@ -43,7 +51,7 @@ func TestABadURLIsRefusedWithoutItsPassword(t *testing.T) {
 		"redis://:hunter2@127.0.0.1:70000":    "port",
 		"redis://127.0.0.1:1/hunter2@nowhere": "database",
 	} {
-		_, err := Open(url, nil)
+		_, err := Open(url, memory.DefaultSize, nil)
 		if err == nil || !strings.Contains(err.Error(), cause) || strings.Contains(err.Error(), "hunter2") {
 			t.Errorf("%s: got %v, want %q", url, err, cause)
 		}
@@ -52,7 +60,7 @@ func TestABadURLIsRefusedWithoutItsPassword(t *testing.T) {
 
 func TestAStoreThatRefusesUsFallsBackToMemory(t *testing.T) {
 	listener, err := net.Listen("tcp", "127.0.0.1:0")
-	must(t, err)
+	storetest.Must(t, err)
 	defer listener.Close()
 	go func() {
 		for {
@@ -70,8 +78,8 @@ func TestAStoreThatRefusesUsFallsBackToMemory(t *testing.T) {
 	}()
 
 	var log logBuffer
-	s, err := Open("redis://:hunter2@"+listener.Addr().String(), log.logger())
-	must(t, err)
+	s, err := Open("redis://:hunter2@"+listener.Addr().String(), memory.DefaultSize, log.logger())
+	storetest.Must(t, err)
 	defer s.Close()
 	wantFallback(t, s)
 	eventually(t, "a warning", func() bool { return log.has("WRONGPASS") })
@@ -81,22 +89,23 @@ func TestAStoreThatRefusesUsFallsBackToMemory(t *testing.T) {
 }
 
 // wantFallback checks how a store behaves while it is down.
-func wantFallback(t *testing.T, s Store) {
+func wantFallback(t *testing.T, s store.Store) {
 	t.Helper()
-	if _, _, err := s.Claim(t.Context(), "down", "f", time.Hour); !errors.Is(err, ErrUnavailable) {
+	if _, _, err := s.Claim(t.Context(), storetest.Request("down")); !errors.Is(err, store.ErrUnavailable) {
 		t.Fatalf("Claim: got %v, want ErrUnavailable", err)
 	}
-	wantCount(t, s, "down", 1)
-	wantCount(t, s, "down", 2)
+	storetest.WantKnown(t, s, "down", store.CannotTell)
+	storetest.WantCount(t, s, "down", 1)
+	storetest.WantCount(t, s, "down", 2)
 	if first, second := s.Allow(t.Context(), "down", 1e-6, 1), s.Allow(t.Context(), "down", 1e-6, 1); first != 0 || second == 0 {
 		t.Errorf("Allow: waits of %v and %v", first, second)
 	}
-	must(t, s.Stash(t.Context(), "down", []byte("v"), time.Hour))
-	wantTaken(t, s, "down", []byte("v"))
-	if _, err := s.Take(t.Context(), "elsewhere"); !errors.Is(err, ErrUnavailable) {
+	storetest.Must(t, s.Stash(t.Context(), "down", []byte("v"), time.Hour))
+	storetest.WantTaken(t, s, "down", []byte("v"))
+	if _, err := s.Take(t.Context(), "elsewhere"); !errors.Is(err, store.ErrUnavailable) {
 		t.Errorf("Take: got %v, want ErrUnavailable", err)
 	}
-	if _, err := s.(auth.Vault).Load(t.Context(), "k"); !errors.Is(err, ErrUnavailable) {
+	if _, err := s.(auth.Vault).Load(t.Context(), "k"); !errors.Is(err, store.ErrUnavailable) {
 		t.Errorf("Load: got %v, want ErrUnavailable", err)
 	}
 }

@@ -1,4 +1,5 @@
-package store
+// Package valkey is the store that replicas share, in a Valkey or Redis server.
+package valkey
 
 import (
 	"context"
@@ -10,18 +11,24 @@ import (
 	"time"
 
 	"github.com/valkey-io/valkey-go"
+
+	"github.com/toolpool/toolpool/internal/store"
+	"github.com/toolpool/toolpool/internal/store/memory"
 )
 
 // maxTasks bounds the leases and locks that are held or not yet written back.
 const maxTasks = 100_000
 
 type timing struct {
-	lease   time.Duration // how long a renewal holds
-	grace   time.Duration // how much longer a repeat waits for the owner
-	renew   time.Duration
-	timeout time.Duration // for one round trip
-	retry   time.Duration // after a failure; also the slowest poll
-	ping    time.Duration
+	// lease is how long a renewal holds, and renew is the time between renewals.
+	lease, renew time.Duration
+	// grace is how long a repeat waits for an owner whose lease has run out.
+	grace time.Duration
+	// timeout bounds one round trip.
+	timeout time.Duration
+	// retry is the pause after a failure, and the longest one between two polls.
+	retry time.Duration
+	ping  time.Duration
 }
 
 var defaultTiming = timing{
@@ -29,10 +36,12 @@ var defaultTiming = timing{
 	timeout: 2 * time.Second, retry: 200 * time.Millisecond, ping: time.Second,
 }
 
-// shared is the Store of several replicas, kept in Valkey or Redis.
-type shared struct {
-	link   *link
-	local  *memory // stands in while the store is down
+// Store implements [store.Store], and is also a vault for OAuth tokens.
+type Store struct {
+	link *link
+	// local joins identical requests, and stands in while the server is down.
+	local  *memory.Store
+	known  knownCalls
 	timing timing
 	logger *slog.Logger
 
@@ -42,15 +51,41 @@ type shared struct {
 	closing chan struct{}
 }
 
-func newShared(at endpoint, timing timing, limits limits, logger *slog.Logger) *shared {
-	return &shared{
-		link: newLink(at, timing, logger), local: newMemory(limits),
+// Open checks the URL and connects in the background, so it succeeds while the
+// server is down. localSize is the size of the [memory.Store] that stands in.
+func Open(url string, localSize int, logger *slog.Logger) (*Store, error) {
+	at, err := parseURL(url)
+	if err != nil {
+		return nil, badURL(err)
+	}
+	return newStore(at, defaultTiming, localSize, logger), nil
+}
+
+func newStore(at endpoint, timing timing, localSize int, logger *slog.Logger) *Store {
+	return &Store{
+		link: newLink(at, timing, logger), local: memory.New(localSize), known: knownCalls{byRecord: map[string]*knownCall{}},
 		timing: timing, logger: logger, closing: make(chan struct{}),
 	}
 }
 
+// Knows takes one round trip, unless this replica runs the call or saw it running.
+func (s *Store) Knows(_ context.Context, key string) store.Answer {
+	record := recordName("call", key)
+	if s.known.has(record) {
+		return store.Yes
+	}
+	switch found, err := number(s.link.run(existsScript, []string{record})); {
+	case err != nil:
+		return store.CannotTell
+	case found > 0:
+		return store.Yes
+	default:
+		return store.No
+	}
+}
+
 // Count always counts locally too, so that an outage does not reset a budget.
-func (s *shared) Count(ctx context.Context, key string, ttl time.Duration) (int, error) {
+func (s *Store) Count(ctx context.Context, key string, ttl time.Duration) (int, error) {
 	local, localErr := s.local.Count(ctx, key, ttl)
 	total, err := number(s.link.run(countScript, []string{recordName("count", key)}, millis(ttl)))
 	if err != nil {
@@ -59,35 +94,36 @@ func (s *shared) Count(ctx context.Context, key string, ttl time.Duration) (int,
 	return max(local, int(total)), nil
 }
 
-func (s *shared) Allow(ctx context.Context, key string, perSecond float64, burst int) time.Duration {
+// Allow uses a bucket of this replica alone while the server is down.
+func (s *Store) Allow(ctx context.Context, key string, perSecond float64, burst int) time.Duration {
 	lacking, err := number(s.link.run(allowScript, []string{recordName("bucket", key)},
 		strconv.FormatFloat(perSecond, 'g', -1, 64), strconv.Itoa(burst)))
 	switch {
 	case err != nil:
 		return s.local.Allow(ctx, key, perSecond, burst)
 	case lacking > 0:
-		return refillTime(lacking, perSecond)
+		return memory.RefillTime(lacking, perSecond)
 	default:
 		return 0
 	}
 }
 
 // Stash keeps a value that is too large for one round trip on this replica.
-func (s *shared) Stash(ctx context.Context, key string, value []byte, ttl time.Duration) error {
+func (s *Store) Stash(ctx context.Context, key string, value []byte, ttl time.Duration) error {
 	if len(value) <= 4*chunkBytes {
 		switch _, err := s.link.run(stashScript, []string{recordName("stash", key)}, valkey.BinaryString(value), millis(ttl)); {
 		case err == nil:
-			_, err = s.local.Take(ctx, key) // an older value must not hide this one
+			_, err = s.local.Take(ctx, key) // An older value must not hide this one.
 			return err
 		case errors.Is(err, errNoReply):
-			return err // the store may have it, and a second copy could be taken too
+			return err // The store may have it, and a second copy could be taken too.
 		}
 	}
 	return s.local.Stash(ctx, key, value, ttl)
 }
 
 // Take gives ErrUnavailable for a value that may be in a store that is down.
-func (s *shared) Take(ctx context.Context, key string) ([]byte, error) {
+func (s *Store) Take(ctx context.Context, key string) ([]byte, error) {
 	reply, err := s.link.run(takeScript, []string{recordName("stash", key)})
 	if value, _ := s.local.Take(ctx, key); value != nil {
 		return value, nil
@@ -96,7 +132,7 @@ func (s *shared) Take(ctx context.Context, key string) ([]byte, error) {
 }
 
 // Close makes a last attempt to write the outcomes that the store still lacks.
-func (s *shared) Close() {
+func (s *Store) Close() {
 	s.mu.Lock()
 	if !isClosed(s.closing) {
 		close(s.closing)
@@ -108,21 +144,21 @@ func (s *shared) Close() {
 }
 
 // beginTask admits work that Close waits for. Call endTask after it.
-func (s *shared) beginTask() error {
+func (s *Store) beginTask() error {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if isClosed(s.closing) {
-		return ErrUnavailable
+		return store.ErrUnavailable
 	}
 	if s.tasks >= maxTasks {
-		return fmt.Errorf("%w: the limit is %d keyed calls that are running or not yet stored", ErrFull, maxTasks)
+		return fmt.Errorf("%w: the limit is %d keyed calls that are running or not yet stored", store.ErrFull, maxTasks)
 	}
 	s.tasks++
 	s.running.Add(1)
 	return nil
 }
 
-func (s *shared) endTask() {
+func (s *Store) endTask() {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.tasks--
@@ -130,19 +166,19 @@ func (s *shared) endTask() {
 }
 
 // poll waits before asking the store again, for longer the longer it has taken.
-func (s *shared) poll(ctx context.Context, since time.Time) error {
+func (s *Store) poll(ctx context.Context, since time.Time) error {
 	select {
 	case <-time.After(min(time.Since(since)/4+2*time.Millisecond, s.timing.retry)):
 		return nil
 	case <-ctx.Done():
 		return ctx.Err()
 	case <-s.closing:
-		return ErrUnavailable
+		return store.ErrUnavailable
 	}
 }
 
 // renewUntil calls renew regularly until done is closed or the store closes.
-func (s *shared) renewUntil(done <-chan struct{}, renew func() error) {
+func (s *Store) renewUntil(done <-chan struct{}, renew func() error) {
 	for wait := s.timing.renew; ; {
 		select {
 		case <-done:
@@ -152,7 +188,7 @@ func (s *shared) renewUntil(done <-chan struct{}, renew func() error) {
 		case <-time.After(wait):
 		}
 		wait = s.timing.renew
-		if errors.Is(renew(), ErrUnavailable) {
+		if errors.Is(renew(), store.ErrUnavailable) {
 			wait = s.timing.retry
 		}
 	}

@@ -1,31 +1,14 @@
-package store
+package valkey
 
 import (
 	"crypto/tls"
 	"errors"
 	"fmt"
-	"log/slog"
 	"net"
 	"net/url"
 	"strconv"
 	"strings"
 )
-
-// Open returns the store at url, or one in memory if url is empty. It checks
-// the URL and connects in the background, so it succeeds while the store is down.
-func Open(url string, logger *slog.Logger) (Store, error) {
-	if url == "" {
-		return newMemory(defaultLimits), nil
-	}
-	at, err := parseURL(url)
-	if err != nil {
-		return nil, badURL(err)
-	}
-	if logger == nil {
-		logger = slog.New(slog.DiscardHandler)
-	}
-	return newShared(at, defaultTiming, defaultLimits, logger), nil
-}
 
 // CheckURL returns the error that [Open] would, which quotes no part of url.
 func CheckURL(url string) error {
@@ -78,7 +61,7 @@ func parseURL(raw string) (endpoint, error) {
 	if password, ok := u.User.Password(); ok {
 		at.user, at.password = u.User.Username(), password
 	} else {
-		at.password = u.User.Username() // as valkey-cli reads redis://PASSWORD@HOST
+		at.password = u.User.Username() // That is how valkey-cli reads redis://PASSWORD@HOST.
 	}
 	if u.Scheme == "rediss" {
 		at.tls = &tls.Config{ServerName: u.Hostname(), MinVersion: tls.VersionTLS12}

@@ -1,4 +1,4 @@
-package store
+package valkey
 
 import (
 	"context"
@@ -7,23 +7,25 @@ import (
 	"time"
 )
 
-// The methods in this file make a shared store an auth.Vault.
+// The methods in this file make the store an auth.Vault.
 
 // oauthTTL is how long an OAuth record outlives its last use.
 const oauthTTL = 365 * 24 * time.Hour
 
-func (s *shared) Load(_ context.Context, key string) ([]byte, error) {
+// Load returns an OAuth record, or nil if there is none.
+func (s *Store) Load(_ context.Context, key string) ([]byte, error) {
 	reply, err := s.link.run(loadScript, []string{recordName("oauth", key)}, millis(oauthTTL))
 	return optional(reply), err
 }
 
-func (s *shared) Save(_ context.Context, key string, record []byte) error {
+// Save replaces an OAuth record.
+func (s *Store) Save(_ context.Context, key string, record []byte) error {
 	_, err := s.link.run(saveScript, []string{recordName("oauth", key)}, string(record), millis(oauthTTL))
 	return err
 }
 
 // Lock is renewed while it is held, and runs out if its holder vanishes.
-func (s *shared) Lock(ctx context.Context, key string) (unlock func(), err error) {
+func (s *Store) Lock(ctx context.Context, key string) (unlock func(), err error) {
 	if err := s.beginTask(); err != nil {
 		return nil, err
 	}
@@ -46,7 +48,7 @@ func (s *shared) Lock(ctx context.Context, key string) (unlock func(), err error
 			return err
 		})
 		if isClosed(release) {
-			_, _ = s.link.run(unlockScript, name, owner) // if this fails, the lock runs out
+			_, _ = s.link.run(unlockScript, name, owner) // If this fails, the lock runs out.
 		}
 	}()
 	return sync.OnceFunc(func() {
@@ -55,7 +57,7 @@ func (s *shared) Lock(ctx context.Context, key string) (unlock func(), err error
 	}), nil
 }
 
-func (s *shared) awaitLock(ctx context.Context, lock func() (bool, error)) error {
+func (s *Store) awaitLock(ctx context.Context, lock func() (bool, error)) error {
 	for start := time.Now(); ; {
 		if locked, err := lock(); locked || err != nil {
 			return err
