@@ -113,7 +113,7 @@ linters:
         below-cli:
           files: ["!${base-path}/{cmd,internal/cli}/**", "!$test"]
           deny:
-            - { pkg: github.com/toolpool/toolpool/internal/cli, desc: only cmd imports the command line }
+            - { pkg: github.com/toolpool/toolpool/internal/cli$, desc: only cmd imports the command line }
         mcp-go:
           files: ["!${base-path}/{e2e,internal/{upstream,demo,testing/mcptest}}/**", "!$test"]
           deny:
