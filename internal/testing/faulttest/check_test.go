@@ -6,6 +6,7 @@ import (
 	"time"
 
 	pb "github.com/toolpool/toolpool/gen/toolpool/v1"
+	"github.com/toolpool/toolpool/internal/testing/wait"
 )
 
 func (r *rig) must(err error) {
@@ -41,13 +42,7 @@ func (r *rig) contains(text string, parts ...string) {
 
 func (r *rig) until(what string, condition func() bool) {
 	r.Helper()
-	deadline := time.Now().Add(patience)
-	for pause := time.Millisecond; !condition(); pause = min(2*pause, 50*time.Millisecond) {
-		if time.Now().After(deadline) {
-			r.Fatalf("gave up waiting until %s", what)
-		}
-		time.Sleep(pause)
-	}
+	wait.Until(r, what, condition)
 }
 
 // settle gives something that must not happen the time to happen.

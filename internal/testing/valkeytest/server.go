@@ -7,9 +7,10 @@ import (
 	"strconv"
 	"sync"
 	"testing"
-	"time"
 
 	"github.com/valkey-io/valkey-go"
+
+	"github.com/toolpool/toolpool/internal/testing/wait"
 )
 
 // Password is that of every server.
@@ -51,11 +52,7 @@ func (s *Server) Restart() {
 		s.t.Fatal(err)
 	}
 	s.process = process
-	for start := time.Now(); s.Try("DBSIZE").Error() != nil; time.Sleep(10 * time.Millisecond) {
-		if time.Since(start) > 45*time.Second {
-			s.t.Fatalf("%s does not answer", s.command[0])
-		}
-	}
+	wait.Until(s.t, s.command[0]+" answers", func() bool { return s.Try("DBSIZE").Error() == nil })
 }
 
 // Kill ends the server as a crash would.
