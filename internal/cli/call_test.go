@@ -12,6 +12,7 @@ import (
 
 	toolpoolv1 "github.com/toolpool/toolpool/gen/toolpool/v1"
 	"github.com/toolpool/toolpool/internal/testing/mcptest"
+	"github.com/toolpool/toolpool/internal/testing/wait"
 )
 
 // inUTF16 returns text as Windows PowerShell saves it.
@@ -104,7 +105,7 @@ func TestCallThatLosesTheServiceMayHaveRun(t *testing.T) {
 	fake.Tool(`{"name":"hang"}`, mcptest.Hang)
 	s := serveFake(t, fake)
 	call := s.run("call", "fake", "hang").start()
-	eventually(t, "the tool runs", func() bool { return fake.Runs("hang") == 1 })
+	wait.Until(t, "the tool runs", func() bool { return fake.Runs("hang") == 1 })
 	must(t, s.Process.Kill())
 	call.exits(exitFailed).says(`^MAY_HAVE_RUN: the tool may have run\.$`)
 }

@@ -10,6 +10,7 @@ import (
 
 	toolpoolv1 "github.com/toolpool/toolpool/gen/toolpool/v1"
 	"github.com/toolpool/toolpool/internal/testing/mcptest"
+	"github.com/toolpool/toolpool/internal/testing/wait"
 )
 
 func TestVersionAndHelp(t *testing.T) {
@@ -177,6 +178,6 @@ func TestCheckConnect(t *testing.T) {
 	command(t, "check", "--connect", "--config", configFile(t, append(working, "  dying: "+entry(dying))...)).exits(exitRejected).
 		prints(`^good +ok `, `^dying +failed .*7`, `^Standard error of dying\n  cannot open the mailbox$`)
 	for _, child := range good.Processes() {
-		eventually(t, "the child has ended", child.Exited)
+		wait.Until(t, "the child has ended", child.Exited)
 	}
 }

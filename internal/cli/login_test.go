@@ -14,6 +14,7 @@ import (
 	"testing"
 
 	"github.com/toolpool/toolpool/internal/testing/mcptest"
+	"github.com/toolpool/toolpool/internal/testing/wait"
 )
 
 // serveProtected serves "tracker", whose authorization server agrees at once.
@@ -78,7 +79,7 @@ func TestLoginWithABrowser(t *testing.T) {
 
 	login := s.run("login", "tracker").env("BROWSER=" + browser).start()
 	var page []byte
-	eventually(t, "a browser is opened", func() bool {
+	wait.Until(t, "a browser is opened", func() bool {
 		page, _ = os.ReadFile(opened)
 		return strings.HasSuffix(string(page), "\n")
 	})

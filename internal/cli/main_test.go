@@ -18,6 +18,7 @@ import (
 	toolpoolv1 "github.com/toolpool/toolpool/gen/toolpool/v1"
 	"github.com/toolpool/toolpool/internal/testing/mcptest"
 	"github.com/toolpool/toolpool/internal/testing/testlog"
+	"github.com/toolpool/toolpool/internal/testing/wait"
 )
 
 const (
@@ -42,22 +43,10 @@ type transcript struct{ testlog.Buffer }
 func (s *transcript) await(t *testing.T, pattern string) []string {
 	t.Helper()
 	re := regexp.MustCompile("(?m)" + pattern)
-	for deadline := time.Now().Add(patience); time.Now().Before(deadline); time.Sleep(5 * time.Millisecond) {
-		if match := re.FindStringSubmatch(s.String()); match != nil {
-			return match
-		}
+	if !wait.Within(patience, func() bool { return re.MatchString(s.String()) }) {
+		t.Fatalf("never saw %#q in:\n%s", pattern, s)
 	}
-	t.Fatalf("never saw %#q in:\n%s", pattern, s)
-	return nil
-}
-
-func eventually(t *testing.T, what string, holds func() bool) {
-	t.Helper()
-	for deadline := time.Now().Add(patience); !holds(); time.Sleep(5 * time.Millisecond) {
-		if time.Now().After(deadline) {
-			t.Fatalf("never happened: %s", what)
-		}
-	}
+	return re.FindStringSubmatch(s.String())
 }
 
 // process is one run of toolpool.
@@ -204,7 +193,7 @@ func (s *service) dial() *client {
 // awaitServer waits until holds for a server. It gets nil for an unknown one.
 func (c *client) awaitServer(t *testing.T, name, what string, holds func(*toolpoolv1.Server) bool) {
 	t.Helper()
-	eventually(t, name+" "+what, func() bool {
+	wait.Until(t, name+" "+what, func() bool {
 		response, _ := c.GetServer(t.Context(), &toolpoolv1.GetServerRequest{Name: name})
 		return holds(response.GetServer())
 	})

@@ -15,6 +15,7 @@ import (
 
 	toolpoolv1 "github.com/toolpool/toolpool/gen/toolpool/v1"
 	"github.com/toolpool/toolpool/internal/testing/mcptest"
+	"github.com/toolpool/toolpool/internal/testing/wait"
 )
 
 // keepCalling calls fake/echo until the test ends, and fails it if a call fails.
@@ -37,7 +38,7 @@ func keepCalling(t *testing.T, c *client) (awaitAnswers func()) {
 	return func() {
 		t.Helper()
 		before := answers.Load()
-		eventually(t, "calls are answered", func() bool { return answers.Load() > before+8 })
+		wait.Until(t, "calls are answered", func() bool { return answers.Load() > before+8 })
 	}
 }
 
@@ -87,7 +88,7 @@ func TestReloadFailsNoCall(t *testing.T) {
 			}
 			old := fake.Last("tools/call").Process
 			change(5, "breaker_threshold: 5", "env: {NEW: setting}")
-			eventually(t, "the old child has ended", old.Exited)
+			wait.Until(t, "the old child has ended", old.Exited)
 			awaitAnswers()
 		})
 	}

@@ -5,6 +5,7 @@ import (
 	"testing"
 
 	"github.com/toolpool/toolpool/internal/testing/mcptest"
+	"github.com/toolpool/toolpool/internal/testing/wait"
 )
 
 func TestNoChildOutlivesSIGKILL(t *testing.T) {
@@ -15,6 +16,6 @@ func TestNoChildOutlivesSIGKILL(t *testing.T) {
 	s.dial().awaitState(t, "fake", "READY")
 	s.signal(syscall.SIGKILL)
 	for _, child := range fake.Processes() {
-		eventually(t, "the child has ended", child.Exited)
+		wait.Until(t, "the child has ended", child.Exited)
 	}
 }

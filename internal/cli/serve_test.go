@@ -13,6 +13,7 @@ import (
 	"testing"
 
 	"github.com/toolpool/toolpool/internal/testing/mcptest"
+	"github.com/toolpool/toolpool/internal/testing/wait"
 )
 
 func (p *process) signal(signal syscall.Signal) *process {
@@ -126,7 +127,7 @@ func busyService(t *testing.T, drainTimeout string) (s *service, call *process, 
 	s = serve(t, "--config", configFile(t, "drain_timeout: "+drainTimeout, "mcp_servers: {fake: "+entry(fake)+"}"))
 	s.dial().awaitState(t, "fake", "READY")
 	call = s.run("call", "fake", "work").start()
-	eventually(t, "the tool runs", func() bool { return fake.Runs("work") == 1 })
+	wait.Until(t, "the tool runs", func() bool { return fake.Runs("work") == 1 })
 	return s, call, fake.Last("tools/call").Process, release
 }
 
@@ -134,7 +135,7 @@ func TestDrainLetsCallsFinish(t *testing.T) {
 	t.Parallel()
 	s, call, child, release := busyService(t, "1h")
 	s.signal(syscall.SIGTERM).stderr.await(t, `state=DRAINING`)
-	eventually(t, "the listener is closed", func() bool {
+	wait.Until(t, "the listener is closed", func() bool {
 		conn, err := net.Dial("tcp", s.addr)
 		if err == nil {
 			conn.Close()
