@@ -13,6 +13,7 @@ import (
 	"github.com/toolpool/toolpool/internal/store/memory"
 	"github.com/toolpool/toolpool/internal/testing/storetest"
 	"github.com/toolpool/toolpool/internal/testing/valkeytest"
+	"github.com/toolpool/toolpool/internal/testing/wait"
 )
 
 var abandoned = store.Outcome{Abandoned: true}
@@ -146,7 +147,7 @@ func TestAnOwnerRestoresARecordThatTheStoreLost(t *testing.T) {
 	a, b := replica(t, v.Addr), replica(t, v.Addr)
 	lease := storetest.MustLease(t, a, "k")
 	v.Do("FLUSHALL")
-	eventually(t, "the record", func() bool { return v.Try("HGET", recordName("call", "k"), "state").Error() == nil })
+	wait.Until(t, "the record", func() bool { return v.Try("HGET", recordName("call", "k"), "state").Error() == nil })
 	storetest.WantWait(t, b, "k")
 	lease.Finish(storetest.Result)
 	storetest.WantOutcome(t, b, "k", storetest.Result)
@@ -216,7 +217,7 @@ func TestOpenedWhileDownAndFoundLater(t *testing.T) {
 	defer s.Close()
 	wantFallback(t, s)
 	v.Restart()
-	eventually(t, "recovery", func() bool { return log.has("available again") })
+	wait.Until(t, "recovery", func() bool { return log.has("available again") })
 	storetest.MustLease(t, s, "down").Release()
 }
 
@@ -227,9 +228,9 @@ func TestANewCauseOfAnOutageIsReported(t *testing.T) {
 	s, err := Open("redis://:wrong@"+v.Addr, memory.DefaultSize, log.logger())
 	storetest.Must(t, err)
 	defer s.Close()
-	eventually(t, "the first cause", func() bool { return log.has("unavailable") })
+	wait.Until(t, "the first cause", func() bool { return log.has("unavailable") })
 	v.Restart()
-	eventually(t, "the second cause", func() bool { return log.has("WRONGPASS") })
+	wait.Until(t, "the second cause", func() bool { return log.has("WRONGPASS") })
 }
 
 func TestAFullStoreStillRenewsOAuthTokens(t *testing.T) {

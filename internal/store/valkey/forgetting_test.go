@@ -13,6 +13,7 @@ import (
 	"github.com/toolpool/toolpool/internal/store/memory"
 	"github.com/toolpool/toolpool/internal/testing/storetest"
 	"github.com/toolpool/toolpool/internal/testing/valkeytest"
+	"github.com/toolpool/toolpool/internal/testing/wait"
 )
 
 // quietOwner never renews a lease during a test, so it cannot win the race to
@@ -53,7 +54,7 @@ func startRepeat(t *testing.T, s *Store, ttl time.Duration) *repeat {
 		defer close(r.done)
 		r.lease, r.outcome, r.err = s.Claim(ctx, store.Request{Key: "k", Fingerprint: "f", TTL: ttl})
 	}()
-	eventually(t, "a waiting repeat", func() bool {
+	wait.Until(t, "a waiting repeat", func() bool {
 		users, sightings := state()
 		return users > before && sightings > 0
 	})
@@ -77,7 +78,7 @@ func (r *repeat) giveUp() {
 
 func awaitRecord(t *testing.T, v *valkeytest.Server) {
 	t.Helper()
-	eventually(t, "the record", func() bool { return v.Try("HGET", recordName("call", "k"), "state").Error() == nil })
+	wait.Until(t, "the record", func() bool { return v.Try("HGET", recordName("call", "k"), "state").Error() == nil })
 }
 
 func TestARepeatGetsTheResultOfACallThatTheStoreForgot(t *testing.T) {

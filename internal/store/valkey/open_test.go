@@ -13,6 +13,7 @@ import (
 	"go.uber.org/goleak"
 
 	"github.com/toolpool/toolpool/internal/testing/testlog"
+	"github.com/toolpool/toolpool/internal/testing/wait"
 	"github.com/toolpool/toolpool/internal/upstream/auth"
 
 	"github.com/toolpool/toolpool/internal/store"
@@ -82,7 +83,7 @@ func TestAStoreThatRefusesUsFallsBackToMemory(t *testing.T) {
 	storetest.Must(t, err)
 	defer s.Close()
 	wantFallback(t, s)
-	eventually(t, "a warning", func() bool { return log.has("WRONGPASS") })
+	wait.Until(t, "a warning", func() bool { return log.has("WRONGPASS") })
 	if log.has("hunter2") {
 		t.Error("the password is in the log")
 	}
@@ -107,15 +108,6 @@ func wantFallback(t *testing.T, s store.Store) {
 	}
 	if _, err := s.(auth.Vault).Load(t.Context(), "k"); !errors.Is(err, store.ErrUnavailable) {
 		t.Errorf("Load: got %v, want ErrUnavailable", err)
-	}
-}
-
-func eventually(t *testing.T, what string, condition func() bool) {
-	t.Helper()
-	for start := time.Now(); !condition(); time.Sleep(10 * time.Millisecond) {
-		if time.Since(start) > 45*time.Second {
-			t.Fatalf("gave up waiting for %s", what)
-		}
 	}
 }
 

@@ -8,6 +8,7 @@ import (
 
 	"github.com/toolpool/toolpool/internal/store/memory"
 	"github.com/toolpool/toolpool/internal/testing/valkeytest"
+	"github.com/toolpool/toolpool/internal/testing/wait"
 )
 
 // testTiming shortens the lease, and leaves a loaded machine time to renew it.
@@ -45,13 +46,13 @@ func replica(t *testing.T, addr string) *Store {
 
 func awaitLink(t *testing.T, s *Store, up bool) {
 	t.Helper()
-	eventually(t, "the link", func() bool { return (s.link.current.Load() != nil) == up })
+	wait.Until(t, "the link", func() bool { return (s.link.current.Load() != nil) == up })
 }
 
 // awaitIdle waits until s has nothing left to write.
 func awaitIdle(t *testing.T, s *Store) {
 	t.Helper()
-	eventually(t, "background writes", func() bool {
+	wait.Until(t, "background writes", func() bool {
 		s.mu.Lock()
 		defer s.mu.Unlock()
 		return s.tasks == 0

@@ -19,6 +19,7 @@ import (
 	"github.com/toolpool/toolpool/internal/store/memory"
 	"github.com/toolpool/toolpool/internal/testing/storetest"
 	"github.com/toolpool/toolpool/internal/testing/valkeytest"
+	"github.com/toolpool/toolpool/internal/testing/wait"
 )
 
 func TestValkeyKeepsTheContract(t *testing.T) {
@@ -193,7 +194,7 @@ func TestTLSIsVerified(t *testing.T) {
 	distrustful, err := Open(url, memory.DefaultSize, log.logger())
 	storetest.Must(t, err)
 	defer distrustful.Close()
-	eventually(t, "a warning", func() bool { return log.has("certificate") })
+	wait.Until(t, "a warning", func() bool { return log.has("certificate") })
 
 	at, err := parseURL(url)
 	storetest.Must(t, err)
@@ -211,5 +212,5 @@ func TestUnsafeSettingsAreReported(t *testing.T) {
 	s, err := Open("redis://:"+password+"@"+v.Addr, memory.DefaultSize, log.logger())
 	storetest.Must(t, err)
 	defer s.Close()
-	eventually(t, "both warnings", func() bool { return log.has("appendonly") && log.has("maxmemory-policy") })
+	wait.Until(t, "both warnings", func() bool { return log.has("appendonly") && log.has("maxmemory-policy") })
 }
