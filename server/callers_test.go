@@ -20,6 +20,7 @@ import (
 
 	pb "github.com/toolpool/toolpool/gen/toolpool/v1"
 	"github.com/toolpool/toolpool/internal/testing/mcptest"
+	"github.com/toolpool/toolpool/internal/testing/wait"
 	"github.com/toolpool/toolpool/pool"
 )
 
@@ -219,7 +220,7 @@ func TestOnlyAdminsSeeStderr(t *testing.T) {
 		f.config.Servers["a"] = pool.ServerConfig{Command: child.Command, Args: child.Args}
 	})
 	req := &pb.GetServerRequest{Name: "a"}
-	eventually(t, "the admin sees stderr", func() bool {
+	wait.Until(t, "the admin sees stderr", func() bool {
 		return strings.Contains(must(f.GetServer(f.as("admin"), req))(t).GetStderrTail(), "a diagnosis")
 	})
 	wantNone(t, must(f.GetServer(f.as("user"), req))(t).String(), "a diagnosis")

@@ -21,6 +21,7 @@ import (
 	"github.com/toolpool/toolpool/internal/gateway"
 	"github.com/toolpool/toolpool/internal/testing/mcptest"
 	"github.com/toolpool/toolpool/internal/testing/testlog"
+	"github.com/toolpool/toolpool/internal/testing/wait"
 	"github.com/toolpool/toolpool/pool"
 )
 
@@ -84,7 +85,7 @@ func TestWatchThatItsClientEndsIsLoggedAsCanceled(t *testing.T) {
 		if err := f.try(f.ctx, path, &pb.WatchSessionsRequest{}); err != nil {
 			t.Fatal(err)
 		}
-		eventually(t, "the watch is logged", func() bool { return strings.Contains(log.String(), "method="+method+" ") })
+		wait.Until(t, "the watch is logged", func() bool { return strings.Contains(log.String(), "method="+method+" ") })
 		wantPhrases(t, log.String(), "method="+method+" code=Canceled")
 	}
 }
@@ -165,7 +166,7 @@ func TestMetrics(t *testing.T) {
 
 	delete(f.config.Servers, "a")
 	f.pool.Configure(f.config)
-	eventually(t, "the removed server has no series", func() bool { return !strings.Contains(scrape(t, registry), `server="a"`) })
+	wait.Until(t, "the removed server has no series", func() bool { return !strings.Contains(scrape(t, registry), `server="a"`) })
 	wantPhrases(t, scrape(t, registry), `toolpool_calls_total{outcome="OK",server="b"} 1`)
 }
 

@@ -24,6 +24,7 @@ import (
 	"github.com/toolpool/toolpool/classify"
 	pb "github.com/toolpool/toolpool/gen/toolpool/v1"
 	"github.com/toolpool/toolpool/internal/testing/mcptest"
+	"github.com/toolpool/toolpool/internal/testing/wait"
 	"github.com/toolpool/toolpool/pool"
 )
 
@@ -57,7 +58,7 @@ func TestAdminService(t *testing.T) {
 
 	f.awaitReady()
 	must(admin.Reconnect(f.ctx, &pb.ReconnectRequest{Server: "a"}))(t)
-	eventually(t, "the server has a new session", func() bool { return f.a.Handshakes() == 2 })
+	wait.Until(t, "the server has a new session", func() bool { return f.a.Handshakes() == 2 })
 	wantFailure(t, errorOf(admin.BeginLogin(f.ctx, &pb.BeginLoginRequest{Server: "nope"})), codes.NotFound, "SERVER_NOT_FOUND")
 	wantFailure(t, errorOf(admin.CompleteLogin(f.ctx, &pb.CompleteLoginRequest{Server: "nope"})), codes.NotFound, "SERVER_NOT_FOUND")
 }
@@ -158,13 +159,13 @@ func TestShutdownLetsCallsFinish(t *testing.T) {
 	late := must(f.conn.NewStream(f.ctx, &grpc.StreamDesc{ClientStreams: true}, pb.ToolService_CallTool_FullMethodName))(t)
 	watch, _ := f.watch(f.ctx, "a")
 	call := must(pb.NewToolServiceClient(f.dial(smallWindow)).StreamTool(f.ctx, &pb.StreamToolRequest{Call: callOf("slow")}))(t)
-	eventually(t, "the call runs", func() bool { return f.a.Runs("slow") == 1 })
+	wait.Until(t, "the call runs", func() bool { return f.a.Runs("slow") == 1 })
 
 	go f.server.Shutdown(f.ctx)
 	wantProto(t, must(health.Recv())(t), `status:NOT_SERVING`)
 	wantFailure(t, streamError(health, nil), codes.Unavailable, "SHUTTING_DOWN")
 	// A request that was already on its way is refused in toolpool's own words.
-	eventually(t, "the pool drains", func() bool { return must(f.pool.Server("a"))(t).State == pool.ServerDraining })
+	wait.Until(t, "the pool drains", func() bool { return must(f.pool.Server("a"))(t).State == pool.ServerDraining })
 	if err := late.SendMsg(callOf("echo")); err != nil {
 		t.Fatal(err)
 	}
@@ -206,7 +207,7 @@ func TestPickFirstClientLeavesADrainingReplica(t *testing.T) {
 
 	running := must(client.StreamTool(ctx, &pb.StreamToolRequest{Call: callOf("slow")}))(t)
 	var picked int
-	eventually(t, "the call runs", func() bool {
+	wait.Until(t, "the call runs", func() bool {
 		picked = slices.IndexFunc(replicas, func(f *fixture) bool { return f.a.Runs("slow") == 1 })
 		return picked >= 0
 	})

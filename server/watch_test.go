@@ -16,6 +16,7 @@ import (
 
 	pb "github.com/toolpool/toolpool/gen/toolpool/v1"
 	"github.com/toolpool/toolpool/internal/testing/mcptest"
+	"github.com/toolpool/toolpool/internal/testing/wait"
 	"github.com/toolpool/toolpool/pool"
 )
 
@@ -175,7 +176,7 @@ func TestEventsHideWhatTheCallerMayNotUse(t *testing.T) {
 				t.Fatal(err)
 			}
 		}
-		eventually(t, "the tools are listed", func() bool { return len(must(f.pool.Server("a"))(t).Tools) == 3+2*i })
+		wait.Until(t, "the tools are listed", func() bool { return len(must(f.pool.Server("a"))(t).Tools) == 3+2*i })
 	}
 
 	read := readUntil(t, stream, func(m *pb.WatchSessionsResponse) bool { return m.GetEvent().GetCatalog() != nil })
