@@ -6,6 +6,8 @@ import (
 	"testing"
 	"testing/synctest"
 	"time"
+
+	"github.com/toolpool/toolpool/internal/testing/wait"
 )
 
 // A scrape counts its own goroutines, which come and go as it counts. It often
@@ -42,7 +44,7 @@ func measureBaseline(sample func() usage) usage {
 func awaitBaseline(sample func() usage, baseline usage) usage {
 	var within []usage
 	var above usage
-	if eventually(func() bool {
+	if wait.Within(wait.Patience, func() bool {
 		if now := sample(); now.within(baseline) {
 			within = append(within, now)
 		} else {

@@ -14,6 +14,8 @@ import (
 	"strconv"
 	"testing"
 	"time"
+
+	"github.com/toolpool/toolpool/internal/testing/wait"
 )
 
 const (
@@ -80,7 +82,7 @@ func (r *rig) countChildren() (count int) {
 // stop ends toolpool, and counts the children that it started and that outlive it.
 func (r *rig) stop() (started, leaked int) {
 	r.check("stopping toolpool", r.Terminate())
-	eventually(func() bool {
+	wait.Within(wait.Patience, func() bool {
 		started, leaked = 0, 0
 		for _, s := range r.servers {
 			for _, child := range s.Processes() {

@@ -20,6 +20,7 @@ import (
 	pb "github.com/toolpool/toolpool/gen/toolpool/v1"
 	"github.com/toolpool/toolpool/internal/testing/chaostest"
 	"github.com/toolpool/toolpool/internal/testing/mcptest"
+	"github.com/toolpool/toolpool/internal/testing/wait"
 )
 
 const sessionKey = "private"
@@ -163,7 +164,7 @@ func (r *rig) settle(when string) {
 			look()
 			return state.GetState() == pb.ServerState_SERVER_STATE_READY && state.GetBreaker().GetState() != pb.BreakerState_BREAKER_STATE_OPEN
 		}
-		if !eventually(ready) {
+		if !wait.Within(wait.Patience, ready) {
 			r.t.Fatalf("%s, a server is not ready: %v", when, state)
 		}
 		// A safe call is retried if its connection dates from before the last crash.
@@ -172,15 +173,6 @@ func (r *rig) settle(when string) {
 			r.t.Errorf("%s, a call got %+v and left %v", when, reply, state)
 		}
 	}
-}
-
-func eventually(holds func() bool) bool {
-	for deadline := time.Now().Add(harness.Patience); !holds(); time.Sleep(100 * time.Millisecond) {
-		if time.Now().After(deadline) {
-			return false
-		}
-	}
-	return true
 }
 
 func (r *rig) send(ctx context.Context, c chaostest.Call) chaostest.Reply {

@@ -10,6 +10,7 @@ import (
 
 	"github.com/toolpool/toolpool/e2e/internal/harness"
 	pb "github.com/toolpool/toolpool/gen/toolpool/v1"
+	"github.com/toolpool/toolpool/internal/testing/wait"
 )
 
 func TestOutcomes(t *testing.T) {
@@ -56,13 +57,13 @@ func TestRetryCollectsTheFirstRun(t *testing.T) {
 	both(t, func(t *testing.T, e example) {
 		tp := serveDemo(t)
 		network := newLink(t, tp.Addr)
-		wait := start(t, e.command(network.addr, "call", "demo", "slow", `{"seconds":5}`))
-		harness.Eventually(t, "the tool to run", func() bool {
+		finish := start(t, e.command(network.addr, "call", "demo", "slow", `{"seconds":5}`))
+		wait.Until(t, "the tool to run", func() bool {
 			return slices.ContainsFunc(demo(t, tp).Server.Sessions, func(s *pb.Session) bool { return s.InFlight > 0 })
 		})
 		network.route(tp.Addr)
 
-		lines := wait()
+		lines := finish()
 		wantOutcome(t, lines, "OK", "")
 		if !lines[0].Replayed {
 			t.Error("the result is not a replay of the first run")

@@ -17,6 +17,7 @@ import (
 
 	"github.com/toolpool/toolpool/e2e/internal/harness"
 	pb "github.com/toolpool/toolpool/gen/toolpool/v1"
+	"github.com/toolpool/toolpool/internal/testing/wait"
 )
 
 const (
@@ -103,7 +104,7 @@ func (c *cluster) startReplica(i int, addr string) {
 func (c *cluster) awaitReplicas() {
 	c.t.Helper()
 	seen := map[string]bool{}
-	harness.Eventually(c.t, "all replicas", func() bool {
+	wait.Until(c.t, "all replicas", func() bool {
 		if reply, err := c.balanced.CallTool(as(c.t, "agent"), payment(newID())); err == nil {
 			seen[receiptOf(reply).Replica] = true
 		}

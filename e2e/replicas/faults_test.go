@@ -7,7 +7,7 @@ import (
 
 	"google.golang.org/grpc/health/grpc_health_v1"
 
-	"github.com/toolpool/toolpool/e2e/internal/harness"
+	"github.com/toolpool/toolpool/internal/testing/wait"
 )
 
 const (
@@ -23,7 +23,7 @@ func (c *cluster) holdPayment(replica int) (id string, ended <-chan error) {
 		_, err := tools.CallTool(ctx, payment(id))
 		done <- err
 	}()
-	harness.Eventually(c.t, "the payment to start", func() bool { return c.bank.runsOf(id) == 1 })
+	wait.Until(c.t, "the payment to start", func() bool { return c.bank.runsOf(id) == 1 })
 	return id, done
 }
 
@@ -110,7 +110,7 @@ func TestTheStoreIsKilledAndComesBack(t *testing.T) {
 	c.wantRepeat(0, held, "result")
 	c.wantBudget(c.replicas[1].Tools)
 	c.wantRateLimit(c.replicas[1].Tools)
-	harness.Eventually(t, "a client to run out of retries", func() bool {
+	wait.Until(t, "a client to run out of retries", func() bool {
 		return load.count(func() int { return load.keyed[storeUnavailable] }) > 0
 	})
 

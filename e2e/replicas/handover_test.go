@@ -4,10 +4,10 @@ import (
 	"sync"
 	"testing"
 
-	"github.com/toolpool/toolpool/e2e/internal/harness"
 	pb "github.com/toolpool/toolpool/gen/toolpool/v1"
 	"github.com/toolpool/toolpool/internal/testing/mcptest"
 	"github.com/toolpool/toolpool/internal/testing/oauthtest"
+	"github.com/toolpool/toolpool/internal/testing/wait"
 )
 
 func TestOneLoginAndOneRefreshServeAllReplicas(t *testing.T) {
@@ -34,7 +34,7 @@ func TestOneLoginAndOneRefreshServeAllReplicas(t *testing.T) {
 		&pb.CompleteLoginRequest{Server: "mail", CallbackUrl: mail.Consent(t, begun.GetAuthorizationUrl())}); err != nil {
 		t.Fatal(err)
 	}
-	harness.Eventually(t, "every replica to find the token", func() bool { return read(0) == nil && read(1) == nil && read(2) == nil })
+	wait.Until(t, "every replica to find the token", func() bool { return read(0) == nil && read(1) == nil && read(2) == nil })
 
 	mail.Revoke()
 	var calls sync.WaitGroup

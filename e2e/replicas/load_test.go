@@ -6,8 +6,8 @@ import (
 	"sync"
 	"testing"
 
-	"github.com/toolpool/toolpool/e2e/internal/harness"
 	pb "github.com/toolpool/toolpool/gen/toolpool/v1"
+	"github.com/toolpool/toolpool/internal/testing/wait"
 )
 
 const callers = 16
@@ -85,7 +85,7 @@ func (l *load) send(id string, call *pb.CallToolRequest) {
 func (l *load) runFor(rounds int) {
 	l.t.Helper()
 	rounds += l.count(func() int { return l.rounds })
-	harness.Eventually(l.t, "the load to go on", func() bool { return l.count(func() int { return l.rounds }) >= rounds })
+	wait.Until(l.t, "the load to go on", func() bool { return l.count(func() int { return l.rounds }) >= rounds })
 }
 
 func (l *load) count(read func() int) int {

@@ -15,6 +15,7 @@ import (
 
 	"github.com/toolpool/toolpool/e2e/internal/harness"
 	pb "github.com/toolpool/toolpool/gen/toolpool/v1"
+	"github.com/toolpool/toolpool/internal/testing/wait"
 )
 
 // name is what each test calls its one server.
@@ -71,7 +72,7 @@ func (c *client) server() *pb.Server {
 // awaitInFlight waits until so many calls hold a place on a session.
 func (c *client) awaitInFlight(want uint32) {
 	c.t.Helper()
-	harness.Eventually(c.t, fmt.Sprint(want, " calls in flight"), func() bool {
+	wait.Until(c.t, fmt.Sprint(want, " calls in flight"), func() bool {
 		var calls uint32
 		for _, session := range c.server().Sessions {
 			calls += session.InFlight

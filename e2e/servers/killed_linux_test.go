@@ -13,6 +13,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/toolpool/toolpool/e2e/internal/harness"
+	"github.com/toolpool/toolpool/internal/testing/wait"
 )
 
 func TestKillingToolpoolEndsEveryDescendant(t *testing.T) {
@@ -37,10 +38,8 @@ func TestKillingToolpoolEndsEveryDescendant(t *testing.T) {
 		equal(t, "a launcher and a server", len(tree) >= 2, true)
 
 		c.Kill()
-		for deadline := time.Now().Add(3 * time.Second); slices.ContainsFunc(tree, alive); time.Sleep(10 * time.Millisecond) {
-			if time.Now().After(deadline) {
-				t.Fatal("a descendant outlived toolpool by 3 s")
-			}
+		if !wait.Within(3*time.Second, func() bool { return !slices.ContainsFunc(tree, alive) }) {
+			t.Fatal("a descendant outlived toolpool by 3 s")
 		}
 	})
 }

@@ -3,7 +3,6 @@ package harness
 import (
 	"os/exec"
 	"testing"
-	"time"
 )
 
 // Serve starts toolpool for the length of a test, and shows its log if the test
@@ -46,16 +45,6 @@ func (p *Process) MustExpect(t testing.TB, pattern string) []string {
 		t.Fatal(err)
 	}
 	return match
-}
-
-// Eventually fails the test unless condition comes true within [Patience].
-func Eventually(t testing.TB, what string, condition func() bool) {
-	t.Helper()
-	for start := time.Now(); !condition(); time.Sleep(10 * time.Millisecond) {
-		if time.Since(start) > Patience {
-			t.Fatalf("gave up waiting for %s", what)
-		}
-	}
 }
 
 func (p *Process) ended() bool {
