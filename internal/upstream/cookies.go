@@ -5,32 +5,44 @@ import (
 	"net/http/cookiejar"
 	"net/url"
 	"slices"
+	"sync"
 	"sync/atomic"
 )
 
+// maxCookies bounds the different cookies that one session ever accepts.
 const maxCookies = 50
 
 // cookies are those of one session, which a load balancer may pin by them. Most
 // servers set none, so the jar is made for the first.
-type cookies struct{ jar atomic.Pointer[cookiejar.Jar] }
+type cookies struct {
+	jar atomic.Pointer[cookiejar.Jar]
+
+	mu sync.Mutex
+	// held is kept here because a jar has no limit and cannot list what it holds.
+	held map[cookieKey]bool
+}
+
+type cookieKey struct{ name, domain, path string }
 
 func (c *cookies) keep(response *http.Response, from *url.URL) {
 	set := response.Cookies()
 	if len(set) == 0 {
 		return
 	}
-	if c.jar.Load() == nil {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.held == nil {
 		jar, _ := cookiejar.New(nil) // It never fails.
-		c.jar.CompareAndSwap(nil, jar)
+		c.jar.Store(jar)
+		c.held = map[cookieKey]bool{}
 	}
-	// A server that invents names must not grow the jar without end.
-	jar := c.jar.Load()
-	if held := jar.Cookies(from); len(held) >= maxCookies {
-		set = slices.DeleteFunc(set, func(cookie *http.Cookie) bool {
-			return !slices.ContainsFunc(held, func(other *http.Cookie) bool { return other.Name == cookie.Name })
-		})
-	}
-	jar.SetCookies(from, set[:min(len(set), maxCookies)])
+	c.jar.Load().SetCookies(from, slices.DeleteFunc(set, func(cookie *http.Cookie) bool {
+		key := cookieKey{cookie.Name, cookie.Domain, cookie.Path}
+		if len(c.held) < maxCookies {
+			c.held[key] = true
+		}
+		return !c.held[key]
+	}))
 }
 
 func (c *cookies) addTo(header http.Header, to *url.URL) {
