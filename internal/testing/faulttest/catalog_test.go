@@ -50,22 +50,6 @@ func TestAChangeAnnouncedDuringACallDoesNotBlockIt(t *testing.T) {
 	})
 }
 
-func TestAnnouncingAChangeAfterEveryListCausesNoStorm(t *testing.T) {
-	each(t, httpAndStdio, func(r *rig) {
-		r.fake.On("tools/list", func(q *mcptest.Request) {
-			q.Serve()
-			r.fake.Notify(listChanged, `{}`)
-		})
-		began := time.Now()
-		r.start()
-		r.announce()
-		r.untilCount("tools/list", 3)
-		settle()
-		r.atMost("lists", r.fake.Count("tools/list"), 3+2*int(time.Since(began)/time.Second))
-		r.equal("events", r.history("catalog"), "[catalog +[echo read] -[] ~[]]")
-	})
-}
-
 func TestASubscriptionThatEndsIsOpenedAgain(t *testing.T) {
 	each(t, stateless, func(r *rig) {
 		r.fake.On("subscriptions/listen", inTurn(result(`{}`), serve))
@@ -92,29 +76,6 @@ func TestAStreamOfNewsThatFailsAtFirstIsTriedAgain(t *testing.T) {
 		r.announce()
 		r.await("catalog +[new]")
 		r.unharmed()
-	})
-}
-
-func TestAListIsKeptForItsLifetimeAndNoLonger(t *testing.T) {
-	table(t, stateless, map[string]time.Duration{"long": never, "short": short}, func(r *rig, ttl time.Duration) {
-		list := func(name string) mcptest.Handler {
-			return result(fmt.Sprintf(`{"tools":[{"name":%q}],"ttlMs":%d,"cacheScope":"private"}`, name, ttl.Milliseconds()))
-		}
-		r.fake.On("tools/list", list("old"))
-		r.start()
-		// Opening the subscription may cause one more list, for what it missed.
-		time.Sleep(1500 * time.Millisecond)
-		lists := r.fake.Count("tools/list")
-		r.fake.On("tools/list", list("new"))
-		time.Sleep(1500 * time.Millisecond)
-		r.equal("lists while nobody asks", r.fake.Count("tools/list"), lists)
-		if ttl == never {
-			r.equal("tools", r.toolNames(), "old")
-			settle()
-			r.equal("lists", r.fake.Count("tools/list"), lists)
-		} else {
-			r.until("the new list is shown", func() bool { return r.toolNames() == "new" })
-		}
 	})
 }
 

@@ -3,7 +3,6 @@ package faulttest
 import (
 	"fmt"
 	"strings"
-	"time"
 
 	pb "github.com/toolpool/toolpool/gen/toolpool/v1"
 	"github.com/toolpool/toolpool/internal/testing/wait"
@@ -44,9 +43,6 @@ func (r *rig) until(what string, condition func() bool) {
 	r.Helper()
 	wait.Until(r, what, condition)
 }
-
-// settle gives something that must not happen the time to happen.
-func settle() { time.Sleep(short) }
 
 func (r *rig) detail() *pb.GetServerResponse {
 	r.Helper()

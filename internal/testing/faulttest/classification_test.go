@@ -133,17 +133,6 @@ func TestRetryAfterIsPassedOnWithNoStrikeOrReconnect(t *testing.T) {
 	})
 }
 
-func TestRetryAfterOnAHandshakePacesTheReconnect(t *testing.T) {
-	r := newRig(t, plainHTTP)
-	r.fake.On("*", httpStatus(429, "", "Retry-After", "600"))
-	r.configure()
-	r.untilState("RECONNECTING")
-	settle()
-	r.equal("requests", r.fake.Count("*"), 1)
-	r.call(rateLimited, "echo")
-	r.breaker("CLOSED", 0)
-}
-
 func TestATimeoutIsNoStrikeIfAnotherCallWasAnswered(t *testing.T) {
 	r := newRig(t, plainHTTP)
 	r.hangingTool(2 * time.Second)

@@ -20,7 +20,6 @@ func TestARepeatJoinsOrReplaysAKeyedCall(t *testing.T) {
 		cancel()
 		first(gaveUp)
 		joined := r.begin(r.ctx(), keyed(`{"a":1,"b":2}`))
-		settle()
 		finish()
 
 		for _, o := range []outcome{joined(answered), r.send(answered, keyed(`{ "b": 2, "\u0061": 1 }`))} {

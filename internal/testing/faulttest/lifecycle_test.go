@@ -1,17 +1,17 @@
 package faulttest
 
 import (
+	"errors"
 	"strconv"
 	"sync"
 	"sync/atomic"
 	"testing"
-	"errors"
 
 	"google.golang.org/grpc/health/grpc_health_v1"
 
+	"github.com/toolpool/toolpool/classify"
 	"github.com/toolpool/toolpool/internal/testing/mcptest"
 	"github.com/toolpool/toolpool/pool"
-	"github.com/toolpool/toolpool/classify"
 )
 
 func TestAReplacedSessionFinishesItsCalls(t *testing.T) {

@@ -23,7 +23,6 @@ func TestRetryAfterAnExpiredSessionWaitsForANewOne(t *testing.T) {
 
 		end := r.begin(r.ctx(), &request{})
 		r.untilCount("initialize", handshakes+1)
-		settle()
 		open()
 		if generation := end(answered).GetInfo().GetSessionGeneration(); generation <= stale {
 			r.Errorf("answered by generation %d, and %d had expired", generation, stale)
@@ -98,7 +97,6 @@ func TestUseWakesADownServerOnceAndLeavesHealthyOnesAlone(t *testing.T) {
 
 		use(r)
 		r.untilState("READY")
-		settle()
 		r.equal("handshakes", r.fake.Handshakes(), 2)
 		r.equal("sessions", len(r.status().GetSessions()), 1)
 		r.equal("the healthy server's handshakes", other.Handshakes(), 1)

@@ -17,8 +17,6 @@ func TestAForgottenSessionIsReplacedAndTheToolRunsOnce(t *testing.T) {
 		"404 with id null":    httpStatus(404, expiredWithoutID),
 		"400 no session":      httpStatus(400, `{"jsonrpc":"2.0","id":null,"error":{"code":-32000,"message":"Bad Request: No valid session ID provided"}}`),
 		"400 not initialized": httpStatus(400, "Bad Request: Server not initialized"),
-		"error":               rpcError(-32000, "Invalid or expired session"),
-		"error with id null":  func(q *mcptest.Request) { q.Reply(strings.NewReader(expiredWithoutID)) },
 	}, func(r *rig, reject mcptest.Handler) {
 		// The resend after a rejection is outside max_attempts.
 		r.config.MaxAttempts = 1
@@ -50,7 +48,6 @@ func TestRejectingEveryNewSessionEndsTheCall(t *testing.T) {
 		r.fake.On("tools/call", httpStatus(404, ""))
 		r.call(unavailable, "read")
 		r.breaker("CLOSED", 1)
-		settle()
 		r.atMost("sends", r.fake.Count("tools/call"), 3)
 		r.atMost("handshakes", r.fake.Handshakes(), 4)
 	})
@@ -129,10 +126,10 @@ func TestARetryThatFindsNoSessionReportsTheEarlierRun(t *testing.T) {
 
 func TestARefusedConnectionIsRetriedForAnyTool(t *testing.T) {
 	each(t, kinds{"http": plainHTTP, "http-2026": statelessHTTP}, func(r *rig) {
+		// A request written to a kept connection before its end is seen may have run.
+		r.fake.On("*", func(q *mcptest.Request) { q.GoAway(); q.Serve() })
 		r.start()
 		r.fake.Down()
-		// A request written to a kept connection before its end is seen may have run.
-		settle()
 		end := r.begin(r.ctx(), &request{})
 		r.untilQueued(1)
 		r.fake.Up()

@@ -2,7 +2,6 @@ package faulttest
 
 import (
 	"sync"
-	"sync/atomic"
 	"time"
 
 	"github.com/toolpool/toolpool/internal/testing/mcptest"
@@ -12,25 +11,11 @@ import (
 var (
 	serve mcptest.Handler = (*mcptest.Request).Serve
 	drop  mcptest.Handler = (*mcptest.Request).Drop
+
+	httpStatus, rpcError, result, inTurn = mcptest.Status, mcptest.Error, mcptest.Result, mcptest.InTurn
 )
 
-func httpStatus(status int, body string, header ...string) mcptest.Handler {
-	return func(q *mcptest.Request) { q.Status(status, body, header...) }
-}
-
-func rpcError(code int, message string) mcptest.Handler {
-	return func(q *mcptest.Request) { q.Error(code, message) }
-}
-
-func result(json string) mcptest.Handler { return func(q *mcptest.Request) { q.Result(json) } }
-
 func toolError(q *mcptest.Request) { q.ToolError("connection closed: session expired (504)") }
-
-// inTurn gives each request to the next handler, and all the rest to the last.
-func inTurn(handlers ...mcptest.Handler) mcptest.Handler {
-	var n atomic.Int64
-	return func(q *mcptest.Request) { handlers[min(int(n.Add(1)), len(handlers))-1](q) }
-}
 
 // gate holds requests back from h until open is called.
 func gate(h mcptest.Handler) (gated mcptest.Handler, open func()) {

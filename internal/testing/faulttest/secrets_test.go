@@ -5,6 +5,7 @@ import (
 	"log/slog"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/toolpool/toolpool/internal/testing/mcptest"
 )
@@ -57,7 +58,7 @@ func TestSecretsForAChildAreNeverShown(t *testing.T) {
 		r.tool("leak", func(q *mcptest.Request) {
 			q.Process.Stdout("using " + secret + "\n")
 			q.Process.Stderr("bad key " + secret[:9])
-			settle()
+			time.Sleep(short) // The two halves come in separate reads.
 			q.Process.Stderr(secret[9:] + ", giving up\n")
 			q.Drop()
 		})

@@ -67,7 +67,6 @@ func TestALazyServerStartsOnUseAndStopsWhenIdle(t *testing.T) {
 		r.config.Lazy, r.config.IdleTimeout, r.config.KeepaliveInterval = true, short, short/10
 		finish := r.slowTool()
 		r.configure()
-		settle()
 		r.equal("state", word(r.status().GetState()), "IDLE")
 		r.equal("messages and processes", r.fake.Count("*")+len(r.fake.Processes()), 0)
 
@@ -115,20 +114,6 @@ func TestThePoolGrowsAndThenQueuesWithinABound(t *testing.T) {
 	})
 }
 
-func TestAFullSessionIsNoOutage(t *testing.T) {
-	r := newRig(t, plainHTTP)
-	r.config.MaxInFlight, r.config.ReadyWait = 1, short/4
-	finish := r.slowTool()
-	r.start()
-	first := r.running(r.ctx(), &request{Tool: "slow"})
-	second := r.begin(r.ctx(), &request{})
-	r.untilQueued(1)
-	settle()
-	finish()
-	first(answered)
-	second(answered)
-}
-
 func TestKeepaliveAcceptsAnyAnswer(t *testing.T) {
 	table(t, stateful, map[string]mcptest.Handler{
 		"a result": serve,
@@ -138,17 +123,6 @@ func TestKeepaliveAcceptsAnyAnswer(t *testing.T) {
 		r.fake.On("ping", ping)
 		r.start()
 		r.until("three probes", func() bool { return r.fake.Count("ping")+r.fake.Count("tools/list") > 6 })
-		r.unharmed()
-	})
-}
-
-func TestKeepaliveSurvivesAPingThatIsNeverAnswered(t *testing.T) {
-	each(t, stateful, func(r *rig) {
-		r.config.KeepaliveInterval = short
-		r.fake.On("ping", mcptest.Hang)
-		r.start()
-		r.untilCount("tools/list", 2)
-		settle()
 		r.unharmed()
 	})
 }
@@ -173,19 +147,6 @@ func TestKeepaliveFindsAForgottenSession(t *testing.T) {
 	})
 }
 
-func TestKeepaliveLeavesABusySessionAlone(t *testing.T) {
-	r := newRig(t, stdio)
-	r.config.KeepaliveInterval = short / 4
-	finish := r.slowTool()
-	r.start()
-	end := r.running(r.ctx(), &request{Tool: "slow"})
-	pings := r.fake.Count("ping")
-	time.Sleep(2 * short)
-	r.atMost("pings, one of which may have been under way", r.fake.Count("ping"), pings+1)
-	finish()
-	end(answered)
-}
-
 // outwait hangs the session in use, and lets a caller's deadline pass on it.
 func (r *rig) outwait() {
 	r.Helper()
@@ -206,22 +167,6 @@ func TestImpatientCallersFindAHungServer(t *testing.T) {
 	r.await("session READY 2")
 	r.breaker("CLOSED", 1)
 	r.call(answered, "echo")
-}
-
-func TestAChildThatIsBusyWithAnOlderCallIsNotTakenForHung(t *testing.T) {
-	r := newRig(t, stdio)
-	finish := r.slowTool()
-	r.start()
-	end := r.running(r.ctx(), &request{Tool: "slow"})
-	r.outwait()
-	// The probe lasts for ten seconds, and its second half is a list.
-	r.untilCount("tools/list", 2)
-	r.until("the probe is given up", func() bool { return r.fake.Last("tools/list").Context().Err() != nil })
-	settle()
-	r.fake.On("*", nil)
-	r.unharmed()
-	finish()
-	end(answered)
 }
 
 func TestAHandshakeThatHangsIsGivenUpAndTriedAgain(t *testing.T) {

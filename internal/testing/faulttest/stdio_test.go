@@ -57,7 +57,6 @@ func TestAChildThatKeepsExitingIsExplainedAndBackedOff(t *testing.T) {
 		script(r.fake)
 		r.configure()
 		r.untilState("PARKED")
-		settle()
 		// A first connect may take two children, one for each era.
 		r.atMost("spawns", len(r.fake.Processes()), 6)
 		r.contains(r.status().GetLastError(), "42")

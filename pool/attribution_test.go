@@ -1,0 +1,211 @@
+package pool
+
+import (
+	"fmt"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"github.com/toolpool/toolpool/internal/testing/mcptest"
+)
+
+var elicits = ServerConfig{ClientCapabilities: []string{"elicitation"}}
+
+// asks is a tool that puts a question, and returns what came back.
+func asks(method, params string) mcptest.Handler {
+	return func(r *mcptest.Request) {
+		result, failure := r.Ask(method, params)
+		r.Result(fmt.Sprintf(`{"structuredContent":%s%s}`, result, failure))
+	}
+}
+
+// accept is the call that answers the one question of an earlier one.
+func (b *bubble) accept(call Call, asked ended) Call {
+	b.t.Helper()
+	input := asked.result.InputRequired
+	if input == nil {
+		b.t.Fatalf("got no question, but %s %s", asked.verdict(), asked.result.JSON)
+	}
+	call.Continuation = &Continuation{Token: input.Token, Responses: map[string]string{input.Requests[0].ID: `{"action":"accept"}`}}
+	return call
+}
+
+func TestAnUntaggedLogStaysWithOneCaller(t *testing.T) {
+	type earlier struct {
+		caller, tool string
+		ago          time.Duration
+		logs         int32
+	}
+	eachCase(t, oldSSE, map[string]earlier{
+		"another caller just had an answer": {"a", "echo", time.Second, 0},
+		"another caller just gave up":       {"a", "hang", 25 * time.Second, 0},
+		"another caller is still waiting":   {"a", "hang", 15 * time.Second, 0},
+		"another caller left long ago":      {"a", "echo", 10 * time.Second, 1},
+		"the same caller had an answer":     {"b", "echo", time.Second, 1},
+	}, func(b *bubble, c earlier) {
+		b.tool("talk", func(r *mcptest.Request) {
+			r.Notify("notifications/message", `{"level":"info","data":"private"}`)
+			r.Text("")
+		})
+		b.reload(ServerConfig{})
+		first := b.launch(20*time.Second, Call{Caller: c.caller, Tool: c.tool})
+		b.after(c.ago)
+		var logs atomic.Int32
+		b.ends("OK", Call{Caller: "b", Tool: "talk", Notify: func(Notification) { logs.Add(1) }})
+		b.is("logs", logs.Load(), c.logs)
+		first()
+	})
+}
+
+func TestAnUntaggedQuestionFindsItsCallOrSaysWhyNot(t *testing.T) {
+	type neighbour struct {
+		call     Call
+		patience time.Duration
+		obstacle string
+	}
+	eachCase(t, oldSSE, map[string]neighbour{
+		"the caller's other call":     {Call{Caller: "a"}, time.Minute, ""},
+		"the caller's cancelled call": {Call{Caller: "a"}, time.Second, ""},
+		"one that accepts input too":  {Call{Caller: "a", AcceptInput: true}, time.Minute, "several running calls had accept_input"},
+		"another caller's call":       {Call{Caller: "b"}, time.Minute, "several callers"},
+		"another's cancelled call":    {Call{Caller: "b"}, time.Second, "several callers"},
+	}, func(b *bubble, c neighbour) {
+		b.tool("ask", asks("elicitation/create", `{}`))
+		b.reload(elicits)
+		c.call.Tool = "hang"
+		other := b.launch(c.patience, c.call)
+		defer other()
+		b.after(2 * time.Second)
+		call := Call{Caller: "a", Tool: "ask", AcceptInput: true}
+		end := b.ends("OK", call)
+		if c.obstacle != "" {
+			b.is("question", end.result.InputRequired, (*InputRequired)(nil))
+			b.contains(end.result.Info.Warning, c.obstacle, "session_key")
+			return
+		}
+		b.contains(string(b.ends("OK", b.accept(call, end)).result.JSON), "accept")
+		b.is("guessed", end.result.InputRequired.Requests[0].Guessed, true)
+	})
+}
+
+func TestACallThatMayHaveAskedIsNotSentAgain(t *testing.T) {
+	beforeConnect(t, oldSSE, func(b *bubble) {
+		b.tool("ask", asks("elicitation/create", `{}`))
+		b.host.Tool(`{"name":"read","annotations":{"readOnlyHint":true}}`, mcptest.InTurn(delayed(time.Second, (*mcptest.Request).Drop), mcptest.Echo))
+		b.reload(elicits)
+		safe := b.launch(time.Hour, Call{Tool: "read"})
+		b.ends("OK", Call{Tool: "ask", AcceptInput: true})
+		b.is("verdict", safe().verdict(), "CONNECTION_LOST MAY_HAVE_RUN")
+		b.is("runs", b.host.Runs("read"), 1)
+	})
+}
+
+func TestACallThatAcceptsInputGetsASessionThatOthersHaveNotUsed(t *testing.T) {
+	beforeConnect(t, oldSSE, func(b *bubble) {
+		b.tool("ask", asks("elicitation/create", `{}`))
+		b.tool("work", delayed(time.Second, mcptest.Echo))
+		config := elicits
+		config.MaxSessions, config.MaxInFlight = 2, 1
+		b.reload(config)
+		first, second := b.launch(time.Hour, Call{Caller: "b", Tool: "work"}), b.launch(time.Hour, Call{Caller: "a", Tool: "work"})
+		b.is("sessions", first().result.Info.Generation+second().result.Info.Generation, uint64(1+2))
+		call := Call{Caller: "a", Tool: "ask", AcceptInput: true}
+		end := b.ends("OK", call)
+		b.ends("OK", b.accept(call, end))
+		b.is("guessed", end.result.InputRequired.Requests[0].Guessed, false)
+	})
+}
+
+func TestAnUnkeyedContinuationOfAKeyedCallKeepsItsDeadline(t *testing.T) {
+	inBubble(t, elicits, func(b *bubble) {
+		b.tool("echo", func(r *mcptest.Request) { r.Ask("elicitation/create", `{}`); mcptest.Hang(r) })
+		call := Call{Tool: "echo", AcceptInput: true, IdempotencyKey: "k"}
+		call = b.accept(call, b.ends("OK", call))
+		call.IdempotencyKey = ""
+		end := b.launch(3*time.Second, call)()
+		b.is("verdict", end.verdict(), "CANCELLED MAY_HAVE_RUN")
+		b.is("wait", end.took, 3*time.Second)
+	})
+}
+
+func TestConfiguredRootsAreGivenInBothEras(t *testing.T) {
+	const roots = `{"roots":[{"name":"my files","uri":"file:///srv/my%20files"}]}`
+	config := ServerConfig{Roots: []string{"file:///srv/my%20files"}}
+	t.Run("asked at start-up", func(t *testing.T) {
+		beforeConnect(t, oldSSE, func(b *bubble) {
+			var given atomic.Value
+			b.host.On("notifications/initialized", func(r *mcptest.Request) {
+				r.Serve()
+				result, _ := r.Ask("roots/list", `{}`)
+				given.Store(string(result))
+			})
+			b.reload(config)
+			b.is("roots", given.Load(), roots)
+			b.is("offered", b.host.Last("initialize").Param("capabilities", "roots") != nil, true)
+		})
+	})
+	t.Run("asked in a result", func(t *testing.T) {
+		beforeConnect(t, statelessHTTP, func(b *bubble) {
+			b.tool("ls", mcptest.InTurn(mcptest.Result(`{"resultType":"input_required","inputRequests":{"r":{"method":"roots/list"}}}`), mcptest.Echo))
+			b.reload(config)
+			b.ends("OK", Call{Tool: "ls"})
+			b.is("roots", string(b.host.Last("tools/call").Param("inputResponses", "r")), roots)
+		})
+	})
+}
+
+func TestURLElicitationIsACapabilityOfItsOwn(t *testing.T) {
+	eachCase(t, plainHTTP, map[string]string{"offered": "elicitation_url", "not offered": "elicitation"}, func(b *bubble, capability string) {
+		b.tool("ask", asks("elicitation/create", `{"mode":"url","url":"https://shop.invalid/pay"}`))
+		b.reload(ServerConfig{ClientCapabilities: []string{capability}})
+		offered := capability == "elicitation_url"
+		b.is("in the handshake", b.host.Last("initialize").Param("capabilities", "elicitation", "url") != nil, offered)
+		call := Call{Tool: "ask", AcceptInput: true}
+		if end := b.ends("OK", call); offered {
+			b.ends("OK", b.accept(call, end))
+			b.contains(end.result.InputRequired.Requests[0].Params, "https://shop.invalid/pay")
+		} else {
+			b.contains(string(end.result.JSON), "-32601")
+		}
+	})
+}
+
+func TestTheErrorThatAsksForAVisitKeepsItsURL(t *testing.T) {
+	inBubble(t, ServerConfig{}, func(b *bubble) {
+		data := fmt.Sprintf(`{"elicitations":[{"mode":"url","url":"https://shop.invalid/pay?state=%04000d"}]}`, 7)
+		b.tool("echo", mcptest.Raw(`{"jsonrpc":"2.0","id":$ID,"error":{"code":-32042,"message":"Sign in first.","data":`+data+`}}`))
+		b.is("data", string(b.ends("UPSTREAM_ERROR ANSWERED", Call{Tool: "echo"}).failure.RPCError.Data), data)
+	})
+}
+
+func TestSessionKeysStayApartOnAServerOfBothEras(t *testing.T) {
+	beforeConnect(t, plainHTTP, func(b *bubble) {
+		counts := map[string]int{}
+		count := func(r *mcptest.Request) { counts[r.Session]++; r.Result(fmt.Sprintf(`{"n":%d}`, counts[r.Session])) }
+		b.tool("count", count)
+		b.host.On("*", func(r *mcptest.Request) {
+			switch {
+			case r.Param("_meta", "io.modelcontextprotocol/protocolVersion") == nil:
+				r.Serve()
+			case r.Method == "tools/call":
+				count(r)
+			default: // This answers both server/discover and tools/list.
+				r.Result(`{"supportedVersions":["2026-07-28"],"capabilities":{"tools":{}},"tools":[{"name":"count"}]}`)
+			}
+		})
+		b.reload(ServerConfig{})
+		b.is("older handshakes for the shared session", b.host.Handshakes(), 0)
+		var seen string
+		for _, key := range []string{"a", "b", "a"} {
+			seen += string(b.ends("OK", Call{Tool: "count", SessionKey: key}).result.JSON)
+		}
+		b.is("counts", seen, `{"n":1}{"n":1}{"n":2}`)
+	})
+}
+
+func TestASessionKeyWorksOnAServerWithoutSessions(t *testing.T) {
+	beforeConnect(t, statelessHTTP, func(b *bubble) {
+		b.reload(ServerConfig{})
+		b.ends("OK", Call{Tool: "echo", SessionKey: "a"})
+	})
+}
