@@ -57,11 +57,13 @@ generate: $(BIN)/buf $(BIN)/protoc-gen-go $(BIN)/protoc-gen-go-grpc ## Format pr
 
 lint: lint-proto lint-go ## Lint the Go code and the protos, and check that gen/ is current (needs micromamba)
 
-# golangci-lint includes the checks of go vet.
+# golangci-lint includes the checks of go vet. The code for other systems is
+# compiled only for its types, so it is not optimized.
 lint-go: $(BIN)/golangci-lint
 	@for os in linux darwin windows; do for module in $(MODULES); do \
 		echo "golangci-lint in $$module for $$os"; \
-		(cd $$module && GOOS=$$os golangci-lint run --build-tags=$(TAGS)) || exit; \
+		flags=$$([ $$os = "$$(go env GOHOSTOS)" ] || echo "'-gcflags=all=-N -l -dwarf=false'"); \
+		(cd $$module && GOOS=$$os GOFLAGS="$$GOFLAGS $$flags" golangci-lint run --build-tags=$(TAGS)) || exit; \
 	done; done
 
 lint-proto: $(BIN)/buf $(BIN)/protoc-gen-go $(BIN)/protoc-gen-go-grpc
