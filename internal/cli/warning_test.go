@@ -2,12 +2,14 @@ package cli
 
 import (
 	"context"
+	"fmt"
 	"net"
 	"testing"
 
 	"google.golang.org/grpc"
 
 	pb "github.com/toolpool/toolpool/gen/toolpool/v1"
+	"github.com/toolpool/toolpool/internal/testing/mcptest"
 )
 
 // warningService puts a warning in every response that can hold one.
@@ -57,4 +59,14 @@ func TestWarningsOfTheServiceAreShown(t *testing.T) {
 	run("status", "a").exits(0).prints(`^Warning +` + shown + `$`)
 	run("tools").exits(0).says(`\Awarning: ` + shown + `\n\z`)
 	run("call", "a", "t", "--interactive").input("\n").exits(0).says(`\Awarning: The server did not say which call asks`, `^warning: `+shown+`$`)
+}
+
+func TestCheckSaysThatAListOfToolsWasCut(t *testing.T) {
+	t.Parallel()
+	fake := mcptest.Start(t, mcptest.Options{})
+	for i := range 10_001 {
+		fake.Tool(fmt.Sprintf(`{"name":"t%d"}`, i), mcptest.Echo)
+	}
+	command(t, "check", "--connect", "--config", configFile(t, "mcp_servers:", "  fake: "+entry(fake))).
+		exits(0).prints(`^fake +ok +10000 tools`).says(`^warning: .*"fake".*10,?000`)
 }
