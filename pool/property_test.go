@@ -50,7 +50,7 @@ func (s scenario) run() (problems []string) {
 	r.recorder = &chaostest.Recorder{Send: r.send, HungAfter: 5 * time.Minute}
 	for name := range s.Servers {
 		host := network.add(name, scenarioServers[name])
-		r.servers[name] = chaostest.NewServer(host.Server, scenarioServers[name], r.recorder)
+		r.servers[name] = chaostest.NewServer(name, host.Server, scenarioServers[name], r.recorder)
 		r.servers[name].Switch = host
 	}
 	r.watch("", 0)

@@ -127,7 +127,7 @@ func (r *rig) drawFault(random *rand.Rand, s *server) func() {
 	case 1:
 		return func() { r.reconnect(s) }
 	}
-	if fault == chaostest.Crash || fault == chaostest.Stall || fault == chaostest.Forget {
+	if slices.Contains([]chaostest.Fault{chaostest.Crash, chaostest.Stall, chaostest.Forget, chaostest.Stale, chaostest.Withdraw}, fault) {
 		times = 1
 	}
 	return func() {

@@ -36,6 +36,7 @@ var kinds = []struct {
 	{"http-stream", mcptest.Options{Transport: mcptest.HTTPStream}},
 	{"http-stateless", mcptest.Options{Transport: mcptest.HTTP, Stateless: true}},
 	{"http-stream-stateless", mcptest.Options{Transport: mcptest.HTTPStream, Stateless: true}},
+	{"http2", mcptest.Options{Transport: mcptest.HTTP, HTTP2: true}},
 }
 
 // rig is toolpool with its servers. Their tools run in this process, behind real
@@ -63,8 +64,9 @@ func newRig(t *testing.T) *rig {
 	r.recorder = &chaostest.Recorder{Send: r.send, HungAfter: 30 * time.Second}
 	for i := range serverCount {
 		kind := kinds[i%len(kinds)]
-		fake := chaostest.NewServer(mcptest.Start(t, kind.opts), kind.opts, r.recorder)
-		r.servers = append(r.servers, &server{Server: fake, name: fmt.Sprintf("%s-%d", kind.name, i), opts: kind.opts})
+		name := fmt.Sprintf("%s-%d", kind.name, i)
+		fake := chaostest.NewServer(name, mcptest.Start(t, kind.opts), kind.opts, r.recorder)
+		r.servers = append(r.servers, &server{Server: fake, name: name, opts: kind.opts})
 	}
 	// With a known GOGC, the collector's target tells how much memory is live.
 	r.Toolpool = harness.Serve(t, harness.Options{Config: r.config(1), Env: []string{"GOGC=100"}})
@@ -84,6 +86,9 @@ func (r *rig) config(maxSessions int) string {
 			entry["url"], entry["headers"] = s.URL, variant
 		} else {
 			entry["command"], entry["args"], entry["env"] = s.Command, s.Args, variant
+		}
+		if s.opts.HTTP2 {
+			entry["tls"] = map[string]string{"ca_file": s.CAFile}
 		}
 		servers[s.name] = entry
 	}
@@ -146,6 +151,10 @@ func (r *rig) heal() {
 	r.settle("after the faults")
 	for _, s := range r.servers {
 		r.release(s.name)
+		if s.opts.HTTP2 {
+			// After a GOAWAY, the session's standing stream keeps the old connection open.
+			r.reconnect(s)
+		}
 	}
 	r.apply(r.config(1))
 }

@@ -42,6 +42,8 @@ type Run struct {
 	// Answer is unlike that of any other run. It was sent at Answered, if at all.
 	Answer   string
 	Answered time.Time
+	// Garbled is when a reply that cannot be used was sent in its place, if one was.
+	Garbled time.Time
 	// Cut is set if a fault broke what carried the answer before the operation ended.
 	Cut bool
 
@@ -79,7 +81,7 @@ var rules = []struct {
 }{
 	{DoubleRun, (*Operation).ranTwice},
 	{FalseNotStarted, inAnyRequest(func(_ *Operation, r Request) bool { return r.Execution == classify.NotStarted && len(r.Runs) > 0 })},
-	{HungCall, inAnyRequest(func(_ *Operation, r Request) bool { return r.Hung })},
+	{HungCall, inAnyRequest((*Operation).hung)},
 	{WrongAnswer, inAnyRequest((*Operation).gotWrongAnswer)},
 	{LostAnswer, inAnyRequest((*Operation).lostAnswer)},
 }
@@ -116,6 +118,14 @@ func (op *Operation) ranTwice() bool {
 	return total > 1 && (!op.Safe || !slices.ContainsFunc(op.Requests, func(r Request) bool { return len(r.Runs) == total }))
 }
 
+// hung also covers a call that waited out its timeout after a reply that could
+// not be used. A safe tool may have spent that time on its next attempt.
+func (op *Operation) hung(r Request) bool {
+	return r.Hung || !op.Safe && r.Reason == classify.Timeout && slices.ContainsFunc(r.Runs, func(run Run) bool {
+		return !run.Garbled.IsZero() && !run.Cut && r.Ended.Sub(run.Garbled) >= travelTime
+	})
+}
+
 // gotWrongAnswer requires an answer from one of the operation's own runs, and
 // the same one for all of its requests.
 func (op *Operation) gotWrongAnswer(r Request) bool {
@@ -124,8 +134,12 @@ func (op *Operation) gotWrongAnswer(r Request) bool {
 }
 
 // lostAnswer is an answer that was sent in time over a sound connection, to a
-// caller that was still waiting and did not get it.
+// caller that was still waiting and did not get it. No tool here asks a question,
+// so a failure for want of input has given up an answer too.
 func (op *Operation) lostAnswer(r Request) bool {
+	if r.Reason == classify.InputRequired {
+		return true
+	}
 	if r.Execution != classify.MayHaveRun || r.Left || r.Hung {
 		return false
 	}

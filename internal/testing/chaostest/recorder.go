@@ -12,9 +12,9 @@ import (
 // Plan says what an operation asks for.
 type Plan struct {
 	Server string
-	// Safe picks the tool that is safe to repeat.
-	Safe       bool
-	SessionKey string
+	// Safe picks the tool that is safe to repeat, and Withdrawn the one that no longer is.
+	Safe, Withdrawn bool
+	SessionKey      string
 	// Repeats, if set, gives the operation an idempotency key and sends it so
 	// many times: all at once if Together is set.
 	Repeats  int
@@ -93,6 +93,9 @@ func (rec *Recorder) request(id int, op *Operation, index int) {
 	if op.Safe {
 		call.Tool = "read"
 	}
+	if op.Withdrawn {
+		call.Tool = "renew"
+	}
 	if op.Repeats > 0 {
 		call.IdempotencyKey = strconv.Itoa(id)
 	}
@@ -112,9 +115,16 @@ func (rec *Recorder) request(id int, op *Operation, index int) {
 	r.Reply, r.Ended, r.Left, r.Hung = reply, ended, impatient && took >= wait, took >= rec.HungAfter
 }
 
-// started records a run. It returns the plan, the answer, and a function to call
-// just before that is sent.
-func (rec *Recorder) started(id, index int, isCut func() bool) (_ Plan, answer string, answering func()) {
+// running is a run as its server sees it.
+type running struct {
+	Plan
+	answer string
+	// update changes the record of the run.
+	update func(func(*Run))
+}
+
+// started records a run.
+func (rec *Recorder) started(id, index int, isCut func() bool) *running {
 	rec.mu.Lock()
 	defer rec.mu.Unlock()
 	op := rec.history[id]
@@ -123,13 +133,25 @@ func (rec *Recorder) started(id, index int, isCut func() bool) (_ Plan, answer s
 	if run == 0 {
 		rec.reached++
 	}
-	answer = fmt.Sprintf("operation %d, request %d, run %d", id, index, run)
+	answer := fmt.Sprintf("operation %d, request %d, run %d", id, index, run)
 	r.Runs = append(r.Runs, Run{Answer: answer, isCut: isCut})
-	return op.Plan, answer, func() {
+	return &running{op.Plan, answer, func(change func(*Run)) {
 		rec.mu.Lock()
 		defer rec.mu.Unlock()
-		r.Runs[run].Answered = time.Now()
-	}
+		change(&r.Runs[run])
+	}}
+}
+
+// answering is called just before the answer is sent, and garbling just before
+// a reply that cannot be used.
+func (r *running) answering() { r.update(func(run *Run) { run.Answered = time.Now() }) }
+func (r *running) garbling()  { r.update(func(run *Run) { run.Garbled = time.Now() }) }
+
+// reword puts words in front of the answer, and returns it.
+func (r *running) reword(words string) string {
+	r.answer = words + ": " + r.answer
+	r.update(func(run *Run) { run.Answer = r.answer })
+	return r.answer
 }
 
 // Count notes that a fault has taken place.
