@@ -2,14 +2,17 @@
 package valkeytest
 
 import (
+	"math/rand/v2"
 	"net"
 	"os/exec"
 	"strconv"
 	"sync"
 	"testing"
+	"time"
 
 	"github.com/valkey-io/valkey-go"
 
+	"github.com/toolpool/toolpool/internal/testing/testlog"
 	"github.com/toolpool/toolpool/internal/testing/wait"
 )
 
@@ -48,11 +51,19 @@ func (s *Server) Restart() {
 	s.t.Helper()
 	s.Kill()
 	process := exec.Command(s.command[0], s.command[1:]...)
-	if err := process.Start(); err != nil {
+	var output testlog.Buffer
+	process.Stdout, process.Stderr = &output, &output
+	process.WaitDelay = time.Second // A child of the server may keep the pipe open.
+	starting.Lock()
+	err := process.Start()
+	starting.Unlock()
+	if err != nil {
 		s.t.Fatal(err)
 	}
 	s.process = process
-	wait.Until(s.t, s.command[0]+" answers", func() bool { return s.Try("DBSIZE").Error() == nil })
+	if !wait.Within(wait.Patience, func() bool { return s.Try("DBSIZE").Error() == nil }) {
+		s.t.Fatalf("%s does not answer:\n%s", s.command[0], output.String())
+	}
 }
 
 // Kill ends the server as a crash would.
@@ -88,26 +99,37 @@ func (s *Server) Do(command ...string) valkey.ValkeyResult {
 	return reply
 }
 
-var usedPorts sync.Map
+// starting keeps FreePort and the start of a server apart. Until a child has
+// loaded its program it holds all our sockets, and so would keep the port busy.
+var starting sync.Mutex
 
-// Listen never returns a port twice, since a test's server may be away from its own.
-func Listen(t testing.TB) (_ net.Listener, port string) {
-	for {
-		listener, err := net.Listen("tcp", "127.0.0.1:0")
+// FreePort returns a loopback port that stays free for the test, even while its
+// server is down. It lies below the ports that the system hands out, and a UDP
+// socket on it keeps other tests away.
+func FreePort(t testing.TB) string {
+	starting.Lock()
+	defer starting.Unlock()
+	for range 100 {
+		port := strconv.Itoa(20000 + rand.IntN(12000))
+		reservation, err := net.ListenPacket("udp", "127.0.0.1:"+port)
 		if err != nil {
-			t.Fatal(err)
+			continue
 		}
-		port = strconv.Itoa(listener.Addr().(*net.TCPAddr).Port)
-		if _, used := usedPorts.LoadOrStore(port, true); !used {
-			return listener, port
+		t.Cleanup(func() { reservation.Close() })
+		if listener, err := net.Listen("tcp", "127.0.0.1:"+port); err == nil {
+			listener.Close()
+			return port
 		}
-		listener.Close()
 	}
+	t.Fatal("no loopback port is free")
+	return ""
 }
 
-// FreePort returns a loopback port that nothing listens on.
-func FreePort(t testing.TB) string {
-	listener, port := Listen(t)
-	listener.Close()
-	return port
+// Listen returns a listener on a loopback port.
+func Listen(t testing.TB) (_ net.Listener, port string) {
+	listener, err := net.Listen("tcp", "127.0.0.1:0")
+	if err != nil {
+		t.Fatal(err)
+	}
+	return listener, strconv.Itoa(listener.Addr().(*net.TCPAddr).Port)
 }
