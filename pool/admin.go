@@ -21,14 +21,13 @@ func (p *Pool) reconnect(server, cause string) error {
 	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if failure := s.unusable(); failure != nil {
+	if failure := s.unusableLocked(); failure != nil {
 		return failure
 	}
-	s.outage = outage{tried: s.outage.tried}
-	s.forgetRefusal()
-	s.breaker.reset(cause)
-	s.activate(cause)
-	s.retireShared(cause)
+	if p.draining() {
+		return shuttingDown()
+	}
+	s.backend.ReconnectLocked(cause)
 	return nil
 }
 
@@ -59,9 +58,9 @@ func (p *Pool) withLogin(ctx context.Context, server string, step func(context.C
 	}
 	defer p.calls.Done()
 	var login auth.Login
-	s.locked(func() {
-		if failure = s.unusable(); failure == nil {
-			login = s.dialer.Login()
+	s.withLock(func() {
+		if failure = s.unusableLocked(); failure == nil {
+			login = s.dialerLocked().Login()
 		}
 	})
 	if failure != nil {
@@ -84,5 +83,5 @@ func (p *Pool) withLogin(ctx context.Context, server string, step func(context.C
 	if errors.Is(err, auth.ErrTemporary) {
 		reason = classify.ServerUnavailable
 	}
-	return refusal(reason, "%s", s.sentence("could not be logged in to: "+err.Error()))
+	return refusal(reason, "%s", s.env.Sentence("could not be logged in to: "+err.Error()))
 }

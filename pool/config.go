@@ -2,7 +2,6 @@ package pool
 
 import (
 	"cmp"
-	"reflect"
 	"slices"
 	"time"
 
@@ -200,17 +199,6 @@ func orDefault[T int | time.Duration](field *T, value T) {
 	if *field <= 0 {
 		*field = value
 	}
-}
-
-// sameEndpoint reports whether a session opened under c can serve under other.
-func (c *ServerConfig) sameEndpoint(other *ServerConfig) bool {
-	endpoint := func(c *ServerConfig) []any {
-		return []any{
-			c.Command, c.Args, c.Env, c.Dir, c.URL, c.Transport, c.Headers, c.TLS, c.Auth,
-			c.Protocol, c.ClientCapabilities, c.Roots, c.Disabled, c.Problem,
-		}
-	}
-	return reflect.DeepEqual(endpoint(c), endpoint(other))
 }
 
 func (t *ToolsConfig) allows(tool string) bool {

@@ -1,6 +1,7 @@
 package pool
 
 import (
+	"context"
 	"fmt"
 	"time"
 
@@ -25,9 +26,26 @@ type Failure struct {
 	// RPCError is the server's JSON-RPC error, if it sent one.
 	RPCError *classify.RPCError
 	Info     CallInfo
+
+	// contextErr is the error of the context that ended the call, if one did.
+	contextErr error
 }
 
 func (f *Failure) Error() string { return f.Message }
+
+// Is makes [errors.Is] true of [context.DeadlineExceeded] for a timeout, and of the
+// context's error for a call that its context ended. Neither says whether the tool ran.
+func (f *Failure) Is(target error) bool {
+	return f.Reason == classify.Timeout && target == context.DeadlineExceeded || f.contextErr != nil && target == f.contextErr
+}
+
+// because notes the error of a context that has cancelled the call.
+func (f *Failure) because(ctx context.Context) *Failure {
+	if f.Reason == classify.Cancelled {
+		f.contextErr = ctx.Err()
+	}
+	return f
+}
 
 // refusal is a failure of toolpool's own, before anything was sent.
 func refusal(reason classify.Reason, format string, args ...any) *Failure {

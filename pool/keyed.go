@@ -28,20 +28,15 @@ type storedHead struct {
 	Brief bool `json:"brief,omitempty"`
 }
 
-// ending is what a round returns, for sending on a channel.
-type ending struct {
-	result  *Result
-	failure *Failure
-}
-
-// keyed runs a round unless its idempotency key has an outcome, or soon will.
-func (c *call) keyed(ctx context.Context) (*Result, *Failure) {
+// claim returns the lease on the call's idempotency key, or else the outcome of the
+// earlier call with that key, which it waits for.
+func (c *call) claim(ctx context.Context) (store.Lease, ending) {
 	p, token := c.server.pool, ""
 	if c.Continuation != nil {
 		token = c.Continuation.Token
 	}
 	if ctx.Err() != nil {
-		return nil, cancelled(c.Server)
+		return nil, ending{failure: cancelled(c.Server)}
 	}
 	waiting, stopWaiting := context.WithCancel(ctx)
 	defer stopWaiting()
@@ -52,31 +47,14 @@ func (c *call) keyed(ctx context.Context) (*Result, *Failure) {
 	})
 	switch {
 	case err != nil && waiting.Err() != nil:
-		return nil, leftKeyedCall()
+		return nil, ending{failure: leftKeyedCall()}
 	case err != nil:
-		return nil, storeFailure(err)
+		return nil, ending{failure: storeFailure(err)}
 	case stored != nil:
-		return replay(stored)
+		result, failure := replay(stored)
+		return nil, ending{result, failure}
 	}
-
-	// The call goes on without its caller, so that a retry can collect it.
-	c.detached = context.WithoutCancel(ctx)
-	done := make(chan ending, 1)
-	p.calls.Go(func() {
-		result, failure := c.round(ctx)
-		if failure != nil && failure.Execution == classify.NotStarted {
-			lease.Release()
-		} else {
-			lease.Finish(toStore(result, failure))
-		}
-		done <- ending{result, failure}
-	})
-	select {
-	case end := <-done:
-		return end.result, end.failure
-	case <-ctx.Done():
-		return nil, leftKeyedCall()
-	}
+	return lease, ending{}
 }
 
 func leftKeyedCall() *Failure {

@@ -19,6 +19,7 @@ import (
 	"github.com/toolpool/toolpool/internal/store/memory"
 	"github.com/toolpool/toolpool/internal/upstream"
 	"github.com/toolpool/toolpool/internal/upstream/auth"
+	"github.com/toolpool/toolpool/pool/internal/eventlog"
 )
 
 // Options are the settings that last as long as a pool.
@@ -40,8 +41,8 @@ type Pool struct {
 	host   upstream.Host
 	store  store.Store
 	vault  *auth.ClosingVault
-	events *eventLog
-	held   heldCalls
+	events *eventlog.Log[Event]
+	held   heldPauses
 	keyTTL atomic.Int64
 
 	// open ends when new calls are refused, and life when running ones are cut off.
@@ -72,9 +73,8 @@ func New(options Options) (*Pool, error) {
 		host:    upstream.Host{Version: cmp.Or(options.Version, "dev"), Vault: closing, Logger: logger},
 		store:   shared,
 		vault:   closing,
-		events:  newEventLog(),
+		events:  eventlog.New[Event](),
 		servers: map[string]*server{},
-		held:    heldCalls{byKey: map[string]*hold{}},
 	}
 	p.open, p.refuse = context.WithCancel(context.Background())
 	p.life, p.end = context.WithCancel(context.Background())
@@ -91,7 +91,7 @@ func (p *Pool) Configure(config Config) Changes {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	var changes Changes
-	if p.open.Err() != nil {
+	if p.draining() {
 		return changes
 	}
 	for _, name := range slices.Sorted(maps.Keys(p.servers)) {
@@ -130,7 +130,7 @@ func (p *Pool) Shutdown(ctx context.Context) {
 			}
 		})
 		for _, s := range servers {
-			s.locked(func() { s.drain(cause) })
+			s.drain(cause)
 		}
 		defer context.AfterFunc(p.life, removeAll)()
 		p.calls.Wait()
@@ -139,15 +139,17 @@ func (p *Pool) Shutdown(ctx context.Context) {
 		p.end()
 		p.vault.Close()
 		p.store.Close()
-		p.events.close()
+		p.events.Close()
 	})
 }
+
+func (p *Pool) draining() bool { return p.open.Err() != nil }
 
 // enter starts a request, which must end with p.calls.Done unless it is refused.
 func (p *Pool) enter(name string) (*server, *Failure) {
 	p.mu.RLock()
 	defer p.mu.RUnlock()
-	if p.open.Err() != nil {
+	if p.draining() {
 		return nil, shuttingDown()
 	}
 	s := p.servers[name]
@@ -193,8 +195,8 @@ func (p *Pool) Server(name string) (ServerDetail, error) {
 		return ServerDetail{}, failure
 	}
 	s.mu.Lock()
-	detail, dialer := ServerDetail{Status: s.status(), RecentEvents: slices.Clone(s.recent)}, s.dialer
-	gone := s.gone()
+	detail, dialer := ServerDetail{Status: s.statusLocked(), RecentEvents: slices.Clone(s.recent)}, s.dialerLocked()
+	gone := s.goneLocked()
 	s.mu.Unlock()
 	if gone { // Whoever reacts to its last event must not find it still there.
 		return ServerDetail{}, serverNotFound(name)

@@ -2,10 +2,18 @@ package pool
 
 import (
 	"maps"
+	"time"
 
 	"github.com/toolpool/toolpool/classify"
-	"github.com/toolpool/toolpool/internal/upstream"
+	"github.com/toolpool/toolpool/pool/internal/backend"
 )
+
+// privateSessions are a server's sessions that each belong to one caller's session
+// key. One that is lost keeps its key, so that its state is never swapped silently.
+type privateSessions struct {
+	server *server
+	byKey  map[privateKey]*backend.Session
+}
 
 type privateKey struct{ caller, key string }
 
@@ -20,57 +28,91 @@ func (p *Pool) ReleaseSession(caller, server, key string) error {
 	}
 	s, failure := p.find(server)
 	if failure == nil {
-		s.locked(func() { s.forget(privateKey{caller, key}, "It was released.") })
+		s.withLock(func() { s.private.forgetLocked(privateKey{caller, key}, "It was released.") })
 	}
 	return asError(failure)
 }
 
-// privateSession returns the call's own session, which may still be connecting.
-// One that is lost stays in the table, so that its state is never swapped silently.
-func (s *server) privateSession(c *call) (*session, *Failure) {
+// findLocked gives the call its private session, which may still be connecting.
+func (t *privateSessions) findLocked(c *call, b *backend.Backend) *Failure {
 	key := privateKey{c.Caller, c.SessionKey}
 	if c.private == nil {
-		c.private = s.private[key]
+		c.private = t.byKey[key]
 	}
 	if c.private == nil {
-		if limit := s.config.Load().MaxKeyedSessions; len(s.private) >= limit {
-			return nil, refusal(classify.Overloaded,
-				"Server %q has %d private sessions, and max_keyed_sessions is %d.", s.name, len(s.private), limit)
+		evicted, failure := t.makeRoomLocked(c.Caller)
+		if failure != nil {
+			return failure
 		}
-		c.private = s.open(true)
-		s.private[key] = c.private
+		if t.byKey == nil {
+			t.byKey = map[privateKey]*backend.Session{}
+		}
+		c.private = b.OpenPrivateLocked(evicted)
+		t.byKey[key] = c.private
 	}
-	if c.private.cause != "" {
-		return nil, s.sessionLost(c.private)
+	if c.private.EndCause != "" {
+		return t.lostLocked(c.private)
 	}
-	return c.private, nil
+	return nil
 }
 
-func (s *server) sessionLost(session *session) *Failure {
+// makeRoomLocked applies max_keyed_sessions to a caller's keys, and to all sessions
+// that are not closed, released ones included. When the server is full, a caller that
+// has at least two more than this one loses the session that it has used least lately.
+func (t *privateSessions) makeRoomLocked(caller string) (evicted *backend.Session, _ *Failure) {
+	open, keys, held := 0, 0, map[string]int{}
+	for _, session := range t.server.backend.SessionsLocked() {
+		if session.Private {
+			open++
+		}
+	}
+	for key, session := range t.byKey {
+		if key.caller == caller {
+			keys++
+		}
+		if session.EndCause == "" {
+			held[key.caller]++
+		}
+	}
+	limit, richest := t.server.config.Load().MaxKeyedSessions, richestOf(held)
+	if keys >= limit || open >= limit && held[richest] <= held[caller]+1 {
+		return nil, refusal(classify.Overloaded, "Server %q has %d private sessions, and max_keyed_sessions is %d.", t.server.name, max(open, keys), limit)
+	}
+	if open < limit {
+		return nil, nil
+	}
+	now := time.Now()
+	for key, session := range t.byKey {
+		if key.caller == richest && session.EndCause == "" && (evicted == nil || session.IdleSinceLocked(now).Before(evicted.IdleSinceLocked(now))) {
+			evicted = session
+		}
+	}
+	evicted.RetireLocked("It made room for another caller, since the server had reached max_keyed_sessions.")
+	return evicted, nil
+}
+
+func (t *privateSessions) lostLocked(session *backend.Session) *Failure {
 	return refusal(classify.SessionLost,
-		"The private session on server %q is gone, with its state; ReleaseSession frees its key. %s", s.name, session.cause)
+		"The private session on server %q is gone, with its state; ReleaseSession frees its key. %s", t.server.name, session.EndCause)
 }
 
-// privateConnectFailed frees the key, since there was no state to lose.
-func (s *server) privateConnectFailed(failing *session, failed *upstream.Reply) {
-	maps.DeleteFunc(s.private, func(_ privateKey, other *session) bool { return other == failing })
-	cause := s.sentence(failed.Detail) + failing.ignoredNote()
-	s.failWaiters(&failing.waiters, func() outcome { return outcome{failure: connectFailure(failed, cause)} })
-	s.close(failing, cause)
+// connectFailedLocked frees the key, since there was no state to lose.
+func (t *privateSessions) connectFailedLocked(session *backend.Session, failed *backend.ConnectFailure) {
+	maps.DeleteFunc(t.byKey, func(_ privateKey, other *backend.Session) bool { return other == session })
+	t.server.queue.failLocked(session, func() outcome { return outcome{failure: connectFailure(failed)} })
 }
 
-func (s *server) expirePrivate(plan *agenda) {
-	for key, session := range s.private {
-		busy := session.inFlight > 0 || session.state == SessionConnecting
-		if plan.idleFor(s.config.Load().KeyedSessionTTL, session.lastUsed, busy) {
-			s.forget(key, "It was idle for too long.")
+func (t *privateSessions) expireLocked(schedule *backend.Schedule) {
+	for key, session := range t.byKey {
+		if schedule.Due(session.IdleSinceLocked(schedule.Now).Add(t.server.config.Load().KeyedSessionTTL)) {
+			t.forgetLocked(key, "It was idle for too long.")
 		}
 	}
 }
 
-func (s *server) forget(key privateKey, cause string) {
-	if session := s.private[key]; session != nil {
-		delete(s.private, key)
-		s.retire(session, cause)
+func (t *privateSessions) forgetLocked(key privateKey, cause string) {
+	if session := t.byKey[key]; session != nil {
+		delete(t.byKey, key)
+		session.RetireLocked(cause)
 	}
 }

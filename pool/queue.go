@@ -2,281 +2,181 @@ package pool
 
 import (
 	"container/list"
-	"context"
-	"time"
 
 	"github.com/toolpool/toolpool/classify"
+	"github.com/toolpool/toolpool/pool/internal/backend"
 )
 
-// slot is the right to run one attempt on a session. Give it back with settle.
-type slot struct {
-	session *session
-	// number counts the session's attempts, and answers is the server's count of
-	// answers when this one began.
-	number, answers uint64
-	// signsOfLife is the session's count at that time.
-	signsOfLife  uint64
-	acceptsInput bool
-	// newest is the server's latest generation at that time.
-	newest uint64
+// queue holds a server's calls that wait for a slot. Each caller has a line of its
+// own for the shared sessions, and the lines are served in turn, so one caller's
+// backlog delays another's call by one call at most. Each private session has a line too.
+type queue struct {
+	server *server
+	lines  map[lineKey]*line
+	// turns holds the lines for shared sessions, the next to be served first.
+	turns list.List
+	// length counts all waiters, and held those of each caller.
+	length int
+	held   map[string]int
 }
 
-// waiter is a call in a queue. It gets a slot or an outcome, and then done is closed.
+// lineKey has either a caller, or the private session of one.
+type lineKey struct {
+	caller  string
+	private *backend.Session
+}
+
+type line struct {
+	key     lineKey
+	waiters list.List
+	turn    *list.Element
+}
+
+// waiter is a call in the queue. It gets a slot or an outcome, and then done is closed.
 type waiter struct {
-	call   *call
+	backend *backend.Backend
+	demand  backend.Demand
+	// line is nil once the waiter has left it.
+	line  *line
+	place *list.Element
+
 	done   chan struct{}
-	slot   slot
+	slot   backend.Slot
 	failed *outcome
-	place  *list.Element
 }
 
-// acquire takes mu, and returns a slot on a ready session. A session that has
-// failed is no longer ready, so a retry always waits for another generation.
-func (s *server) acquire(ctx context.Context, c *call) (slot, *outcome) {
-	s.mu.Lock()
-	queue, free, failure := s.choose(c)
-	if failure == nil && free != nil && queue.Len() == 0 {
-		defer s.mu.Unlock()
-		return s.take(free, c), nil
+func keyOf(caller string, private *backend.Session) lineKey {
+	if private != nil {
+		return lineKey{private: private}
 	}
-	if limit := s.config.Load().MaxQueue; failure == nil && s.queued >= limit {
-		failure = refusal(classify.Overloaded, "Server %q has %d calls waiting, and max_queue is %d.", s.name, s.queued, limit)
-	}
-	if failure != nil {
-		s.mu.Unlock()
-		return slot{}, &outcome{failure: failure}
-	}
-	w := &waiter{call: c, done: make(chan struct{})}
-	w.place = queue.PushBack(w)
-	s.queued++
-	if c.SessionKey == "" && !s.saturated() {
-		s.activate("A call needs it.")
-	}
-	s.mu.Unlock()
-
-	began := time.Now()
-	s.wait(ctx, c, queue, w)
-	c.info.Queued += time.Since(began)
-	return w.slot, w.failed
+	return lineKey{caller: caller}
 }
 
-// choose returns the queue that a call belongs in, and a session with room, if any.
-func (s *server) choose(c *call) (*list.List, *session, *Failure) {
-	if failure := s.unusable(); failure != nil {
-		return nil, nil, failure
+// emptyLocked reports whether no call waits for a private session, or for a shared one if it is nil.
+func (q *queue) emptyLocked(private *backend.Session) bool {
+	if private == nil {
+		return q.turns.Len() == 0
 	}
-	if !c.started && s.pool.open.Err() != nil {
-		return nil, nil, shuttingDown()
-	}
-	if c.SessionKey != "" {
-		session, failure := s.privateSession(c)
-		if failure != nil {
-			return nil, nil, failure
-		}
-		return &session.waiters, s.ifFree(session), nil
-	}
-	session := s.leastLoaded()
-	if session == nil && s.outage.last != nil && time.Now().Before(s.outage.notBefore) {
-		return nil, nil, s.unavailable().failure
-	}
-	if session != nil && session.inFlight > 0 && !s.wantMore && !s.saturated() {
-		s.wantMore = true
-		s.wakeSupervisor()
-	}
-	return &s.waiters, s.bestFor(c), nil
+	return q.lines[lineKey{private: private}] == nil
 }
 
-// bestFor returns the shared session with room that suits a call best, or nil. A
-// question that names no call finds it only if the session has no other, so calls
-// that accept input are kept apart from the rest where they can be.
-func (s *server) bestFor(c *call) (best *session) {
-	crowded := func(session *session) bool {
-		if c.AcceptInput {
-			return session.inFlight > 0 || session.conn.UsedByOthers(c.Caller)
-		}
-		return session.acceptingInput > 0
+// addLocked queues a call, unless there is no room for it.
+func (q *queue) addLocked(w *waiter, private *backend.Session) *Failure {
+	if q.length >= q.server.config.Load().MaxQueue && !q.evictLocked(w.demand.Caller) {
+		return q.fullLocked()
 	}
-	for _, session := range s.sessions {
-		if session.private || s.ifFree(session) == nil {
-			continue
-		}
-		if best == nil || crowded(best) && !crowded(session) || crowded(best) == crowded(session) && session.inFlight < best.inFlight {
-			best = session
+	if q.lines == nil {
+		q.lines, q.held = map[lineKey]*line{}, map[string]int{}
+	}
+	key := keyOf(w.demand.Caller, private)
+	if w.line = q.lines[key]; w.line == nil {
+		w.line = &line{key: key}
+		if q.lines[key] = w.line; private == nil {
+			w.line.turn = q.turns.PushBack(w.line)
 		}
 	}
-	return best
+	w.place = w.line.waiters.PushBack(w)
+	q.length++
+	q.held[w.demand.Caller]++
+	return nil
 }
 
-// saturated reports whether the server has all the sessions that it may have.
-func (s *server) saturated() bool { return s.countShared(SessionReady) >= s.config.Load().MaxSessions }
-
-func (s *server) leastLoaded() (least *session) {
-	for _, session := range s.sessions {
-		if !session.private && session.state == SessionReady && (least == nil || session.inFlight < least.inFlight) {
-			least = session
-		}
-	}
-	return least
+func (q *queue) fullLocked() *Failure {
+	return refusal(classify.Overloaded, "Server %q has %d calls waiting, and max_queue is %d.", q.server.name, q.length, q.server.config.Load().MaxQueue)
 }
 
-func (s *server) ifFree(session *session) *session {
-	if session == nil || session.state != SessionReady || session.inFlight >= s.config.Load().MaxInFlight {
+// evictLocked makes room for a caller by refusing a latest call of the caller with
+// the most, unless that would only swap their places.
+func (q *queue) evictLocked(caller string) bool {
+	richest := richestOf(q.held)
+	if q.held[richest] <= q.held[caller]+1 {
+		return false
+	}
+	for _, l := range q.lines {
+		if w := l.waiters.Back().Value.(*waiter); w.demand.Caller == richest {
+			w.failed = &outcome{failure: q.fullLocked()}
+			q.removeLocked(w)
+			break
+		}
+	}
+	return true
+}
+
+// richestOf returns the caller that holds the most.
+func richestOf(held map[string]int) (richest string) {
+	most := 0
+	for caller, count := range held {
+		if count > most {
+			richest, most = caller, count
+		}
+	}
+	return richest
+}
+
+// removeLocked ends a wait. The waiter must have its slot or its outcome by the
+// time that the lock is released.
+func (q *queue) removeLocked(w *waiter) {
+	l := w.line
+	if l.waiters.Remove(w.place); l.waiters.Len() == 0 {
+		if delete(q.lines, l.key); l.turn != nil {
+			q.turns.Remove(l.turn)
+		}
+	}
+	q.length--
+	if q.held[w.demand.Caller]--; q.held[w.demand.Caller] == 0 {
+		delete(q.held, w.demand.Caller)
+	}
+	w.line = nil
+	close(w.done)
+}
+
+// firstLocked returns the next waiter for a private session, or for a shared one if
+// that is nil. It returns nil if there is none.
+func (q *queue) firstLocked(private *backend.Session) *waiter {
+	switch {
+	case q.emptyLocked(private):
 		return nil
-	}
-	return session
-}
-
-func (s *server) take(session *session, c *call) slot {
-	session.inFlight++
-	session.sent++
-	if c.AcceptInput {
-		session.acceptingInput++
-	}
-	return slot{
-		session: session, number: session.sent, answers: s.answers, newest: s.generation,
-		signsOfLife: session.conn.SignsOfLife(), acceptsInput: c.AcceptInput,
+	case private == nil:
+		return q.turns.Front().Value.(*line).waiters.Front().Value.(*waiter)
+	default:
+		return q.lines[lineKey{private: private}].waiters.Front().Value.(*waiter)
 	}
 }
 
-// wait takes mu, and returns once w has a slot or an outcome. A call waits up to its
-// timeout behind other calls, and less for a server without a session.
-func (s *server) wait(ctx context.Context, c *call, queue *list.List, w *waiter) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	began := time.Now()
-	for downSince, wasUp := began, false; w.place != nil; {
-		up, until := s.isUp(c), began.Add(c.request.Timeout)
-		if wasUp {
-			downSince = time.Now()
-		}
-		if wasUp = up; !up {
-			until = earliest(c.sessionWaitEnd(downSince), latest(until, c.sessionWaitEnd(began)))
-		}
-		switch {
-		case ctx.Err() != nil:
-			w.failed = &outcome{failure: cancelled(s.name)}
-		case time.Now().Before(until):
-			changed, timer := s.changed, time.NewTimer(time.Until(until))
-			s.mu.Unlock()
-			select {
-			case <-w.done:
-			case <-ctx.Done():
-			case <-changed:
-			case <-timer.C:
-			}
-			timer.Stop()
-			s.mu.Lock()
-			continue
-		case up:
-			w.failed = &outcome{failure: refusal(classify.Overloaded, "Server %q was busy with other calls for %s.", s.name, c.request.Timeout)}
-		default:
-			s.dequeue(queue, w)
-			w.failed = new(s.noSession(c))
-			return
-		}
-		s.dequeue(queue, w)
-	}
-}
-
-// sessionWaitEnd is when a call stops waiting for a server that has had no session
-// since a given time. A first connect may have to download the server.
-func (c *call) sessionWaitEnd(since time.Time) time.Time {
-	end := since.Add(c.config.ReadyWait)
-	if c.private != nil || !c.server.outage.tried {
-		end = since.Add(c.config.firstConnectWait)
-	}
-	if c.giveUpAt.IsZero() || c.started {
-		return end
-	}
-	return earliest(end, c.giveUpAt)
-}
-
-// isUp reports whether the call only lacks a free slot.
-func (s *server) isUp(c *call) bool {
-	if c.private != nil {
-		return c.private.state == SessionReady
-	}
-	return s.leastLoaded() != nil
-}
-
-func (s *server) noSession(c *call) outcome {
-	if c.private != nil {
-		return outcome{failure: refusal(classify.ServerUnavailable, "Server %q is still opening the private session.%s", s.name, c.private.ignoredNote())}
-	}
-	return s.unavailable()
-}
-
-func cancelled(server string) *Failure {
-	return refusal(classify.Cancelled, "The call to server %q was cancelled before it was sent.", server)
-}
-
-func (s *server) dequeue(queue *list.List, w *waiter) {
-	queue.Remove(w.place)
-	w.place = nil
-	s.queued--
-}
-
-func (s *server) dequeueFirst(queue *list.List) *waiter {
-	w, _ := queue.Front().Value.(*waiter)
-	s.dequeue(queue, w)
-	return w
-}
-
-// failWaiters gives each waiter an outcome of its own, because calls change theirs.
-func (s *server) failWaiters(queue *list.List, why func() outcome) {
-	failed := make([]*waiter, 0, queue.Len())
-	for queue.Len() > 0 {
-		failed = append(failed, s.dequeueFirst(queue))
-	}
-	for _, w := range failed {
+// failLocked fails the waiters for a private session, or for the shared ones if that
+// is nil. Each gets an outcome of its own, because calls change theirs.
+func (q *queue) failLocked(private *backend.Session, why func() outcome) {
+	for w := q.firstLocked(private); w != nil; w = q.firstLocked(private) {
 		w.failed = new(why())
-		close(w.done)
+		q.removeLocked(w)
 	}
 }
 
-// dispatch hands out the room on a session, or for a shared one on any of them.
-func (s *server) dispatch(session *session) {
-	queue := &s.waiters
-	if session.private {
-		queue = &session.waiters
+// dispatchLocked hands out the room on a session, or for a shared one on any of them.
+func (q *queue) dispatchLocked(session *backend.Session) {
+	var private *backend.Session
+	if session.Private {
+		private = session
 	}
-	for queue.Len() > 0 {
-		w, _ := queue.Front().Value.(*waiter)
-		free := s.ifFree(session)
-		if !session.private {
-			free = s.bestFor(w.call)
-		}
-		if free == nil {
+	for w := q.firstLocked(private); w != nil; w = q.firstLocked(private) {
+		if w.slot = takeSlotLocked(w.backend, private, w.demand); w.slot.Session == nil {
 			return
 		}
-		s.dequeue(queue, w)
-		w.slot = s.take(free, w.call)
-		close(w.done)
+		if turn := w.line.turn; turn != nil {
+			q.turns.MoveToBack(turn)
+		}
+		q.removeLocked(w)
 	}
 }
 
-func (s *server) dispatchAll() {
-	for _, session := range s.sessions {
-		s.dispatch(session)
+// takeSlotLocked returns the zero slot if there is no room.
+func takeSlotLocked(b *backend.Backend, private *backend.Session, demand backend.Demand) backend.Slot {
+	session := private
+	if private == nil {
+		session = b.PickLocked(demand)
 	}
-}
-
-// release gives a slot back.
-func (s *server) release(slot slot, now time.Time) {
-	session := slot.session
-	session.inFlight--
-	if slot.acceptsInput {
-		session.acceptingInput--
+	if session == nil || !session.HasRoomLocked() {
+		return backend.Slot{}
 	}
-	session.lastUsed = now
-	if !session.private {
-		s.lastUsed = now
-	}
-	if p := session.probe; p != nil && slot.number <= p.sent {
-		p.older--
-	}
-	if session.state == SessionDraining && session.inFlight == 0 {
-		s.close(session, "Its last call has ended.")
-	}
-	s.dispatch(session)
+	return session.TakeLocked(demand)
 }

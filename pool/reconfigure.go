@@ -2,73 +2,62 @@ package pool
 
 import (
 	"reflect"
-	"slices"
-	"time"
 
 	"github.com/toolpool/toolpool/internal/upstream"
-	"github.com/toolpool/toolpool/internal/upstream/auth"
 )
 
 // configure applies the server's part of a configuration, and notes what it did.
 func (s *server) configure(config *settings, changes *Changes) {
-	s.redactor.Set(config.MaskedValues())
+	s.env.Redactor.Set(config.MaskedValues())
 
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	old := s.config.Swap(config)
-	s.breaker.threshold, s.breaker.cooldown = config.BreakerThreshold, config.BreakerCooldown
+	s.backend.ConfigureLocked(config.forBackend())
 	cause := "Its configuration changed."
 	switch {
 	case s.removed:
 		changes.Added = append(changes.Added, s.name)
 		s.removed, cause = false, "It was added to the pool."
-		s.restart(!config.Lazy, cause)
-	case !old.sameEndpoint(&config.ServerConfig):
+		s.restartLocked(cause)
+	case !old.sameEndpoint(config):
 		changes.Restarted = append(changes.Restarted, s.name)
-		s.restart(s.active || !config.Lazy, cause)
+		s.restartLocked(cause)
 	case !reflect.DeepEqual(old, config):
 		changes.Retuned = append(changes.Retuned, s.name)
-		if !s.active && !config.Lazy { // As at a fresh start: it was lazy, or stopped when idle.
-			s.activate(cause)
+		if s.state == ServerIdle && !config.Lazy { // As at a fresh start: it was lazy, or stopped when idle.
+			s.activateLocked(cause)
 		}
-		s.dispatchAll()
-	}
-	if s.dialer != nil {
-		s.dialer.SetMessageLimit(config.MaxMessageBytes)
+		for _, session := range s.backend.SessionsLocked() {
+			s.queue.dispatchLocked(session)
+		}
 	}
 	if old != nil && !reflect.DeepEqual(old.Tools, config.Tools) {
-		s.setTools(s.catalog.Load().list)
+		s.catalog.setLocked(s.catalog.known.Load().list)
 	}
-	s.outage.retryNow()
-	s.updateState(cause)
+	s.updateStateLocked(cause)
 	s.wakeSupervisor()
 }
 
-// restart forgets all that was learned under the settings before.
-func (s *server) restart(active bool, cause string) {
+// restartLocked forgets all that was learned under the settings before.
+func (s *server) restartLocked(cause string) {
 	config := s.config.Load()
-	s.dialer, s.problem = nil, config.Problem
-	if s.problem == "" && !config.Disabled {
+	var dialer *upstream.Dialer
+	if s.problem = config.Problem; s.problem == "" && !config.Disabled {
 		host := s.pool.host
-		host.Redactor = &s.redactor
+		host.Redactor = &s.env.Redactor
 		var err error
-		if s.dialer, err = upstream.NewDialer(dialerConfig(s.name, config), host); err != nil {
+		if dialer, err = upstream.NewDialer(config.forDialer(s.name), host); err != nil {
 			s.problem = err.Error()
 		}
 	}
 	if s.problem != "" {
-		s.problem = s.sentence("is misconfigured: " + s.problem)
+		s.problem = s.env.Sentence("is misconfigured: " + s.problem)
 		cause = s.problem
 	}
-	s.active, s.lastUsed = active && s.dialer != nil, time.Now()
-	s.lastError, s.needsAuth, s.info = s.problem, false, upstream.Info{}
-	s.outage, s.refresh.failed = outage{}, false
-	s.breaker.reset(cause)
-	if s.dialer == nil {
-		s.setTools(&upstream.ToolList{})
-	}
-	s.setTools(nil)
-	s.retireAll(cause)
+	s.catalog.restartLocked(dialer != nil)
+	s.refuseWaitersLocked()
+	s.backend.RestartLocked(dialer, !config.Lazy, cause)
 }
 
 // remove starts the end of the server, and reports whether it had not yet begun.
@@ -78,38 +67,28 @@ func (s *server) remove(cause string) bool {
 	if s.removed {
 		return false
 	}
-	s.removed, s.active = true, false
-	s.retireAll(cause)
-	s.wakeSupervisor()
+	s.removed = true
+	s.refuseWaitersLocked()
+	s.backend.StopLocked(cause)
 	return true
+}
+
+// refuseWaitersLocked frees the requests that wait for a server that has become unusable.
+func (s *server) refuseWaitersLocked() {
+	if s.unusableLocked() != nil {
+		s.queue.failLocked(nil, func() outcome { return outcome{failure: s.unusableLocked()} })
+		s.catalog.dropRefreshLocked()
+	}
 }
 
 // drain refuses the calls that wait, which would only be cut off once started.
 func (s *server) drain(cause string) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
 	refuse := func() outcome { return outcome{failure: shuttingDown()} }
-	s.failWaiters(&s.waiters, refuse)
-	for _, session := range s.sessions {
-		s.failWaiters(&session.waiters, refuse)
+	s.queue.failLocked(nil, refuse)
+	for _, session := range s.backend.SessionsLocked() {
+		s.queue.failLocked(session, refuse)
 	}
-	s.updateState(cause)
-}
-
-func (s *server) retireAll(cause string) {
-	if s.unusable() != nil {
-		s.failWaiters(&s.waiters, func() outcome { return outcome{failure: s.unusable()} })
-		s.dropRefresh()
-	}
-	for _, session := range slices.Clone(s.sessions) {
-		s.retire(session, cause)
-	}
-	s.updateState(cause)
-}
-
-func dialerConfig(name string, c *settings) upstream.Config {
-	return upstream.Config{
-		Name: name, Command: c.Command, Args: c.Args, Env: c.Env, Dir: c.Dir,
-		URL: c.URL, Transport: c.Transport, Headers: c.Headers, Auth: auth.Config(c.Auth),
-		CAFile: c.TLS.CAFile, CertFile: c.TLS.CertFile, KeyFile: c.TLS.KeyFile,
-		Protocol: c.Protocol, Capabilities: c.ClientCapabilities, Roots: c.Roots,
-	}
+	s.updateStateLocked(cause)
 }

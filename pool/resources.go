@@ -72,7 +72,7 @@ func (p *Pool) read(ctx context.Context, query Query, request upstream.Request) 
 	if failure := c.encodeMeta(); failure != nil {
 		return nil, failure
 	}
-	return p.start(ctx, c)
+	return p.serve(ctx, c)
 }
 
 func appendText(members []byte, name, value string) []byte {

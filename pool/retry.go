@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/toolpool/toolpool/classify"
+	"github.com/toolpool/toolpool/pool/internal/backend"
 )
 
 // retries is what a call has used up.
@@ -18,10 +19,20 @@ type retries struct {
 	newestAtFirst uint64
 }
 
+func (r *retries) noteAttempt(slot *backend.Slot, ended time.Time) {
+	if r.sent++; r.sent == 1 {
+		r.newestAtFirst = slot.Newest
+	}
+	r.lastEnded = ended
+}
+
 // shouldRetry is the whole retry rule.
 func (c *call) shouldRetry(ctx context.Context, end *outcome) bool {
-	staleHeaders := end.headerMismatch && c.sentStaleHeaders(ctx)
-	if end.failure == nil || end.session == nil || c.config.Retry == RetryOff || c.asked.Load() {
+	if end.failure == nil || end.reply == nil {
+		return false
+	}
+	staleHeaders := end.reply.HeaderMismatch() && c.sentStaleHeaders(ctx)
+	if c.config.Retry == RetryOff || c.asked.Load() {
 		return false
 	}
 	r := &c.retries
@@ -32,9 +43,9 @@ func (c *call) shouldRetry(ctx context.Context, end *outcome) bool {
 		return true
 	case staleHeaders:
 		return true
-	case end.session.private:
+	case end.session.Private:
 		return false
-	case unsent && r.sent > 1 && end.session.generation <= r.newestAtFirst && end.recovery != classify.NoRecovery:
+	case unsent && r.sent > 1 && end.session.Generation <= r.newestAtFirst && end.recovery != classify.NoRecovery:
 		// The pool's other sessions from before a restart are just as stale.
 		return true
 	case unsent && end.recovery == classify.RenewSession:
@@ -57,7 +68,7 @@ func (c *call) sentStaleHeaders(ctx context.Context) bool {
 		return false
 	}
 	c.retries.relisted = true
-	list := c.server.listSince(ctx, c.retries.lastEnded, c.config.ReadyWait)
+	list := c.server.catalog.since(ctx, c.retries.lastEnded, c.config.ReadyWait)
 	return list != nil && list.Tools[c.Tool] != nil && !c.request.SameHeaders(list.Tools[c.Tool])
 }
 
@@ -65,7 +76,7 @@ func (c *call) sentStaleHeaders(ctx context.Context) bool {
 // can vouch for the tool.
 func (c *call) stillMayRepeat(ctx context.Context, reason classify.Reason) bool {
 	byList := c.request.Method == methodCallTool && c.config.Tools.Overrides[c.Tool].Idempotent == nil
-	if byList && !c.server.listIsCurrent() && c.server.listSince(ctx, c.retries.lastEnded, c.config.ReadyWait) == nil {
+	if byList && !c.server.catalog.isCurrent() && c.server.catalog.since(ctx, c.retries.lastEnded, c.config.ReadyWait) == nil {
 		return false
 	}
 	return c.findTool(ctx) == nil && c.mayRepeat(reason)

@@ -1,182 +1,160 @@
 package pool
 
 import (
-	"container/list"
-	"fmt"
+	"cmp"
 	"maps"
 	"slices"
-	"strings"
 	"sync"
 	"sync/atomic"
 	"time"
 
 	"github.com/toolpool/toolpool/classify"
-	"github.com/toolpool/toolpool/internal/redact"
 	"github.com/toolpool/toolpool/internal/upstream"
+	"github.com/toolpool/toolpool/pool/internal/backend"
+	"github.com/toolpool/toolpool/pool/internal/breaker"
 )
 
-const (
-	recentEvents = 32
-	// maxQuote bounds a server's own words in a message.
-	maxQuote = 2 << 10
-)
+const recentEvents = 32
 
-// server is one MCP server with its sessions. Its methods expect mu to be held,
-// unless they take it themselves; none does I/O while holding it.
+// server is one configured MCP server. It joins a backend, which has the sessions,
+// to the calls that wait for them, and publishes what happens.
+//
+// One lock, mu, guards a server and all of its parts. Methods whose names end in
+// Locked need it, and none of those does I/O.
 type server struct {
-	pool     *Pool
-	name     string
-	redactor redact.Redactor
-	// nudge makes the supervisor look again.
-	nudge chan struct{}
-	// config and catalog are replaced under mu, and may be read without it.
-	config  atomic.Pointer[settings]
-	catalog atomic.Pointer[catalog]
+	pool *Pool
+	name string
+	env  backend.Env
+	// wake makes the supervisor look again.
+	wake chan struct{}
+	// config is replaced under mu, and may be read without it.
+	config atomic.Pointer[settings]
+
+	backend *backend.Backend
+	queue   queue
+	private privateSessions
+	catalog catalog
 
 	mu sync.Mutex
-	// dialer is nil if the server is disabled or its settings have a problem.
-	dialer  *upstream.Dialer
+	// problem, if set, is why the configuration cannot work.
 	problem string
 	removed bool
-	// active is set while the server should have a session.
-	active bool
-
-	state ServerState
+	state   ServerState
 	// changed is closed and replaced when state changes.
-	changed   chan struct{}
-	recent    []Event
-	info      upstream.Info
-	lastError string
-	needsAuth bool
-
-	// sessions holds all that are not closed, shared and private, oldest first.
-	sessions   []*session
-	private    map[privateKey]*session
-	generation uint64
-	// waiters wait for a shared session. queued also counts those of private ones.
-	waiters  list.List
-	queued   int
-	wantMore bool
-	lastUsed time.Time
-	answers  uint64
-	// exiting has a channel for each closed session whose child may still be running.
-	exiting                []<-chan struct{}
-	connects, sessionsLost map[string]uint64
-
-	outage  outage
-	breaker breaker
-	refresh refresh
+	changed chan struct{}
+	recent  []Event
 }
 
 func newServer(p *Pool, name string) *server {
 	s := &server{
 		pool: p, name: name, removed: true, // Until it is configured.
-		nudge: make(chan struct{}, 1), changed: make(chan struct{}), private: map[privateKey]*session{},
-		connects: map[string]uint64{}, sessionsLost: map[string]uint64{},
+		wake: make(chan struct{}, 1), changed: make(chan struct{}),
 	}
-	s.catalog.Store(&catalog{})
-	s.breaker.init(s.breakerChanged)
+	s.env = backend.Env{
+		Name: name, Mu: &s.mu, Owner: owner{s}, Logger: p.host.Logger, Life: p.life, Workers: &p.workers,
+		Connects: map[string]uint64{}, SessionsLost: map[string]uint64{},
+	}
+	s.backend = backend.New(&s.env)
+	s.queue.server, s.private.server, s.catalog.server = s, s, s
+	s.catalog.known.Store(&knownTools{})
 	return s
 }
 
-func (s *server) locked(do func()) {
+// pick returns the backend for a call's next attempt.
+func (s *server) pick() *backend.Backend { return s.backend }
+
+func (s *server) withLock(do func()) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	do()
 }
 
-func (s *server) wakeSupervisor() {
-	select {
-	case s.nudge <- struct{}{}:
-	default:
+// activateLocked has a lazy or idle server connect, unless toolpool is shutting down.
+func (s *server) activateLocked(cause string) {
+	if !s.removed && !s.pool.draining() {
+		s.backend.ActivateLocked(cause)
 	}
 }
 
-// updateState is the only place where the server's state changes.
-func (s *server) updateState(cause string) {
-	next := s.deriveState()
+// updateStateLocked is the only place where the server's state changes.
+func (s *server) updateStateLocked(cause string) {
+	next := s.deriveStateLocked()
 	if next == s.state {
 		return
 	}
-	s.publish(Event{Cause: cause, State: &StateChange{Previous: s.state, Current: next}})
+	s.publishLocked(Event{Cause: cause, State: &StateChange{Previous: s.state, Current: next}})
 	s.state = next
 	close(s.changed)
 	s.changed = make(chan struct{})
 }
 
-func (s *server) deriveState() ServerState {
-	config := s.config.Load()
-	switch {
-	case (s.removed || config.Disabled) && len(s.sessions) == 0:
+func (s *server) deriveStateLocked() ServerState {
+	switch stopping := s.removed || s.config.Load().Disabled; {
+	case stopping && len(s.backend.SessionsLocked()) == 0:
 		return ServerStopped
-	case s.removed || config.Disabled || s.pool.open.Err() != nil:
+	case stopping || s.pool.draining():
 		return ServerDraining
 	case s.problem != "":
 		return ServerMisconfigured
-	case s.needsAuth:
-		return ServerNeedsAuth
-	case s.countShared(SessionReady) > 0:
-		return ServerReady
-	case !s.active:
-		return ServerIdle
-	case s.outage.last != nil && s.outage.last.Misconfigured:
-		return ServerMisconfigured
-	case s.outage.failures >= config.Reconnect.ParkAfter:
-		return ServerParked
-	case !s.outage.tried:
-		return ServerConnecting
 	default:
-		return ServerReconnecting
+		return ServerState(s.backend.StateLocked())
 	}
 }
 
-// publish is called under mu, together with the change that it reports, so that
-// a status never shows more or less than the events before it.
-func (s *server) publish(event Event) {
+// publishLocked is called together with the change that it reports, so that a
+// status never shows more or less than the events before it.
+func (s *server) publishLocked(event Event) {
 	event.Server, event.Time = s.name, time.Now()
-	s.pool.events.add(&event)
+	s.pool.events.Add(&event, &event.Sequence)
 	s.recent = append(slices.Delete(s.recent, 0, max(0, len(s.recent)+1-recentEvents)), event)
 }
 
-func (s *server) status() Status {
+func (s *server) statusLocked() Status {
+	b, known := s.backend.StatusLocked(), s.catalog.known.Load()
 	status := Status{
-		Name: s.name, Transport: s.transport(), State: s.state, Breaker: s.breaker.status(),
-		Queued: s.queued, Tools: s.catalog.Load().visible, LastError: s.lastError, NextAttempt: s.nextAttempt(),
-		ServerName: s.info.Name, ServerVersion: s.info.Version, Instructions: s.info.Instructions,
-		Warning: s.catalog.Load().warning, Connects: maps.Clone(s.connects), SessionsLost: maps.Clone(s.sessionsLost),
+		Name: s.name, Transport: s.config.Load().transport(b.Info.Transport), State: s.state, Breaker: breakerStatus(s.backend.Breaker),
+		Queued: s.queue.length, Tools: known.visible, Warning: known.warning,
+		LastError: cmp.Or(s.problem, b.LastError), NextAttempt: b.NextAttempt,
+		ServerName: b.Info.Name, ServerVersion: b.Info.Version, Instructions: b.Info.Instructions,
+		Connects: maps.Clone(s.env.Connects), SessionsLost: maps.Clone(s.env.SessionsLost),
 	}
-	if s.dialer != nil {
-		status.SkippedLines = s.dialer.SkippedLines()
+	if b.Dialer != nil {
+		status.SkippedLines = b.Dialer.SkippedLines()
 	}
-	for _, session := range s.sessions {
-		if session.private {
+	for _, session := range s.backend.SessionsLocked() {
+		if session.Private {
 			status.PrivateSessions++
 		} else {
-			status.Sessions = append(status.Sessions, session.status())
+			status.Sessions = append(status.Sessions, sessionStatus(session))
 		}
 	}
 	return status
 }
 
-func (s *server) transport() string {
-	switch config := s.config.Load(); {
-	case config.Command != "":
-		return upstream.Stdio
-	case config.Transport != "":
-		return config.Transport
-	case s.info.Transport != "":
-		return s.info.Transport
-	case config.URL != "":
-		return upstream.HTTP
-	default:
-		return ""
+func breakerStatus(b *breaker.Breaker) BreakerStatus {
+	now := b.Status()
+	status := BreakerStatus{State: BreakerState(now.State), ConsecutiveFailures: now.Strikes, Threshold: b.Threshold}
+	if now.State == breaker.Open {
+		status.RetryTime = now.RetryTime
 	}
+	return status
 }
 
-// unusable returns why the server takes no requests at all, or nil.
-func (s *server) unusable() *Failure {
+func sessionStatus(session *backend.Session) SessionStatus {
+	status := SessionStatus{Generation: session.Generation, State: SessionState(session.State), InFlight: session.InFlight}
+	if session.Conn != nil {
+		status.ProtocolVersion = session.Conn.Info.ProtocolVersion
+	}
+	return status
+}
+
+// dialerLocked returns nil if the server is disabled or misconfigured.
+func (s *server) dialerLocked() *upstream.Dialer { return s.backend.StatusLocked().Dialer }
+
+// unusableLocked returns why the server takes no requests at all, or nil.
+func (s *server) unusableLocked() *Failure {
 	switch {
-	case s.removed && s.pool.open.Err() != nil:
+	case s.removed && s.pool.draining():
 		return shuttingDown()
 	case s.removed:
 		return serverNotFound(s.name)
@@ -187,20 +165,4 @@ func (s *server) unusable() *Failure {
 	default:
 		return nil
 	}
-}
-
-// sentence makes a sentence about the server that is safe to show. It needs no lock.
-func (s *server) sentence(detail string) string {
-	return fmt.Sprintf("Server %q %s.", s.name, strings.TrimRight(s.quote(detail, maxQuote), ". \n"))
-}
-
-// quote masks text that may come from the server, and then cuts it. It needs no lock.
-func (s *server) quote(text string, limit int) string {
-	if len(text) > 32*limit {
-		text = text[:32*limit]
-	}
-	if text = s.redactor.Text(text); len(text) > limit {
-		text = text[:limit] + "…"
-	}
-	return strings.ToValidUTF8(text, "")
 }

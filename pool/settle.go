@@ -1,130 +1,66 @@
 package pool
 
 import (
+	"context"
 	"time"
 
 	"github.com/toolpool/toolpool/classify"
 	"github.com/toolpool/toolpool/internal/rawjson"
 	"github.com/toolpool/toolpool/internal/upstream"
+	"github.com/toolpool/toolpool/pool/internal/backend"
 )
 
-const (
-	// A failed call waits so long for the probe that it caused, and an answer less.
-	failureProbeWait = 2 * time.Second
-	answerProbeWait  = 250 * time.Millisecond
-	// answerProbeGap is the least time between probes that JSON-RPC errors cause.
-	answerProbeGap = time.Second
-	// maxErrorData holds the URLs of an error that asks for an elicitation.
-	maxErrorData = 16 << 10
-)
+// maxErrorData holds the URLs of an error that asks for an elicitation.
+const maxErrorData = 16 << 10
 
-// sessionCheck is a probe that a call should wait for. It may be the zero value.
-type sessionCheck struct {
-	done  <-chan struct{}
-	until time.Time
-}
+// settle turns a reply into an outcome, has the backend draw its consequences, and
+// gives the slot back.
+func (c *call) settle(ctx context.Context, slot *backend.Slot, reply *upstream.Reply) outcome {
+	s, session := c.server, slot.Session
+	attempt := backend.Attempt{Reply: reply, Asked: c.asked.Load(), Ended: time.Now()}
+	c.info.Attempts++
+	c.info.Upstream += reply.Took
+	c.info.Generation = session.Generation
+	c.retries.noteAttempt(slot, attempt.Ended)
 
-// settle takes mu, draws the consequences of a reply for its session, and gives
-// the slot back. refreshed is set if refused credentials have been replaced.
-func (c *call) settle(slot slot, reply *upstream.Reply, refreshed bool, now time.Time) (outcome, sessionCheck) {
-	s, session := c.server, slot.session
-	verdict := c.verdict(reply, refreshed)
-	end := outcome{
-		result: reply.Result, inputRequired: reply.InputRequired, headerMismatch: reply.HeaderMismatch(),
-		effect: verdict.Breaker, recovery: verdict.Recovery, session: session,
-	}
-	if verdict.Reason != "" {
-		end.failure, end.cause = c.describe(reply, verdict), c.explain(reply.Summary(), reply, verdict)
+	reply.UnderWay = reply.UnderWay || attempt.Asked
+	attempt.Verdict = c.verdict(ctx, session, reply)
+	end := outcome{reply: reply, session: session, blame: backend.Blame{Session: session}, recovery: attempt.Verdict.Recovery}
+	if attempt.Verdict.Reason != "" {
+		end.failure, end.cause = c.describe(reply, attempt.Verdict), c.explain(reply.Summary(), reply, attempt.Verdict)
+		attempt.Cause = end.cause
 	}
 
 	s.mu.Lock()
-	defer s.mu.Unlock()
-	switch {
-	case verdict.Execution == classify.Answered:
-		c.info.NewSession = session.private && session.answers == 0
-		s.answered(session)
-	case verdict.Recovery == classify.RefreshCredentials:
-		if !session.private { // Servers tie sessions to credentials.
-			s.retire(session, "The credentials were refreshed.")
+	settled := slot.SettleLocked(attempt)
+	s.queue.dispatchLocked(session)
+	if session.Private && (end.recovery == classify.Reconnect || end.recovery == classify.RenewSession) {
+		if end.recovery = classify.NoRecovery; session.EndCause != "" && end.failure.Execution == classify.NotStarted {
+			end.failure = s.private.lostLocked(session)
 		}
-	case verdict.Recovery != classify.NoRecovery:
-		c.repair(&end, reply.Summary())
-	case reply.NeedsCredentials() && session.state == SessionReady:
-		s.needsAuth, s.lastError = true, end.cause
-		s.updateState(s.lastError)
-	case verdict.Reason == classify.Timeout && (s.answers != slot.answers || session.conn.SignsOfLife() != slot.signsOfLife || c.asked.Load()):
-		end.effect = classify.Neutral // One slow tool, or a slow user, is no outage.
 	}
-	if end.effect == classify.Strike && session.private {
-		end.effect = classify.Neutral
-	} else if end.effect == classify.Strike && session.state == SessionReady {
-		s.lastError = end.cause
+	s.mu.Unlock()
+
+	end.effect, c.info.NewSession = settled.Effect, c.info.NewSession || session.Private && settled.FirstAnswer
+	if settled.Probed != nil {
+		await(ctx, settled.Probed, settled.ProbedBy)
 	}
-	s.release(slot, now)
-	return end, s.checkSession(session, reply, verdict.Reason)
+	return end
 }
 
-// checkSession probes a session after a failure that may be its fault. Servers word
-// a forgotten session in every way, and only a probe can tell it from a failure
-// of this one request.
-func (s *server) checkSession(session *session, reply *upstream.Reply, reason classify.Reason) sessionCheck {
-	wait := failureProbeWait
-	switch {
-	case reason == classify.Cancelled:
-		s.startProbe(session, afterGivingUp)
-		return sessionCheck{}
-	case reason == "" || session.conn.Info.Transport == upstream.Stdio:
-		return sessionCheck{}
-	case reason == classify.BadResponse, reason == classify.RequestRefused:
-	case reason == classify.NeedsAuth && classify.DoubtsSession(reply.Evidence):
-	case reason == classify.UpstreamError && (!reply.Stateless || reply.HTTPStatus != 0) && time.Since(session.lastProbed) >= answerProbeGap:
-		wait = answerProbeWait
-	default:
-		return sessionCheck{}
-	}
-	if p := s.startProbe(session, afterFailure); p != nil {
-		return sessionCheck{p.done, p.began.Add(wait)}
-	}
-	return sessionCheck{}
-}
-
-// verdict is the classifier's, adjusted for what only the call knows.
-func (c *call) verdict(reply *upstream.Reply, refreshed bool) classify.Verdict {
+// verdict is the classifier's, adjusted for the settings. It refreshes credentials
+// that were refused, once for a call, and asks for that recovery only if it worked.
+func (c *call) verdict(ctx context.Context, session *backend.Session, reply *upstream.Reply) classify.Verdict {
 	verdict := reply.Verdict()
 	switch {
-	case verdict.Recovery == classify.RefreshCredentials && !refreshed:
-		verdict.Recovery = classify.NoRecovery
+	case verdict.Recovery == classify.RefreshCredentials && (c.retries.refreshed || !session.Dialer.Refresh(ctx, reply)):
+		if verdict = reply.Verdict(); verdict.Recovery == classify.RefreshCredentials { // A failed refresh may rewrite the reply.
+			verdict.Recovery = classify.NoRecovery
+		}
 	case verdict.Recovery == classify.RenewSession && c.config.Retry == RetryStrict:
 		verdict.Reason, verdict.Execution = classify.ConnectionLost, classify.MayHaveRun
 	}
 	return verdict
-}
-
-func (s *server) answered(session *session) {
-	s.answers++
-	session.answers++
-	s.prove(session)
-	if s.needsAuth && session.state == SessionReady {
-		s.needsAuth = false
-		s.updateState("The server answered.")
-	}
-}
-
-// repair replaces a session whose connection is gone, or that the server forgot.
-func (c *call) repair(end *outcome, detail string) {
-	s, session := c.server, end.session
-	if !session.private {
-		s.lose(session, lossOf(end.recovery), detail)
-		return
-	}
-	// An HTTP session outlives one connection, and its state is worth keeping.
-	if end.recovery == classify.RenewSession || session.conn.Ended() {
-		s.lose(session, lossOf(end.recovery), detail)
-		if end.failure.Execution == classify.NotStarted {
-			end.failure = s.sessionLost(session)
-		}
-	}
-	end.recovery = classify.NoRecovery
 }
 
 // explain makes a sentence of a reply's detail.
@@ -137,21 +73,21 @@ func (c *call) explain(detail string, reply *upstream.Reply, verdict classify.Ve
 	case verdict.Recovery == classify.RenewSession:
 		detail = "rejected the session: it " + detail
 	}
-	return c.server.sentence(detail)
+	return c.server.env.Sentence(detail)
 }
 
 // describe puts a verdict into words for the caller.
 func (c *call) describe(reply *upstream.Reply, verdict classify.Verdict) *Failure {
-	s := c.server
+	env := &c.server.env
 	failure := &Failure{Reason: verdict.Reason, Execution: verdict.Execution, Message: c.explain(reply.Detail, reply, verdict), HTTPStatus: reply.HTTPStatus}
 	if verdict.Execution == classify.MayHaveRun && c.Tool != "" {
 		failure.Message += " The tool may have run."
 	}
 	if reply.Error != nil {
-		failure.RPCError = &classify.RPCError{Code: reply.Error.Code, Message: s.quote(reply.Error.Message, maxQuote)}
+		failure.RPCError = &classify.RPCError{Code: reply.Error.Code, Message: env.Quote(reply.Error.Message, backend.MaxQuote)}
 		if len(reply.Error.Data) <= maxErrorData {
 			// A secret that is a bare number leaves no valid JSON behind.
-			if data := []byte(s.redactor.Text(string(reply.Error.Data))); rawjson.Valid(data) {
+			if data := []byte(env.Redactor.Text(string(reply.Error.Data))); rawjson.Valid(data) {
 				failure.RPCError.Data = data
 			}
 		}

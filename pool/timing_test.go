@@ -7,6 +7,7 @@ import (
 
 	"github.com/toolpool/toolpool/classify"
 	"github.com/toolpool/toolpool/internal/testing/mcptest"
+	"github.com/toolpool/toolpool/pool/internal/eventlog"
 )
 
 // moment is too short for anything else to fall due.
@@ -213,7 +214,7 @@ func TestWatcherThatFallsBehindIsToldOfTheGap(t *testing.T) {
 		watcher, _ := b.Watch("", nil)
 		next(watcher)
 		token := watcher.Token()
-		for range keptEvents {
+		for range eventlog.Kept {
 			flip()
 		}
 		resumed, _ := b.Watch(token, nil)

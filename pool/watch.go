@@ -36,7 +36,7 @@ func (p *Pool) Watch(token string, include func(server string) bool) (*Watcher, 
 	if w.position, err = strconv.ParseUint(position, 10, 64); err != nil || len(token) > maxKeyBytes {
 		return nil, refusal(classify.InvalidRequest, "The resume token %.64q is not one that toolpool issues.", token)
 	}
-	if instance != p.events.instance || p.events.after(w.position).lost {
+	if instance != p.events.Instance || p.events.After(w.position).Lost {
 		w.opening = w.takeSnapshot(true)
 	}
 	return w, nil
@@ -44,7 +44,7 @@ func (p *Pool) Watch(token string, include func(server string) bool) (*Watcher, 
 
 // Token resumes a watch just after what Next has returned or skipped.
 func (w *Watcher) Token() string {
-	return w.pool.events.instance + "." + strconv.FormatUint(w.position, 10)
+	return w.pool.events.Instance + "." + strconv.FormatUint(w.position, 10)
 }
 
 // Next waits for the next update, which must not be changed. If ctx ends first
@@ -56,18 +56,18 @@ func (w *Watcher) Next(ctx context.Context) (Update, error) {
 		return Update{Snapshot: snapshot}, nil
 	}
 	for {
-		switch next := w.pool.events.after(w.position); {
-		case next.lost:
+		switch next := w.pool.events.After(w.position); {
+		case next.Lost:
 			return Update{Snapshot: w.takeSnapshot(true)}, nil
-		case next.event != nil:
-			if w.position++; w.include(next.event.Server) {
-				return Update{Event: next.event}, nil
+		case next.Event != nil:
+			if w.position++; w.include(next.Event.Server) {
+				return Update{Event: next.Event}, nil
 			}
-		case next.wait == nil:
+		case next.Wait == nil:
 			return Update{}, shuttingDown()
 		default:
 			select {
-			case <-next.wait:
+			case <-next.Wait:
 			case <-ctx.Done():
 				return Update{}, ctx.Err()
 			}
@@ -76,7 +76,7 @@ func (w *Watcher) Next(ctx context.Context) (Update, error) {
 }
 
 func (w *Watcher) takeSnapshot(historyLost bool) *Snapshot {
-	snapshot := &Snapshot{HistoryLost: historyLost, Instance: w.pool.events.instance}
+	snapshot := &Snapshot{HistoryLost: historyLost, Instance: w.pool.events.Instance}
 	snapshot.Servers, w.position = w.pool.snapshot(w.include)
 	return snapshot
 }
@@ -85,14 +85,14 @@ func (w *Watcher) takeSnapshot(historyLost bool) *Snapshot {
 // locks one server at a time, and reads again those that changed meanwhile.
 func (p *Pool) snapshot(include func(string) bool) ([]Status, uint64) {
 	statuses := map[string]Status{}
-	position := p.events.position()
+	position := p.events.Position()
 	for stale := p.ServerNames(); ; {
 		for _, name := range stale {
 			delete(statuses, name)
 			if s, _ := p.find(name); s != nil && include(name) {
-				s.locked(func() {
-					if !s.gone() {
-						statuses[name] = s.status()
+				s.withLock(func() {
+					if !s.goneLocked() {
+						statuses[name] = s.statusLocked()
 					}
 				})
 			}
@@ -108,13 +108,13 @@ func (p *Pool) snapshot(include func(string) bool) ([]Status, uint64) {
 // position of the last of those events.
 func (p *Pool) changedSince(position uint64, include func(string) bool, known map[string]Status) ([]string, uint64) {
 	changed := map[string]bool{}
-	for last := p.events.position(); position < last; position++ {
-		next := p.events.after(position)
-		if next.lost {
+	for last := p.events.Position(); position < last; position++ {
+		next := p.events.After(position)
+		if next.Lost {
 			return slices.AppendSeq(p.ServerNames(), maps.Keys(known)), last
 		}
-		if include(next.event.Server) {
-			changed[next.event.Server] = true
+		if include(next.Event.Server) {
+			changed[next.Event.Server] = true
 		}
 	}
 	return slices.Collect(maps.Keys(changed)), position

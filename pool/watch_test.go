@@ -19,9 +19,10 @@ func FuzzResumeToken(f *testing.F) {
 		f.Fatal(err)
 	}
 	defer p.Shutdown(context.Background())
-	p.events.instance = "ours"
+	p.events.Instance = "ours"
 	for range 3 {
-		p.events.add(&Event{})
+		event := &Event{}
+		p.events.Add(event, &event.Sequence)
 	}
 	ended, cancel := context.WithCancel(context.Background())
 	cancel()

@@ -110,6 +110,9 @@ func NewDialer(cfg Config, host Host) (*Dialer, error) {
 	return d, nil
 }
 
+// StartsChildren reports whether each session is a child process.
+func (d *Dialer) StartsChildren() bool { return d.endpoint == nil }
+
 // SetMessageLimit bounds each message that is read, on open sessions too.
 func (d *Dialer) SetMessageLimit(bytes int) { d.limit.Store(int64(bytes)) }
 

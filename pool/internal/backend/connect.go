@@ -1,0 +1,162 @@
+package backend
+
+import (
+	"context"
+	"slices"
+	"time"
+
+	"github.com/toolpool/toolpool/classify"
+	"github.com/toolpool/toolpool/internal/upstream"
+)
+
+// Bounds on what a server says about itself.
+const maxInfoBytes, maxInstructionsBytes = 256, 32 << 10
+
+const shuttingDown = "toolpool is shutting down."
+
+// OpenPrivateLocked starts a session that is not shared. If it takes the place of
+// another, it connects once that one has gone.
+func (b *Backend) OpenPrivateLocked(replaced *Session) *Session {
+	if replaced == nil {
+		return b.openLocked(true)
+	}
+	return b.openLocked(true, replaced.gone)
+}
+
+func (b *Backend) openLocked(private bool, after ...<-chan struct{}) *Session {
+	b.env.generation++
+	s := &Session{
+		Backend: b, Generation: b.env.generation, Private: private, Dialer: b.dialer,
+		LastUsed: time.Now(), gone: make(chan struct{}),
+	}
+	s.Life, s.end = context.WithCancel(b.env.Life)
+	b.sessions = append(b.sessions, s)
+	if !private {
+		b.outage.attempt = s.Generation
+	}
+	s.setStateLocked(SessionConnecting, "The server needs a session.")
+
+	// A child that is on its way out may hold a lock that the new one needs.
+	b.exiting = slices.DeleteFunc(b.exiting, isClosed)
+	after, timeout := append(after, b.exiting...), b.settings.ConnectTimeout
+	b.env.Workers.Go(func() {
+		defer close(s.gone)
+		for _, gone := range after {
+			select {
+			case <-gone:
+			case <-s.Life.Done():
+			}
+		}
+		if s.Life.Err() == nil {
+			s.run(timeout)
+		}
+		b.env.withLock(func() { s.closeLocked(shuttingDown) })
+	})
+	return s
+}
+
+// run owns a session's connection, from the dial to its last goroutine.
+func (s *Session) run(connectTimeout time.Duration) {
+	env := s.Backend.env
+	ctx, cancel := context.WithTimeoutCause(s.Life, connectTimeout, upstream.ErrTimeout)
+	defer cancel()
+	conn, failed := s.Dialer.Dial(ctx, s.hooks(), s.Private)
+	if failed != nil {
+		if failed.Stderr != "" && s.Life.Err() == nil {
+			env.Logger.Warn("connect failed", "server", env.Name, "error", env.Sentence(failed.Detail), "stderr", failed.Stderr)
+		}
+		env.withLock(func() { s.Backend.connectFailedLocked(s, failed) })
+		return
+	}
+	defer s.logLoss(conn)
+	defer conn.Close()
+
+	installLocked := env.Owner.Connected(ctx, s, conn)
+	env.withLock(func() { s.installLocked(conn, installLocked) })
+	select {
+	case <-conn.Done():
+		env.withLock(func() { s.loseLocked(lostConnection, conn.Cause()) })
+	case <-s.Life.Done():
+		env.withLock(func() { s.closeLocked(shuttingDown) })
+	}
+}
+
+func (s *Session) hooks() upstream.Hooks {
+	env := s.Backend.env
+	return upstream.Hooks{
+		ToolsChanged: func() {
+			if !s.Private {
+				env.withLock(env.Owner.ToolsChangedLocked)
+			}
+		},
+		Doubt:   func() { env.withLock(func() { s.startProbeLocked(whenIdle) }) },
+		Ignored: func(what string) { env.withLock(func() { s.noteIgnoredLocked(what) }) },
+	}
+}
+
+// installLocked puts a new connection to work, if it is still wanted.
+func (s *Session) installLocked(conn *upstream.Session, ownersPart func()) {
+	b := s.Backend
+	if s.State != SessionConnecting {
+		return
+	}
+	if conn.Ended() {
+		s.loss = newLoss(conn, lostConnection, b.env.Sentence(conn.Cause()))
+		b.connectFailedLocked(s, &upstream.Reply{Detail: conn.Cause(), Exited: s.Dialer.StartsChildren()})
+		return
+	}
+	b.env.Connects["ok"]++
+	s.Conn, s.LastUsed = conn, time.Now()
+	outageEnded := !s.Private && b.outage.last != nil
+	if !s.Private {
+		b.info = conn.Info
+		b.info.Name, b.info.Version = b.env.Quote(b.info.Name, maxInfoBytes), b.env.Quote(b.info.Version, maxInfoBytes)
+		b.info.Instructions = b.env.Quote(b.info.Instructions, maxInstructionsBytes)
+		b.outage.tried, b.outage.last, b.outage.wanted = true, nil, false
+		b.outage.retryNow()
+		b.health.forgetRefusal()
+	}
+	ownersPart()
+	cause := "The handshake succeeded."
+	if b.health.needsAuth && !s.Private {
+		cause = b.health.lastError
+	}
+	s.setStateLocked(SessionReady, cause)
+	if outageEnded {
+		b.Breaker.AllowTrial("The server can be reached again.")
+	}
+}
+
+// ListedLocked draws the consequences of listing the tools on a session. failed is
+// nil if that worked. It reports false if the session is gone, so that the outcome
+// says nothing about the tools.
+func (s *Session) ListedLocked(failed *upstream.Reply) bool {
+	b := s.Backend
+	if failed != nil && s.State == SessionReady {
+		if recovery := failed.Verdict().Recovery; recovery == classify.Reconnect || recovery == classify.RenewSession {
+			s.loseLocked(lossOf(recovery), failed.Detail)
+		} else if failed.HTTPStatus != 0 {
+			s.startProbeLocked(afterFailure)
+		}
+	}
+	if s.EndCause != "" || s.Life.Err() != nil { // A shutdown ends Life first.
+		return false
+	}
+	// Many servers let anyone shake hands, so a list may meet the first refusal.
+	refused := failed != nil && failed.NeedsCredentials()
+	if b.health.listRefused && !refused {
+		b.health.forgetRefusal()
+	}
+	b.health.listRefused = refused
+	cause := "The server answered."
+	if failed != nil {
+		if cause = b.env.Sentence("was asked for its tools and " + failed.Detail); s.State == SessionConnecting {
+			cause += s.IgnoredLocked()
+		}
+		b.health.judgeCredentials(cause, refused || b.health.needsAuth)
+	}
+	if s.State == SessionReady {
+		b.env.Owner.ChangedLocked(cause)
+	}
+	return true
+}

@@ -1,0 +1,91 @@
+package backend
+
+import (
+	"slices"
+	"time"
+
+	"github.com/toolpool/toolpool/pool/internal/breaker"
+)
+
+// shrinkAfter is how long a session beyond the first may be idle.
+const shrinkAfter = 30 * time.Second
+
+// Schedule finds out how long a server's supervisor may sleep.
+type Schedule struct {
+	Now   time.Time
+	Sleep time.Duration
+}
+
+// Due reports whether a time has come, and otherwise plans to wake for it.
+func (s *Schedule) Due(at time.Time) bool {
+	if !at.After(s.Now) {
+		return true
+	}
+	s.Sleep = min(s.Sleep, at.Sub(s.Now))
+	return false
+}
+
+// ReconcileLocked does all that is due. Nothing else opens a shared session, so any
+// number of calls that fail together cause one reconnect. The end of a call does not
+// wake the supervisor: what is busy counts as used now, and is looked at again later.
+func (b *Backend) ReconcileLocked(schedule *Schedule) {
+	if status := b.Breaker.Status(); status.State == breaker.Open && schedule.Due(status.RetryTime) {
+		b.Breaker.Tick()
+	}
+	if limit := b.settings.IdleTimeout; b.active && limit > 0 && schedule.Due(b.idleSinceLocked(schedule.Now).Add(limit)) {
+		b.active, b.outage = false, outage{}
+		b.health.acceptCredentials()
+		b.env.Owner.StoppedLocked()
+		b.retireLocked(b.sessions.shared(), "It has not been used for "+limit.String()+".")
+	}
+	for _, session := range slices.Backward(slices.Clone(b.sessions)) {
+		if session.State == SessionReady {
+			session.reconcileLocked(schedule)
+		}
+	}
+	b.connectIfDueLocked(schedule)
+}
+
+func (b *Backend) idleSinceLocked(now time.Time) time.Time {
+	busy := func(s *Session) bool { return !s.Private && (s.InFlight > 0 || s.State == SessionConnecting) }
+	if b.env.Owner.WaitingLocked() || slices.ContainsFunc(b.sessions, busy) {
+		return now
+	}
+	return b.lastUsed
+}
+
+// reconcileLocked retires a session that is not needed, and keeps the others alive.
+func (s *Session) reconcileLocked(schedule *Schedule) {
+	settings, idleSince := &s.Backend.settings, s.IdleSinceLocked(schedule.Now)
+	if ready := s.Backend.sessions.count(SessionReady); !s.Private && ready > 1 &&
+		(ready > settings.MaxSessions || schedule.Due(idleSince.Add(shrinkAfter))) {
+		s.RetireLocked("The pool no longer needs this session.")
+	} else if interval := settings.KeepaliveInterval; interval > 0 && s.probe == nil &&
+		schedule.Due(idleSince.Add(interval)) && schedule.Due(s.lastProbed.Add(interval)) {
+		s.startProbeLocked(whenIdle)
+	}
+}
+
+func (b *Backend) connectIfDueLocked(schedule *Schedule) {
+	if !b.active || b.sessions.count(SessionConnecting) > 0 {
+		return
+	}
+	ready, callsWait := b.sessions.count(SessionReady), b.env.Owner.WaitingLocked()
+	if ready > 0 && (ready >= b.settings.MaxSessions || !b.wantMore && !callsWait) {
+		b.wantMore = false
+		return
+	}
+	at := b.outage.next
+	if ready == 0 {
+		at = b.outage.nextConnect(callsWait)
+	}
+	if !schedule.Due(at) {
+		return
+	}
+	early := b.outage.next.After(schedule.Now)
+	if early {
+		b.outage.lastEarly = schedule.Now
+	}
+	b.wantMore, b.outage.wanted = false, false
+	b.openLocked(false).early = early
+}

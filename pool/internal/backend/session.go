@@ -1,0 +1,142 @@
+package backend
+
+import (
+	"context"
+	"slices"
+	"time"
+
+	"github.com/toolpool/toolpool/internal/upstream"
+)
+
+// SessionState is where a session stands, in the words of pool.SessionState.
+type SessionState string
+
+// The states of a session.
+const (
+	SessionConnecting SessionState = "CONNECTING"
+	SessionReady      SessionState = "READY"
+	SessionDraining   SessionState = "DRAINING"
+	SessionClosed     SessionState = "CLOSED"
+)
+
+// Session is one generation of a connection. Only this package changes its fields.
+type Session struct {
+	// These five never change.
+	Backend    *Backend
+	Generation uint64
+	Private    bool
+	Dialer     *upstream.Dialer
+	// Life ends when the session is closed.
+	Life context.Context
+
+	// Conn is set before the session is ready, and may be used without the lock from then on.
+	Conn     *upstream.Session
+	State    SessionState
+	InFlight int
+	LastUsed time.Time
+	// EndCause says why it stopped taking calls, once it has.
+	EndCause string
+
+	end context.CancelFunc
+	// gone is closed when the connection and its child are.
+	gone chan struct{}
+
+	// acceptingInput counts the calls in flight that can answer questions.
+	acceptingInput int
+	sent, answers  uint64
+	probe          *probe
+	lastProbed     time.Time
+
+	// early is set if a call brought the connect forward.
+	early bool
+	// proven is set by an answer or a keepalive, and not by the handshake.
+	proven bool
+	// loss is set if the session failed, and was not just replaced. That is worth
+	// one strike, after which struck is set.
+	loss   *loss
+	struck bool
+	// ignored is the latest of what toolpool skipped or refused during the handshake.
+	ignored []string
+}
+
+// proveLocked notes that the session has done real work.
+func (s *Session) proveLocked() {
+	s.proven = true
+	if !s.Private && s.State == SessionReady {
+		s.Backend.outage.failures = 0
+		s.Backend.health.recover()
+	}
+}
+
+// loseLocked replaces a session that has failed. A report about one that was replaced
+// already changes nothing, so any number of failing calls cause one reconnect.
+func (s *Session) loseLocked(kind lossKind, detail string) {
+	if s.State == SessionClosed {
+		return
+	}
+	b := s.Backend
+	cause := b.env.Sentence(detail)
+	if s.State == SessionReady {
+		s.loss = newLoss(s.Conn, kind, cause)
+		b.env.SessionsLost[string(s.loss.kind)]++
+		if !s.Private {
+			b.health.fail(cause)
+			if !s.proven {
+				b.outage.backOff(b.settings.Reconnect, s.early)
+			}
+		}
+	}
+	if s.Conn.Ended() {
+		s.closeLocked(cause)
+	} else {
+		s.RetireLocked(cause)
+	}
+}
+
+// RetireLocked lets the session's calls finish, and gives it no new ones.
+func (s *Session) RetireLocked(cause string) {
+	if s.InFlight == 0 {
+		s.closeLocked(cause)
+	} else if s.State == SessionReady {
+		s.setStateLocked(SessionDraining, cause)
+	}
+}
+
+func (s *Session) closeLocked(cause string) {
+	if s.State == SessionClosed {
+		return
+	}
+	b := s.Backend
+	b.sessions = slices.DeleteFunc(b.sessions, func(other *Session) bool { return other == s })
+	if s.Dialer.StartsChildren() {
+		b.exiting = append(slices.DeleteFunc(b.exiting, isClosed), s.gone)
+	}
+	s.end()
+	s.setStateLocked(SessionClosed, cause)
+}
+
+// setStateLocked is the only place where a session's state changes.
+func (s *Session) setStateLocked(state SessionState, cause string) {
+	s.State = state
+	if s.EndCause == "" && (state == SessionDraining || state == SessionClosed) {
+		s.EndCause = cause
+	}
+	s.Backend.env.Owner.SessionChangedLocked(s, cause)
+}
+
+// IdleSinceLocked returns when the session last had work, which may be now.
+func (s *Session) IdleSinceLocked(now time.Time) time.Time {
+	if s.InFlight > 0 || s.State == SessionConnecting {
+		return now
+	}
+	return s.LastUsed
+}
+
+func isClosed(c <-chan struct{}) bool {
+	select {
+	case <-c:
+		return true
+	default:
+		return false
+	}
+}

@@ -1,0 +1,99 @@
+package backend
+
+import "time"
+
+// Demand is what a call needs of a session.
+type Demand struct {
+	Caller       string
+	AcceptsInput bool
+}
+
+// Slot is the right to run one attempt on a session. Give it back with
+// [Slot.SettleLocked], or with [Slot.ReleaseLocked] if nothing was sent.
+type Slot struct {
+	Session *Session
+	// Newest was the server's latest generation when the slot was taken.
+	Newest uint64
+
+	// number counts the session's attempts. answers and signsOfLife are the
+	// backend's and the session's counts when this one began.
+	number, answers, signsOfLife uint64
+	acceptsInput                 bool
+}
+
+// LeastLoadedLocked returns the shared session that is ready and has the fewest
+// calls, or nil if none is ready.
+func (b *Backend) LeastLoadedLocked() (least *Session) {
+	for _, s := range b.sessions {
+		if !s.Private && s.State == SessionReady && (least == nil || s.InFlight < least.InFlight) {
+			least = s
+		}
+	}
+	return least
+}
+
+// PickLocked returns the shared session with room that suits a call best, or nil.
+// If the call has to share or wait, it asks for another session, up to max_sessions.
+func (b *Backend) PickLocked(demand Demand) (best *Session) {
+	for _, s := range b.sessions {
+		if !s.Private && s.HasRoomLocked() && (best == nil || s.suitsBetterLocked(best, demand)) {
+			best = s
+		}
+	}
+	if ready := b.sessions.count(SessionReady); (best == nil || best.InFlight > 0) && !b.wantMore && ready > 0 && ready < b.settings.MaxSessions {
+		b.wantMore = true
+		b.env.Owner.ChangedLocked("")
+	}
+	return best
+}
+
+// suitsBetterLocked keeps calls that accept input apart from the rest, because a
+// question that names no call finds it surely only if the session has no other.
+func (s *Session) suitsBetterLocked(other *Session, demand Demand) bool {
+	crowded := func(s *Session) bool {
+		if demand.AcceptsInput {
+			return s.InFlight > 0 || s.Conn.UsedByOthers(demand.Caller)
+		}
+		return s.acceptingInput > 0
+	}
+	if mine, theirs := crowded(s), crowded(other); mine != theirs {
+		return theirs
+	}
+	return s.InFlight < other.InFlight
+}
+
+// HasRoomLocked reports whether the session can take a call now.
+func (s *Session) HasRoomLocked() bool {
+	return s.State == SessionReady && s.InFlight < s.Backend.settings.MaxInFlight
+}
+
+// TakeLocked takes a slot on a session that has room.
+func (s *Session) TakeLocked(demand Demand) Slot {
+	s.InFlight++
+	s.sent++
+	if demand.AcceptsInput {
+		s.acceptingInput++
+	}
+	return Slot{
+		Session: s, Newest: s.Backend.env.generation, acceptsInput: demand.AcceptsInput,
+		number: s.sent, answers: s.Backend.answers, signsOfLife: s.Conn.SignsOfLife(),
+	}
+}
+
+// ReleaseLocked gives the slot back.
+func (slot *Slot) ReleaseLocked(now time.Time) {
+	s := slot.Session
+	s.InFlight--
+	if slot.acceptsInput {
+		s.acceptingInput--
+	}
+	if s.LastUsed = now; !s.Private {
+		s.Backend.lastUsed = now
+	}
+	if s.probe != nil && slot.number <= s.probe.sent {
+		s.probe.older--
+	}
+	if s.State == SessionDraining && s.InFlight == 0 {
+		s.closeLocked("Its last call has ended.")
+	}
+}

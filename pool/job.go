@@ -1,0 +1,227 @@
+package pool
+
+import (
+	"context"
+	"strconv"
+	"sync"
+	"time"
+
+	"github.com/toolpool/toolpool/classify"
+	"github.com/toolpool/toolpool/internal/store"
+	"github.com/toolpool/toolpool/internal/upstream"
+)
+
+const (
+	// maxQuestions bounds what one call can ask before it gets a response.
+	maxQuestions = 16
+	// refusalWait is how long a tool gets to end by itself after a refusal.
+	refusalWait = time.Second
+)
+
+// job is a call that outlives its request. A call with an idempotency key goes on when
+// its caller leaves, so that a repeat can collect the outcome. A call to a server that
+// asks questions in the middle stays open while its caller finds the answers.
+//
+// Requests wait for a job one at a time. Each gets its next ending: a result, a
+// failure, or a pause that a continuation resumes.
+type job struct {
+	call *call
+	// life ends when the call is aborted. withdraw ends the call only if it has not
+	// been sent.
+	life            context.Context
+	abort, withdraw context.CancelFunc
+
+	mu sync.Mutex
+	// waiting gets the next ending. It is nil while the job is paused, and once it has ended.
+	waiting *attendee
+	notify  func(Notification)
+	// questions have not been put to the caller yet. refused is set if it takes none.
+	questions []upstream.Question
+	refused   bool
+	pause     *pause
+	// ended is kept if nobody was waiting for it.
+	ended *ending
+}
+
+// ending is what one request gets: a result, which may ask for input, or a failure.
+type ending struct {
+	result  *Result
+	failure *Failure
+}
+
+// attendee is a request that waits for a job.
+type attendee struct {
+	// lease is set if the request has an idempotency key.
+	lease store.Lease
+	done  chan ending
+}
+
+// deliver stores the ending under the request's key, or frees the key if nothing ran.
+func (a *attendee) deliver(end ending) {
+	switch {
+	case a.lease == nil:
+	case end.failure != nil && end.failure.Execution == classify.NotStarted:
+		a.lease.Release()
+	default:
+		a.lease.Finish(toStore(end.result, end.failure))
+	}
+	a.done <- end
+}
+
+// serveAsJob serves a request that starts a job, resumes one, or repeats one.
+func (c *call) serveAsJob(ctx context.Context) ending {
+	a := &attendee{done: make(chan ending, 1)}
+	if c.IdempotencyKey != "" {
+		var earlier ending
+		if a.lease, earlier = c.claim(ctx); a.lease == nil {
+			return earlier
+		}
+	}
+	if c.Continuation == nil {
+		return c.startJob(ctx, a, c.begin).await(ctx, a)
+	}
+	j, failure := c.resume(ctx, a)
+	if failure != nil {
+		a.deliver(ending{failure: failure})
+		return <-a.done
+	}
+	return j.await(ctx, a)
+}
+
+func (c *call) startJob(ctx context.Context, a *attendee, work func(context.Context) ending) *job {
+	j := &job{call: c, waiting: a, notify: c.Notify}
+	j.life, j.abort = context.WithCancel(context.WithoutCancel(ctx))
+	var unsent context.Context
+	unsent, j.withdraw = context.WithCancel(j.life)
+	if c.job = j; ctx.Err() != nil {
+		j.withdraw()
+	}
+	c.server.pool.calls.Go(func() {
+		defer j.abort()
+		j.finish(work(unsent))
+	})
+	return j
+}
+
+// await returns the job's next ending. If the request ends first, a call that has a
+// key goes on, and one that has none is cancelled, since nobody could collect it.
+func (j *job) await(ctx context.Context, a *attendee) ending {
+	select {
+	case end := <-a.done:
+		return end
+	case <-ctx.Done():
+	}
+	if a.lease != nil {
+		j.withdraw()
+		return ending{failure: leftKeyedCall()}
+	}
+	j.abort()
+	return <-a.done
+}
+
+func (j *job) finish(end ending) {
+	j.mu.Lock()
+	if j.refused { // Whatever the tool made of the refusal, it must not pass for a success.
+		end = ending{failure: j.call.inputNotAccepted()}
+	}
+	a := j.waiting
+	j.waiting, j.ended = nil, &end
+	if j.pause != nil {
+		j.pause.callEnded(end.failure == nil)
+	}
+	j.mu.Unlock()
+	if a != nil {
+		a.deliver(end)
+	}
+}
+
+// ask runs on the session's reader.
+func (j *job) ask(question upstream.Question) {
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	switch {
+	case j.ended != nil:
+		question.Refuse("The call has ended.")
+	case !j.call.AcceptInput:
+		question.Refuse("The caller takes no requests for input.")
+		if !j.refused {
+			j.refused = true
+			time.AfterFunc(refusalWait, j.abort)
+		}
+	case len(j.questions) == maxQuestions:
+		question.Refuse("Too many requests are waiting for the caller.")
+	default:
+		j.questions = append(j.questions, question)
+		j.pauseIfAskedLocked()
+	}
+}
+
+// pauseIfAskedLocked hands the questions to the request that waits, if there is one.
+func (j *job) pauseIfAskedLocked() {
+	a, c := j.waiting, j.call
+	if a == nil || len(j.questions) == 0 {
+		return
+	}
+	j.pause = &pause{job: j, questions: j.questions}
+	for i, question := range j.questions {
+		request := newInputRequest(strconv.Itoa(i+1), question.Method, question.Params)
+		request.Guessed = question.Guessed
+		j.pause.Requests = append(j.pause.Requests, request)
+	}
+	j.waiting, j.questions = nil, nil
+	input := c.server.pool.held.add(c, j.pause)
+	// Storing the ending may block, which the session's reader must not.
+	c.server.pool.calls.Go(func() { a.deliver(ending{result: &Result{InputRequired: input, Info: CallInfo{Attempts: 1}}}) })
+}
+
+// resume answers the questions of a pause, and reports false if that pause is over.
+func (j *job) resume(p *pause, a *attendee, notify func(Notification), responses []string) bool {
+	j.mu.Lock()
+	if j.pause != p || !p.release() {
+		j.mu.Unlock()
+		return false
+	}
+	for i, question := range p.questions {
+		question.Answer(responses[i])
+	}
+	j.pause, j.notify = nil, notify
+	ended := j.ended
+	if ended == nil {
+		j.waiting = a
+		j.pauseIfAskedLocked()
+	}
+	j.mu.Unlock()
+	if ended != nil {
+		a.deliver(*ended)
+	}
+	return true
+}
+
+// listener is a call as its session sees it.
+type listener struct{ c *call }
+
+func (l listener) Notify(method string, params []byte) {
+	notify := l.c.Notify
+	if j := l.c.job; j != nil {
+		j.mu.Lock()
+		notify = j.notify
+		j.mu.Unlock()
+	}
+	if notify != nil {
+		notify(Notification{Method: method, Params: params})
+	}
+}
+
+func (l listener) Ask(question upstream.Question) {
+	if l.c.asked.Store(true); l.c.job == nil { // A reload has added the capability since the call began.
+		question.Refuse("The caller takes no requests for input.")
+		return
+	}
+	l.c.job.ask(question)
+}
+
+func (l listener) MayHaveAsked(warning string) {
+	if l.c.asked.Store(true); warning != "" {
+		l.c.warning.Store(&warning)
+	}
+}

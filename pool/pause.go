@@ -1,0 +1,128 @@
+package pool
+
+import (
+	"context"
+	"crypto/rand"
+	"encoding/json"
+	"slices"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/toolpool/toolpool/classify"
+	"github.com/toolpool/toolpool/internal/upstream"
+)
+
+const (
+	// continuationTTL is how long a pause lasts once its request has ended at the server.
+	continuationTTL = 10 * time.Minute
+	// heldPrefix marks the tokens of pauses that are held in this process.
+	heldPrefix = "held-"
+)
+
+// pause is a call that waits for its caller's responses.
+//
+// On 2026-07-28 the server has ended the request, so the pause is only data. It is
+// stored as JSON that replicas of other releases read, and fields may only be added.
+// An older server keeps the request open, so the pause is held with its job.
+type pause struct {
+	Requests []InputRequest `json:"requests"`
+	// State is the JSON that the server wants back with the responses.
+	State string `json:"state,omitempty"`
+	// Answered holds toolpool's own responses, as members of a JSON object.
+	Answered string `json:"answered,omitempty"`
+
+	// The rest is set if the pause is held.
+	job       *job
+	questions []upstream.Question
+	// release makes its token invalid, and reports whether it was still valid.
+	release func() bool
+}
+
+// heldPauses finds held pauses by their tokens.
+type heldPauses struct{ byKey sync.Map }
+
+func (h *heldPauses) add(c *call, p *pause) *InputRequired {
+	token := heldPrefix + rand.Text()
+	key := c.tokenKey(token)
+	unwatch := context.AfterFunc(c.server.pool.open, p.job.abort) // No continuation gets in during a shutdown.
+	p.release = func() bool {
+		unwatch()
+		return h.byKey.CompareAndDelete(key, p)
+	}
+	h.byKey.Store(key, p)
+	return &InputRequired{Token: token, Requests: p.Requests}
+}
+
+// callEnded ends a held pause. If the question was a guess and the call has its
+// result, another call has asked it, so the responses and the result are still wanted.
+func (p *pause) callEnded(answered bool) {
+	if answered && slices.ContainsFunc(p.Requests, func(r InputRequest) bool { return r.Guessed }) {
+		time.AfterFunc(continuationTTL, func() { p.release() })
+	} else {
+		p.release()
+	}
+}
+
+// tokenKey binds a token to the caller and the tool that it was issued for.
+func (c *call) tokenKey(token string) string { return storeKey(c.Caller, c.Server, c.Tool, token) }
+
+// storePause keeps a pause in the store, and returns its questions for the caller.
+func (c *call) storePause(ctx context.Context, p *pause, token string) ending {
+	encoded, _ := json.Marshal(p) // Plain structs always encode.
+	if err := c.server.pool.store.Stash(context.WithoutCancel(ctx), c.tokenKey(token), encoded, continuationTTL); err != nil {
+		return ending{failure: unfinished(classify.InputRequired, "Server %q asked for input, and toolpool could not keep the request: %v.", c.Server, err)}
+	}
+	return ending{result: &Result{InputRequired: &InputRequired{Token: token, Requests: p.Requests}, Info: c.info}}
+}
+
+// resume gives the caller's responses to the call that asked for them, and returns
+// the job that goes on with it.
+func (c *call) resume(ctx context.Context, a *attendee) (*job, *Failure) {
+	token := c.Continuation.Token
+	if strings.HasPrefix(token, heldPrefix) {
+		return c.resumeHeld(a)
+	}
+	stored, err := c.server.pool.store.Take(ctx, c.tokenKey(token))
+	if err != nil {
+		return nil, storeFailure(err)
+	}
+	var p pause
+	if json.Unmarshal(stored, &p) != nil {
+		return nil, continuationExpired()
+	}
+	return c.startJob(ctx, a, func(ctx context.Context) (end ending) {
+		var responses []string
+		if responses, end.failure = c.Continuation.responsesTo(p.Requests); end.failure == nil {
+			c.continueWith(&p, responses)
+			end = c.run(ctx)
+		}
+		if end.failure != nil && end.failure.Execution == classify.NotStarted {
+			c.storePause(ctx, &p, token) // If this fails, the next try learns that the token is gone.
+		}
+		return end
+	}), nil
+}
+
+func (c *call) resumeHeld(a *attendee) (*job, *Failure) {
+	held, _ := c.server.pool.held.byKey.Load(c.tokenKey(c.Continuation.Token))
+	p, found := held.(*pause)
+	if !found {
+		return nil, continuationExpired()
+	}
+	responses, failure := c.Continuation.responsesTo(p.Requests)
+	if failure == nil && !p.job.resume(p, a, c.Notify, responses) {
+		failure = continuationExpired()
+	}
+	return p.job, failure
+}
+
+func continuationExpired() *Failure {
+	return unfinished(classify.ContinuationExpired, "The continuation's token was used, has expired, or was issued for another caller or tool.")
+}
+
+func (c *call) inputNotAccepted() *Failure {
+	failure := unfinished(classify.InputRequired, "Server %q asked for input, and the request did not set accept_input.", c.Server)
+	failure.Info = c.info
+	return failure
+}
