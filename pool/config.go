@@ -2,10 +2,13 @@ package pool
 
 import (
 	"cmp"
+	"errors"
+	"fmt"
 	"slices"
 	"time"
 
 	"github.com/toolpool/toolpool/internal/glob"
+	"github.com/toolpool/toolpool/internal/upstream"
 )
 
 // Config is everything that [Pool.Configure] can change.
@@ -153,9 +156,12 @@ type ReconnectConfig struct {
 type ToolsConfig struct {
 	// Include and Exclude hold globs. A nil Include allows every tool and an
 	// empty one allows none. Exclude wins.
-	Include   []string
-	Exclude   []string
-	Overrides map[string]ToolOverride
+	Include []string
+	Exclude []string
+	// Restricted limits the tools to Include even if that is nil. Set it wherever
+	// Include is computed, so that an empty outcome does not allow everything.
+	Restricted bool
+	Overrides  map[string]ToolOverride
 }
 
 // ToolOverride replaces settings for one tool.
@@ -195,6 +201,31 @@ func (c ServerConfig) WithDefaults() ServerConfig {
 	return c
 }
 
+// Validate returns an error for a word or a pattern that the pool does not know.
+// [Pool.Configure] lists such a server as misconfigured, with that error.
+func (c ServerConfig) Validate() error {
+	errs := []error{
+		checkChoice("Retry", c.Retry, "", RetrySafe, RetryStrict, RetryOff),
+		checkChoice("Transport", c.Transport, "", upstream.HTTP, upstream.SSE, upstream.Stdio),
+	}
+	for _, name := range c.ClientCapabilities {
+		errs = append(errs, checkChoice("ClientCapabilities", name, "elicitation", "elicitation_url", "sampling", "roots"))
+	}
+	for _, pattern := range slices.Concat(c.Tools.Include, c.Tools.Exclude) {
+		if !glob.Valid(pattern) {
+			errs = append(errs, fmt.Errorf("the tool pattern %q is malformed", pattern))
+		}
+	}
+	return errors.Join(errs...)
+}
+
+func checkChoice[T ~string](field string, value T, choices ...T) error {
+	if slices.Contains(choices, value) {
+		return nil
+	}
+	return fmt.Errorf("%s has %q, which is none of %q", field, value, choices)
+}
+
 func orDefault[T int | time.Duration](field *T, value T) {
 	if *field <= 0 {
 		*field = value
@@ -203,5 +234,5 @@ func orDefault[T int | time.Duration](field *T, value T) {
 
 func (t *ToolsConfig) allows(tool string) bool {
 	matches := func(pattern string) bool { return glob.Match(pattern, tool) }
-	return (t.Include == nil || slices.ContainsFunc(t.Include, matches)) && !slices.ContainsFunc(t.Exclude, matches)
+	return (t.Include == nil && !t.Restricted || slices.ContainsFunc(t.Include, matches)) && !slices.ContainsFunc(t.Exclude, matches)
 }

@@ -9,6 +9,7 @@ import (
 	"context"
 	"log/slog"
 	"maps"
+	"math"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -208,8 +209,14 @@ func (p *Pool) Server(name string) (ServerDetail, error) {
 }
 
 // AllowCaller counts one request against a caller's rate limit, which replicas with a
-// store share. Past the limit it fails as RATE_LIMITED.
+// store share. Past the limit it fails as RATE_LIMITED. A burst of 0 stands for one
+// second's worth, so that a rate and a burst of 0 are no limit.
 func (p *Pool) AllowCaller(ctx context.Context, caller string, perSecond float64, burst int) error {
+	if burst <= 0 && perSecond <= 0 {
+		return nil
+	} else if burst <= 0 {
+		burst = int(min(math.Ceil(perSecond), math.MaxInt32))
+	}
 	wait := p.store.Allow(ctx, caller, perSecond, burst)
 	if wait <= 0 {
 		return nil

@@ -22,6 +22,9 @@ type settings struct {
 
 func newSettings(given ServerConfig) *settings {
 	s := &settings{ServerConfig: given.WithDefaults(), givenMaxTimeout: given.MaxTimeout}
+	if err := given.Validate(); err != nil && s.Problem == "" {
+		s.Problem = err.Error()
+	}
 	if s.firstConnectWait = s.ReadyWait; given.ReadyWait <= 0 {
 		s.firstConnectWait = max(s.ReadyWait, s.ConnectTimeout)
 	}

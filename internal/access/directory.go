@@ -52,9 +52,6 @@ func (d *Directory) add(c Caller, hasTLS bool) error {
 	if err != nil {
 		return err
 	}
-	if c.RateBurst == 0 {
-		c.RateBurst = int(min(math.Ceil(c.RatePerSecond), math.MaxInt32))
-	}
 	added := &account{Caller: c, grants: grants}
 	d.byName[c.Name] = added
 	if c.Token != "" {

@@ -5,7 +5,6 @@ import (
 	"context"
 	"encoding/base64"
 	"iter"
-	"slices"
 	"sort"
 	"strconv"
 	"strings"
@@ -68,28 +67,16 @@ func (g *Gateway) visibleListings(ctx context.Context, who access.Principal, nam
 
 // reachableListings starts no server on which the caller could not call a tool.
 func (g *Gateway) reachableListings(ctx context.Context, who access.Principal, named []string) ([]pool.Listing, error) {
-	reachable := g.reachableServers(who)
+	if len(named) == 0 {
+		return g.pool.ListToolsWhere(ctx, who.Reaches)
+	}
+	configured := g.pool.ServerNames()
 	for _, server := range named {
-		if !who.Names(server) && !hasName(reachable, server) {
+		if !who.Names(server) && (!who.Reaches(server) || !hasName(configured, server)) {
 			return nil, deniedServer(who, server)
 		}
 	}
-	if len(named) > 0 {
-		return g.pool.ListTools(ctx, named)
-	}
-	for len(reachable) > 0 {
-		listings, err := g.pool.ListTools(ctx, reachable)
-		asked := reachable
-		// A reload that removes one of them meanwhile must not fail the list.
-		if reachable = g.reachableServers(who); err == nil || slices.Equal(asked, reachable) {
-			return listings, err
-		}
-	}
-	return nil, nil
-}
-
-func (g *Gateway) reachableServers(who access.Principal) []string {
-	return slices.DeleteFunc(slices.Clone(g.pool.ServerNames()), func(server string) bool { return !who.Reaches(server) })
+	return g.pool.ListTools(ctx, named)
 }
 
 // Tools yields each tool after the query's page token, with its JSON.

@@ -48,7 +48,7 @@ func (g *Gateway) GetPrompt(ctx context.Context, req Request, server, name strin
 func (g *Gateway) query(ctx context.Context, req Request, server string, encode Encoder, send func(pool.Query) (*pool.Result, error)) error {
 	op := &operation{Request: req, needs: needsWholeServer, server: server}
 	return g.run(ctx, op, func() (err error) {
-		query := pool.Query{Server: server}
+		query := pool.Query{Caller: op.Who.Name(), Server: server}
 		if g.opts.Tracing {
 			query.Meta = traceRequest(ctx, server, "")
 		}
