@@ -38,24 +38,36 @@ func Closest(name string, known []string) []string {
 }
 
 // Distance counts the insertions, deletions, replacements and swaps of neighbours
-// from a to b. If they are more than limit, it may return any number above it. It
-// takes time linear in the names' length, and exponential in limit, which is small.
+// from a to b. If they are more than limit, it may return any number above it.
 func Distance(a, b string, limit int) int {
 	if max(len(a)-len(b), len(b)-len(a)) > limit {
 		return limit + 1
 	}
+	// Tools' names often share a long start or end, and the rest soon passes the limit.
 	for len(a) > 0 && len(b) > 0 && a[0] == b[0] {
 		a, b = a[1:], b[1:]
 	}
-	switch {
-	case len(a) == 0 || len(b) == 0:
-		return len(a) + len(b)
-	case limit == 0:
-		return 1
+	for len(a) > 0 && len(b) > 0 && a[len(a)-1] == b[len(b)-1] {
+		a, b = a[:len(a)-1], b[:len(b)-1]
 	}
-	best := min(Distance(a[1:], b[1:], limit-1), Distance(a[1:], b, limit-1), Distance(a, b[1:], limit-1))
-	if len(a) > 1 && len(b) > 1 && a[0] == b[1] && a[1] == b[0] {
-		best = min(best, Distance(a[2:], b[2:], limit-1))
+	older, previous, row := make([]int, len(b)+1), make([]int, len(b)+1), make([]int, len(b)+1)
+	for j := range row {
+		row[j] = j
 	}
-	return 1 + best
+	for i := range len(a) {
+		older, previous, row = previous, row, older
+		row[0] = i + 1
+		for j := range len(b) {
+			row[j+1] = 1 + min(row[j], previous[j], previous[j+1])
+			if a[i] == b[j] {
+				row[j+1] = previous[j]
+			} else if i > 0 && j > 0 && a[i] == b[j-1] && a[i-1] == b[j] {
+				row[j+1] = min(row[j+1], older[j-1]+1)
+			}
+		}
+		if slices.Min(row) > limit {
+			return limit + 1
+		}
+	}
+	return row[len(b)]
 }

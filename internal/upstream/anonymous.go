@@ -22,6 +22,9 @@ func (s *Session) receiveAnonymousError(m *message, origin *exchange) {
 	reply := m.reply(-1)
 	quoted := fmt.Sprintf("JSON-RPC error %d without an id: %s", reply.Error.Code, reply.Error.Message)
 	s.hooks.Ignored("skipped " + quoted)
+	if s.Info.Transport == HTTP {
+		return // Each request has a response of its own, so this is about the stream.
+	}
 
 	s.mu.Lock()
 	// A notification or a response awaits no reply, so nothing would rule it out.
