@@ -96,3 +96,14 @@ func TestConnectsAreCountedByOutcome(t *testing.T) {
 		b.is("connects", fmt.Sprint(b.after(5*time.Second).Connects), "map["+outcome+":1]")
 	})
 }
+
+func TestAsManyErrorsWithoutAnIDAsCallsEndThemAll(t *testing.T) {
+	beforeConnect(t, oldSSE, func(b *bubble) {
+		b.tool("odd", delayed(time.Second, mcptest.Raw(invalidWithoutID)))
+		b.reload(ServerConfig{})
+		for _, end := range []func() ended{b.launch(time.Hour, Call{Tool: "odd"}), b.launch(time.Hour, Call{Tool: "odd"})} {
+			b.is("verdict", end().verdict(), "BAD_RESPONSE MAY_HAVE_RUN")
+			b.is("wait", end().took, time.Second)
+		}
+	})
+}

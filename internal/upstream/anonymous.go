@@ -1,6 +1,7 @@
 package upstream
 
 import (
+	"cmp"
 	"fmt"
 	"time"
 
@@ -12,6 +13,8 @@ import (
 type anonymousError struct {
 	reply    Reply
 	suspects map[*exchange]bool
+	// count is how many such errors have come. Each is about another suspect.
+	count int
 }
 
 func (s *Session) receiveAnonymousError(m *message, origin *exchange) {
@@ -38,7 +41,8 @@ func (s *Session) receiveAnonymousError(m *message, origin *exchange) {
 	sessionGone := s.Info.Transport == SSE && classify.DoubtsSession(reply.Evidence)
 	if !sessionGone && !aboutPost {
 		reply.End, reply.Detail = classify.Malformed, "sent "+quoted
-		s.anonymous = &anonymousError{reply, suspects}
+		s.anonymous = cmp.Or(s.anonymous, &anonymousError{})
+		*s.anonymous = anonymousError{reply, suspects, s.anonymous.count + 1}
 		s.blameLastSuspectLocked()
 	}
 	s.mu.Unlock()
@@ -68,7 +72,7 @@ func (s *Session) clearSuspectLocked(x *exchange, innocent bool) {
 // blameLastSuspectLocked spares toolpool's own requests, which follow the
 // notifications of a handshake too closely to be told from them.
 func (s *Session) blameLastSuspectLocked() {
-	if len(s.anonymous.suspects) > 1 {
+	if len(s.anonymous.suspects) > s.anonymous.count {
 		return
 	}
 	for x := range s.anonymous.suspects {
