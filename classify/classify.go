@@ -30,6 +30,8 @@ type Evidence struct {
 	// UnderWay is set on any sign that the server had taken the request up before
 	// it ended: a message about it, or a rejection unlike the one that the ping got.
 	UnderWay bool
+	// Late is set if the reply took longer than it takes to turn a request away.
+	Late bool
 }
 
 // End is how an attempt ended.
@@ -146,6 +148,10 @@ func classifyStatus(e Evidence) Verdict {
 	case e.Error != nil && (e.ErrorHasID || status == 404 && e.Error.Code == codeMethodNotFound):
 		// SDKs give a handler's own errors a 4xx, so the status proves nothing here.
 		return classifyError(e)
+	case looksRejected(e) && e.Late && sessionEnded.MatchString(e.HTTPBody):
+		// Neither sign is enough alone. A server that has just started is slow to
+		// reject, and one that has ended a session says so to later requests too.
+		return sessionLost
 	case looksRejected(e):
 		return rejected
 	default:

@@ -206,3 +206,25 @@ func TestARefusedContinuationDoesNotHideTheStart(t *testing.T) {
 		}
 	})
 }
+
+func TestALateStatusThatSaysTheSessionEndedIsNotBelieved(t *testing.T) {
+	type rejection struct {
+		after   time.Duration
+		status  int
+		body    string
+		verdict string
+		sends   int
+	}
+	eachCase(t, plainHTTP, map[string]rejection{
+		"a late 404":               {30 * time.Second, 404, "Session terminated", "CONNECTION_LOST MAY_HAVE_RUN", 1},
+		"a late 400":               {2 * time.Second, 400, "The session was closed", "CONNECTION_LOST MAY_HAVE_RUN", 1},
+		"a prompt one":             {0, 404, "Not Found: Session has been terminated", "OK", 2},
+		"one after a server start": {30 * time.Second, 404, "Session not found", "OK", 2},
+	}, func(b *bubble, c rejection) {
+		b.reload(ServerConfig{})
+		b.onSession(delayed(c.after, mcptest.Status(c.status, c.body)))
+		b.ends(c.verdict, Call{Tool: "echo"})
+		b.is("sends", b.host.Count("tools/call"), c.sends)
+		b.ends("OK", Call{Tool: "echo"})
+	})
+}

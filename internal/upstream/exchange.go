@@ -9,6 +9,9 @@ import (
 	"github.com/toolpool/toolpool/classify"
 )
 
+// lateReply is longer than a server that is up takes to turn a request away.
+const lateReply = time.Second
+
 // exchange is a request that waits for its reply.
 type exchange struct {
 	*Request
@@ -45,7 +48,7 @@ func (s *Session) exchange(ctx context.Context, r *Request) Reply {
 		reply = s.wire.roundTrip(ctx, x)
 	}
 	reply.Took, reply.Stateless = time.Since(x.began), s.stateless()
-	reply.UnderWay = reply.UnderWay || x.progressed.Load()
+	reply.UnderWay, reply.Late = reply.UnderWay || x.progressed.Load(), reply.Took > lateReply
 	if reply.End == classify.Result && !s.opening(x) {
 		s.worked.Store(true)
 	}
