@@ -195,11 +195,11 @@ func TestSessionKeysStayApartOnAServerOfBothEras(t *testing.T) {
 		})
 		b.reload(ServerConfig{})
 		b.is("older handshakes for the shared session", b.host.Handshakes(), 0)
-		var seen string
+		var seen []byte
 		for _, key := range []string{"a", "b", "a"} {
-			seen += string(b.ends("OK", Call{Tool: "count", SessionKey: key}).result.JSON)
+			seen = append(seen, b.ends("OK", Call{Tool: "count", SessionKey: key}).result.JSON...)
 		}
-		b.is("counts", seen, `{"n":1}{"n":1}{"n":2}`)
+		b.is("counts", string(seen), `{"n":1}{"n":1}{"n":2}`)
 	})
 }
 

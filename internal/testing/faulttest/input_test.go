@@ -126,3 +126,10 @@ func TestAHeldCallIsBoundedByItsTimeout(t *testing.T) {
 		r.breaker("CLOSED", 0)
 	})
 }
+
+func TestARefusedContinuationHasNoCodeThatClientsRetry(t *testing.T) {
+	r := newRig(t, statelessHTTP)
+	r.tool("pay", inTurn(result(`{"resultType":"input_required","requestState":"charged"}`), httpStatus(429, "")))
+	r.start()
+	r.call(verdict{lost.code, "RATE_LIMITED", "MAY_HAVE_RUN"}, "pay")
+}
