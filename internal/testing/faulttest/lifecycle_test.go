@@ -141,3 +141,19 @@ func TestShutdownEndsCallsThatOutlastTheDrain(t *testing.T) {
 		r.equal("runs", r.fake.Runs("hang"), 1)
 	})
 }
+
+func TestShutdownRefusesTheCallsInTheQueue(t *testing.T) {
+	each(t, httpAndStdio, func(r *rig) {
+		r.config.MaxInFlight = 1
+		finish := r.slowTool()
+		r.start()
+		running := r.running(r.ctx(), &request{Tool: "slow"})
+		queued := r.begin(r.ctx(), &request{})
+		r.untilQueued(1)
+		go r.shutdown(patience)
+		queued(shuttingDown)
+		finish()
+		running(answered)
+		r.equal("runs", r.fake.Runs("echo"), 0)
+	})
+}
