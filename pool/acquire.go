@@ -100,13 +100,16 @@ func (c *call) sessionWaitEndLocked(b *backend.Backend, since time.Time) time.Ti
 }
 
 func (c *call) giveUpLocked(ctx context.Context, b *backend.Backend, up bool) outcome {
+	now := time.Now()
 	switch {
-	case ctx.Err() != nil:
+	case ctx.Err() != nil, !c.started && !c.deadline.IsZero() && !now.Before(c.deadline):
 		return outcome{failure: cancelled(c.Server)}
 	case up:
 		return outcome{failure: refusal(classify.Overloaded, "Server %q was busy with other calls for %s.", c.Server, c.request.Timeout)}
 	case c.private != nil:
 		return outcome{failure: refusal(classify.ServerUnavailable, "Server %q is still opening the private session.%s", c.Server, c.private.IgnoredLocked())}
+	case !c.started && !c.giveUpAt.IsZero() && !now.Before(c.giveUpAt):
+		return outcome{failure: unavailableLocked(b).failure} // An impatient caller is no strike.
 	default:
 		return unavailableLocked(b)
 	}

@@ -36,9 +36,9 @@ type call struct {
 	list *upstream.ToolList
 	// started is set once an attempt may have run.
 	started bool
-	// giveUpAt is when a wait for a session ends, so that the caller can still be told
-	// why. It is zero if the caller has no deadline.
-	giveUpAt time.Time
+	// deadline is the caller's, or zero. A wait for a session ends a little earlier, at
+	// giveUpAt, so that the caller can still be told why.
+	deadline, giveUpAt time.Time
 
 	// The session's reader sets these two: asked once the server has put a question
 	// that may be about this call, and warning for info.
@@ -80,6 +80,7 @@ func (p *Pool) serve(ctx context.Context, c *call) (*Result, error) {
 	c.request.Listener, c.request.Caller, c.request.AcceptsInput = listener{c}, c.Caller, c.AcceptInput
 	c.request.Timeout, c.request.MaxTimeout = c.config.timeouts(c.Tool)
 	c.params, c.giveUpAt = slices.Clip(c.request.Params), beforeDeadline(ctx)
+	c.deadline, _ = ctx.Deadline()
 
 	var end ending
 	if c.IdempotencyKey == "" && c.Continuation == nil && len(c.config.ClientCapabilities) == 0 {

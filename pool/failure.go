@@ -43,6 +43,9 @@ func (f *Failure) Is(target error) bool {
 func (f *Failure) because(ctx context.Context) *Failure {
 	if f.Reason == classify.Cancelled {
 		f.contextErr = ctx.Err()
+		if deadline, ok := ctx.Deadline(); ok && f.contextErr == nil && !time.Now().Before(deadline) {
+			f.contextErr = context.DeadlineExceeded // Its timer has yet to fire.
+		}
 	}
 	return f
 }

@@ -151,3 +151,13 @@ func TestAServerThatWorksOffABacklogIsNotTakenForHung(t *testing.T) {
 		b.host.On("*", nil)
 	})
 }
+
+func TestACallerWhoGivesUpOnAReconnectIsNoStrike(t *testing.T) {
+	inBubble(t, ServerConfig{}, func(b *bubble) {
+		b.host.On("initialize", func(r *mcptest.Request) { time.Sleep(5 * time.Second); r.Serve() })
+		b.is("reconnect", b.Reconnect("s"), nil)
+		reason, _ := b.try(time.Second, Call{Tool: "echo"})
+		b.is("reason", reason, classify.ServerUnavailable)
+		b.is("strikes", b.after(time.Minute).Breaker.ConsecutiveFailures, 0)
+	})
+}

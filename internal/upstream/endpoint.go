@@ -101,7 +101,7 @@ func (e *endpoint) do(ctx context.Context, r httpRequest) (*http.Response, *Repl
 	r.cookies.addTo(r.header, r.url)
 
 	response, written, err := e.roundTrip(ctx, &r)
-	for resends := 0; err != nil && isUnprocessed(err); resends++ {
+	for resends := 0; err != nil && isUnprocessed(err, written); resends++ {
 		if written = false; resends == maxResends || !pause.For(ctx.Done(), time.Duration(resends*resends)*resendPause) {
 			break
 		}
@@ -150,7 +150,11 @@ func (e *endpoint) roundTrip(ctx context.Context, r *httpRequest) (_ *http.Respo
 var unprocessed = regexp.MustCompile(`^http2: Transport(: cannot retry err \[(http2: Transport received Server's graceful shutdown GOAWAY` +
 	`|stream error: stream ID \d+; REFUSED_STREAM[^]]*)\]| received GOAWAY from server ErrCode:)`)
 
-func isUnprocessed(err error) bool { return unprocessed.MatchString(err.Error()) }
+// isUnprocessed also covers a request that found its connection closing before
+// anything was written, which net/http would have sent again if it could rewind it.
+func isUnprocessed(err error, written bool) bool {
+	return unprocessed.MatchString(err.Error()) || !written && strings.HasPrefix(err.Error(), "net/http: cannot rewind body")
+}
 
 // follow is do for a request that opens a session. It runs no tool, so it may
 // follow redirects, but only within the origin that the headers are meant for.
