@@ -62,6 +62,9 @@ var reasonCodes = map[classify.Reason]codes.Code{
 	classify.InputRequired:       codes.FailedPrecondition,
 	classify.ContinuationExpired: codes.FailedPrecondition,
 	classify.Internal:            codes.Internal,
+	"STORE_CHANGED":              codes.FailedPrecondition,
+	"CALL_NOT_FOUND":             codes.NotFound,
+	"CALL_EXPIRED":               codes.DeadlineExceeded,
 }
 
 var jsonRPCCodes = map[int64]codes.Code{

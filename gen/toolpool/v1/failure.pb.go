@@ -141,6 +141,13 @@ const (
 	FailureReason_FAILURE_REASON_CONTINUATION_EXPIRED FailureReason = 26
 	// A bug in toolpool.
 	FailureReason_FAILURE_REASON_INTERNAL FailureReason = 27
+	// The store is not the one that `store_id` names, and does not know the key.
+	// An earlier try may have run.
+	FailureReason_FAILURE_REASON_STORE_CHANGED FailureReason = 28
+	// No such call is known, or it is another caller's.
+	FailureReason_FAILURE_REASON_CALL_NOT_FOUND FailureReason = 29
+	// A started call did not end within `call_ttl`.
+	FailureReason_FAILURE_REASON_CALL_EXPIRED FailureReason = 30
 )
 
 // Enum value maps for FailureReason.
@@ -174,6 +181,9 @@ var (
 		25: "FAILURE_REASON_INPUT_REQUIRED",
 		26: "FAILURE_REASON_CONTINUATION_EXPIRED",
 		27: "FAILURE_REASON_INTERNAL",
+		28: "FAILURE_REASON_STORE_CHANGED",
+		29: "FAILURE_REASON_CALL_NOT_FOUND",
+		30: "FAILURE_REASON_CALL_EXPIRED",
 	}
 	FailureReason_value = map[string]int32{
 		"FAILURE_REASON_UNSPECIFIED":          0,
@@ -204,6 +214,9 @@ var (
 		"FAILURE_REASON_INPUT_REQUIRED":       25,
 		"FAILURE_REASON_CONTINUATION_EXPIRED": 26,
 		"FAILURE_REASON_INTERNAL":             27,
+		"FAILURE_REASON_STORE_CHANGED":        28,
+		"FAILURE_REASON_CALL_NOT_FOUND":       29,
+		"FAILURE_REASON_CALL_EXPIRED":         30,
 	}
 )
 
@@ -253,7 +266,9 @@ type CallFailure struct {
 	// The server's HTTP status, if it was not a success.
 	HttpStatus uint32 `protobuf:"varint,6,opt,name=http_status,json=httpStatus,proto3" json:"http_status,omitempty"`
 	// The failure is that of an earlier request with the same idempotency key.
-	Replayed      bool `protobuf:"varint,7,opt,name=replayed,proto3" json:"replayed,omitempty"`
+	Replayed bool `protobuf:"varint,7,opt,name=replayed,proto3" json:"replayed,omitempty"`
+	// The id of the call that failed, as in CallInfo. Empty for other requests.
+	CallId        string `protobuf:"bytes,8,opt,name=call_id,json=callId,proto3" json:"call_id,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -337,11 +352,18 @@ func (x *CallFailure) GetReplayed() bool {
 	return false
 }
 
+func (x *CallFailure) GetCallId() string {
+	if x != nil {
+		return x.CallId
+	}
+	return ""
+}
+
 var File_toolpool_v1_failure_proto protoreflect.FileDescriptor
 
 const file_toolpool_v1_failure_proto_rawDesc = "" +
 	"\n" +
-	"\x19toolpool/v1/failure.proto\x12\vtoolpool.v1\"\xc2\x02\n" +
+	"\x19toolpool/v1/failure.proto\x12\vtoolpool.v1\"\xdb\x02\n" +
 	"\vCallFailure\x122\n" +
 	"\x06reason\x18\x01 \x01(\x0e2\x1a.toolpool.v1.FailureReasonR\x06reason\x124\n" +
 	"\texecution\x18\x02 \x01(\x0e2\x16.toolpool.v1.ExecutionR\texecution\x12&\n" +
@@ -350,13 +372,14 @@ const file_toolpool_v1_failure_proto_rawDesc = "" +
 	"\x11jsonrpc_data_json\x18\x05 \x01(\tR\x0fjsonrpcDataJson\x12\x1f\n" +
 	"\vhttp_status\x18\x06 \x01(\rR\n" +
 	"httpStatus\x12\x1a\n" +
-	"\breplayed\x18\a \x01(\bR\breplayedB\x0f\n" +
+	"\breplayed\x18\a \x01(\bR\breplayed\x12\x17\n" +
+	"\acall_id\x18\b \x01(\tR\x06callIdB\x0f\n" +
 	"\r_jsonrpc_code*u\n" +
 	"\tExecution\x12\x19\n" +
 	"\x15EXECUTION_UNSPECIFIED\x10\x00\x12\x19\n" +
 	"\x15EXECUTION_NOT_STARTED\x10\x01\x12\x1a\n" +
 	"\x16EXECUTION_MAY_HAVE_RUN\x10\x02\x12\x16\n" +
-	"\x12EXECUTION_ANSWERED\x10\x03*\xd2\a\n" +
+	"\x12EXECUTION_ANSWERED\x10\x03*\xb8\b\n" +
 	"\rFailureReason\x12\x1e\n" +
 	"\x1aFAILURE_REASON_UNSPECIFIED\x10\x00\x12!\n" +
 	"\x1dFAILURE_REASON_UPSTREAM_ERROR\x10\x01\x12#\n" +
@@ -386,7 +409,10 @@ const file_toolpool_v1_failure_proto_rawDesc = "" +
 	" FAILURE_REASON_PERMISSION_DENIED\x10\x18\x12!\n" +
 	"\x1dFAILURE_REASON_INPUT_REQUIRED\x10\x19\x12'\n" +
 	"#FAILURE_REASON_CONTINUATION_EXPIRED\x10\x1a\x12\x1b\n" +
-	"\x17FAILURE_REASON_INTERNAL\x10\x1bB9Z7github.com/toolpool/toolpool/gen/toolpool/v1;toolpoolv1b\x06proto3"
+	"\x17FAILURE_REASON_INTERNAL\x10\x1b\x12 \n" +
+	"\x1cFAILURE_REASON_STORE_CHANGED\x10\x1c\x12!\n" +
+	"\x1dFAILURE_REASON_CALL_NOT_FOUND\x10\x1d\x12\x1f\n" +
+	"\x1bFAILURE_REASON_CALL_EXPIRED\x10\x1eB9Z7github.com/toolpool/toolpool/gen/toolpool/v1;toolpoolv1b\x06proto3"
 
 var (
 	file_toolpool_v1_failure_proto_rawDescOnce sync.Once

@@ -55,7 +55,11 @@ type CallToolRequest struct {
 	// input fails the call as INPUT_REQUIRED.
 	AcceptInput bool `protobuf:"varint,10,opt,name=accept_input,json=acceptInput,proto3" json:"accept_input,omitempty"`
 	// Answers an earlier `input_required`. Repeat the rest of that request.
-	Continuation  *Continuation `protobuf:"bytes,11,opt,name=continuation,proto3" json:"continuation,omitempty"`
+	Continuation *Continuation `protobuf:"bytes,11,opt,name=continuation,proto3" json:"continuation,omitempty"`
+	// The store's id from `CallService.GetStore`, as it was before the first try
+	// with this `idempotency_key`. If the store is now another one and does not know
+	// the key, the call fails as STORE_CHANGED and the tool is not run again.
+	StoreId       string `protobuf:"bytes,12,opt,name=store_id,json=storeId,proto3" json:"store_id,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -176,6 +180,13 @@ func (x *CallToolRequest) GetContinuation() *Continuation {
 		return x.Continuation
 	}
 	return nil
+}
+
+func (x *CallToolRequest) GetStoreId() string {
+	if x != nil {
+		return x.StoreId
+	}
+	return ""
 }
 
 type isCallToolRequest_Args interface {
@@ -361,7 +372,10 @@ type CallInfo struct {
 	// What went amiss without failing the call, and the remedy. For example, a
 	// server asked a question that toolpool could not match to a call. It is cut to
 	// 1 KiB, and further where `max_result_bytes` leaves less room.
-	Warning       string `protobuf:"bytes,7,opt,name=warning,proto3" json:"warning,omitempty"`
+	Warning string `protobuf:"bytes,7,opt,name=warning,proto3" json:"warning,omitempty"`
+	// The call's id in CallService, the history, logs and spans. A replayed outcome
+	// has the id of the first call.
+	CallId        string `protobuf:"bytes,8,opt,name=call_id,json=callId,proto3" json:"call_id,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -441,6 +455,13 @@ func (x *CallInfo) GetUpstreamTime() *durationpb.Duration {
 func (x *CallInfo) GetWarning() string {
 	if x != nil {
 		return x.Warning
+	}
+	return ""
+}
+
+func (x *CallInfo) GetCallId() string {
+	if x != nil {
+		return x.CallId
 	}
 	return ""
 }
@@ -1769,7 +1790,7 @@ var File_toolpool_v1_tool_proto protoreflect.FileDescriptor
 
 const file_toolpool_v1_tool_proto_rawDesc = "" +
 	"\n" +
-	"\x16toolpool/v1/tool.proto\x12\vtoolpool.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1cgoogle/protobuf/struct.proto\x1a\x19toolpool/v1/content.proto\x1a\x17toolpool/v1/event.proto\x1a\x18toolpool/v1/server.proto\"\xb3\x03\n" +
+	"\x16toolpool/v1/tool.proto\x12\vtoolpool.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1cgoogle/protobuf/struct.proto\x1a\x19toolpool/v1/content.proto\x1a\x17toolpool/v1/event.proto\x1a\x18toolpool/v1/server.proto\"\xce\x03\n" +
 	"\x0fCallToolRequest\x12\x16\n" +
 	"\x06server\x18\x01 \x01(\tR\x06server\x12\x12\n" +
 	"\x04tool\x18\x02 \x01(\tR\x04tool\x127\n" +
@@ -1783,7 +1804,8 @@ const file_toolpool_v1_tool_proto_rawDesc = "" +
 	"\x10max_result_bytes\x18\t \x01(\rR\x0emaxResultBytes\x12!\n" +
 	"\faccept_input\x18\n" +
 	" \x01(\bR\vacceptInput\x12=\n" +
-	"\fcontinuation\x18\v \x01(\v2\x19.toolpool.v1.ContinuationR\fcontinuationB\x06\n" +
+	"\fcontinuation\x18\v \x01(\v2\x19.toolpool.v1.ContinuationR\fcontinuation\x12\x19\n" +
+	"\bstore_id\x18\f \x01(\tR\astoreIdB\x06\n" +
 	"\x04args\"\xd9\x02\n" +
 	"\x10CallToolResponse\x12.\n" +
 	"\acontent\x18\x01 \x03(\v2\x14.toolpool.v1.ContentR\acontent\x12\x19\n" +
@@ -1797,7 +1819,7 @@ const file_toolpool_v1_tool_proto_rawDesc = "" +
 	"\x04info\x18\a \x01(\v2\x15.toolpool.v1.CallInfoR\x04info\"3\n" +
 	"\n" +
 	"Truncation\x12%\n" +
-	"\x0eoriginal_bytes\x18\x01 \x01(\x04R\roriginalBytes\"\xa6\x02\n" +
+	"\x0eoriginal_bytes\x18\x01 \x01(\x04R\roriginalBytes\"\xbf\x02\n" +
 	"\bCallInfo\x12\x1a\n" +
 	"\battempts\x18\x01 \x01(\rR\battempts\x12-\n" +
 	"\x12session_generation\x18\x02 \x01(\x04R\x11sessionGeneration\x12\x1f\n" +
@@ -1807,7 +1829,8 @@ const file_toolpool_v1_tool_proto_rawDesc = "" +
 	"\n" +
 	"queue_time\x18\x05 \x01(\v2\x19.google.protobuf.DurationR\tqueueTime\x12>\n" +
 	"\rupstream_time\x18\x06 \x01(\v2\x19.google.protobuf.DurationR\fupstreamTime\x12\x18\n" +
-	"\awarning\x18\a \x01(\tR\awarning\"\\\n" +
+	"\awarning\x18\a \x01(\tR\awarning\x12\x17\n" +
+	"\acall_id\x18\b \x01(\tR\x06callId\"\\\n" +
 	"\rInputRequired\x12\x14\n" +
 	"\x05token\x18\x01 \x01(\tR\x05token\x125\n" +
 	"\brequests\x18\x02 \x03(\v2\x19.toolpool.v1.InputRequestR\brequests\"q\n" +
