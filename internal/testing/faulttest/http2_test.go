@@ -2,6 +2,7 @@ package faulttest
 
 import (
 	"bytes"
+	"context"
 	"crypto/tls"
 	"io"
 	"net"
@@ -74,7 +75,8 @@ func (r *rig) behindHTTP2Proxy(fault streamFault, times int64) *atomic.Int64 {
 	var serving sync.WaitGroup
 	serving.Go(func() {
 		for conn, err := listener.Accept(); err == nil; conn, err = listener.Accept() {
-			go proxy.serve(conn) // It ends when toolpool hangs up.
+			context.AfterFunc(r.Context(), func() { _ = conn.Close() })
+			serving.Go(func() { proxy.serve(conn) })
 		}
 	})
 	r.Cleanup(func() { _ = listener.Close(); serving.Wait() })
