@@ -7,6 +7,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/toolpool/toolpool/classify"
 	"github.com/toolpool/toolpool/internal/testing/mcptest"
 )
 
