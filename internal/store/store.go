@@ -1,5 +1,5 @@
 // Package store defines where toolpool keeps what outlives a call: the outcomes
-// of calls with an idempotency key, counters and short-lived values.
+// of calls with an idempotency key, durable calls, counters and short-lived values.
 //
 // Each package below this one is an implementation, and runs the tests in
 // internal/testing/storetest.
@@ -8,6 +8,7 @@ package store
 import (
 	"context"
 	"errors"
+	"fmt"
 	"time"
 )
 
@@ -16,7 +17,14 @@ var (
 	ErrKeyReused   = errors.New("the key belongs to another request")
 	ErrFull        = errors.New("the store is full")
 	ErrUnavailable = errors.New("the store is unavailable")
+	ErrLeaseLost   = errors.New("the call has another holder")
 )
+
+// MaxSignals is how many signals may wait for the holder of one call.
+const MaxSignals = 64
+
+// ErrTooManySignals is the [ErrFull] of [Store.Signal].
+var ErrTooManySignals = fmt.Errorf("%w: the limit is %d messages that wait for one call", ErrFull, MaxSignals)
 
 // Store is safe for concurrent use. Keys are opaque, and each method has a key
 // space of its own, except that Stash and Take share one.
@@ -32,6 +40,23 @@ type Store interface {
 	// Knows reports whether a call with this key is running or has an outcome.
 	// It claims nothing, reads no outcome, and does not wait for the call.
 	Knows(ctx context.Context, key string) Answer
+
+	// Peek returns the record of a key, whatever its fingerprint, or nil if there
+	// is none. It claims nothing. Without withBody, only Head and Note of an
+	// outcome, and Abandoned, mean anything.
+	Peek(ctx context.Context, key string, withBody bool) (*Record, error)
+
+	// Signal passes a message to the holder of a running call, on any replica. It
+	// does nothing if the call has ended. After a fault a message may arrive twice.
+	Signal(ctx context.Context, key string, message []byte) error
+
+	// Hold starts the adoption of durable calls and the delivery of signals. Call
+	// it once, and before any durable claim: other replicas take the calls of one
+	// that has no holder. It may call the holder before it returns.
+	Hold(Holder)
+
+	// ID names the store's contents. It changes when the store has lost its keys.
+	ID(ctx context.Context) (string, error)
 
 	// Count adds one to a counter that lasts until ttl after its last use, and
 	// returns the sum. It fails only with ErrFull.
@@ -60,6 +85,32 @@ type Request struct {
 	Caller string
 	// TTL is how long the outcome is kept, from the end of the lease.
 	TTL time.Duration
+	// Note describes the running call to [Store.Peek] and to an adopter.
+	Note []byte
+	// Payload, unless it is empty, makes the call durable. When its holder
+	// vanishes it is not abandoned, but offered to [Holder.Adopt].
+	Payload []byte
+	// Waiting, if set, is called once if Claim has to wait for a running call.
+	// It must not block.
+	Waiting func()
+}
+
+// Record is what [Store.Peek] finds. Its slices must not be changed.
+type Record struct {
+	// Note is the latest note, posted ones included, or that of the outcome. It is
+	// nil in a record of a release that had no notes.
+	Note []byte
+	// Outcome is nil while the call runs or waits for an adopter.
+	Outcome *Outcome
+}
+
+// Holder runs the calls of one process. Its methods must not block.
+type Holder interface {
+	// Adopt hands over a durable call whose holder has gone, with its last saved
+	// note and the signals that have not been delivered.
+	Adopt(key string, note []byte, lease Lease, signals [][]byte)
+	// Signal delivers a message for a call whose lease this process has.
+	Signal(key string, message []byte)
 }
 
 // Answer is the reply of [Store.Knows].
@@ -72,13 +123,26 @@ const (
 	No
 )
 
-// Lease is the sole right to run a keyed call. Call one of its methods, once.
-// Neither fails, and neither blocks for long when the store is down.
+// Lease is the sole right to run a keyed call. End it with one call of Finish,
+// Release or Leave. No method blocks for long when the store is down.
 type Lease interface {
-	// Finish stores the outcome and hands it to those who wait for it.
+	// Finish stores the outcome and hands it to those who wait for it. The store
+	// ignores it if the call has gone to another holder.
 	Finish(Outcome)
 	// Release frees the key, because the call did not start.
 	Release()
+	// Leave gives a durable call to a successor. A store does not adopt from itself.
+	Leave()
+
+	// Save replaces the note durably. It fails with ErrLeaseLost if the call is no
+	// longer this holder's, and with ErrUnavailable or ErrFull if the note may or
+	// may not have been saved.
+	Save(note []byte) error
+	// Post replaces the note for readers, soon and without blocking. It never
+	// overtakes a later Save, and no adopter gets it. The store keeps the slice.
+	Post(note []byte)
+	// Payload reads back the payload of a durable call. It fails as Save does.
+	Payload() ([]byte, error)
 }
 
 // MaxHeadBytes is the room that a store sets aside for [Outcome.Head].
@@ -89,6 +153,8 @@ const MaxHeadBytes = 768
 type Outcome struct {
 	// Head should be at most MaxHeadBytes long. It is kept as long as the key.
 	Head []byte
+	// Note is the call's last note. It should be small, and is kept as long as Head.
+	Note []byte
 	// Body may be large, and may be dropped to save memory.
 	Body []byte
 	// BodyDropped is set by the store if it dropped Body.

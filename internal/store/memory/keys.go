@@ -3,7 +3,6 @@ package memory
 import (
 	"bytes"
 	"context"
-	"time"
 
 	"github.com/toolpool/toolpool/internal/store"
 )
@@ -21,15 +20,20 @@ type keyTable struct {
 type record struct {
 	fingerprint digest
 	lease       *Lease // It is nil once the call has ended.
-	head        []byte
+	head, note  []byte
+	abandoned   bool
 	body        *body // It is nil if the outcome never had a body.
 }
 
 func (r *record) outcome() *store.Outcome {
-	if r.body == nil {
-		return &store.Outcome{Head: r.head}
+	if r.abandoned {
+		return &store.Outcome{Abandoned: true}
 	}
-	return &store.Outcome{Head: r.head, Body: r.body.data, BodyDropped: r.body.data == nil}
+	outcome := &store.Outcome{Head: r.head, Note: r.note}
+	if r.body != nil {
+		outcome.Body, outcome.BodyDropped = r.body.data, r.body.data == nil
+	}
+	return outcome
 }
 
 func newKeyTable(maxKeyBytes, maxBodyBytes int) *keyTable {
@@ -44,6 +48,10 @@ func (t *keyTable) claim(ctx context.Context, request store.Request) (*Lease, *s
 		lease, mine, outcome, err := t.tryClaim(request)
 		if mine || lease == nil {
 			return lease, outcome, err
+		}
+		if request.Waiting != nil {
+			request.Waiting()
+			request.Waiting = nil
 		}
 		select {
 		case <-lease.ended:
@@ -71,59 +79,36 @@ func (t *keyTable) tryClaim(request store.Request) (lease *Lease, mine bool, _ *
 			return nil, false, r.outcome(), nil
 		}
 	}
-	e, err := t.add(key, runningBytes)
+	e, err := t.add(key, runningBytes+len(request.Note)+len(request.Payload))
 	if err != nil {
 		return nil, false, nil, err
 	}
-	lease = &Lease{Entry: Entry{t, e}, caller: request.Caller, ttl: request.TTL, ended: make(chan struct{})}
-	e.value = record{fingerprint: fingerprint, lease: lease}
+	lease = &Lease{
+		Entry: Entry{t, e}, caller: request.Caller, ttl: request.TTL, payload: bytes.Clone(request.Payload), ended: make(chan struct{}),
+	}
+	e.value = record{fingerprint: fingerprint, lease: lease, note: bytes.Clone(request.Note)}
 	return lease, true, nil, nil
 }
 
-// Lease implements [store.Lease]. Its other methods serve a shared store, which
-// uses this one to join identical requests and to hold what it has yet to write.
-type Lease struct {
-	Entry
-	caller string
-	ttl    time.Duration
-
-	ended   chan struct{}
-	outcome *store.Outcome // It is for the requests that wait, and nil after Release.
-}
-
-// Finish implements [store.Lease].
-func (l *Lease) Finish(outcome store.Outcome) {
-	t, r := l.keys, &l.entry.value
-	// A slice may pin far more than it shows, so only copies can be counted.
-	head := bytes.Clone(outcome.Head)
-	var data []byte
-	if t.bodies.fits(len(outcome.Body)) {
-		data = bytes.Clone(outcome.Body)
-	}
-
+func (t *keyTable) peek(key string) *store.Record {
 	t.Lock()
-	r.lease, r.head = nil, head
-	t.resize(l.entry, cap(head))
-	t.expireIn(l.entry, l.ttl)
-	if len(data) > 0 {
-		r.body = t.bodies.add(l.caller, data)
-	} else if len(outcome.Body) > 0 {
-		r.body = &body{}
+	defer t.Unlock()
+	switch e := t.get(digestOf(key)); {
+	case e == nil:
+		return nil
+	case e.value.lease != nil:
+		return &store.Record{Note: e.value.note}
+	default:
+		return &store.Record{Note: e.value.note, Outcome: e.value.outcome()}
 	}
-	t.Unlock()
-
-	l.outcome = &outcome
-	close(l.ended)
 }
 
-// Release implements [store.Lease].
-func (l *Lease) Release() { l.Pass(nil) }
-
-// Pass frees the key. If outcome is not nil, the requests that wait get it.
-func (l *Lease) Pass(outcome *store.Outcome) {
-	l.Forget()
-	l.outcome = outcome
-	close(l.ended)
+// isHeld reports whether a call is running and has not been left.
+func (t *keyTable) isHeld(key string) bool {
+	t.Lock()
+	defer t.Unlock()
+	e := t.get(digestOf(key))
+	return e != nil && e.value.lease != nil && !e.value.lease.over
 }
 
 // Entry refers to a call in the store. Unlike a lease, it keeps no body alive.

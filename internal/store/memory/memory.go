@@ -4,6 +4,8 @@ package memory
 import (
 	"bytes"
 	"context"
+	"crypto/rand"
+	"sync/atomic"
 	"time"
 
 	"github.com/toolpool/toolpool/internal/store"
@@ -14,6 +16,8 @@ const DefaultSize = 512 << 20
 
 // Store implements [store.Store].
 type Store struct {
+	id       string
+	holder   atomic.Pointer[store.Holder]
 	keys     *keyTable
 	counters table[int]
 	buckets  table[bucket]
@@ -31,6 +35,7 @@ type bucket struct {
 // and rate limits.
 func New(size int) *Store {
 	return &Store{
+		id:       rand.Text(),
 		keys:     newKeyTable(size/2, size/4),
 		stash:    table[[]byte]{name: "requests for input", maxBytes: size / 8},
 		counters: table[int]{name: "turns", maxBytes: size / 64 * 7},
@@ -56,6 +61,33 @@ func (m *Store) Knows(_ context.Context, key string) store.Answer {
 	}
 	return store.Yes
 }
+
+// Peek implements [store.Store]. A body costs nothing, so it is always there.
+func (m *Store) Peek(_ context.Context, key string, _ bool) (*store.Record, error) {
+	return m.keys.peek(key), nil
+}
+
+// Signal implements [store.Store].
+func (m *Store) Signal(_ context.Context, key string, message []byte) error {
+	m.Deliver(key, message)
+	return nil
+}
+
+// Deliver is Signal, and reports whether the call had a holder to tell.
+func (m *Store) Deliver(key string, message []byte) bool {
+	holder := m.holder.Load()
+	if holder == nil || !m.keys.isHeld(key) {
+		return false
+	}
+	(*holder).Signal(key, message)
+	return true
+}
+
+// Hold implements [store.Store]. There is never a call to adopt.
+func (m *Store) Hold(holder store.Holder) { m.holder.Store(&holder) }
+
+// ID implements [store.Store].
+func (m *Store) ID(context.Context) (string, error) { return m.id, nil }
 
 // Count implements [store.Store].
 func (m *Store) Count(_ context.Context, key string, ttl time.Duration) (int, error) {

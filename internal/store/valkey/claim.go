@@ -5,6 +5,7 @@ import (
 	"crypto/rand"
 	"errors"
 	"strconv"
+	"sync"
 	"time"
 
 	"github.com/valkey-io/valkey-go"
@@ -26,10 +27,12 @@ type claim struct {
 	record             string
 	fingerprint, owner string
 	ttl                time.Duration
+	note               []byte
+	waiting            func()
 	// unsure is set if a reply was lost, so that the record may name this owner.
 	unsure bool
-	// head is that of an outcome whose body could not be read.
-	head []byte
+	// head and lastNote are those of an outcome whose body could not be read.
+	head, lastNote []byte
 }
 
 // Claim goes through the local store first. Only one of this replica's identical
@@ -38,15 +41,22 @@ type claim struct {
 func (s *Store) Claim(ctx context.Context, request store.Request) (store.Lease, *store.Outcome, error) {
 	c := &claim{
 		store: s, record: recordName("call", request.Key), fingerprint: hexDigest(request.Fingerprint), owner: rand.Text(),
-		ttl: max(request.TTL, 5*s.timing.retry), // A shorter one could pass between two polls of a waiting repeat.
+		ttl:  max(request.TTL, 5*s.timing.retry), // A shorter one could pass between two polls of a waiting repeat.
+		note: request.Note, waiting: func() {},
+	}
+	if request.Waiting != nil {
+		c.waiting = sync.OnceFunc(request.Waiting)
 	}
 	c.known = s.known.join(c.record)
 	defer s.known.leave(c.known)
+	if held := s.held.get(c.record); held != nil {
+		s.known.saw(c.known, sighting{held.fingerprint, held.owner, "0", "1"}, c.ttl)
+	}
 
-	local, outcome, err := s.local.Claim(ctx, store.Request{Key: c.record + c.fingerprint, Caller: request.Caller, TTL: c.ttl})
+	local, outcome, err := s.local.Claim(ctx, store.Request{Key: c.record + c.fingerprint, Caller: request.Caller, TTL: c.ttl, Waiting: c.waiting})
 	if local != nil {
 		if err = s.beginTask(); err == nil {
-			return c.acquire(ctx, local.(*memory.Lease))
+			return c.acquire(ctx, local.(*memory.Lease), request)
 		}
 		local.Release()
 	}
@@ -57,16 +67,19 @@ func (s *Store) Claim(ctx context.Context, request store.Request) (store.Lease, 
 }
 
 // acquire ends the task that Claim began, or leaves that to the lease.
-func (c *claim) acquire(ctx context.Context, local *memory.Lease) (store.Lease, *store.Outcome, error) {
+func (c *claim) acquire(ctx context.Context, local *memory.Lease, request store.Request) (store.Lease, *store.Outcome, error) {
 	outcome, err := c.await(ctx)
 	if outcome == nil && err == nil {
+		if len(request.Payload) > 0 {
+			return c.makeDurable(local, request)
+		}
 		return newLease(c, local), nil, nil
 	}
 	local.Pass(outcome)
 	go func() {
 		defer c.store.endTask()
 		if c.unsure {
-			c.persist(c.release, func() {})
+			c.store.persist(c.ttl, c.release, func() {})
 		}
 	}()
 	return nil, outcome, err
@@ -84,6 +97,7 @@ func (c *claim) await(ctx context.Context) (*store.Outcome, error) {
 		outcome, err := c.ask()
 		if errors.Is(err, errRunning) {
 			lastHeard = time.Now()
+			c.waiting()
 		} else if _, seen := c.store.known.sightingOf(c.known, c.fingerprint); err == nil || !seen {
 			return outcome, err
 		} else if errors.Is(err, store.ErrKeyReused) || time.Since(lastHeard) > patience {
@@ -99,7 +113,7 @@ func (c *claim) await(ctx context.Context) (*store.Outcome, error) {
 
 // lastKnown is the outcome of a call about which nothing more can be learned.
 func (c *claim) lastKnown() *store.Outcome {
-	return &store.Outcome{Head: c.head, BodyDropped: c.head != nil, Abandoned: c.head == nil}
+	return &store.Outcome{Head: c.head, Note: c.lastNote, BodyDropped: c.head != nil, Abandoned: c.head == nil}
 }
 
 // ask tries for the key only if every owner that was seen has released it.
@@ -107,7 +121,7 @@ func (c *claim) ask() (*store.Outcome, error) {
 	for {
 		seen, found := c.store.known.sightingOf(c.known, c.fingerprint)
 		if !found {
-			reply, err := c.run(claimScript)
+			reply, err := c.run(claimScript, valkey.BinaryString(c.note), c.store.replica)
 			c.unsure = c.unsure || errors.Is(err, errNoReply)
 			return c.interpret(reply, err)
 		}
@@ -133,7 +147,8 @@ func (c *claim) interpret(reply []string, err error) (*store.Outcome, error) {
 		ownerTTL, _ := time.ParseDuration(reply[4] + "ms") // The script formats an integer.
 		c.store.known.saw(c.known, sighting{c.fingerprint, reply[1], reply[2], reply[3]}, min(c.ttl, ownerTTL))
 		return nil, errRunning
-	case state == "done" && len(reply) == 6:
+	case state == "done" && len(reply) == 7:
+		c.lastNote = bytesOf(reply[6])
 		return c.read(reply[1], reply[2], reply[3], reply[4], reply[5])
 	default:
 		return nil, errFormat
@@ -165,7 +180,7 @@ func (c *claim) read(writer, head, dropped, count, first string) (*store.Outcome
 		body = append(body, chunk...)
 	}
 	c.store.known.forget(c.known, writer)
-	return &store.Outcome{Head: c.head, Body: body, BodyDropped: dropped == "1"}, nil
+	return &store.Outcome{Head: c.head, Note: c.lastNote, Body: body, BodyDropped: dropped == "1"}, nil
 }
 
 // chunkField names the writer, so that a reader never mixes the bodies of a
@@ -188,16 +203,16 @@ func (c *claim) release() error {
 	return err
 }
 
-// persist repeats write until it works, its record would have expired, or the
-// store closes. It calls failed before each pause.
-func (c *claim) persist(write func() error, failed func()) {
-	t := c.store.timing
-	for start := time.Now(); time.Since(start) < t.lease+t.grace+c.ttl; {
-		last := isClosed(c.store.closing)
+// persist repeats write until it works, a record with this TTL would have
+// expired, or the store closes. It calls failed before each pause.
+func (s *Store) persist(ttl time.Duration, write func() error, failed func()) {
+	t := s.timing
+	for start := time.Now(); time.Since(start) < t.lease+t.grace+ttl; {
+		last := isClosed(s.closing)
 		if err := write(); err == nil || last || errors.Is(err, errFormat) {
 			return
 		}
 		failed()
-		pause.For(c.store.closing, t.retry)
+		pause.For(s.closing, t.retry)
 	}
 }

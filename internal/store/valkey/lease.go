@@ -3,8 +3,6 @@ package valkey
 import (
 	"cmp"
 	"errors"
-	"slices"
-	"strconv"
 	"sync"
 
 	"github.com/valkey-io/valkey-go"
@@ -15,15 +13,11 @@ import (
 	"github.com/toolpool/toolpool/internal/store/memory"
 )
 
-// smallBodyBytes is the size up to which a body is written even to a full store.
-const smallBodyBytes = 1 << 10
-
-var errLeaseLost = errors.New("the record has another owner")
-
 // lease is a claim that succeeded. One goroutine renews it and then writes
 // how it ended, so that its writes keep their order.
 type lease struct {
 	*claim
+	notes
 	local   *memory.Lease
 	ended   chan struct{}
 	ending  func() error  // It is set before ended is closed.
@@ -32,6 +26,7 @@ type lease struct {
 
 func newLease(c *claim, local *memory.Lease) *lease {
 	l := &lease{claim: c, local: local, ended: make(chan struct{}), written: make(chan struct{})}
+	l.notes.writer = l
 	go l.keep(c.store.known.lease(c.known))
 	return l
 }
@@ -53,9 +48,18 @@ func (l *lease) Release() {
 	l.local.Release()
 }
 
+// Leave abandons the call, since only a durable one can have a successor.
+func (l *lease) Leave() {
+	l.end(func() error { return nil })
+	l.local.Release()
+}
+
+func (l *lease) Payload() ([]byte, error) { return nil, nil }
+
 // end waits for a healthy store, so that a caller who has its answer can count
 // on every replica to know it.
 func (l *lease) end(ending func() error) {
+	l.unsent.Store(nil)
 	l.ending = ending
 	close(l.ended)
 	pause.For(l.written, l.store.timing.timeout)
@@ -66,9 +70,9 @@ func (l *lease) keep(done func()) {
 	tried := sync.OnceFunc(func() { close(l.written) })
 	defer tried()
 	defer done()
-	l.store.renewUntil(l.ended, func() error { return l.write(writeScript) })
+	l.store.renewUntil(l.ended, func() error { return l.write(smallWrite) })
 	if isClosed(l.ended) {
-		l.persist(l.ending, tried)
+		l.store.persist(l.ttl, l.ending, tried)
 	}
 }
 
@@ -77,12 +81,8 @@ func (l *lease) save(entry memory.Entry, outcome *store.Outcome) error {
 	if outcome == nil {
 		return nil // Its TTL has passed.
 	}
-	err := l.writeOutcome(outcome)
-	if errors.Is(err, errNoRoom) {
-		err = l.write(dropBodyScript, endFields(outcome.Head, 0, true)...)
-	}
-	switch {
-	case errors.Is(err, errLeaseLost):
+	switch err := writeOutcome(l, l.owner, outcome); {
+	case errors.Is(err, store.ErrLeaseLost):
 		l.store.logger.Warn("the store lost the record of a running call, and its key was claimed again")
 	case err != nil:
 		return err
@@ -92,39 +92,9 @@ func (l *lease) save(entry memory.Entry, outcome *store.Outcome) error {
 	return nil
 }
 
-// writeOutcome sends the last chunk together with the fields that end the call.
-func (l *lease) writeOutcome(outcome *store.Outcome) error {
-	script := writeBodyScript
-	if len(outcome.Body) <= smallBodyBytes {
-		script = writeScript
-	}
-	var fields []string
-	chunks := 0
-	for chunk := range slices.Chunk(outcome.Body, chunkBytes) {
-		if chunks > 0 {
-			if err := l.write(script, fields...); err != nil {
-				return err
-			}
-		}
-		fields = []string{chunkField(l.owner, chunks), valkey.BinaryString(chunk)}
-		chunks++
-	}
-	return l.write(script, append(fields, endFields(outcome.Head, chunks, outcome.BodyDropped)...)...)
-}
+var leaseScripts = [...]*valkey.Lua{smallWrite: writeScript, largeWrite: writeBodyScript, dropBodyWrite: dropBodyScript}
 
-func endFields(head []byte, chunks int, bodyDropped bool) []string {
-	dropped := "0"
-	if bodyDropped {
-		dropped = "1"
-	}
-	return []string{"state", "done", "head", valkey.BinaryString(head), "chunks", strconv.Itoa(chunks), "dropped", dropped}
-}
-
-// write runs a script that renews the lease and sets the given fields.
-func (l *lease) write(script *valkey.Lua, fields ...string) error {
-	reply, err := l.run(script, fields...)
-	if string(optional(reply)) == "lost" {
-		return errLeaseLost
-	}
-	return err
+// write renews the lease too.
+func (c *claim) write(kind writeKind, fields ...string) error {
+	return writeResult(c.run(leaseScripts[kind], fields...))
 }

@@ -14,7 +14,7 @@ import (
 // testTiming shortens the lease, and leaves a loaded machine time to renew it.
 var testTiming = timing{
 	lease: time.Second, grace: 2 * time.Second, renew: 100 * time.Millisecond,
-	timeout: 3 * time.Second, retry: 20 * time.Millisecond, ping: 100 * time.Millisecond,
+	timeout: 3 * time.Second, retry: 20 * time.Millisecond, ping: 100 * time.Millisecond, tick: 20 * time.Millisecond,
 }
 
 const password = valkeytest.Password

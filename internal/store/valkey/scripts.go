@@ -14,12 +14,15 @@ import (
 //
 //	call      fingerprint, owner, state (running, abandoned or done);
 //	          while running: until, doubted; when done: head, chunks, dropped, body:OWNER:N
+//	          since durable calls: note, posted, holder, signals, signal:ID:N;
+//	          in a durable call: term, write, ttl, payload, payload:N
 //	released  none; it proves that an owner did not start its call
 //	count     count
 //	bucket    spent, at
 //	stash     value
 //	oauth     value
 //	lock      owner
+//	id        value
 //
 // Times are milliseconds on the store's clock, so replicas' clocks do not matter.
 // The format is not part of the name, or two versions would each run the same call.
@@ -37,19 +40,43 @@ func millis(d time.Duration) string { return strconv.FormatInt(max(d-1, 0).Milli
 
 // script makes a script that works on the record KEYS[1] and returns a list of
 // strings. It leaves a record of another format alone, and fails.
+//
+// A full store refuses a script only if its first write needs memory. A script
+// that begins with evenIfFull, a write that changes nothing, is never refused.
 func script(body string) *valkey.Lua {
 	return valkey.NewLuaScript(`
 local exists = redis.call('EXISTS', KEYS[1]) == 1
 local function get(field) return redis.call('HGET', KEYS[1], field) end
 local function set(...) redis.call('HSET', KEYS[1], 'v', '1', ...) end
 local function expire(ms) redis.call('PEXPIRE', KEYS[1], string.format('%d', ms)) end
+local function evenIfFull() redis.call('HDEL', KEYS[1], '') end
+local function remove(...)
+  for _, field in ipairs(redis.call('HKEYS', KEYS[1])) do
+    for _, prefix in ipairs({...}) do
+      if field:sub(1, #prefix) == prefix then redis.call('HDEL', KEYS[1], field) end
+    end
+  end
+end
+if exists and get('v') ~= '1' then return redis.error_reply('FORMAT unknown') end
+` + clock + body)
+}
+
+const clock = `
 local function now()
   local time = redis.call('TIME')
   return time[1] * 1000 + math.floor(time[2] / 1000)
 end
-if exists and get('v') ~= '1' then return redis.error_reply('FORMAT unknown') end
-` + body)
-}
+`
+
+// idScript makes the store's id if it has none.
+var idScript = script(`
+if not exists or redis.call('PTTL', KEYS[1]) < ARGV[2] / 2 then
+  evenIfFull()
+  set('value', get('value') or ARGV[1])
+  expire(ARGV[2])
+end
+return {get('value')}
+`)
 
 var probeScript = valkey.NewLuaScript(`redis.call('SET', KEYS[1], '', 'PX', 1000) return {}`)
 
@@ -57,13 +84,9 @@ var existsScript = valkey.NewLuaScript(`return {tostring(redis.call('EXISTS', KE
 
 // callPrelude starts the scripts of a keyed call. KEYS[2] is the released mark
 // of the owner in ARGV[2].
-//
-// A full store refuses a script only if its first write needs memory. A script
-// that begins with evenIfFull, a write that changes nothing, is never refused.
 const callPrelude = `
 local fingerprint, owner, ttl, lease, grace = ARGV[1], ARGV[2], ARGV[3], ARGV[4], ARGV[5]
 local function released() return redis.call('EXISTS', KEYS[2]) == 1 end
-local function evenIfFull() redis.call('HDEL', KEYS[1], '') end
 local function hold(deadline, doubted)
   if not exists then set('fingerprint', fingerprint, 'owner', owner, 'state', 'running') end
   set('until', deadline, 'doubted', doubted)
@@ -77,11 +100,13 @@ end
 //
 // The last value for a running call is its owner's TTL. The record expires that
 // long after the grace time, and the owner's setting may differ from ours.
+// A durable call cannot go on without its record, so it is described in a way
+// that abandons it if followScript has to put the record back.
 const describeCall = `
 if get('fingerprint') ~= fingerprint then return {'reused'} end
 local state, writer = get('state'), get('owner')
 if state == 'done' then
-  return {state, writer, get('head'), get('dropped'), get('chunks'), get('body:' .. writer .. ':0') or ''}
+  return {state, writer, get('head'), get('dropped'), get('chunks'), get('body:' .. writer .. ':0') or '', get('note') or ''}
 end
 if state == 'running' and now() >= tonumber(get('until')) then
   expire(grace + ttl)
@@ -93,14 +118,17 @@ if state == 'running' and now() >= tonumber(get('until')) then
   end
 end
 local held = get('until') - now() + (get('doubted') == '1' and 0 or grace)
-return {state, writer, get('until'), get('doubted'), string.format('%d', redis.call('PTTL', KEYS[1]) - held)}
+local kept = string.format('%d', redis.call('PTTL', KEYS[1]) - held)
+if get('term') then return {state, writer, '0', '1', kept} end
+return {state, writer, get('until'), get('doubted'), kept}
 `
 
-// claimScript takes the key if it is free.
+// claimScript takes the key if it is free. ARGV[6] is the note and ARGV[7] the replica.
 var claimScript = script(callPrelude + `
 if released() then return {'released'} end
 if not exists then
   hold(now() + lease, '0')
+  set('note', ARGV[6], 'holder', ARGV[7])
   return {'claimed'}
 end
 ` + describeCall)
@@ -128,7 +156,10 @@ if get('state') == 'done' then return {'ok'} end
 const writeFields = `
 hold(now() + lease, '0')
 set(unpack(ARGV, 6))
-if get('state') == 'done' then expire(ttl) end
+if get('state') == 'done' then
+  remove('payload', 'signal', 'posted')
+  expire(ttl)
+end
 return {'ok'}
 `
 
@@ -141,15 +172,15 @@ var writeBodyScript = script(ownerPrelude + writeFields)
 // dropBodyScript is writeScript, after it has removed the chunks written so far.
 var dropBodyScript = script(ownerPrelude + `
 evenIfFull()
-for _, field in ipairs(redis.call('HKEYS', KEYS[1])) do
-  if field:sub(1, 5) == 'body:' then redis.call('HDEL', KEYS[1], field) end
-end
+remove('body:')
 ` + writeFields)
 
 // releaseScript keeps an abandoned record, because somebody was told that this
 // key never starts again. The mark stops a claim or a renewal that is still in
 // the network, and lasts as long as a replica remembers seeing the call run.
+// ARGV[6], if given, is the term of a durable call's holder.
 var releaseScript = script(callPrelude + `
+if get('owner') == owner and get('term') and get('term') ~= ARGV[6] then return {} end
 evenIfFull()
 if get('owner') == owner and get('state') == 'running' then redis.call('DEL', KEYS[1]) end
 redis.call('HSET', KEYS[2], 'v', '1')

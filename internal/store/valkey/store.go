@@ -3,9 +3,11 @@ package valkey
 
 import (
 	"context"
+	"crypto/rand"
 	"errors"
 	"fmt"
 	"log/slog"
+	"math"
 	"strconv"
 	"sync"
 	"time"
@@ -19,6 +21,9 @@ import (
 // maxTasks bounds the leases and locks that are held or not yet written back.
 const maxTasks = 100_000
 
+// year is the TTL of what is meant to last as long as it is used.
+const year = 365 * 24 * time.Hour
+
 type timing struct {
 	// lease is how long a renewal holds, and renew is the time between renewals.
 	lease, renew time.Duration
@@ -29,21 +34,26 @@ type timing struct {
 	// retry is the pause after a failure, and the longest one between two polls.
 	retry time.Duration
 	ping  time.Duration
+	// tick is the time between two looks for signals and for calls to adopt.
+	tick time.Duration
 }
 
 var defaultTiming = timing{
 	lease: 8 * time.Second, grace: 2 * time.Second, renew: 2 * time.Second,
-	timeout: 2 * time.Second, retry: 200 * time.Millisecond, ping: time.Second,
+	timeout: 2 * time.Second, retry: 200 * time.Millisecond, ping: time.Second, tick: 150 * time.Millisecond,
 }
 
 // Store implements [store.Store], and is also a vault for OAuth tokens.
 type Store struct {
 	link *link
 	// local joins identical requests, and stands in while the server is down.
-	local  *memory.Store
-	known  knownCalls
-	timing timing
-	logger *slog.Logger
+	local *memory.Store
+	known knownCalls
+	held  heldCalls
+	// replica names this process in records and in the index of durable calls.
+	replica string
+	timing  timing
+	logger  *slog.Logger
 
 	mu      sync.Mutex
 	tasks   int
@@ -64,6 +74,7 @@ func Open(url string, localSize int, logger *slog.Logger) (*Store, error) {
 func newStore(at endpoint, timing timing, localSize int, logger *slog.Logger) *Store {
 	return &Store{
 		link: newLink(at, timing, logger), local: memory.New(localSize), known: knownCalls{byRecord: map[string]*knownCall{}},
+		replica: rand.Text(), held: heldCalls{byRecord: map[string]*durableLease{}},
 		timing: timing, logger: logger, closing: make(chan struct{}),
 	}
 }
@@ -71,7 +82,7 @@ func newStore(at endpoint, timing timing, localSize int, logger *slog.Logger) *S
 // Knows takes one round trip, unless this replica runs the call or saw it running.
 func (s *Store) Knows(_ context.Context, key string) store.Answer {
 	record := recordName("call", key)
-	if s.known.has(record) {
+	if s.known.has(record) || s.held.get(record) != nil {
 		return store.Yes
 	}
 	switch found, err := number(s.link.run(existsScript, []string{record})); {
@@ -82,6 +93,12 @@ func (s *Store) Knows(_ context.Context, key string) store.Answer {
 	default:
 		return store.No
 	}
+}
+
+// ID asks the server each time, as only it knows whether it has lost its keys.
+func (s *Store) ID(context.Context) (string, error) {
+	reply, err := s.link.run(idScript, []string{keyPrefix + "id"}, rand.Text(), millis(year))
+	return string(optional(reply)), err
 }
 
 // Count always counts locally too, so that an outage does not reset a budget.
@@ -131,7 +148,8 @@ func (s *Store) Take(ctx context.Context, key string) ([]byte, error) {
 	return optional(reply), err
 }
 
-// Close makes a last attempt to write the outcomes that the store still lacks.
+// Close makes a last attempt to write the outcomes that the store still lacks,
+// and leaves the durable calls that have not ended to the other replicas.
 func (s *Store) Close() {
 	s.mu.Lock()
 	if !isClosed(s.closing) {
@@ -139,19 +157,25 @@ func (s *Store) Close() {
 	}
 	s.mu.Unlock()
 	s.running.Wait()
+	s.retire()
 	s.link.close()
 	s.local.Close()
 }
 
 // beginTask admits work that Close waits for. Call endTask after it.
-func (s *Store) beginTask() error {
+func (s *Store) beginTask() error { return s.beginTaskWithin(maxTasks) }
+
+// beginLastTask admits the end of a durable call, which no limit may refuse.
+func (s *Store) beginLastTask() error { return s.beginTaskWithin(math.MaxInt) }
+
+func (s *Store) beginTaskWithin(limit int) error {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if isClosed(s.closing) {
 		return store.ErrUnavailable
 	}
-	if s.tasks >= maxTasks {
-		return fmt.Errorf("%w: the limit is %d keyed calls that are running or not yet stored", store.ErrFull, maxTasks)
+	if s.tasks >= limit {
+		return fmt.Errorf("%w: the limit is %d keyed calls that are running or not yet stored", store.ErrFull, limit)
 	}
 	s.tasks++
 	s.running.Add(1)
@@ -207,6 +231,14 @@ func optional(reply []string) []byte {
 		return nil
 	}
 	return []byte(reply[0])
+}
+
+// bytesOf returns nil for a field that is empty or missing.
+func bytesOf(field string) []byte {
+	if field == "" {
+		return nil
+	}
+	return []byte(field)
 }
 
 func isClosed(c <-chan struct{}) bool {

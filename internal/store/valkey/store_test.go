@@ -32,6 +32,17 @@ func TestValkeyKeepsTheContract(t *testing.T) {
 	}
 }
 
+func TestValkeyOutlivesItsReplicas(t *testing.T) {
+	t.Parallel()
+	for name, test := range storetest.Succession {
+		t.Run(name, func(t *testing.T) {
+			eachProgram(t, func(t *testing.T, v *valkeytest.Server) {
+				test(t, func() store.Store { return replica(t, v.Addr) })
+			})
+		})
+	}
+}
+
 // These records are as format 1 wrote them. Every later release must open them.
 func TestFormat1Opens(t *testing.T) {
 	const k = "8254c329a92850f6d539dd376f4816ee2764517da5e0235514af433164480d7a" // SHA-256 of "k"

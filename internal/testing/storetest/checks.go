@@ -36,11 +36,7 @@ func Must(t *testing.T, err error) {
 // MustLease claims a key that has to be free.
 func MustLease(t *testing.T, s store.Store, key string) store.Lease {
 	t.Helper()
-	lease, outcome, err := s.Claim(t.Context(), Request(key))
-	if lease == nil {
-		t.Fatalf("%s: got %+v, %v; want a lease", key, outcome, err)
-	}
-	return lease
+	return MustClaim(t, s, Request(key))
 }
 
 // WantOutcome checks what a repeat gets.

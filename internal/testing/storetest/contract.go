@@ -191,6 +191,14 @@ var Contract = map[string]func(t *testing.T, a, b store.Store){
 		WantOutcome(t, b, "k", Result)
 	},
 
+	"notes can be read while a call runs and after it": notesCanBeRead,
+	"a post never overtakes a save":                    aPostNeverOvertakesASave,
+	"a durable call keeps its payload":                 aDurableCallKeepsItsPayload,
+	"a released durable call frees its key":            aReleasedDurableCallFreesItsKey,
+	"signals reach the holder in order":                signalsReachTheHolder,
+	"a repeat is told once that it waits":              aRepeatIsToldThatItWaits,
+	"replicas agree on the id":                         replicasAgreeOnTheID,
+
 	"a lease may end after Close": func(t *testing.T, a, _ store.Store) {
 		finished, released := MustLease(t, a, "1"), MustLease(t, a, "2")
 		a.Close()
