@@ -1,0 +1,257 @@
+package history
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"log/slog"
+	"os"
+	"runtime/debug"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	bolt "go.etcd.io/bbolt"
+	bolterrors "go.etcd.io/bbolt/errors"
+)
+
+// The file is a bbolt database with a bucket for each kind, and one that holds fileFormat.
+const (
+	formatName = "toolpool-history"
+	fileFormat = "1"
+
+	// fillPercent leaves room in each page for calls that end after later ones.
+	fillPercent = 0.9
+	// growthBytes is how much the file grows at a time, and so how far it can overshoot.
+	growthBytes = 256 << 10
+)
+
+var errLocked = errors.New("another process has locked its file")
+
+type fileStorage struct {
+	path   string
+	logger *slog.Logger
+	// spare takes over for good once the file has turned out to be unusable.
+	spare    Storage
+	unusable atomic.Bool
+	// released is when the mapped pages were last given back, in Unix seconds.
+	released atomic.Int64
+
+	mu     sync.Mutex
+	db     *bolt.DB
+	closed bool
+}
+
+// InFile returns storage in the file at path. While another process has locked the
+// file, the storage fails. If the file cannot be made, is damaged or has a later
+// format, it is left as it is, and records are kept in memory.
+func InFile(path string, logger *slog.Logger) Storage {
+	return &fileStorage{path: path, logger: logger, spare: InMemory()}
+}
+
+// use runs onFile in a transaction, or else onSpare.
+func (f *fileStorage) use(writable bool, onFile func(*bolt.Tx) error, onSpare func() error) error {
+	db, err := f.open()
+	if db != nil {
+		err = f.watchForDamage(func() error {
+			defer f.releasePages(db)
+			if writable {
+				return db.Update(onFile)
+			}
+			return db.View(onFile)
+		})
+	}
+	if f.unusable.Load() {
+		return onSpare()
+	}
+	return err
+}
+
+// watchForDamage gives the file up if bbolt panics, as it does on a damaged page, or
+// faults, as it does on a file that was cut short.
+func (f *fileStorage) watchForDamage(work func() error) error {
+	defer debug.SetPanicOnFault(debug.SetPanicOnFault(true))
+	defer func() {
+		if cause := recover(); cause != nil {
+			f.giveUp(fmt.Errorf("it is damaged: %v", cause))
+		}
+	}()
+	return work()
+}
+
+func (f *fileStorage) giveUp(cause error) {
+	if !f.unusable.Swap(true) {
+		f.logger.Warn("the history's file cannot be used and is left as it is; the history is kept in memory", "path", f.path, "error", cause)
+	}
+}
+
+// open returns no database, and no error, if the file is unusable.
+func (f *fileStorage) open() (*bolt.DB, error) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	switch {
+	case f.unusable.Load():
+		return nil, nil
+	case f.closed:
+		return nil, os.ErrClosed
+	case f.db != nil:
+		return f.db, nil
+	}
+	err := f.watchForDamage(func() error {
+		db, err := bolt.Open(f.path, 0o600, &bolt.Options{Timeout: time.Nanosecond})
+		if err != nil {
+			return err
+		}
+		db.AllocSize = growthBytes
+		if err := prepare(db); err != nil {
+			return errors.Join(err, db.Close())
+		}
+		f.db = db
+		return nil
+	})
+	if errors.Is(err, bolterrors.ErrTimeout) {
+		return nil, errLocked
+	} else if err != nil {
+		f.giveUp(err)
+	}
+	return f.db, nil
+}
+
+// prepare checks the format of a file, and gives a new one its buckets.
+func prepare(db *bolt.DB) error {
+	var empty bool
+	err := db.View(func(tx *bolt.Tx) error {
+		first, _ := tx.Cursor().First()
+		marker := tx.Bucket([]byte(formatName))
+		switch empty = first == nil; {
+		case empty:
+			return nil
+		case marker == nil:
+			return errors.New("it is not a history of toolpool")
+		}
+		if format := string(marker.Get([]byte("format"))); format != fileFormat {
+			return fmt.Errorf("it has format %q, and this version reads format %s", format, fileFormat)
+		}
+		return nil
+	})
+	if err != nil || !empty {
+		return err
+	}
+	return db.Update(func(tx *bolt.Tx) error {
+		for _, name := range append(kindNames[:], formatName) {
+			if _, err := tx.CreateBucket([]byte(name)); err != nil {
+				return err
+			}
+		}
+		return tx.Bucket([]byte(formatName)).Put([]byte("format"), []byte(fileFormat))
+	})
+}
+
+// releasePages keeps the pages that were read from counting as resident memory for
+// much more than a second.
+func (f *fileStorage) releasePages(db *bolt.DB) {
+	if now := time.Now().Unix(); f.released.Swap(now) != now {
+		_ = db.View(func(tx *bolt.Tx) error { // The transaction keeps the mapping in place.
+			unmapPages(db.Info().Data, tx.Size())
+			return nil
+		})
+	}
+}
+
+func bucket(tx *bolt.Tx, kind Kind) *bolt.Bucket {
+	b := tx.Bucket([]byte(kindNames[kind]))
+	b.FillPercent = fillPercent
+	return b
+}
+
+func (f *fileStorage) write(kind Kind, entries []entry) error {
+	return f.use(true, func(tx *bolt.Tx) error {
+		b := bucket(tx, kind)
+		var key []byte
+		for _, e := range entries {
+			key = append(key[:0], e.id...)
+			if e.value[0] == rankEnded || e.replaces(b.Get(key)) { // Nothing outranks an end.
+				if err := b.Put(key, e.value); err != nil {
+					return err
+				}
+			}
+		}
+		return nil
+	}, func() error { return f.spare.write(kind, entries) })
+}
+
+func (f *fileStorage) scan(kind Kind, below string, limit int) (found []entry, err error) {
+	err = f.use(false, func(tx *bolt.Tx) error {
+		cursor := bucket(tx, kind).Cursor()
+		key, value := cursor.Seek([]byte(below))
+		if key == nil {
+			key, value = cursor.Last()
+		} else {
+			key, value = cursor.Prev()
+		}
+		for ; key != nil && len(found) < limit; key, value = cursor.Prev() {
+			found = append(found, entry{string(key), bytes.Clone(value)})
+		}
+		return nil
+	}, func() (err error) {
+		found, err = f.spare.scan(kind, below, limit)
+		return err
+	})
+	return found, err
+}
+
+// errNothingToDrop rolls a transaction back, which saves its two syncs.
+var errNothingToDrop = errors.New("nothing to drop")
+
+func (f *fileStorage) drop(kind Kind, below string, limit int) (dropped int, err error) {
+	err = f.use(true, func(tx *bolt.Tx) error {
+		var keys [][]byte
+		cursor := bucket(tx, kind).Cursor()
+		for key, _ := cursor.First(); key != nil && string(key) < below && len(keys) < limit; key, _ = cursor.Next() {
+			keys = append(keys, key)
+		}
+		if dropped = len(keys); dropped == 0 {
+			return errNothingToDrop
+		}
+		// From the last key to the first, a page's other keys need not move up.
+		for i := len(keys) - 1; i >= 0; i-- {
+			cursor.Seek(keys[i])
+			if err := cursor.Delete(); err != nil {
+				return err
+			}
+		}
+		return nil
+	}, func() (err error) {
+		dropped, err = f.spare.drop(kind, below, limit)
+		return err
+	})
+	if errors.Is(err, errNothingToDrop) {
+		return 0, nil
+	} else if err != nil {
+		return 0, err
+	}
+	return dropped, nil
+}
+
+// exceeds counts the pages in use. It keeps an eighth of maxBytes free for the next
+// batch, so that the file as a whole stays within it.
+func (f *fileStorage) exceeds(maxBytes int) (exceeds bool, err error) {
+	err = f.use(false, func(tx *bolt.Tx) error {
+		exceeds = tx.Size()-int64(tx.DB().Stats().FreeAlloc) > int64(maxBytes-maxBytes/8)
+		return nil
+	}, func() (err error) {
+		exceeds, err = f.spare.exceeds(maxBytes)
+		return err
+	})
+	return exceeds, err
+}
+
+func (f *fileStorage) close() {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	f.closed = true
+	// A panic may have left the database's locks held.
+	if f.db != nil && !f.unusable.Load() {
+		_ = f.db.Close() // Every transaction is on disk already.
+	}
+}

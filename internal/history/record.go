@@ -1,0 +1,166 @@
+package history
+
+import (
+	"encoding/binary"
+	"time"
+
+	"github.com/toolpool/toolpool/classify"
+	"github.com/toolpool/toolpool/internal/callid"
+)
+
+// Kind keeps records apart, so that a flood of one kind cannot push out the kinds
+// after it.
+type Kind int
+
+// The kinds, in the order in which they give way when the history is full.
+const (
+	// Unauthenticated is a call whose credentials were refused.
+	Unauthenticated Kind = iota
+	// Ordinary is a call that was made with CallTool or StreamTool.
+	Ordinary
+	// Started is a call that was made with StartCall. It never gives way.
+	Started
+	kinds
+)
+
+// kindNames are part of the stored format.
+var kindNames = [kinds]string{"unauthenticated", "ordinary", "started"}
+
+// The states that the history has to tell apart. It keeps others as they come.
+const (
+	statePending       = "PENDING"
+	stateRunning       = "RUNNING"
+	stateInputRequired = "INPUT_REQUIRED"
+)
+
+// Record says who called what, and how it went. It has no place for arguments,
+// results or a server's words. Its JSON form is a line of the audit log.
+type Record struct {
+	Kind   Kind   `json:"-"`
+	ID     string `json:"call_id,omitempty"`
+	Caller string `json:"caller,omitempty"`
+	Server string `json:"server,omitempty"`
+	Tool   string `json:"tool,omitempty"`
+	State  string `json:"state,omitempty"`
+	// Created is the time in the id.
+	Created  time.Time `json:"create_time,omitzero"`
+	Started  time.Time `json:"start_time,omitzero"`
+	Ended    time.Time `json:"end_time,omitzero"`
+	Attempts int       `json:"attempts,omitempty"`
+
+	Reason    classify.Reason    `json:"reason,omitempty"`
+	Execution classify.Execution `json:"execution,omitempty"`
+	IsError   bool               `json:"is_error,omitempty"`
+	// Provisional is set on an end that does not come from whoever ran the call. It
+	// stands only until one does.
+	Provisional bool `json:"-"`
+
+	RequestBytes int `json:"request_bytes,omitempty"`
+	ResultBytes  int `json:"result_bytes,omitempty"`
+}
+
+// A record replaces one with the same id, unless that has a higher rank. So
+// records may arrive in any order, and from any replica.
+const (
+	rankPending byte = iota
+	rankRunning
+	rankProvisional
+	rankEnded
+)
+
+func (r *Record) rank() byte {
+	switch {
+	case r.State == statePending:
+		return rankPending
+	case r.State == stateRunning || r.State == stateInputRequired:
+		return rankRunning
+	case r.Provisional:
+		return rankProvisional
+	default:
+		return rankEnded
+	}
+}
+
+// recordFormat is the second byte of a value. Fields may be added at the end of a
+// value without changing it.
+const recordFormat = 1
+
+const (
+	flagIsError = 1 << iota
+	flagProvisional
+)
+
+// appendValue encodes a record but for its id, kind and first time: its rank, the format, the
+// flags, five varints and six strings. JSON would cost more than all else that the
+// history does for a call.
+func (r *Record) appendValue(b []byte) []byte {
+	var flags byte
+	if r.IsError {
+		flags |= flagIsError
+	}
+	if r.Provisional {
+		flags |= flagProvisional
+	}
+	b = append(b, r.rank(), recordFormat, flags)
+	for _, n := range [...]int64{micros(r.Started), micros(r.Ended), int64(r.Attempts), int64(r.RequestBytes), int64(r.ResultBytes)} {
+		b = binary.AppendVarint(b, n)
+	}
+	for _, text := range [...]string{r.Caller, r.Server, r.Tool, r.State, string(r.Reason), string(r.Execution)} {
+		b = append(binary.AppendVarint(b, int64(len(text))), text...)
+	}
+	return b
+}
+
+// decode reports false for a value that is damaged, or of a later format.
+func decode(kind Kind, e entry) (Record, bool) {
+	if len(e.value) < 3 || e.value[1] != recordFormat {
+		return Record{}, false
+	}
+	flags, d := e.value[2], decoder{rest: e.value[3:]}
+	r := Record{Kind: kind, ID: e.id, IsError: flags&flagIsError != 0, Provisional: flags&flagProvisional != 0}
+	r.Created, r.Started, r.Ended = callid.Time(e.id), d.time(), d.time()
+	r.Attempts, r.RequestBytes, r.ResultBytes = int(d.number()), int(d.number()), int(d.number())
+	r.Caller, r.Server, r.Tool, r.State = d.text(), d.text(), d.text(), d.text()
+	r.Reason, r.Execution = classify.Reason(d.text()), classify.Execution(d.text())
+	return r, !d.failed
+}
+
+func micros(t time.Time) int64 {
+	if t.IsZero() {
+		return 0
+	}
+	return t.UnixMicro()
+}
+
+type decoder struct {
+	rest   []byte
+	failed bool
+}
+
+func (d *decoder) number() int64 {
+	n, size := binary.Varint(d.rest)
+	if size <= 0 {
+		d.failed = true
+		return 0
+	}
+	d.rest = d.rest[size:]
+	return n
+}
+
+func (d *decoder) time() time.Time {
+	if n := d.number(); n != 0 {
+		return time.UnixMicro(n)
+	}
+	return time.Time{}
+}
+
+func (d *decoder) text() string {
+	size := d.number()
+	if size < 0 || size > int64(len(d.rest)) {
+		d.failed = true
+		return ""
+	}
+	text := string(d.rest[:size])
+	d.rest = d.rest[size:]
+	return text
+}
