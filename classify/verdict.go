@@ -49,6 +49,9 @@ const (
 	InputRequired       Reason = "INPUT_REQUIRED"
 	ContinuationExpired Reason = "CONTINUATION_EXPIRED"
 	Internal            Reason = "INTERNAL"
+	StoreChanged        Reason = "STORE_CHANGED"
+	CallNotFound        Reason = "CALL_NOT_FOUND"
+	CallExpired         Reason = "CALL_EXPIRED"
 )
 
 // Execution says whether the tool ran.

@@ -22,7 +22,7 @@ func (c *call) acquire(ctx context.Context, b *backend.Backend) (backend.Slot, *
 			return slot, nil
 		}
 	}
-	w := &waiter{backend: b, demand: demand, done: make(chan struct{})}
+	w := &waiter{backend: b, demand: demand, started: c.owner != nil, done: make(chan struct{})}
 	if failure := s.queue.addLocked(w, c.private); failure != nil {
 		return backend.Slot{}, &outcome{failure: failure}
 	}

@@ -1,6 +1,7 @@
 package pool
 
 import (
+	"cmp"
 	"context"
 	"slices"
 	"sync/atomic"
@@ -30,12 +31,16 @@ type call struct {
 
 	// job is set if the call runs apart from its request.
 	job *job
+	// owner is set if the call was started with StartCall.
+	owner *startedCall
 	// private is the session behind SessionKey, once it has been looked up.
 	private *backend.Session
 	// list is where request.Tool was found.
 	list *upstream.ToolList
-	// started is set once an attempt may have run.
-	started bool
+	// started is set once an attempt may have run. inherited is set if that was in
+	// another process.
+	started   bool
+	inherited *Failure
 	// deadline is the caller's, or zero. A wait for a session ends a little earlier, at
 	// giveUpAt, so that the caller can still be told why.
 	deadline, giveUpAt time.Time
@@ -71,22 +76,18 @@ func (p *Pool) CallTool(ctx context.Context, request Call) (*Result, error) {
 
 // serve takes every kind of request through the same steps.
 func (p *Pool) serve(ctx context.Context, c *call) (*Result, error) {
-	var failure *Failure
-	if c.server, failure = p.enter(c.Server); failure != nil {
+	if failure := p.admit(ctx, c); failure != nil {
 		return nil, failure
 	}
 	defer p.calls.Done()
-	c.config = c.server.config.Load()
-	c.request.Listener, c.request.Caller, c.request.AcceptsInput = listener{c}, c.Caller, c.AcceptInput
-	c.request.Timeout, c.request.MaxTimeout = c.config.timeouts(c.Tool)
-	c.params, c.giveUpAt = slices.Clip(c.request.Params), beforeDeadline(ctx)
-	c.deadline, _ = ctx.Deadline()
-
 	var end ending
 	if c.IdempotencyKey == "" && c.Continuation == nil && len(c.config.ClientCapabilities) == 0 {
 		end = c.begin(ctx)
 	} else {
 		end = c.serveAsJob(ctx)
+	}
+	if info := end.info(); info.CallID == "" && !info.Replayed {
+		info.CallID = c.ID
 	}
 	if end.failure != nil {
 		return nil, end.failure.because(ctx)
@@ -95,18 +96,44 @@ func (p *Pool) serve(ctx context.Context, c *call) (*Result, error) {
 	return end.result, nil
 }
 
-// begin counts a new call against its turn, and runs it.
+// admit binds a call to its server. Unless it fails, end with p.calls.Done.
+func (p *Pool) admit(ctx context.Context, c *call) (failure *Failure) {
+	if c.ID == "" {
+		c.ID = NewCallID(&c.Call)
+	}
+	if c.server, failure = p.enter(c.Server); failure != nil {
+		failure.Info.CallID = c.ID
+		return failure
+	}
+	c.config = c.server.config.Load()
+	c.request.Listener, c.request.Caller, c.request.AcceptsInput = listener{c}, c.Caller, c.AcceptInput
+	c.request.Timeout, c.request.MaxTimeout = c.config.timeouts(c.Tool)
+	c.params, c.giveUpAt = slices.Clip(c.request.Params), beforeDeadline(ctx)
+	c.deadline, _ = ctx.Deadline()
+	return nil
+}
+
+// begin runs a new call.
 func (c *call) begin(ctx context.Context) ending {
-	if limit := c.config.MaxCallsPerTurn; limit > 0 && c.TurnID != "" {
-		count, err := c.server.pool.store.Count(ctx, storeKey(c.Caller, c.Server, c.TurnID), turnTTL)
-		if err != nil {
-			return ending{failure: storeFailure(err)}
-		}
-		if count > limit {
-			return ending{failure: refusal(classify.BudgetExhausted, "This turn has made the %d calls to server %q that max_calls_per_turn allows.", limit, c.Server)}
-		}
+	if failure := c.countTurn(ctx); failure != nil {
+		return ending{failure: failure}
 	}
 	return c.run(ctx)
+}
+
+func (c *call) countTurn(ctx context.Context) *Failure {
+	limit := c.config.MaxCallsPerTurn
+	if limit <= 0 || c.TurnID == "" {
+		return nil
+	}
+	count, err := c.server.pool.store.Count(ctx, storeKey(c.Caller, c.Server, c.TurnID), turnTTL)
+	if err != nil {
+		return storeFailure(err)
+	}
+	if count > limit {
+		return refusal(classify.BudgetExhausted, "This turn has made the %d calls to server %q that max_calls_per_turn allows.", limit, c.Server)
+	}
+	return nil
 }
 
 // send is the one call loop: pick a backend, be admitted, make an attempt, perhaps
@@ -162,12 +189,15 @@ func (c *call) checkBeforeSending(ctx context.Context, ran *Failure) *Failure {
 	if failure := c.findTool(ctx); failure != nil {
 		return failure
 	}
-	if ran != nil && !c.stillMayRepeat(ctx, ran.Reason) {
+	if ran = cmp.Or(ran, c.inherited); ran != nil && !c.stillMayRepeat(ctx, ran.Reason) {
 		// send reports the earlier failure in the place of this one.
 		return refusal(ran.Reason, "The tool is no longer safe to repeat.")
 	}
 	if ctx.Err() != nil {
 		return cancelled(c.Server)
+	}
+	if c.owner != nil {
+		return c.owner.beforeSending(c)
 	}
 	return nil
 }

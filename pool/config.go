@@ -16,6 +16,9 @@ type Config struct {
 	Servers map[string]ServerConfig
 	// IdempotencyTTL is how long a keyed call's outcome is kept. Default 10m.
 	IdempotencyTTL time.Duration
+	// CallTTL is how long a started call may wait to be sent or answered, and how
+	// long it is kept once it has ended. Default 24h.
+	CallTTL time.Duration
 }
 
 // ServerConfig describes one MCP server. The zero value of a field means its
@@ -85,6 +88,8 @@ type ServerConfig struct {
 	MaxSessions int
 	MaxInFlight int
 	MaxQueue    int
+	// MaxPending bounds the started calls that have not ended. They wait outside MaxQueue.
+	MaxPending int
 
 	MaxKeyedSessions int
 	KeyedSessionTTL  time.Duration
@@ -192,6 +197,7 @@ func (c ServerConfig) WithDefaults() ServerConfig {
 	orDefault(&c.MaxSessions, 1)
 	orDefault(&c.MaxInFlight, 256)
 	orDefault(&c.MaxQueue, 1024)
+	orDefault(&c.MaxPending, 100_000)
 	orDefault(&c.MaxKeyedSessions, 32)
 	orDefault(&c.KeyedSessionTTL, 10*time.Minute)
 	orDefault(&c.MaxResultBytes, 4<<20)

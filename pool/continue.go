@@ -29,7 +29,7 @@ func (c *call) run(ctx context.Context) ending {
 		if !end.reply.InputRequired {
 			return ending{result: &Result{JSON: end.reply.Result, Info: c.info}}
 		}
-		c.started, ctx = true, c.onceSent(ctx)
+		c.started, c.inherited, ctx = true, nil, c.onceSent(ctx)
 		switch p := readPause(end.reply.Result, end.session.Dialer.Roots()); {
 		case len(p.Requests) > 0 && c.AcceptInput:
 			return c.storePause(ctx, p, rand.Text())

@@ -23,6 +23,7 @@ func (c *call) encode() *Failure {
 	}
 	for _, key := range [...][2]string{
 		{"tool", c.Tool}, {"idempotency_key", c.IdempotencyKey}, {"session_key", c.SessionKey}, {"turn_id", c.TurnID},
+		{"store_id", c.StoreID},
 	} {
 		if failure := checkKey(key[0], key[1]); failure != nil {
 			return failure
@@ -60,16 +61,24 @@ func (c *call) encodeContinuation() *Failure {
 	if c.Continuation == nil {
 		return nil
 	}
-	compact := &Continuation{Token: c.Continuation.Token, Responses: map[string]string{}}
-	for id, response := range c.Continuation.Responses {
-		encoded, failure := appendObject(nil, "a response in the continuation", response)
-		if failure != nil {
-			return failure
-		}
-		compact.Responses[id] = string(encoded)
+	responses, failure := compactResponses(c.Continuation.Responses)
+	if failure != nil {
+		return failure
 	}
-	c.Continuation, c.AcceptInput = compact, true
-	return checkKey("The continuation's token", compact.Token)
+	c.Continuation, c.AcceptInput = &Continuation{Token: c.Continuation.Token, Responses: responses}, true
+	return checkKey("The continuation's token", c.Continuation.Token)
+}
+
+func compactResponses(responses map[string]string) (map[string]string, *Failure) {
+	compact := make(map[string]string, len(responses))
+	for id, response := range responses {
+		encoded, failure := appendObject(nil, "a response to a question", response)
+		if failure != nil {
+			return nil, failure
+		}
+		compact[id] = string(encoded)
+	}
+	return compact, nil
 }
 
 func checkKey(name, value string) *Failure {

@@ -19,7 +19,7 @@ func (c *Continuation) responsesTo(requests []InputRequest) ([]string, *Failure)
 	for i, request := range requests {
 		response, given := c.Responses[request.ID]
 		if !given {
-			return nil, refusal(classify.InvalidRequest, "The continuation has no response for the request %.256q.", request.ID)
+			return nil, refusal(classify.InvalidRequest, "There is no response for the request %.256q.", request.ID)
 		}
 		if responses[i] = response; request.Method == "elicitation/create" {
 			responses[i] = string(withDefaults([]byte(response), []byte(request.Params)))

@@ -6,8 +6,6 @@ import (
 	"sync"
 	"time"
 
-	"github.com/toolpool/toolpool/classify"
-	"github.com/toolpool/toolpool/internal/store"
 	"github.com/toolpool/toolpool/internal/upstream"
 )
 
@@ -30,6 +28,8 @@ type job struct {
 	// been sent.
 	life            context.Context
 	abort, withdraw context.CancelFunc
+	// finished is closed once ended is set.
+	finished chan struct{}
 
 	mu sync.Mutex
 	// waiting gets the next ending. It is nil while the job is paused, and once it has ended.
@@ -38,7 +38,9 @@ type job struct {
 	// questions have not been put to the caller yet. refused is set if it takes none.
 	questions []upstream.Question
 	refused   bool
-	pause     *pause
+	// asked numbers the questions, so that a late response cannot answer a later one.
+	asked int
+	pause *pause
 	// ended is kept if nobody was waiting for it.
 	ended *ending
 }
@@ -51,29 +53,36 @@ type ending struct {
 
 // attendee is a request that waits for a job.
 type attendee struct {
-	// lease is set if the request has an idempotency key.
-	lease store.Lease
-	done  chan ending
+	call *call
+	// record is set if the ending is to be stored.
+	record *record
+	// mayLeave is set if the request has an idempotency key, by which a repeat can
+	// collect the ending.
+	mayLeave bool
+	done     chan ending
 }
 
-// deliver stores the ending under the request's key, or frees the key if nothing ran.
+func newAttendee(c *call) *attendee {
+	return &attendee{call: c, mayLeave: c.IdempotencyKey != "", done: make(chan ending, 1)}
+}
+
 func (a *attendee) deliver(end ending) {
-	switch {
-	case a.lease == nil:
-	case end.failure != nil && end.failure.Execution == classify.NotStarted:
-		a.lease.Release()
-	default:
-		a.lease.Finish(toStore(end.result, end.failure))
+	if c := a.call; a.record != nil {
+		next := ""
+		if end.state() == CallInputRequired {
+			next = storeKey(c.Caller, c.Server, c.IdempotencyKey, end.result.InputRequired.Token)
+		}
+		a.record.finish(end, next)
 	}
 	a.done <- end
 }
 
 // serveAsJob serves a request that starts a job, resumes one, or repeats one.
 func (c *call) serveAsJob(ctx context.Context) ending {
-	a := &attendee{done: make(chan ending, 1)}
+	a := newAttendee(c)
 	if c.IdempotencyKey != "" {
 		var earlier ending
-		if a.lease, earlier = c.claim(ctx); a.lease == nil {
+		if a.record, earlier = c.claim(ctx); a.record == nil {
 			return earlier
 		}
 	}
@@ -89,7 +98,7 @@ func (c *call) serveAsJob(ctx context.Context) ending {
 }
 
 func (c *call) startJob(ctx context.Context, a *attendee, work func(context.Context) ending) *job {
-	j := &job{call: c, waiting: a, notify: c.Notify}
+	j := &job{call: c, waiting: a, notify: c.Notify, finished: make(chan struct{})}
 	j.life, j.abort = context.WithCancel(context.WithoutCancel(ctx))
 	var unsent context.Context
 	unsent, j.withdraw = context.WithCancel(j.life)
@@ -98,6 +107,7 @@ func (c *call) startJob(ctx context.Context, a *attendee, work func(context.Cont
 	}
 	c.server.pool.calls.Go(func() {
 		defer j.abort()
+		defer close(j.finished)
 		j.finish(work(unsent))
 	})
 	return j
@@ -106,16 +116,24 @@ func (c *call) startJob(ctx context.Context, a *attendee, work func(context.Cont
 // await returns the job's next ending. If the request ends first, a call that has a
 // key goes on, and one that has none is cancelled, since nobody could collect it.
 func (j *job) await(ctx context.Context, a *attendee) ending {
+	if a.record != nil {
+		a.record.listen(func(s signal) {
+			if s.Cancel {
+				j.abort()
+			}
+		})
+	}
 	select {
 	case end := <-a.done:
 		return end
 	case <-ctx.Done():
 	}
-	if a.lease != nil {
+	if !a.mayLeave {
+		j.abort()
+	} else if ended := a.record.noteLeft(); !ended {
 		j.withdraw()
 		return ending{failure: leftKeyedCall()}
 	}
-	j.abort()
 	return <-a.done
 }
 
@@ -162,9 +180,10 @@ func (j *job) pauseIfAskedLocked() {
 	if a == nil || len(j.questions) == 0 {
 		return
 	}
-	j.pause = &pause{job: j, questions: j.questions}
-	for i, question := range j.questions {
-		request := newInputRequest(strconv.Itoa(i+1), question.Method, question.Params)
+	j.pause = &pause{Key: a.call.IdempotencyKey, job: j, questions: j.questions}
+	for _, question := range j.questions {
+		j.asked++
+		request := newInputRequest(strconv.Itoa(j.asked), question.Method, question.Params)
 		request.Guessed = question.Guessed
 		j.pause.Requests = append(j.pause.Requests, request)
 	}

@@ -4,11 +4,11 @@ import (
 	"context"
 	"crypto/sha256"
 	"encoding/hex"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"maps"
 	"slices"
+	"sync"
 	"time"
 
 	"github.com/go-json-experiment/json/jsontext"
@@ -17,44 +17,135 @@ import (
 	"github.com/toolpool/toolpool/internal/store"
 )
 
-// storedHead is the small part of a keyed call's outcome. It is stored as JSON
-// that replicas of other releases read, so fields may only be added.
-type storedHead struct {
-	Failure *Failure `json:"failure,omitempty"`
-	Info    CallInfo `json:"info,omitzero"`
-	// Input is set if the body is an InputRequired, and not a result.
-	Input bool `json:"input,omitempty"`
-	// Brief is set if Failure is cut down to fit, and the body is all of it.
-	Brief bool `json:"brief,omitempty"`
-}
-
-// claim returns the lease on the call's idempotency key, or else the outcome of the
+// claim returns the record for the call's idempotency key, or else the ending of the
 // earlier call with that key, which it waits for.
-func (c *call) claim(ctx context.Context) (store.Lease, ending) {
-	p, token := c.server.pool, ""
-	if c.Continuation != nil {
-		token = c.Continuation.Token
-	}
+func (c *call) claim(ctx context.Context) (*record, ending) {
+	p := c.server.pool
 	if ctx.Err() != nil {
 		return nil, ending{failure: cancelled(c.Server)}
 	}
+	var relaying sync.WaitGroup
+	defer relaying.Wait()
 	waiting, stopWaiting := context.WithCancel(ctx)
 	defer stopWaiting()
 	defer context.AfterFunc(p.life, stopWaiting)()
-	key := storeKey(c.Caller, c.Server, c.IdempotencyKey, token)
-	lease, stored, err := p.store.Claim(waiting, store.Request{
-		Key: key, Fingerprint: c.fingerprint(), Caller: c.Caller, TTL: time.Duration(p.keyTTL.Load()),
-	})
-	switch {
-	case err != nil && waiting.Err() != nil:
-		return nil, ending{failure: leftKeyedCall()}
-	case err != nil:
-		return nil, ending{failure: storeFailure(err)}
-	case stored != nil:
-		result, failure := replay(stored)
-		return nil, ending{result, failure}
+
+	n := newNote(c, CallRunning)
+	n.Started = n.Created
+	request := store.Request{Key: c.recordKey(), TTL: time.Duration(p.keyTTL.Load()), Note: encode(n)}
+	if c.Notify != nil {
+		request.Waiting = func() { relaying.Go(func() { _, _ = c.join(waiting) }) }
 	}
-	return lease, ending{}
+	lease, stored, failure := c.claimRecord(waiting, request)
+	switch {
+	case failure != nil && waiting.Err() != nil:
+		return nil, ending{failure: leftKeyedCall()}
+	case failure != nil:
+		return nil, ending{failure: failure}
+	case stored != nil:
+		return nil, c.replayLatest(waiting, stored)
+	}
+	r, notify := p.hold(request.Key, lease, n), c.Notify
+	c.Notify = func(notification Notification) {
+		if r.notify(notification); notify != nil {
+			notify(notification)
+		}
+	}
+	return r, ending{}
+}
+
+// claimRecord is the store's Claim, for a store that the caller may not know.
+func (c *call) claimRecord(ctx context.Context, request store.Request) (store.Lease, *store.Outcome, *Failure) {
+	p := c.server.pool
+	request.Fingerprint, request.Caller = c.fingerprint(), c.Caller
+	check := func() *Failure {
+		id, err := p.store.ID(ctx)
+		if err != nil {
+			return storeFailure(err)
+		} else if id != c.StoreID {
+			return unfinished(classify.StoreChanged, "The store is not the one that the call was first sent to, and does not know its key. The tool may have run.")
+		}
+		return nil
+	}
+	// A claim that is only made to be released could be adopted after a crash, so the
+	// id is checked before it as well as after.
+	if c.StoreID != "" && request.Payload != nil && p.store.Knows(ctx, request.Key) != store.Yes {
+		if failure := check(); failure != nil {
+			return nil, nil, failure
+		}
+	}
+	lease, stored, err := p.store.Claim(ctx, request)
+	if err != nil {
+		failure := storeFailure(err)
+		if request.Payload != nil && errors.Is(err, store.ErrUnsure) {
+			failure.Execution = classify.MayHaveRun
+			failure.Message += " The call may have been recorded."
+		}
+		return nil, nil, failure
+	}
+	if lease != nil && c.StoreID != "" {
+		if failure := check(); failure != nil {
+			lease.Release()
+			return nil, nil, failure
+		}
+	}
+	return lease, stored, nil
+}
+
+// join passes the progress and logs of the call with the same key to this request,
+// and returns that call once it has an ending.
+func (c *call) join(ctx context.Context) (last *view, _ error) {
+	see := func(v *view) error {
+		if last = v; v.end != (ending{}) {
+			return errDone
+		}
+		return nil
+	}
+	var notify func(Notification) error
+	if c.Notify != nil {
+		notify = func(notification Notification) error { c.Notify(notification); return nil }
+	}
+	err := c.server.pool.follow(ctx, CallRef{Caller: c.Caller, Server: c.Server, IdempotencyKey: c.IdempotencyKey}, see, notify)
+	return last, err
+}
+
+// replayLatest returns a stored outcome, or what has followed if that is a question
+// that has been answered.
+func (c *call) replayLatest(ctx context.Context, stored *store.Outcome) (end ending) {
+	if end.result, end.failure = replay(stored); end.result == nil || end.result.InputRequired == nil {
+		return end
+	}
+	switch last, err := c.join(ctx); {
+	case err == nil:
+		last.end.info().Replayed = true
+		return last.end
+	case ctx.Err() != nil:
+		return ending{failure: leftKeyedCall()}
+	default:
+		return end
+	}
+}
+
+// cancelPaused ends a call that CallTool has left with open questions, by taking the
+// record that its continuation would have.
+func (p *Pool) cancelPaused(ctx context.Context, v *view) error {
+	lease, _, err := p.store.Claim(ctx, store.Request{Key: v.Next, Caller: v.Caller, TTL: time.Duration(p.keyTTL.Load())})
+	if errors.Is(err, store.ErrKeyReused) { // A continuation has just begun.
+		return p.signal(ctx, v.Next, signal{Cancel: true})
+	} else if err != nil {
+		return unfinished(classify.StoreUnavailable, "The call cannot be reached: %v.", err)
+	}
+	if lease != nil {
+		p.dropPause(ctx, storeKey(v.Caller, v.Server, v.Tool, v.Token))
+		r := p.hold(v.Next, lease, v.note)
+		r.noteLeft()
+		r.finish(ending{failure: cancelledWhileAsking()}, "")
+	}
+	return nil
+}
+
+func cancelledWhileAsking() *Failure {
+	return unfinished(classify.Cancelled, "The call was cancelled while it waited for input. The tool may have run in part.")
 }
 
 func leftKeyedCall() *Failure {
@@ -68,7 +159,7 @@ func storeFailure(err error) *Failure {
 	case errors.Is(err, store.ErrFull):
 		return refusal(classify.Overloaded, "toolpool has no room for another key: %v.", err)
 	default:
-		return refusal(classify.StoreUnavailable, "The call needs the shared store: %v.", err)
+		return refusal(classify.StoreUnavailable, "The call needs the store: %v.", err)
 	}
 }
 
@@ -99,61 +190,4 @@ func canonical(text string) string {
 		return text
 	}
 	return string(value)
-}
-
-func toStore(result *Result, failure *Failure) store.Outcome {
-	head, body := storedHead{Failure: failure}, []byte(nil)
-	if result != nil {
-		head.Info, head.Input = result.Info, result.InputRequired != nil
-		if body = result.JSON; head.Input {
-			body, _ = json.Marshal(result.InputRequired) // Plain structs always encode.
-		}
-	}
-	encoded, _ := json.Marshal(head)
-	if failure != nil && len(encoded) > store.MaxHeadBytes {
-		body, _ = json.Marshal(failure)
-		encoded, _ = json.Marshal(storedHead{Failure: brief(*failure), Brief: true})
-	}
-	return store.Outcome{Head: encoded, Body: body}
-}
-
-// brief leaves out the parts of a failure that can be long.
-func brief(f Failure) *Failure {
-	f.Message = "The call with this idempotency key failed, and the details are no longer stored."
-	f.Similar, f.Info.Warning = nil, ""
-	if f.RPCError != nil {
-		f.RPCError = &classify.RPCError{Code: f.RPCError.Code}
-	}
-	return &f
-}
-
-func replay(stored *store.Outcome) (*Result, *Failure) {
-	var head storedHead
-	result := &Result{JSON: stored.Body}
-	err := json.Unmarshal(stored.Head, &head)
-	if err == nil && head.Input && !stored.BodyDropped {
-		result.JSON, err = nil, json.Unmarshal(stored.Body, &result.InputRequired)
-	}
-	if err == nil && head.Brief && !stored.BodyDropped {
-		err = json.Unmarshal(stored.Body, head.Failure)
-	}
-	failure := head.Failure
-	switch {
-	case stored.Abandoned:
-		failure = unfinished(classify.ConnectionLost, "The replica that ran the call with this idempotency key was lost, or the store failed. The tool may have run.")
-	case err != nil:
-		failure = unfinished(classify.Internal, "The stored outcome for this idempotency key cannot be read: %v.", err)
-	case failure == nil && stored.BodyDropped:
-		failure = &Failure{
-			Reason: classify.ResultExpired, Execution: classify.Answered, Info: head.Info,
-			Message: "The call with this idempotency key was answered, but its result is no longer stored.",
-		}
-	}
-	if failure != nil {
-		failure.Info.Replayed = true
-		return nil, failure
-	}
-	result.Info = head.Info
-	result.Info.Replayed = true
-	return result, nil
 }

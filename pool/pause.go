@@ -31,6 +31,8 @@ type pause struct {
 	State string `json:"state,omitempty"`
 	// Answered holds toolpool's own responses, as members of a JSON object.
 	Answered string `json:"answered,omitempty"`
+	// Key is the idempotency key of the call, if it has one.
+	Key string `json:"key,omitempty"`
 
 	// The rest is set if the pause is held.
 	job       *job
@@ -69,8 +71,12 @@ func (c *call) tokenKey(token string) string { return storeKey(c.Caller, c.Serve
 
 // storePause keeps a pause in the store, and returns its questions for the caller.
 func (c *call) storePause(ctx context.Context, p *pause, token string) ending {
-	encoded, _ := json.Marshal(p) // Plain structs always encode.
-	if err := c.server.pool.store.Stash(context.WithoutCancel(ctx), c.tokenKey(token), encoded, continuationTTL); err != nil {
+	p.Key = c.IdempotencyKey
+	ttl := continuationTTL
+	if c.owner != nil {
+		ttl = max(ttl, time.Until(c.owner.expires()))
+	}
+	if err := c.server.pool.store.Stash(context.WithoutCancel(ctx), c.tokenKey(token), encode(p), ttl); err != nil {
 		return ending{failure: unfinished(classify.InputRequired, "Server %q asked for input, and toolpool could not keep the request: %v.", c.Server, err)}
 	}
 	return ending{result: &Result{InputRequired: &InputRequired{Token: token, Requests: p.Requests}, Info: c.info}}
@@ -81,7 +87,7 @@ func (c *call) storePause(ctx context.Context, p *pause, token string) ending {
 func (c *call) resume(ctx context.Context, a *attendee) (*job, *Failure) {
 	token := c.Continuation.Token
 	if strings.HasPrefix(token, heldPrefix) {
-		return c.resumeHeld(a)
+		return c.resumeHeld(ctx, a)
 	}
 	stored, err := c.server.pool.store.Take(ctx, c.tokenKey(token))
 	if err != nil {
@@ -91,6 +97,7 @@ func (c *call) resume(ctx context.Context, a *attendee) (*job, *Failure) {
 	if json.Unmarshal(stored, &p) != nil {
 		return nil, continuationExpired()
 	}
+	c.recordAs(ctx, a, p.Key)
 	return c.startJob(ctx, a, func(ctx context.Context) (end ending) {
 		var responses []string
 		if responses, end.failure = c.Continuation.responsesTo(p.Requests); end.failure == nil {
@@ -104,17 +111,38 @@ func (c *call) resume(ctx context.Context, a *attendee) (*job, *Failure) {
 	}), nil
 }
 
-func (c *call) resumeHeld(a *attendee) (*job, *Failure) {
+func (c *call) resumeHeld(ctx context.Context, a *attendee) (*job, *Failure) {
 	held, _ := c.server.pool.held.byKey.Load(c.tokenKey(c.Continuation.Token))
 	p, found := held.(*pause)
 	if !found {
 		return nil, continuationExpired()
 	}
 	responses, failure := c.Continuation.responsesTo(p.Requests)
-	if failure == nil && !p.job.resume(p, a, c.Notify, responses) {
-		failure = continuationExpired()
+	if failure != nil {
+		return nil, failure
 	}
-	return p.job, failure
+	if c.recordAs(ctx, a, p.Key); !p.job.resume(p, a, c.Notify, responses) {
+		return nil, continuationExpired()
+	}
+	return p.job, nil
+}
+
+// recordAs stores the ending of a continuation that has no key under its call's, so
+// that a repeat of that call gets it. The continuation goes on even if it cannot.
+func (c *call) recordAs(ctx context.Context, a *attendee, key string) {
+	if c.IdempotencyKey == "" && key != "" {
+		c.IdempotencyKey = key
+		a.record, _ = c.claim(ctx)
+	}
+}
+
+// dropPause makes a token invalid, and cancels the call that is held for it.
+func (p *Pool) dropPause(ctx context.Context, tokenKey string) {
+	if held, found := p.held.byKey.Load(tokenKey); found {
+		held.(*pause).job.abort()
+	} else {
+		_, _ = p.store.Take(ctx, tokenKey) // If this fails, it expires.
+	}
 }
 
 func continuationExpired() *Failure {

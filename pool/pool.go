@@ -44,7 +44,10 @@ type Pool struct {
 	vault  *auth.ClosingVault
 	events *eventlog.Log[Event]
 	held   heldPauses
-	keyTTL atomic.Int64
+	// records holds a *record for each key whose lease is here.
+	records         sync.Map
+	started         startedCalls
+	keyTTL, callTTL atomic.Int64
 
 	// open ends when new calls are refused, and life when running ones are cut off.
 	open, life  context.Context
@@ -77,6 +80,7 @@ func New(options Options) (*Pool, error) {
 		events:  eventlog.New[Event](),
 		servers: map[string]*server{},
 	}
+	p.started.pool = p
 	p.open, p.refuse = context.WithCancel(context.Background())
 	p.life, p.end = context.WithCancel(context.Background())
 	return p, nil
@@ -88,6 +92,9 @@ func New(options Options) (*Pool, error) {
 func (p *Pool) Configure(config Config) Changes {
 	orDefault(&config.IdempotencyTTL, 10*time.Minute)
 	p.keyTTL.Store(int64(config.IdempotencyTTL))
+	orDefault(&config.CallTTL, 24*time.Hour)
+	p.callTTL.Store(int64(config.CallTTL))
+	defer p.started.configured()
 
 	p.mu.Lock()
 	defer p.mu.Unlock()
@@ -115,7 +122,7 @@ func (p *Pool) Configure(config Config) Changes {
 }
 
 // Shutdown refuses new and queued calls, and lets running ones finish until ctx ends. Then
-// it closes every session, waits for every child process, and ends all watches.
+// it hands started calls over, closes every session, waits for every child process, and ends all watches.
 func (p *Pool) Shutdown(ctx context.Context) {
 	defer context.AfterFunc(ctx, p.end)()
 	p.shutdown.Do(func() {
@@ -134,6 +141,7 @@ func (p *Pool) Shutdown(ctx context.Context) {
 			s.drain(cause)
 		}
 		defer context.AfterFunc(p.life, removeAll)()
+		p.started.handOver()
 		p.calls.Wait()
 		removeAll()
 		p.workers.Wait()

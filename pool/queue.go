@@ -15,14 +15,16 @@ type queue struct {
 	lines  map[lineKey]*line
 	// turns holds the lines for shared sessions, the next to be served first.
 	turns list.List
-	// length counts all waiters, and held those of each caller.
+	// length counts the waiters but for started calls, and held those of each caller.
 	length int
 	held   map[string]int
 }
 
-// lineKey has either a caller, or the private session of one.
+// lineKey has either a caller, or the private session of one. A caller's started
+// calls have a line apart, so that they do not hold up the calls that it waits for.
 type lineKey struct {
 	caller  string
+	started bool
 	private *backend.Session
 }
 
@@ -36,6 +38,8 @@ type line struct {
 type waiter struct {
 	backend *backend.Backend
 	demand  backend.Demand
+	// started is set for a started call, which max_queue does not count.
+	started bool
 	// line is nil once the waiter has left it.
 	line  *line
 	place *list.Element
@@ -43,13 +47,6 @@ type waiter struct {
 	done   chan struct{}
 	slot   backend.Slot
 	failed *outcome
-}
-
-func keyOf(caller string, private *backend.Session) lineKey {
-	if private != nil {
-		return lineKey{private: private}
-	}
-	return lineKey{caller: caller}
 }
 
 // emptyLocked reports whether no call waits for a private session, or for a shared one if it is nil.
@@ -62,13 +59,16 @@ func (q *queue) emptyLocked(private *backend.Session) bool {
 
 // addLocked queues a call, unless there is no room for it.
 func (q *queue) addLocked(w *waiter, private *backend.Session) *Failure {
-	if q.length >= q.server.config.Load().MaxQueue && !q.evictLocked(w.demand.Caller) {
+	if !w.started && q.length >= q.server.config.Load().MaxQueue && !q.evictLocked(w.demand.Caller) {
 		return q.fullLocked()
 	}
 	if q.lines == nil {
 		q.lines, q.held = map[lineKey]*line{}, map[string]int{}
 	}
-	key := keyOf(w.demand.Caller, private)
+	key := lineKey{private: private}
+	if private == nil {
+		key.caller, key.started = w.demand.Caller, w.started
+	}
 	if w.line = q.lines[key]; w.line == nil {
 		w.line = &line{key: key}
 		if q.lines[key] = w.line; private == nil {
@@ -76,9 +76,17 @@ func (q *queue) addLocked(w *waiter, private *backend.Session) *Failure {
 		}
 	}
 	w.place = w.line.waiters.PushBack(w)
-	q.length++
-	q.held[w.demand.Caller]++
+	q.countLocked(w, 1)
 	return nil
+}
+
+func (q *queue) countLocked(w *waiter, change int) {
+	if caller := w.demand.Caller; !w.started {
+		q.length += change
+		if q.held[caller] += change; q.held[caller] == 0 {
+			delete(q.held, caller)
+		}
+	}
 }
 
 func (q *queue) fullLocked() *Failure {
@@ -93,13 +101,13 @@ func (q *queue) evictLocked(caller string) bool {
 		return false
 	}
 	for _, l := range q.lines {
-		if w := l.waiters.Back().Value.(*waiter); w.demand.Caller == richest {
+		if w := l.waiters.Back().Value.(*waiter); w.demand.Caller == richest && !w.started {
 			w.failed = &outcome{failure: q.fullLocked()}
 			q.removeLocked(w)
-			break
+			return true
 		}
 	}
-	return true
+	return false
 }
 
 // richestOf returns the caller that holds the most.
@@ -122,10 +130,7 @@ func (q *queue) removeLocked(w *waiter) {
 			q.turns.Remove(l.turn)
 		}
 	}
-	q.length--
-	if q.held[w.demand.Caller]--; q.held[w.demand.Caller] == 0 {
-		delete(q.held, w.demand.Caller)
-	}
+	q.countLocked(w, -1)
 	w.line = nil
 	close(w.done)
 }

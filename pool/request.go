@@ -6,6 +6,8 @@ import (
 
 // Call is one call of one tool.
 type Call struct {
+	// ID comes from [NewCallID]. If it is empty, the pool makes one.
+	ID string
 	// Caller scopes the keys and tokens of this call. It may be empty.
 	Caller string
 	Server string
@@ -16,6 +18,9 @@ type Call struct {
 
 	// IdempotencyKey makes a repeat of this call join it or replay its outcome.
 	IdempotencyKey string
+	// StoreID, if set, is what [Pool.StoreID] returned before the first try of this
+	// call. Under another id, a key that is unknown fails as STORE_CHANGED.
+	StoreID string
 	// SessionKey runs the call on a private session.
 	SessionKey string
 	// TurnID counts the call against [ServerConfig.MaxCallsPerTurn].
@@ -76,6 +81,8 @@ type InputRequest struct {
 
 // CallInfo says how a call went.
 type CallInfo struct {
+	// CallID is the id of the call. For a replay it is that of the call that ran.
+	CallID string `json:",omitempty"`
 	// Attempts counts the times that the request was handed to a session.
 	Attempts int
 	// Generation names the session of the last attempt.

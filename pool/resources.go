@@ -12,6 +12,8 @@ import (
 
 // Query is what all requests about resources and prompts have in common.
 type Query struct {
+	// ID is as in [Call].
+	ID string
 	// Caller keeps the logs and questions of this request from other callers. It may be empty.
 	Caller string
 	Server string
@@ -68,7 +70,7 @@ func (p *Pool) read(ctx context.Context, query Query, request upstream.Request) 
 	if query.Server == "" {
 		return nil, refusal(classify.InvalidRequest, "server is empty.")
 	}
-	c := &call{Call: Call{Caller: query.Caller, Server: query.Server, Meta: query.Meta}, request: request}
+	c := &call{Call: Call{ID: query.ID, Caller: query.Caller, Server: query.Server, Meta: query.Meta}, request: request}
 	if failure := c.encodeMeta(); failure != nil {
 		return nil, failure
 	}

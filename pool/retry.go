@@ -54,7 +54,7 @@ func (c *call) shouldRetry(ctx context.Context, end *outcome) bool {
 		return again
 	case unsent && end.recovery == classify.Reconnect, c.mayRepeat(end.failure.Reason):
 		r.counted++
-		return r.counted < c.config.MaxAttempts
+		return r.counted < c.config.MaxAttempts && (c.inherited == nil || c.owner.record.read().Attempts < c.config.MaxAttempts)
 	default:
 		return false
 	}

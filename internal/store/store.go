@@ -20,6 +20,9 @@ var (
 	ErrLeaseLost   = errors.New("the call has another holder")
 )
 
+// ErrUnsure is the [ErrUnavailable] of a write that the store may have made all the same.
+var ErrUnsure = fmt.Errorf("%w", ErrUnavailable)
+
 // MaxSignals is how many signals may wait for the holder of one call.
 const MaxSignals = 64
 

@@ -126,7 +126,7 @@ func (s *Session) receiveNotification(m *message, origin *exchange) {
 			listen.offer(Reply{Evidence: classify.Evidence{End: classify.Lost, Written: true}})
 		}
 	}
-	if x != nil && x.Verbose {
+	if x != nil && x.Listener != nil && (x.Verbose || m.method == methodProgress) {
 		x.Listener.Notify(m.method, m.params)
 	}
 }

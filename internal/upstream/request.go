@@ -34,7 +34,7 @@ type Request struct {
 	// Listener is set for a caller's request, and nil for toolpool's own.
 	Listener Listener
 	Caller   string
-	// Verbose asks the server for logs, and passes them and its progress on.
+	// Verbose asks the server for logs. Progress is always asked for.
 	Verbose bool
 	// AcceptsInput is set if the caller can answer questions.
 	AcceptsInput bool

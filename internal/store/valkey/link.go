@@ -19,7 +19,7 @@ import (
 
 var (
 	// errNoReply means that the store may have run the script all the same.
-	errNoReply = fmt.Errorf("%w", store.ErrUnavailable)
+	errNoReply = store.ErrUnsure
 	errFormat  = fmt.Errorf("%w: a record has a format that this version does not know", store.ErrUnavailable)
 	errNoRoom  = fmt.Errorf("%w: it has reached its maxmemory", store.ErrFull)
 )

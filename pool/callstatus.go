@@ -1,0 +1,56 @@
+package pool
+
+import "time"
+
+// CallState is where a call stands.
+type CallState string
+
+// Call states. A result with isError set is CallCompleted like any other.
+const (
+	CallPending       CallState = "PENDING"
+	CallRunning       CallState = "RUNNING"
+	CallInputRequired CallState = "INPUT_REQUIRED"
+	CallCompleted     CallState = "COMPLETED"
+	CallFailed        CallState = "FAILED"
+	CallCancelled     CallState = "CANCELLED"
+)
+
+// Ended reports whether the state is final.
+func (s CallState) Ended() bool { return s == CallCompleted || s == CallFailed || s == CallCancelled }
+
+// CallRef names a call that was started, or that has an idempotency key. Set ID, or
+// else the other three.
+type CallRef struct{ ID, Caller, Server, IdempotencyKey string }
+
+// CallStatus describes a call. It must not be changed.
+type CallStatus struct {
+	ID, Caller, Server, Tool string
+	State                    CallState
+	// Started is when it was first sent. It and Ended are zero until then.
+	Created, Started, Ended time.Time
+	Attempts                int
+	// RequestBytes is the size of its arguments.
+	RequestBytes int
+	// Progress holds the params of the latest "notifications/progress", or nil.
+	Progress []byte
+	// Questions are open while the state is CallInputRequired.
+	Questions []InputRequest
+	// One of Result and Failure is set once the call has ended.
+	Result  *Result
+	Failure *Failure
+}
+
+// CallUpdate is one message of [Pool.WatchCall]. One of its fields is set.
+type CallUpdate struct {
+	Status       *CallStatus
+	Notification *Notification
+}
+
+// CallHooks let the program around a pool follow its started calls. Each may be nil.
+type CallHooks struct {
+	// Allowed is asked before a started call is sent, which may be long after it was started.
+	Allowed func(caller, server, tool string) bool
+	// Changed gets each change of state of a started call, and the end of a call with
+	// an idempotency key whose request has left. It must not block.
+	Changed func(*CallStatus)
+}
