@@ -22,7 +22,10 @@ func (c *call) encode() *Failure {
 		return refusal(classify.InvalidRequest, "A call needs both a server and a tool.")
 	}
 	for _, key := range [...][2]string{
-		{"tool", c.Tool}, {"idempotency_key", c.IdempotencyKey}, {"session_key", c.SessionKey}, {"turn_id", c.TurnID},
+		{"tool", c.Tool},
+		{"idempotency_key", c.IdempotencyKey},
+		{"session_key", c.SessionKey},
+		{"turn_id", c.TurnID},
 		{"store_id", c.StoreID},
 	} {
 		if failure := checkKey(key[0], key[1]); failure != nil {
