@@ -13,6 +13,9 @@ func (c *call) acquire(ctx context.Context, b *backend.Backend) (backend.Slot, *
 	s := c.server
 	s.mu.Lock()
 	defer s.mu.Unlock()
+	if c.held != nil {
+		return c.held.HoldLocked(), nil
+	}
 	if failure := c.checkServerLocked(b); failure != nil {
 		return backend.Slot{}, &outcome{failure: failure}
 	}

@@ -35,6 +35,8 @@ type call struct {
 	owner *startedCall
 	// private is the session behind SessionKey, once it has been looked up.
 	private *backend.Session
+	// held is set if the request is about a task, and is the session of that task.
+	held *backend.Session
 	// list is where request.Tool was found.
 	list *upstream.ToolList
 	// started is set once an attempt may have run. inherited is set if that was in
@@ -63,6 +65,8 @@ type outcome struct {
 	effect   classify.Effect
 	blame    backend.Blame
 	recovery classify.Recovery
+	// hold is set if the reply announces a task, and keeps its session open.
+	hold backend.Slot
 }
 
 // CallTool calls a tool. An answer with isError set is a result like any other.
@@ -108,6 +112,7 @@ func (p *Pool) admit(ctx context.Context, c *call) (failure *Failure) {
 	c.config = c.server.config.Load()
 	c.request.Listener, c.request.Caller, c.request.AcceptsInput = listener{c}, c.Caller, c.AcceptInput
 	c.request.Timeout, c.request.MaxTimeout = c.config.timeouts(c.Tool)
+	c.request.TaskTTL = c.request.MaxTimeout + c.request.Timeout
 	c.params, c.giveUpAt = slices.Clip(c.request.Params), beforeDeadline(ctx)
 	c.deadline, _ = ctx.Deadline()
 	return nil
@@ -150,6 +155,10 @@ func (c *call) send(ctx context.Context) outcome {
 			end = outcome{failure: failure}
 		} else {
 			end = c.attempt(ctx, admitted.backend, ran.failure)
+		}
+		if end.hold.Session != nil {
+			admitted.record(c.server, &end) // The task is an answer, whatever becomes of it.
+			end = c.followTask(c.onceSent(ctx), end)
 		}
 		if end.failure != nil && end.failure.Execution == classify.MayHaveRun {
 			ran, c.started, ctx = end, true, c.onceSent(ctx)

@@ -229,7 +229,7 @@ func (c *catalog) setLocked(list *upstream.ToolList) bool {
 	} else {
 		known.visible = make([]Tool, 0, len(list.Tools))
 		for _, name := range slices.Sorted(maps.Keys(list.Tools)) {
-			known.visible = append(known.visible, Tool{Name: name, JSON: list.Tools[name].JSON})
+			known.visible = append(known.visible, Tool{Name: name, JSON: list.Tools[name].JSON, TaskSupport: list.Tools[name].TaskSupport})
 		}
 		if list.Cut != "" {
 			known.warning = s.env.Sentence(list.Cut)

@@ -154,9 +154,16 @@ func (j *job) finish(end ending) {
 }
 
 // ask runs on the session's reader.
-func (j *job) ask(question upstream.Question) {
+func (j *job) ask(questions []upstream.Question) {
 	j.mu.Lock()
 	defer j.mu.Unlock()
+	for _, question := range questions {
+		j.admitLocked(question)
+	}
+	j.pauseIfAskedLocked()
+}
+
+func (j *job) admitLocked(question upstream.Question) {
 	switch {
 	case j.ended != nil:
 		question.Refuse("The call has ended.")
@@ -170,7 +177,6 @@ func (j *job) ask(question upstream.Question) {
 		question.Refuse("Too many requests are waiting for the caller.")
 	default:
 		j.questions = append(j.questions, question)
-		j.pauseIfAskedLocked()
 	}
 }
 
@@ -231,12 +237,14 @@ func (l listener) Notify(method string, params []byte) {
 	}
 }
 
-func (l listener) Ask(question upstream.Question) {
+func (l listener) Ask(questions ...upstream.Question) {
 	if l.c.asked.Store(true); l.c.job == nil { // A reload has added the capability since the call began.
-		question.Refuse("The caller takes no requests for input.")
+		for _, question := range questions {
+			question.Refuse("The caller takes no requests for input.")
+		}
 		return
 	}
-	l.c.job.ask(question)
+	l.c.job.ask(questions)
 }
 
 func (l listener) MayHaveAsked(warning string) {

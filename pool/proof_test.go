@@ -159,7 +159,7 @@ func TestAHeaderMismatchIsMendedByANewList(t *testing.T) {
 }
 
 func TestAnUnknownResultTypeIsAFailure(t *testing.T) {
-	eachCase(t, statelessHTTP, map[string]string{"a word": `"task"`, "a number": `7`}, func(b *bubble, resultType string) {
+	eachCase(t, statelessHTTP, map[string]string{"a word": `"deferred"`, "a number": `7`}, func(b *bubble, resultType string) {
 		b.tool("pay", mcptest.Result(`{"resultType":`+resultType+`}`))
 		b.reload(ServerConfig{})
 		b.contains(b.ends("BAD_RESPONSE MAY_HAVE_RUN", Call{Tool: "pay"}).failure.Message, "resultType "+resultType)

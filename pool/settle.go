@@ -32,6 +32,9 @@ func (c *call) settle(ctx context.Context, slot *backend.Slot, reply *upstream.R
 	}
 
 	s.mu.Lock()
+	if reply.Task != nil {
+		end.hold = session.HoldLocked()
+	}
 	settled := slot.SettleLocked(attempt)
 	s.queue.dispatchLocked(session)
 	if session.Private && (end.recovery == classify.Reconnect || end.recovery == classify.RenewSession) {

@@ -102,6 +102,9 @@ type Tool struct {
 	// JSON is the entry as the server sent it. It is a JSON object in outline,
 	// but its values are not validated. It must not be changed.
 	JSON []byte
+	// TaskSupport says whether the tool runs as an MCP task: "required", "optional",
+	// "server_decides" on 2026-07-28, or empty for never.
+	TaskSupport string
 }
 
 // Listing is one server's part of a tool list.

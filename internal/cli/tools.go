@@ -109,8 +109,18 @@ func (a *app) showTool(tools []*toolpoolv1.Tool, server, name string) error {
 	return nil
 }
 
+var taskHints = map[toolpoolv1.TaskSupport]string{
+	toolpoolv1.TaskSupport_TASK_SUPPORT_OPTIONAL:       "task optional",
+	toolpoolv1.TaskSupport_TASK_SUPPORT_REQUIRED:       "task required",
+	toolpoolv1.TaskSupport_TASK_SUPPORT_SERVER_DECIDES: "task possible",
+}
+
 func toolHints(tool *toolpoolv1.Tool) string {
-	hints := tool.GetAnnotations()
+	hints := []string{effectHint(tool.GetAnnotations()), taskHints[tool.GetTaskSupport()]}
+	return cmp.Or(strings.Join(slices.DeleteFunc(hints, func(hint string) bool { return hint == "" }), ", "), "-")
+}
+
+func effectHint(hints *toolpoolv1.ToolAnnotations) string {
 	switch {
 	case hints.GetReadOnlyHint():
 		return "read-only"
@@ -121,7 +131,7 @@ func toolHints(tool *toolpoolv1.Tool) string {
 	case hints.GetIdempotentHint():
 		return "idempotent"
 	}
-	return "-"
+	return ""
 }
 
 func indentJSON(text string) string {

@@ -79,15 +79,15 @@ func (g *Gateway) reachableListings(ctx context.Context, who access.Principal, n
 	return g.pool.ListTools(ctx, named)
 }
 
-// Tools yields each tool after the query's page token, with its JSON.
-func (l ToolList) Tools() iter.Seq2[Position, []byte] {
-	return func(yield func(Position, []byte) bool) {
+// Tools yields each tool after the query's page token.
+func (l ToolList) Tools() iter.Seq2[Position, pool.Tool] {
+	return func(yield func(Position, pool.Tool) bool) {
 		for _, listing := range l.Listings {
 			first := sort.Search(len(listing.Tools), func(i int) bool {
 				return cmp.Or(cmp.Compare(listing.Server, l.after.Server), cmp.Compare(listing.Tools[i].Name, l.after.Tool)) > 0
 			})
 			for _, tool := range listing.Tools[first:] {
-				if !yield(Position{listing.Server, tool.Name}, tool.JSON) {
+				if !yield(Position{listing.Server, tool.Name}, tool) {
 					return
 				}
 			}

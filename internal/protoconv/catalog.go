@@ -8,10 +8,18 @@ import (
 
 	pb "github.com/toolpool/toolpool/gen/toolpool/v1"
 	"github.com/toolpool/toolpool/internal/gateway"
+	"github.com/toolpool/toolpool/pool"
 )
 
 // anyObject stands in for a schema that is missing, so that clients can always parse one.
 const anyObject = `{"type":"object"}`
+
+var taskSupport = map[string]pb.TaskSupport{
+	"":               pb.TaskSupport_TASK_SUPPORT_NONE,
+	"optional":       pb.TaskSupport_TASK_SUPPORT_OPTIONAL,
+	"required":       pb.TaskSupport_TASK_SUPPORT_REQUIRED,
+	"server_decides": pb.TaskSupport_TASK_SUPPORT_SERVER_DECIDES,
+}
 
 // ToolPage returns as many tools as fit a response, up to pageSize if that is set.
 func ToolPage(list gateway.ToolList, pageSize int) *pb.ListToolsResponse {
@@ -26,8 +34,8 @@ func ToolPage(list gateway.ToolList, pageSize int) *pb.ListToolsResponse {
 	}
 	wholePage := MaxResponseBytes - proto.Size(resp) - framingBytes
 	room, token := wholePage, ""
-	for at, raw := range list.Tools() {
-		tool, next := decodeTool(at, raw), at.Token()
+	for at, listed := range list.Tools() {
+		tool, next := decodeTool(at, listed), at.Token()
 		if !shrinkTool(tool, wholePage-len(next)) {
 			continue
 		}
@@ -41,9 +49,10 @@ func ToolPage(list gateway.ToolList, pageSize int) *pb.ListToolsResponse {
 	return resp
 }
 
-func decodeTool(at gateway.Position, raw []byte) *pb.Tool {
+func decodeTool(at gateway.Position, listed pool.Tool) *pb.Tool {
 	tool := &pb.Tool{Server: ValidUTF8(at.Server), Name: ValidUTF8(at.Tool), InputSchemaJson: anyObject}
-	d := newDecoder(raw)
+	tool.TaskSupport = taskSupport[listed.TaskSupport]
+	d := newDecoder(listed.JSON)
 	for name := range d.Members() {
 		switch string(name) {
 		case "title":

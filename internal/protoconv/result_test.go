@@ -184,7 +184,7 @@ func FuzzResult(f *testing.F) {
 		check(TemplateList.Convert("a", result))
 		check(PromptMessages.Convert("a", result))
 		check(PromptList.Convert("a", result))
-		checkSendable(t, decodeTool(gateway.Position{Server: "a", Tool: "t"}, answer), math.MaxInt32)
+		checkSendable(t, decodeTool(gateway.Position{Server: "a", Tool: "t"}, pool.Tool{JSON: answer}), math.MaxInt32)
 		checkSendable(t, decodeProgress(answer), 64<<10)
 		checkSendable(t, decodeLog(answer), 64<<10)
 	})

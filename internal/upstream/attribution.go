@@ -56,10 +56,15 @@ func (s *Session) candidates(origin *exchange) candidates {
 	defer s.mu.Unlock()
 	c := candidates{oneCaller: true, abandoned: time.Since(s.recent.abandoned) < attributionWindow}
 	for _, x := range s.pending {
-		if x.Listener != nil {
+		if x.Listener != nil && s.tasks.byToken[x.id] == nil {
 			c.running = append(c.running, x)
-			c.oneCaller = c.oneCaller && x.Caller == c.running[0].Caller
 		}
+	}
+	for _, t := range s.tasks.byToken {
+		c.running = append(c.running, t.call)
+	}
+	for _, x := range c.running {
+		c.oneCaller = c.oneCaller && x.Caller == c.running[0].Caller
 	}
 	c.oneCaller = c.oneCaller && len(c.running) > 0 && s.recent.allOf(c.running[0].Caller)
 	return c

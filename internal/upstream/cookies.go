@@ -24,8 +24,9 @@ type cookies struct {
 
 type cookieKey struct{ name, domain, path string }
 
-func (c *cookies) keep(response *http.Response, from *url.URL) {
-	set := response.Cookies()
+func (c *cookies) keep(response *http.Response, from *url.URL) { c.add(response.Cookies(), from) }
+
+func (c *cookies) add(set []*http.Cookie, from *url.URL) {
 	if len(set) == 0 {
 		return
 	}

@@ -76,6 +76,9 @@ func (s *Session) unregister(x *exchange, reply *Reply) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	delete(s.pending, x.id)
+	if t := s.tasks.byToken[x.id]; t != nil && t != reply.Task {
+		t.cancelLocked() // It was announced just as the request was given up.
+	}
 	if x.Listener != nil && reply.Written {
 		s.recent.add(x.Caller, x.began.Add(reply.Took), answered)
 	}

@@ -23,14 +23,14 @@ type Info struct {
 	Instructions    string
 
 	announcesToolChanges bool
-	logs                 bool
+	logs, tasks          bool
 }
 
 // handshake runs mcp-go's negotiation for the era of the given revision.
 func (s *Session) handshake(ctx context.Context, protocol string, timeout time.Duration) *Reply {
 	var request mcp.InitializeRequest
 	request.Params.ProtocolVersion = protocol
-	request.Params.ClientInfo = mcp.Implementation{Name: "toolpool", Version: s.dialer.host.Version}
+	request.Params.ClientInfo = s.dialer.clientInfo()
 	request.Params.Capabilities = clientCapabilities(&s.dialer.cfg)
 
 	bridge := &handshakeBridge{session: s, timeout: timeout, stateless: mcp.IsModernProtocol(protocol)}
@@ -55,14 +55,27 @@ func (s *Session) handshake(ctx context.Context, protocol string, timeout time.D
 	s.Info.Instructions = result.Instructions
 	s.Info.announcesToolChanges = result.Capabilities.Tools != nil && result.Capabilities.Tools.ListChanged
 	s.Info.logs = result.Capabilities.Logging != nil
+	s.Info.tasks = offersTasks(&result.Capabilities, bridge.stateless)
 	if bridge.stateless {
-		s.meta = members(map[string]any{
-			mcp.MetaKeyProtocolVersion:    result.ProtocolVersion,
-			mcp.MetaKeyClientInfo:         request.Params.ClientInfo,
-			mcp.MetaKeyClientCapabilities: request.Params.Capabilities,
-		})
+		s.meta = s.statelessMeta()
 	}
 	return nil
+}
+
+func (d *Dialer) clientInfo() mcp.Implementation {
+	return mcp.Implementation{Name: "toolpool", Version: d.host.Version}
+}
+
+func (s *Session) statelessMeta() []byte {
+	capabilities := clientCapabilities(&s.dialer.cfg)
+	if s.Info.tasks {
+		capabilities.Extensions = map[string]any{tasksExtension: struct{}{}}
+	}
+	return members(map[string]any{
+		mcp.MetaKeyProtocolVersion:    s.Info.ProtocolVersion,
+		mcp.MetaKeyClientInfo:         s.dialer.clientInfo(),
+		mcp.MetaKeyClientCapabilities: capabilities,
+	})
 }
 
 func clientCapabilities(cfg *Config) mcp.ClientCapabilities {

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"maps"
 	"net/http"
+	"strings"
 
 	"github.com/mark3labs/mcp-go/mcp"
 
@@ -16,7 +17,7 @@ const maxHeaderDepth = 32
 // mirrorInHeader repeats parts of a stateless request for proxies to route by.
 func mirrorInHeader(header http.Header, r *Request) {
 	header[mcp.HeaderMethod] = []string{r.Method}
-	if mcp.MethodRequiresNameHeader(mcp.MCPMethod(r.Method)) {
+	if mcp.MethodRequiresNameHeader(mcp.MCPMethod(r.Method)) || strings.HasPrefix(r.Method, "tasks/") {
 		name, _ := mcp.EncodeHeaderValue(r.Name)
 		header[mcp.HeaderName] = []string{name}
 	}

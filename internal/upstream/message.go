@@ -92,10 +92,13 @@ func (m *message) reply(id int64) Reply {
 		return malformed("sent a result that is not a JSON object")
 	}
 	resultType, _ := rawjson.Text(m.resultType)
-	if m.resultType != nil && resultType != "complete" && resultType != "input_required" {
+	if m.resultType != nil && resultType != "complete" && resultType != "input_required" && resultType != "task" {
 		return malformed("sent a result of the unknown resultType %.64s", m.resultType)
 	}
-	return Reply{Evidence: classify.Evidence{End: classify.Result, Written: true}, Result: m.result, InputRequired: resultType == "input_required"}
+	return Reply{
+		Evidence: classify.Evidence{End: classify.Result, Written: true},
+		Result:   m.result, InputRequired: resultType == "input_required", isTask: resultType == "task",
+	}
 }
 
 func parseError(raw []byte) *classify.RPCError {

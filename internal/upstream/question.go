@@ -22,10 +22,22 @@ type Question struct {
 
 	id      []byte
 	session *Session
+	// respond is set in place of those two if the question came in a task's state.
+	respond func(result string)
+}
+
+// NewQuestion returns a question whose result goes to respond, which gets "" for a
+// refusal and must not block.
+func NewQuestion(method string, params []byte, respond func(result string)) Question {
+	return Question{Method: method, Params: params, respond: respond}
 }
 
 // Answer sends a result: one JSON object without a line break.
 func (q Question) Answer(result string) {
+	if q.respond != nil {
+		q.respond(result)
+		return
+	}
 	q.session.postSoon(responseFrame(q.id, "result", result))
 }
 
@@ -33,6 +45,10 @@ func (q Question) Answer(result string) {
 func (q Question) Refuse(why string) { q.refuse(mcp.INTERNAL_ERROR, why) }
 
 func (q Question) refuse(code int, why string) {
+	if q.respond != nil {
+		q.respond("")
+		return
+	}
 	body := fmt.Sprintf(`{"code":%d,"message":%s}`, code, rawjson.AppendQuoted(nil, why))
 	q.session.postSoon(responseFrame(q.id, "error", body))
 }

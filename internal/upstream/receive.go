@@ -1,6 +1,7 @@
 package upstream
 
 import (
+	"cmp"
 	"fmt"
 
 	"github.com/mark3labs/mcp-go/mcp"
@@ -70,7 +71,7 @@ func (s *Session) receiveMessage(data []byte, origin *exchange) bool {
 	switch {
 	case !ok:
 	case m.method != "" && m.id != nil:
-		s.receiveRequest(&m, origin)
+		s.receiveRequest(&m, s.originOf(&m, origin))
 	case m.method != "":
 		s.receiveNotification(&m, origin)
 	case m.id != nil:
@@ -98,6 +99,7 @@ func (s *Session) deliver(id int64, reply Reply, origin *exchange) {
 		s.signsOfLife.Add(1)
 	}
 	if x != nil && (origin == nil || origin == x) {
+		s.noteTask(x, &reply)
 		x.offer(reply)
 	}
 }
@@ -115,11 +117,15 @@ func (s *Session) receiveNotification(m *message, origin *exchange) {
 		s.hooks.ToolsChanged()
 	case methodProgress:
 		s.signsOfLife.Add(1)
-		if x = s.waiting(parseID(rawjson.Field(m.params, "progressToken"))); x != nil {
+		token := parseID(rawjson.Field(m.params, "progressToken"))
+		if x = s.waiting(token); x != nil {
 			x.noteProgress()
 		}
+		x = cmp.Or(s.taskProgressed(token, m.params), x)
+	case methodTaskStatus:
+		s.taskChanged(m.params)
 	case "notifications/message":
-		x = s.placeLog(origin)
+		x = s.placeLog(s.originOf(m, origin))
 	case methodCancelled:
 		// Any other id is that of a request from the server.
 		if listen := s.waiting(parseID(rawjson.Field(m.params, "requestId"))); listen != nil && listen.Method == methodListen {

@@ -22,6 +22,8 @@ type Reply struct {
 	Result []byte
 	// InputRequired is set if Result is not the final one.
 	InputRequired bool
+	// Task is set if Result only announces a task. The receiver must end its following.
+	Task *Task
 	// Detail completes "The server …" for any other end. It may hold secrets.
 	Detail     string
 	RetryAfter time.Duration
@@ -34,6 +36,8 @@ type Reply struct {
 	Exited bool
 	Stderr string
 
+	// isTask is set by the resultType "task".
+	isTask bool
 	// streamed is set if a handshake failed after an SSE stream had opened.
 	streamed bool
 	// token is what the request carried, and challenge the server's view of it.

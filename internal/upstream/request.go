@@ -20,7 +20,7 @@ const (
 // Request is one JSON-RPC request. It can be sent more than once.
 type Request struct {
 	Method string
-	// Name is the tool, prompt or resource that Params names, if any.
+	// Name is the tool, prompt, resource or task that Params names, if any.
 	Name string
 	// Tool is the listed tool of that name, if any.
 	Tool *Tool
@@ -38,13 +38,17 @@ type Request struct {
 	Verbose bool
 	// AcceptsInput is set if the caller can answer questions.
 	AcceptsInput bool
+	// Durable asks for a task wherever the tool offers one, and lets it outlive the session.
+	Durable bool
+	// TaskTTL is how long the server is asked to keep a task.
+	TaskTTL time.Duration
 }
 
 // Listener gets what a server sends about one request before it answers. Its
 // methods run on the session's reader and must not block.
 type Listener interface {
 	Notify(method string, params []byte)
-	Ask(Question)
+	Ask(...Question)
 	// MayHaveAsked reports a question that may be this request's, and that went to
 	// another. If it went to none, warning says why.
 	MayHaveAsked(warning string)
@@ -65,6 +69,9 @@ func (s *Session) requestFrame(id int64, r *Request) []byte {
 	frame = strconv.AppendInt(append(frame, `{"jsonrpc":"2.0","id":`...), id, 10)
 	frame = append(append(frame, `,"method":"`...), r.Method...)
 	frame = append(append(frame, `","params":{`...), r.Params...)
+	if s.asksForTask(r) {
+		frame = appendTaskParam(frame, r.TaskTTL)
+	}
 	if r.Listener != nil || len(r.Meta)+len(s.meta) > 0 {
 		frame = appendMembers(frame, []byte(`"_meta":{`))
 		frame = appendMembers(appendMembers(frame, r.Meta), s.meta)

@@ -50,6 +50,8 @@ type Session struct {
 	signsOfLife atomic.Uint64
 	// worked is set by the first result after the handshake.
 	worked atomic.Bool
+	// kept is set if another process may use the session, so that it must not be ended at the server.
+	kept atomic.Bool
 
 	// life ends with the session, and takes its background work with it.
 	life      context.Context
@@ -59,6 +61,7 @@ type Session struct {
 
 	mu      sync.Mutex
 	pending map[int64]*exchange
+	tasks   followedTasks
 	posts   int
 	closing bool
 	recent  recentCalls
@@ -178,6 +181,7 @@ func (s *Session) end(cause string) {
 // Close ends the session and its process, and waits until they are gone.
 func (s *Session) Close() {
 	s.mu.Lock()
+	s.leaveTasksLocked()
 	s.closing = true
 	s.mu.Unlock()
 

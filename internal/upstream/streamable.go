@@ -207,7 +207,7 @@ func (w *streamableWire) post(ctx context.Context, frame []byte) *Reply {
 
 func (w *streamableWire) close() {
 	defer w.endpoint.transport.release()
-	if w.target.Load().sessionID == "" {
+	if w.target.Load().sessionID == "" || w.session.kept.Load() {
 		return
 	}
 	ctx, cancel := context.WithTimeout(context.Background(), farewellWait)

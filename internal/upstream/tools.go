@@ -28,6 +28,10 @@ type Tool struct {
 	JSON []byte
 	// Repeatable is set if the server calls the tool read-only or idempotent.
 	Repeatable bool
+	// TaskSupport is [TaskOptional], [TaskRequired], [TaskServerDecides] or empty.
+	TaskSupport string
+	// listedSupport is what the entry says, whatever the server has declared.
+	listedSupport string
 	// mirrored is set if arguments have to be repeated in HTTP headers.
 	mirrored *mcp.Tool
 }
@@ -122,6 +126,8 @@ func (s *Session) readTool(entry []byte) *Tool {
 			tool.Name, _ = cursor.Text()
 		case "inputSchema":
 			schema = cursor.Raw()
+		case "execution":
+			tool.listedSupport, _ = rawjson.Text(rawjson.Field(cursor.Raw(), "taskSupport"))
 		case "annotations":
 			hints := cursor.Raw()
 			tool.Repeatable = string(rawjson.Field(hints, "readOnlyHint")) == "true" ||
@@ -131,6 +137,7 @@ func (s *Session) readTool(entry []byte) *Tool {
 	if tool.Name == "" {
 		return nil
 	}
+	tool.TaskSupport = s.taskSupport(tool)
 	if s.Info.Transport == HTTP && bytes.Contains(schema, []byte("x-mcp-header")) {
 		// A list from a private session of the older era serves stateless sessions too.
 		mirrored := &mcp.Tool{Name: tool.Name, RawInputSchema: headerSchema(schema, 0)}

@@ -23,6 +23,67 @@ const (
 	_ = protoimpl.EnforceVersion(protoimpl.MaxVersion - 20)
 )
 
+// Whether a tool runs as an MCP task, which toolpool polls to its end.
+type TaskSupport int32
+
+const (
+	// The answer is from a release that does not know tasks.
+	TaskSupport_TASK_SUPPORT_UNSPECIFIED TaskSupport = 0
+	// It never does.
+	TaskSupport_TASK_SUPPORT_NONE TaskSupport = 1
+	// It does for StartCall, and is otherwise called directly.
+	TaskSupport_TASK_SUPPORT_OPTIONAL TaskSupport = 2
+	// It always does.
+	TaskSupport_TASK_SUPPORT_REQUIRED TaskSupport = 3
+	// Its server has the tasks extension of 2026-07-28, and decides for each call.
+	TaskSupport_TASK_SUPPORT_SERVER_DECIDES TaskSupport = 4
+)
+
+// Enum value maps for TaskSupport.
+var (
+	TaskSupport_name = map[int32]string{
+		0: "TASK_SUPPORT_UNSPECIFIED",
+		1: "TASK_SUPPORT_NONE",
+		2: "TASK_SUPPORT_OPTIONAL",
+		3: "TASK_SUPPORT_REQUIRED",
+		4: "TASK_SUPPORT_SERVER_DECIDES",
+	}
+	TaskSupport_value = map[string]int32{
+		"TASK_SUPPORT_UNSPECIFIED":    0,
+		"TASK_SUPPORT_NONE":           1,
+		"TASK_SUPPORT_OPTIONAL":       2,
+		"TASK_SUPPORT_REQUIRED":       3,
+		"TASK_SUPPORT_SERVER_DECIDES": 4,
+	}
+)
+
+func (x TaskSupport) Enum() *TaskSupport {
+	p := new(TaskSupport)
+	*p = x
+	return p
+}
+
+func (x TaskSupport) String() string {
+	return protoimpl.X.EnumStringOf(x.Descriptor(), protoreflect.EnumNumber(x))
+}
+
+func (TaskSupport) Descriptor() protoreflect.EnumDescriptor {
+	return file_toolpool_v1_tool_proto_enumTypes[0].Descriptor()
+}
+
+func (TaskSupport) Type() protoreflect.EnumType {
+	return &file_toolpool_v1_tool_proto_enumTypes[0]
+}
+
+func (x TaskSupport) Number() protoreflect.EnumNumber {
+	return protoreflect.EnumNumber(x)
+}
+
+// Deprecated: Use TaskSupport.Descriptor instead.
+func (TaskSupport) EnumDescriptor() ([]byte, []int) {
+	return file_toolpool_v1_tool_proto_rawDescGZIP(), []int{0}
+}
+
 // One call of one tool. Keys and ids are at most 256 bytes.
 type CallToolRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -1152,7 +1213,9 @@ type Tool struct {
 	// Its `_meta`, if any.
 	MetaJson string `protobuf:"bytes,8,opt,name=meta_json,json=metaJson,proto3" json:"meta_json,omitempty"`
 	// The tool was too large for a page, and its longest fields were left out.
-	Truncated     bool `protobuf:"varint,9,opt,name=truncated,proto3" json:"truncated,omitempty"`
+	Truncated bool `protobuf:"varint,9,opt,name=truncated,proto3" json:"truncated,omitempty"`
+	// Whether it runs as an MCP task. It is called in the same way in any case.
+	TaskSupport   TaskSupport `protobuf:"varint,10,opt,name=task_support,json=taskSupport,proto3,enum=toolpool.v1.TaskSupport" json:"task_support,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1248,6 +1311,13 @@ func (x *Tool) GetTruncated() bool {
 		return x.Truncated
 	}
 	return false
+}
+
+func (x *Tool) GetTaskSupport() TaskSupport {
+	if x != nil {
+		return x.TaskSupport
+	}
+	return TaskSupport_TASK_SUPPORT_UNSPECIFIED
 }
 
 // A server's hints about a tool. A hint that it did not give is unset.
@@ -1876,7 +1946,7 @@ const file_toolpool_v1_tool_proto_rawDesc = "" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12.\n" +
 	"\x05state\x18\x02 \x01(\x0e2\x18.toolpool.v1.ServerStateR\x05state\x12\x14\n" +
 	"\x05stale\x18\x03 \x01(\bR\x05stale\x12\x18\n" +
-	"\awarning\x18\x04 \x01(\tR\awarning\"\xbf\x02\n" +
+	"\awarning\x18\x04 \x01(\tR\awarning\"\xfc\x02\n" +
 	"\x04Tool\x12\x16\n" +
 	"\x06server\x18\x01 \x01(\tR\x06server\x12\x12\n" +
 	"\x04name\x18\x02 \x01(\tR\x04name\x12\x14\n" +
@@ -1886,7 +1956,9 @@ const file_toolpool_v1_tool_proto_rawDesc = "" +
 	"\x12output_schema_json\x18\x06 \x01(\tR\x10outputSchemaJson\x12>\n" +
 	"\vannotations\x18\a \x01(\v2\x1c.toolpool.v1.ToolAnnotationsR\vannotations\x12\x1b\n" +
 	"\tmeta_json\x18\b \x01(\tR\bmetaJson\x12\x1c\n" +
-	"\ttruncated\x18\t \x01(\bR\ttruncated\"\xad\x02\n" +
+	"\ttruncated\x18\t \x01(\bR\ttruncated\x12;\n" +
+	"\ftask_support\x18\n" +
+	" \x01(\x0e2\x18.toolpool.v1.TaskSupportR\vtaskSupport\"\xad\x02\n" +
 	"\x0fToolAnnotations\x12\x14\n" +
 	"\x05title\x18\x01 \x01(\tR\x05title\x12)\n" +
 	"\x0eread_only_hint\x18\x02 \x01(\bH\x00R\freadOnlyHint\x88\x01\x01\x12.\n" +
@@ -1920,7 +1992,13 @@ const file_toolpool_v1_tool_proto_rawDesc = "" +
 	"\x06server\x18\x01 \x01(\tR\x06server\x12\x1f\n" +
 	"\vsession_key\x18\x02 \x01(\tR\n" +
 	"sessionKey\"\x18\n" +
-	"\x16ReleaseSessionResponse2\xc6\x04\n" +
+	"\x16ReleaseSessionResponse*\x99\x01\n" +
+	"\vTaskSupport\x12\x1c\n" +
+	"\x18TASK_SUPPORT_UNSPECIFIED\x10\x00\x12\x15\n" +
+	"\x11TASK_SUPPORT_NONE\x10\x01\x12\x19\n" +
+	"\x15TASK_SUPPORT_OPTIONAL\x10\x02\x12\x19\n" +
+	"\x15TASK_SUPPORT_REQUIRED\x10\x03\x12\x1f\n" +
+	"\x1bTASK_SUPPORT_SERVER_DECIDES\x10\x042\xc6\x04\n" +
 	"\vToolService\x12G\n" +
 	"\bCallTool\x12\x1c.toolpool.v1.CallToolRequest\x1a\x1d.toolpool.v1.CallToolResponse\x12O\n" +
 	"\n" +
@@ -1943,86 +2021,89 @@ func file_toolpool_v1_tool_proto_rawDescGZIP() []byte {
 	return file_toolpool_v1_tool_proto_rawDescData
 }
 
+var file_toolpool_v1_tool_proto_enumTypes = make([]protoimpl.EnumInfo, 1)
 var file_toolpool_v1_tool_proto_msgTypes = make([]protoimpl.MessageInfo, 25)
 var file_toolpool_v1_tool_proto_goTypes = []any{
-	(*CallToolRequest)(nil),        // 0: toolpool.v1.CallToolRequest
-	(*CallToolResponse)(nil),       // 1: toolpool.v1.CallToolResponse
-	(*Truncation)(nil),             // 2: toolpool.v1.Truncation
-	(*CallInfo)(nil),               // 3: toolpool.v1.CallInfo
-	(*InputRequired)(nil),          // 4: toolpool.v1.InputRequired
-	(*InputRequest)(nil),           // 5: toolpool.v1.InputRequest
-	(*Continuation)(nil),           // 6: toolpool.v1.Continuation
-	(*StreamToolRequest)(nil),      // 7: toolpool.v1.StreamToolRequest
-	(*StreamToolResponse)(nil),     // 8: toolpool.v1.StreamToolResponse
-	(*Progress)(nil),               // 9: toolpool.v1.Progress
-	(*LogMessage)(nil),             // 10: toolpool.v1.LogMessage
-	(*ListToolsRequest)(nil),       // 11: toolpool.v1.ListToolsRequest
-	(*ListToolsResponse)(nil),      // 12: toolpool.v1.ListToolsResponse
-	(*ServerListing)(nil),          // 13: toolpool.v1.ServerListing
-	(*Tool)(nil),                   // 14: toolpool.v1.Tool
-	(*ToolAnnotations)(nil),        // 15: toolpool.v1.ToolAnnotations
-	(*ListServersRequest)(nil),     // 16: toolpool.v1.ListServersRequest
-	(*ListServersResponse)(nil),    // 17: toolpool.v1.ListServersResponse
-	(*GetServerRequest)(nil),       // 18: toolpool.v1.GetServerRequest
-	(*GetServerResponse)(nil),      // 19: toolpool.v1.GetServerResponse
-	(*WatchSessionsRequest)(nil),   // 20: toolpool.v1.WatchSessionsRequest
-	(*WatchSessionsResponse)(nil),  // 21: toolpool.v1.WatchSessionsResponse
-	(*ReleaseSessionRequest)(nil),  // 22: toolpool.v1.ReleaseSessionRequest
-	(*ReleaseSessionResponse)(nil), // 23: toolpool.v1.ReleaseSessionResponse
-	nil,                            // 24: toolpool.v1.Continuation.ResponsesJsonEntry
-	(*structpb.Struct)(nil),        // 25: google.protobuf.Struct
-	(*Content)(nil),                // 26: toolpool.v1.Content
-	(*durationpb.Duration)(nil),    // 27: google.protobuf.Duration
-	(ServerState)(0),               // 28: toolpool.v1.ServerState
-	(*Server)(nil),                 // 29: toolpool.v1.Server
-	(*ServerEvent)(nil),            // 30: toolpool.v1.ServerEvent
-	(*Snapshot)(nil),               // 31: toolpool.v1.Snapshot
-	(*Heartbeat)(nil),              // 32: toolpool.v1.Heartbeat
+	(TaskSupport)(0),               // 0: toolpool.v1.TaskSupport
+	(*CallToolRequest)(nil),        // 1: toolpool.v1.CallToolRequest
+	(*CallToolResponse)(nil),       // 2: toolpool.v1.CallToolResponse
+	(*Truncation)(nil),             // 3: toolpool.v1.Truncation
+	(*CallInfo)(nil),               // 4: toolpool.v1.CallInfo
+	(*InputRequired)(nil),          // 5: toolpool.v1.InputRequired
+	(*InputRequest)(nil),           // 6: toolpool.v1.InputRequest
+	(*Continuation)(nil),           // 7: toolpool.v1.Continuation
+	(*StreamToolRequest)(nil),      // 8: toolpool.v1.StreamToolRequest
+	(*StreamToolResponse)(nil),     // 9: toolpool.v1.StreamToolResponse
+	(*Progress)(nil),               // 10: toolpool.v1.Progress
+	(*LogMessage)(nil),             // 11: toolpool.v1.LogMessage
+	(*ListToolsRequest)(nil),       // 12: toolpool.v1.ListToolsRequest
+	(*ListToolsResponse)(nil),      // 13: toolpool.v1.ListToolsResponse
+	(*ServerListing)(nil),          // 14: toolpool.v1.ServerListing
+	(*Tool)(nil),                   // 15: toolpool.v1.Tool
+	(*ToolAnnotations)(nil),        // 16: toolpool.v1.ToolAnnotations
+	(*ListServersRequest)(nil),     // 17: toolpool.v1.ListServersRequest
+	(*ListServersResponse)(nil),    // 18: toolpool.v1.ListServersResponse
+	(*GetServerRequest)(nil),       // 19: toolpool.v1.GetServerRequest
+	(*GetServerResponse)(nil),      // 20: toolpool.v1.GetServerResponse
+	(*WatchSessionsRequest)(nil),   // 21: toolpool.v1.WatchSessionsRequest
+	(*WatchSessionsResponse)(nil),  // 22: toolpool.v1.WatchSessionsResponse
+	(*ReleaseSessionRequest)(nil),  // 23: toolpool.v1.ReleaseSessionRequest
+	(*ReleaseSessionResponse)(nil), // 24: toolpool.v1.ReleaseSessionResponse
+	nil,                            // 25: toolpool.v1.Continuation.ResponsesJsonEntry
+	(*structpb.Struct)(nil),        // 26: google.protobuf.Struct
+	(*Content)(nil),                // 27: toolpool.v1.Content
+	(*durationpb.Duration)(nil),    // 28: google.protobuf.Duration
+	(ServerState)(0),               // 29: toolpool.v1.ServerState
+	(*Server)(nil),                 // 30: toolpool.v1.Server
+	(*ServerEvent)(nil),            // 31: toolpool.v1.ServerEvent
+	(*Snapshot)(nil),               // 32: toolpool.v1.Snapshot
+	(*Heartbeat)(nil),              // 33: toolpool.v1.Heartbeat
 }
 var file_toolpool_v1_tool_proto_depIdxs = []int32{
-	25, // 0: toolpool.v1.CallToolRequest.arguments:type_name -> google.protobuf.Struct
-	6,  // 1: toolpool.v1.CallToolRequest.continuation:type_name -> toolpool.v1.Continuation
-	26, // 2: toolpool.v1.CallToolResponse.content:type_name -> toolpool.v1.Content
-	2,  // 3: toolpool.v1.CallToolResponse.truncation:type_name -> toolpool.v1.Truncation
-	4,  // 4: toolpool.v1.CallToolResponse.input_required:type_name -> toolpool.v1.InputRequired
-	3,  // 5: toolpool.v1.CallToolResponse.info:type_name -> toolpool.v1.CallInfo
-	27, // 6: toolpool.v1.CallInfo.queue_time:type_name -> google.protobuf.Duration
-	27, // 7: toolpool.v1.CallInfo.upstream_time:type_name -> google.protobuf.Duration
-	5,  // 8: toolpool.v1.InputRequired.requests:type_name -> toolpool.v1.InputRequest
-	24, // 9: toolpool.v1.Continuation.responses_json:type_name -> toolpool.v1.Continuation.ResponsesJsonEntry
-	0,  // 10: toolpool.v1.StreamToolRequest.call:type_name -> toolpool.v1.CallToolRequest
-	9,  // 11: toolpool.v1.StreamToolResponse.progress:type_name -> toolpool.v1.Progress
-	10, // 12: toolpool.v1.StreamToolResponse.log:type_name -> toolpool.v1.LogMessage
-	1,  // 13: toolpool.v1.StreamToolResponse.result:type_name -> toolpool.v1.CallToolResponse
-	14, // 14: toolpool.v1.ListToolsResponse.tools:type_name -> toolpool.v1.Tool
-	13, // 15: toolpool.v1.ListToolsResponse.servers:type_name -> toolpool.v1.ServerListing
-	28, // 16: toolpool.v1.ServerListing.state:type_name -> toolpool.v1.ServerState
-	15, // 17: toolpool.v1.Tool.annotations:type_name -> toolpool.v1.ToolAnnotations
-	29, // 18: toolpool.v1.ListServersResponse.servers:type_name -> toolpool.v1.Server
-	29, // 19: toolpool.v1.GetServerResponse.server:type_name -> toolpool.v1.Server
-	30, // 20: toolpool.v1.GetServerResponse.recent_events:type_name -> toolpool.v1.ServerEvent
-	31, // 21: toolpool.v1.WatchSessionsResponse.snapshot:type_name -> toolpool.v1.Snapshot
-	30, // 22: toolpool.v1.WatchSessionsResponse.event:type_name -> toolpool.v1.ServerEvent
-	32, // 23: toolpool.v1.WatchSessionsResponse.heartbeat:type_name -> toolpool.v1.Heartbeat
-	0,  // 24: toolpool.v1.ToolService.CallTool:input_type -> toolpool.v1.CallToolRequest
-	7,  // 25: toolpool.v1.ToolService.StreamTool:input_type -> toolpool.v1.StreamToolRequest
-	11, // 26: toolpool.v1.ToolService.ListTools:input_type -> toolpool.v1.ListToolsRequest
-	16, // 27: toolpool.v1.ToolService.ListServers:input_type -> toolpool.v1.ListServersRequest
-	18, // 28: toolpool.v1.ToolService.GetServer:input_type -> toolpool.v1.GetServerRequest
-	20, // 29: toolpool.v1.ToolService.WatchSessions:input_type -> toolpool.v1.WatchSessionsRequest
-	22, // 30: toolpool.v1.ToolService.ReleaseSession:input_type -> toolpool.v1.ReleaseSessionRequest
-	1,  // 31: toolpool.v1.ToolService.CallTool:output_type -> toolpool.v1.CallToolResponse
-	8,  // 32: toolpool.v1.ToolService.StreamTool:output_type -> toolpool.v1.StreamToolResponse
-	12, // 33: toolpool.v1.ToolService.ListTools:output_type -> toolpool.v1.ListToolsResponse
-	17, // 34: toolpool.v1.ToolService.ListServers:output_type -> toolpool.v1.ListServersResponse
-	19, // 35: toolpool.v1.ToolService.GetServer:output_type -> toolpool.v1.GetServerResponse
-	21, // 36: toolpool.v1.ToolService.WatchSessions:output_type -> toolpool.v1.WatchSessionsResponse
-	23, // 37: toolpool.v1.ToolService.ReleaseSession:output_type -> toolpool.v1.ReleaseSessionResponse
-	31, // [31:38] is the sub-list for method output_type
-	24, // [24:31] is the sub-list for method input_type
-	24, // [24:24] is the sub-list for extension type_name
-	24, // [24:24] is the sub-list for extension extendee
-	0,  // [0:24] is the sub-list for field type_name
+	26, // 0: toolpool.v1.CallToolRequest.arguments:type_name -> google.protobuf.Struct
+	7,  // 1: toolpool.v1.CallToolRequest.continuation:type_name -> toolpool.v1.Continuation
+	27, // 2: toolpool.v1.CallToolResponse.content:type_name -> toolpool.v1.Content
+	3,  // 3: toolpool.v1.CallToolResponse.truncation:type_name -> toolpool.v1.Truncation
+	5,  // 4: toolpool.v1.CallToolResponse.input_required:type_name -> toolpool.v1.InputRequired
+	4,  // 5: toolpool.v1.CallToolResponse.info:type_name -> toolpool.v1.CallInfo
+	28, // 6: toolpool.v1.CallInfo.queue_time:type_name -> google.protobuf.Duration
+	28, // 7: toolpool.v1.CallInfo.upstream_time:type_name -> google.protobuf.Duration
+	6,  // 8: toolpool.v1.InputRequired.requests:type_name -> toolpool.v1.InputRequest
+	25, // 9: toolpool.v1.Continuation.responses_json:type_name -> toolpool.v1.Continuation.ResponsesJsonEntry
+	1,  // 10: toolpool.v1.StreamToolRequest.call:type_name -> toolpool.v1.CallToolRequest
+	10, // 11: toolpool.v1.StreamToolResponse.progress:type_name -> toolpool.v1.Progress
+	11, // 12: toolpool.v1.StreamToolResponse.log:type_name -> toolpool.v1.LogMessage
+	2,  // 13: toolpool.v1.StreamToolResponse.result:type_name -> toolpool.v1.CallToolResponse
+	15, // 14: toolpool.v1.ListToolsResponse.tools:type_name -> toolpool.v1.Tool
+	14, // 15: toolpool.v1.ListToolsResponse.servers:type_name -> toolpool.v1.ServerListing
+	29, // 16: toolpool.v1.ServerListing.state:type_name -> toolpool.v1.ServerState
+	16, // 17: toolpool.v1.Tool.annotations:type_name -> toolpool.v1.ToolAnnotations
+	0,  // 18: toolpool.v1.Tool.task_support:type_name -> toolpool.v1.TaskSupport
+	30, // 19: toolpool.v1.ListServersResponse.servers:type_name -> toolpool.v1.Server
+	30, // 20: toolpool.v1.GetServerResponse.server:type_name -> toolpool.v1.Server
+	31, // 21: toolpool.v1.GetServerResponse.recent_events:type_name -> toolpool.v1.ServerEvent
+	32, // 22: toolpool.v1.WatchSessionsResponse.snapshot:type_name -> toolpool.v1.Snapshot
+	31, // 23: toolpool.v1.WatchSessionsResponse.event:type_name -> toolpool.v1.ServerEvent
+	33, // 24: toolpool.v1.WatchSessionsResponse.heartbeat:type_name -> toolpool.v1.Heartbeat
+	1,  // 25: toolpool.v1.ToolService.CallTool:input_type -> toolpool.v1.CallToolRequest
+	8,  // 26: toolpool.v1.ToolService.StreamTool:input_type -> toolpool.v1.StreamToolRequest
+	12, // 27: toolpool.v1.ToolService.ListTools:input_type -> toolpool.v1.ListToolsRequest
+	17, // 28: toolpool.v1.ToolService.ListServers:input_type -> toolpool.v1.ListServersRequest
+	19, // 29: toolpool.v1.ToolService.GetServer:input_type -> toolpool.v1.GetServerRequest
+	21, // 30: toolpool.v1.ToolService.WatchSessions:input_type -> toolpool.v1.WatchSessionsRequest
+	23, // 31: toolpool.v1.ToolService.ReleaseSession:input_type -> toolpool.v1.ReleaseSessionRequest
+	2,  // 32: toolpool.v1.ToolService.CallTool:output_type -> toolpool.v1.CallToolResponse
+	9,  // 33: toolpool.v1.ToolService.StreamTool:output_type -> toolpool.v1.StreamToolResponse
+	13, // 34: toolpool.v1.ToolService.ListTools:output_type -> toolpool.v1.ListToolsResponse
+	18, // 35: toolpool.v1.ToolService.ListServers:output_type -> toolpool.v1.ListServersResponse
+	20, // 36: toolpool.v1.ToolService.GetServer:output_type -> toolpool.v1.GetServerResponse
+	22, // 37: toolpool.v1.ToolService.WatchSessions:output_type -> toolpool.v1.WatchSessionsResponse
+	24, // 38: toolpool.v1.ToolService.ReleaseSession:output_type -> toolpool.v1.ReleaseSessionResponse
+	32, // [32:39] is the sub-list for method output_type
+	25, // [25:32] is the sub-list for method input_type
+	25, // [25:25] is the sub-list for extension type_name
+	25, // [25:25] is the sub-list for extension extendee
+	0,  // [0:25] is the sub-list for field type_name
 }
 
 func init() { file_toolpool_v1_tool_proto_init() }
@@ -2054,13 +2135,14 @@ func file_toolpool_v1_tool_proto_init() {
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_toolpool_v1_tool_proto_rawDesc), len(file_toolpool_v1_tool_proto_rawDesc)),
-			NumEnums:      0,
+			NumEnums:      1,
 			NumMessages:   25,
 			NumExtensions: 0,
 			NumServices:   1,
 		},
 		GoTypes:           file_toolpool_v1_tool_proto_goTypes,
 		DependencyIndexes: file_toolpool_v1_tool_proto_depIdxs,
+		EnumInfos:         file_toolpool_v1_tool_proto_enumTypes,
 		MessageInfos:      file_toolpool_v1_tool_proto_msgTypes,
 	}.Build()
 	File_toolpool_v1_tool_proto = out.File

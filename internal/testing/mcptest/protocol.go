@@ -89,7 +89,7 @@ func (r *Request) initialize() {
 		r.exchange.w.Header().Set(sessionHeader, n.id)
 	}
 	s.countHandshake()
-	r.Result(`{"protocolVersion":` + quote(version) + `,"serverInfo":` + serverInfo + `,` + description + `}`)
+	r.Result(`{"protocolVersion":` + quote(version) + `,"serverInfo":` + serverInfo + `,` + s.description() + `}`)
 }
 
 func (s *Server) countHandshake() {
@@ -106,7 +106,7 @@ func (r *Request) serveStateless() {
 		r.refuse(http.StatusBadRequest, -32020, "Header mismatch")
 	case r.Method == "server/discover":
 		r.server.countHandshake()
-		r.cacheable(`"supportedVersions":["` + statelessVersion + `"],"_meta":{"io.modelcontextprotocol/serverInfo":` + serverInfo + `},` + description)
+		r.cacheable(`"supportedVersions":["` + statelessVersion + `"],"_meta":{"io.modelcontextprotocol/serverInfo":` + serverInfo + `},` + r.server.description())
 	case r.Method == "subscriptions/listen":
 		r.Notify("notifications/subscriptions/acknowledged", r.subscribed(`{"notifications":{"toolsListChanged":true}}`))
 		r.server.listen(r.ctx, r)
@@ -123,6 +123,8 @@ func (r *Request) serveFeature() {
 		r.cacheable(`"tools":[` + r.server.definitions() + `]`)
 	case "tools/call":
 		r.runTool()
+	case "tasks/get", "tasks/result", "tasks/update", "tasks/cancel":
+		r.serveTask()
 	case "resources/list":
 		r.cacheable(`"resources":[{"uri":"test://note","name":"note"}]`)
 	case "resources/templates/list":

@@ -46,6 +46,8 @@ type Options struct {
 	Stateless bool
 	// HTTP2 makes [Start] serve TLS and HTTP/2.
 	HTTP2 bool
+	// Tasks makes the server offer the tasks of its era. See [AsTask].
+	Tasks TaskScope
 }
 
 // Handler deals with one message. If it returns without an answer, none is sent.
@@ -77,6 +79,7 @@ type Server struct {
 	counts     map[string]int
 	last       map[string]*Request
 	runs       map[string]int
+	tasks      map[string]*Task
 	handshakes int
 	listTTL    time.Duration
 	// stale answers the sessions that ForgetWith has dropped.
@@ -94,7 +97,7 @@ func New(opts Options) *Server {
 		opts: opts, tools: map[string]tool{}, hooks: map[string]Handler{},
 		sessions: map[string]*session{}, listeners: map[*Request]bool{},
 		counts: map[string]int{}, last: map[string]*Request{}, runs: map[string]int{},
-		listTTL: time.Hour, stale: map[string]Handler{},
+		listTTL: time.Hour, stale: map[string]Handler{}, tasks: map[string]*Task{},
 	}
 	s.life, s.die = context.WithCancel(context.Background())
 	s.Tool(`{"name":"echo","inputSchema":{"type":"object"}}`, Echo)
@@ -214,6 +217,7 @@ func (s *Server) Up() {
 // Close stops the server for good and waits for its handlers.
 func (s *Server) Close() {
 	s.Down()
+	s.ForgetTasks()
 	s.running.Wait()
 }
 

@@ -47,7 +47,7 @@ func (b *Backend) ReconcileLocked(schedule *Schedule) {
 }
 
 func (b *Backend) idleSinceLocked(now time.Time) time.Time {
-	busy := func(s *Session) bool { return !s.Private && (s.InFlight > 0 || s.State == SessionConnecting) }
+	busy := func(s *Session) bool { return !s.Private && (s.busyLocked() || s.State == SessionConnecting) }
 	if b.env.Owner.WaitingLocked() || slices.ContainsFunc(b.sessions, busy) {
 		return now
 	}

@@ -43,9 +43,11 @@ type Session struct {
 
 	// acceptingInput counts the calls in flight that can answer questions.
 	acceptingInput int
-	sent, answers  uint64
-	probe          *probe
-	lastProbed     time.Time
+	// holds counts the slots of tasks.
+	holds         int
+	sent, answers uint64
+	probe         *probe
+	lastProbed    time.Time
 
 	// early is set if a call brought the connect forward.
 	early bool
@@ -95,7 +97,7 @@ func (s *Session) loseLocked(kind lossKind, detail string) {
 
 // RetireLocked lets the session's calls finish, and gives it no new ones.
 func (s *Session) RetireLocked(cause string) {
-	if s.InFlight == 0 {
+	if !s.busyLocked() {
 		s.closeLocked(cause)
 	} else if s.State == SessionReady {
 		s.setStateLocked(SessionDraining, cause)
@@ -124,9 +126,11 @@ func (s *Session) setStateLocked(state SessionState, cause string) {
 	s.Backend.env.Owner.SessionChangedLocked(s, cause)
 }
 
+func (s *Session) busyLocked() bool { return s.InFlight+s.holds > 0 }
+
 // IdleSinceLocked returns when the session last had work, which may be now.
 func (s *Session) IdleSinceLocked(now time.Time) time.Time {
-	if s.InFlight > 0 || s.State == SessionConnecting {
+	if s.busyLocked() || s.State == SessionConnecting {
 		return now
 	}
 	return s.LastUsed

@@ -19,6 +19,8 @@ type Slot struct {
 	// backend's and the session's counts when this one began.
 	number, answers, signsOfLife uint64
 	acceptsInput                 bool
+	// forTask is set if it does not count toward max_in_flight.
+	forTask bool
 }
 
 // LeastLoadedLocked returns the shared session that is ready and has the fewest
@@ -52,7 +54,7 @@ func (b *Backend) PickLocked(demand Demand) (best *Session) {
 func (s *Session) suitsBetterLocked(other *Session, demand Demand) bool {
 	crowded := func(s *Session) bool {
 		if demand.AcceptsInput {
-			return s.InFlight > 0 || s.Conn.UsedByOthers(demand.Caller)
+			return s.busyLocked() || s.Conn.UsedByOthers(demand.Caller)
 		}
 		return s.acceptingInput > 0
 	}
@@ -80,20 +82,31 @@ func (s *Session) TakeLocked(demand Demand) Slot {
 	}
 }
 
+// HoldLocked takes a slot for a task, or for a request about one. It keeps the session
+// open, in any state, and neither needs room nor takes any.
+func (s *Session) HoldLocked() Slot {
+	s.holds++
+	return Slot{Session: s, forTask: true}
+}
+
 // ReleaseLocked gives the slot back.
 func (slot *Slot) ReleaseLocked(now time.Time) {
 	s := slot.Session
-	s.InFlight--
+	if slot.forTask {
+		s.holds--
+	} else {
+		s.InFlight--
+	}
 	if slot.acceptsInput {
 		s.acceptingInput--
 	}
 	if s.LastUsed = now; !s.Private {
 		s.Backend.lastUsed = now
 	}
-	if s.probe != nil && slot.number <= s.probe.sent {
+	if s.probe != nil && !slot.forTask && slot.number <= s.probe.sent {
 		s.probe.older--
 	}
-	if s.State == SessionDraining && s.InFlight == 0 {
+	if s.State == SessionDraining && !s.busyLocked() {
 		s.closeLocked("Its last call has ended.")
 	}
 }

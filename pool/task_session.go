@@ -1,0 +1,63 @@
+package pool
+
+import (
+	"context"
+	"time"
+
+	"github.com/toolpool/toolpool/classify"
+	"github.com/toolpool/toolpool/internal/upstream"
+	"github.com/toolpool/toolpool/pool/internal/backend"
+)
+
+// request makes one attempt at a request about the task, on the task's session.
+func (t *task) request(ctx context.Context, request upstream.Request) outcome {
+	if failure := t.findSession(ctx); failure != nil {
+		return outcome{failure: failure}
+	}
+	request.Timeout = t.patience()
+	return t.about(request).attempt(ctx, t.hold.Session.Backend, nil)
+}
+
+// patience bounds one request about the task, so that one that hangs leaves time for another.
+func (t *task) patience() time.Duration { return t.call.request.Timeout / 2 }
+
+// about returns the call that carries a request about the task.
+func (t *task) about(request upstream.Request) *call {
+	c := t.call
+	return &call{Call: Call{Caller: c.Caller, Server: c.Server}, server: c.server, config: c.config, request: request, started: true, held: t.hold.Session}
+}
+
+// findSession moves a task whose session is gone to a shared one, since many servers
+// tie a task to the credentials and not to the session.
+func (t *task) findSession(ctx context.Context) *Failure {
+	if s := t.hold.Session; s != nil && s.Life.Err() == nil && !s.Conn.Ended() {
+		return nil
+	}
+	c := t.call
+	if c.server.pool.life.Err() != nil {
+		return shuttingDown()
+	}
+	if t.dropSession(); c.SessionKey != "" {
+		return refusal(classify.SessionLost, "The private session is gone.")
+	}
+	slot, failed := t.about(upstream.Request{Timeout: t.patience()}).acquire(ctx, c.server.pick())
+	if failed != nil {
+		return failed.failure
+	}
+	c.server.withLock(func() {
+		t.hold = slot.Session.HoldLocked()
+		slot.ReleaseLocked(time.Now())
+		c.server.queue.dispatchLocked(slot.Session)
+	})
+	return nil
+}
+
+func (t *task) dropSession() {
+	if t.followed != nil {
+		t.followed.Forget()
+	}
+	if t.hold.Session != nil {
+		t.call.server.withLock(func() { t.hold.ReleaseLocked(time.Now()) })
+	}
+	t.followed, t.hold = nil, backend.Slot{}
+}
