@@ -27,10 +27,10 @@ import (
 type Options struct {
 	// Logger gets warnings. State changes are events; see [Pool.Watch].
 	Logger *slog.Logger
-	// Store is the redis:// or rediss:// URL of a store that replicas share.
-	// Empty keeps keys and budgets in memory.
+	// Store says where keys and calls are kept: "memory", which is the default,
+	// "file:PATH", or the redis:// or rediss:// URL of a store that replicas share.
 	Store string
-	// StateDir holds OAuth tokens when there is no Store. Empty means the
+	// StateDir holds OAuth tokens unless Store is a URL. Empty means the
 	// user's state directory.
 	StateDir string
 	// Version is what servers are told is toolpool's version.

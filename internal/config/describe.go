@@ -12,6 +12,7 @@ import (
 	"github.com/toolpool/toolpool/internal/config/syntax"
 	"github.com/toolpool/toolpool/internal/config/units"
 	"github.com/toolpool/toolpool/internal/redact"
+	"github.com/toolpool/toolpool/internal/store"
 	"github.com/toolpool/toolpool/pool"
 )
 
@@ -52,9 +53,12 @@ func (f *File) Describe(w io.Writer) error {
 	return err
 }
 
-func maskStore(store string) string {
-	address, err := url.Parse(store)
-	if store == "" || err != nil {
+func maskStore(setting string) string {
+	if store.ParseLocation(setting).URL == "" {
+		return setting
+	}
+	address, err := url.Parse(setting)
+	if err != nil {
 		return ""
 	}
 	masked := address.Scheme + "://"

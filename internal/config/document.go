@@ -10,6 +10,7 @@ import (
 
 	"github.com/toolpool/toolpool/internal/config/dialect"
 	"github.com/toolpool/toolpool/internal/config/syntax"
+	"github.com/toolpool/toolpool/internal/store"
 	"github.com/toolpool/toolpool/internal/store/valkey"
 )
 
@@ -151,8 +152,16 @@ func (r *reader) listenAddress(n *node) string {
 }
 
 func (r *reader) store(n *node) {
-	r.file.Store = r.required(n)
-	if err := valkey.CheckURL(r.file.Store); err != nil {
-		r.fail(n, "%v", err)
+	at := store.ParseLocation(r.required(n))
+	switch {
+	case at.File != "":
+		at.File = resolve(r.source(n).dir, at.File)
+	case at.URL != "" && !strings.Contains(at.URL, "://"):
+		r.fail(n, "expected memory, file:PATH or a redis:// URL")
+	case at.URL != "":
+		if err := valkey.CheckURL(at.URL); err != nil {
+			r.fail(n, "%v", err)
+		}
 	}
+	r.file.Store = at.Setting()
 }

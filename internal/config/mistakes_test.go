@@ -83,6 +83,8 @@ func TestRefusedFiles(t *testing.T) {
 		{"c.yaml", one + "store: redis://:12/SECRET@host", "percent-encoded"},
 		{"c.yaml", one + "store: redis://SECRET#x@host", "percent-encoded"},
 		{"c.yaml", one + "store: ${CONFIG_TEST_UNSET:-}", "store: expected a value, but it is empty"},
+		{"c.yaml", one + "store: SECRET.db", "store: expected memory, file:PATH or a redis:// URL"},
+		{"c.yaml", one + "store: 'file:'", "store: expected memory, file:PATH or a redis:// URL"},
 		{"c.yaml", one + "stores: redis://host", "did you mean store?"},
 		{"c.yaml", one + "caller: {a: {token: SECRET}}", "did you mean callers?"},
 		{"c.yaml", one + "TLS: {}", "did you mean tls?"},

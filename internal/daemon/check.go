@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/toolpool/toolpool/internal/config"
+	"github.com/toolpool/toolpool/internal/store"
 	"github.com/toolpool/toolpool/pool"
 )
 
@@ -20,7 +21,9 @@ func CheckListener(file *config.File, insecure bool) error {
 // Probe connects to every server of file, lazy ones too, and reports on each
 // when its first attempt has ended. No child is running when it returns.
 func Probe(ctx context.Context, file *config.File, version string) ([]pool.ServerDetail, error) {
-	p, err := pool.New(pool.Options{Logger: slog.New(slog.DiscardHandler), Store: file.Store, Version: version})
+	// Only Valkey holds something that a probe needs: OAuth tokens. A file is left alone.
+	shared := store.ParseLocation(file.Store).URL
+	p, err := pool.New(pool.Options{Logger: slog.New(slog.DiscardHandler), Store: shared, Version: version})
 	if err != nil {
 		return nil, err
 	}

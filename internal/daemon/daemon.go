@@ -19,6 +19,7 @@ import (
 
 	"github.com/toolpool/toolpool/internal/config"
 	"github.com/toolpool/toolpool/internal/gateway"
+	"github.com/toolpool/toolpool/internal/store"
 	"github.com/toolpool/toolpool/pool"
 	"github.com/toolpool/toolpool/server"
 )
@@ -48,6 +49,8 @@ type daemon struct {
 	grpc    *server.Server
 	// first is the file at the start, whose listeners and store stay in use.
 	first *config.File
+	// store is the store in effect, also when the file names none.
+	store store.Location
 
 	// mu allows one reload at a time, and guards the fields below.
 	mu       sync.Mutex
@@ -115,7 +118,8 @@ func (d *daemon) start(metrics prometheus.Registerer, traces trace.TracerProvide
 	if err != nil {
 		return err
 	}
-	if d.pool, err = pool.New(pool.Options{Logger: d.Logger, Store: d.first.Store, Version: d.Version}); err != nil {
+	d.store = d.chooseStore(d.first)
+	if d.pool, err = pool.New(pool.Options{Logger: d.Logger, Store: d.store.Setting(), Version: d.Version}); err != nil {
 		return err
 	}
 	d.gateway, err = gateway.New(d.pool, gateway.Options{
@@ -144,7 +148,7 @@ func (d *daemon) announce(listener net.Listener, metricsAddress string) {
 	if metricsAddress != "" {
 		attrs = append(attrs, "metrics_addr", metricsAddress)
 	}
-	d.Logger.Info("listening", append(attrs, "servers", len(d.first.Pool.Servers), "version", d.Version)...)
+	d.Logger.Info("listening", append(attrs, "servers", len(d.first.Pool.Servers), "version", d.Version, "store", describeStore(d.store))...)
 }
 
 // serve returns when a signal, or a listener's failure, has ended the service.

@@ -24,10 +24,10 @@ func (s *Store) Hold(holder store.Holder) {
 }
 
 func (s *Store) serve(holder store.Holder) {
-	// After an outage every heartbeat has run out, so the others first get the grace time.
+	// After an outage every heartbeat has run out, so the others first get time to reconnect.
 	steadySince := time.Now()
 	for !isClosed(s.closing) {
-		busy, err := s.tick(holder, time.Since(steadySince) > s.timing.grace)
+		busy, err := s.tick(holder, time.Since(steadySince) > s.timing.timeout+s.timing.grace)
 		if err != nil {
 			steadySince = time.Now()
 		}

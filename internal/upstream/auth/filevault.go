@@ -3,15 +3,15 @@ package auth
 import (
 	"context"
 	"errors"
-	"fmt"
 	"io/fs"
 	"net/url"
 	"os"
 	"path/filepath"
-	"runtime"
 	"time"
 
 	"github.com/gofrs/flock"
+
+	"github.com/toolpool/toolpool/internal/statedir"
 )
 
 const maxRecordBytes = 1 << 20
@@ -27,24 +27,12 @@ type fileVault struct{ dir string }
 func (v fileVault) path(key string) (string, error) {
 	dir := v.dir
 	if dir == "" {
-		state, err := userStateDir()
-		if err != nil {
-			return "", fmt.Errorf("no state directory (XDG_STATE_HOME is unset): %w", err)
+		var err error
+		if dir, err = statedir.Path(); err != nil {
+			return "", err
 		}
-		dir = filepath.Join(state, "toolpool")
 	}
 	return filepath.Join(dir, "oauth", url.QueryEscape(key)+".json"), nil
-}
-
-func userStateDir() (string, error) {
-	if dir := os.Getenv("XDG_STATE_HOME"); filepath.IsAbs(dir) {
-		return dir, nil
-	}
-	if runtime.GOOS == "windows" {
-		return os.UserCacheDir() // %LocalAppData%
-	}
-	home, err := os.UserHomeDir()
-	return filepath.Join(home, ".local", "state"), err
 }
 
 func (v fileVault) writablePath(key string) (string, error) {

@@ -1,0 +1,132 @@
+package file
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"syscall"
+	"time"
+
+	"github.com/toolpool/toolpool/internal/store"
+)
+
+// maxBatch bounds the writes in one commit.
+const maxBatch = 256
+
+var (
+	errDiskFull = fmt.Errorf("%w: the disk that holds its file has no room", store.ErrFull)
+	// errUnsure means that the commit may be on disk all the same.
+	errUnsure = fmt.Errorf("%w", errFailed)
+)
+
+type write struct {
+	change func(tables) error
+	err    error
+	done   chan struct{}
+}
+
+// update returns once the change is on disk. change may be called twice. It may
+// refuse, with an error of package store, only before it has changed anything.
+func (d *database) update(change func(tables) error) error {
+	w := &write{change: change, done: make(chan struct{})}
+	select {
+	case d.writes <- w:
+		<-w.done
+		return w.err
+	case <-d.closing:
+		return store.ErrUnavailable
+	}
+}
+
+// commitWrites puts the writes that arrived during one commit into the next, so
+// that they share its syncs and none waits for company.
+func (d *database) commitWrites() {
+	defer close(d.closed)
+	for {
+		select {
+		case first := <-d.writes:
+			d.commitBatch(d.gather(first))
+		case <-d.closing:
+			return
+		}
+	}
+}
+
+func (d *database) gather(first *write) []*write {
+	batch := []*write{first}
+	for len(batch) < maxBatch {
+		select {
+		case w := <-d.writes:
+			batch = append(batch, w)
+		default:
+			return batch
+		}
+	}
+	return batch
+}
+
+func (d *database) commitBatch(batch []*write) {
+	err := d.commit(batch)
+	if errors.Is(err, errDiskFull) && len(batch) > 1 { // The small ones may still fit.
+		for alone := range slices.Chunk(batch, 1) {
+			d.commitBatch(alone)
+		}
+		return
+	}
+	for _, w := range batch {
+		if err != nil {
+			w.err = err
+		}
+		close(w.done)
+	}
+}
+
+func (d *database) commit(batch []*write) error {
+	d.writing.Lock()
+	defer d.writing.Unlock()
+	if d.failed.Load() {
+		return errFailed
+	}
+	switch err := guard(func() error { return d.apply(batch) }); {
+	case err == nil:
+		return nil
+	case isDiskFull(err):
+		if time.Since(d.wasFull) > time.Minute {
+			d.logger.Warn("the store's disk is full; keyed calls are refused until there is room", "error", err)
+			d.wasFull = time.Now()
+		}
+		return errDiskFull
+	default:
+		d.fail(err)
+		return errUnsure
+	}
+}
+
+func (d *database) apply(batch []*write) error {
+	tx, err := d.bolt.Begin(true)
+	if err != nil {
+		return err
+	}
+	defer func() { _ = tx.Rollback() }() // It does nothing after a commit.
+	d.changed = false
+	for _, w := range batch {
+		w.err = w.change(tables{tx, d})
+		if w.err != nil && !errors.Is(w.err, store.ErrLeaseLost) && !errors.Is(w.err, store.ErrFull) {
+			return w.err
+		}
+	}
+	if !d.changed {
+		return nil
+	}
+	if err := tx.Commit(); err != nil {
+		return err
+	}
+	return d.remeasure()
+}
+
+// isDiskFull reads the text, because bbolt does not wrap all of these errors.
+func isDiskFull(err error) bool {
+	causes := []string{syscall.ENOSPC.Error(), syscall.EDQUOT.Error(), syscall.EFBIG.Error(), "not enough space on the disk"}
+	return slices.ContainsFunc(causes, func(cause string) bool { return strings.Contains(err.Error(), cause) })
+}

@@ -1,0 +1,189 @@
+package file
+
+import (
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"log/slog"
+	"os"
+	"path/filepath"
+	"runtime/debug"
+	"strconv"
+	"sync"
+	"sync/atomic"
+	"syscall"
+	"time"
+
+	"go.etcd.io/bbolt"
+	berrors "go.etcd.io/bbolt/errors"
+
+	"github.com/toolpool/toolpool/internal/store"
+)
+
+const fileMode = 0o600
+
+var (
+	errLocked  = errors.New("another process has the file")
+	errDamaged = errors.New("the file is damaged, or is not a store")
+	// errFailed leaves the cause to the log. Callers have no business with the file's path.
+	errFailed = fmt.Errorf("%w: its file has failed", store.ErrUnavailable)
+)
+
+// database is the open file. Once it has found damage it writes nothing more.
+type database struct {
+	path, id string
+	logger   *slog.Logger
+
+	// mu is held for reading during a transaction, and for writing to replace bolt.
+	mu   sync.RWMutex
+	bolt *bbolt.DB
+
+	// writing is held during a commit, and guards the two fields after it.
+	writing sync.Mutex
+	changed bool
+	wasFull time.Time
+
+	writes          chan *write
+	closing, closed chan struct{}
+	failed          atomic.Bool
+	used, touched   atomic.Int64
+}
+
+func openDatabase(path string, logger *slog.Logger) (*database, error) {
+	bolt, err := openBolt(path)
+	if err != nil {
+		return nil, err
+	}
+	d := &database{bolt: bolt, logger: logger, writes: make(chan *write), closing: make(chan struct{}), closed: make(chan struct{})}
+	// A smaller copy has to replace the file itself, and not a link to it.
+	if d.path, err = filepath.EvalSymlinks(path); err == nil {
+		err = guard(d.readMeta)
+	}
+	if err != nil {
+		return nil, errors.Join(err, bolt.Close())
+	}
+	_ = os.Remove(d.copyPath()) // A crash may have left one.
+	go d.commitWrites()
+	return d, nil
+}
+
+func openBolt(path string) (bolt *bbolt.DB, _ error) {
+	var file *os.File
+	err := guard(func() (err error) {
+		bolt, err = bbolt.Open(path, fileMode, &bbolt.Options{
+			Timeout: time.Nanosecond, FreelistType: bbolt.FreelistMapType, PageSize: pageBytes,
+			OpenFile: func(name string, flag int, mode os.FileMode) (_ *os.File, err error) {
+				file, err = os.OpenFile(name, flag, mode)
+				return file, err
+			},
+		})
+		return err
+	})
+	_, isSystemError := errors.AsType[syscall.Errno](err)
+	switch {
+	case errors.Is(err, berrors.ErrTimeout):
+		return nil, errLocked
+	case errors.Is(err, errDamaged):
+		_ = file.Close() // bbolt has panicked, and still has it open.
+		return nil, err
+	case err != nil && !isSystemError:
+		return nil, fmt.Errorf("%w: %w", errDamaged, err)
+	case err != nil:
+		return nil, err
+	}
+	// The last process may have replaced the file between the open and the lock.
+	opened, _ := file.Stat()
+	if current, err := os.Stat(path); err != nil || !os.SameFile(opened, current) {
+		return nil, errors.Join(errLocked, bolt.Close())
+	}
+	return bolt, nil
+}
+
+// guard turns the panics and memory faults with which bbolt meets a damaged file into errors.
+func guard(use func() error) (err error) {
+	defer debug.SetPanicOnFault(debug.SetPanicOnFault(true))
+	defer func() {
+		if cause := recover(); cause != nil {
+			err = fmt.Errorf("%w: %v", errDamaged, cause)
+		}
+	}()
+	return use()
+}
+
+// readMeta checks the file before anything is written to it, and sets up an empty one.
+func (d *database) readMeta() error {
+	info, err := os.Stat(d.path)
+	if err != nil {
+		return err
+	}
+	err = d.bolt.View(func(tx *bbolt.Tx) error {
+		if tx.Size() > info.Size() {
+			return fmt.Errorf("%w: it has %d of its %d bytes", errDamaged, info.Size(), tx.Size())
+		}
+		d.measure(tx.Size())
+		if name, _ := tx.Cursor().First(); name == nil {
+			return nil
+		}
+		meta := tx.Bucket(metaBucket)
+		if meta == nil || meta.Get([]byte("id")) == nil {
+			return errDamaged
+		}
+		if found := string(meta.Get([]byte("format"))); found != strconv.Itoa(format) {
+			return fmt.Errorf("the file has format %.20q, from a newer release; this one reads format %d", found, format)
+		}
+		d.id = string(meta.Get([]byte("id")))
+		return nil
+	})
+	if err != nil || d.id != "" {
+		return err
+	}
+	d.id = rand.Text()
+	defer syncFolder(d.path)
+	return d.bolt.Update(func(tx *bbolt.Tx) error {
+		for _, name := range [][]byte{metaBucket, runningBucket, endedBucket, expiryBucket, blobsBucket} {
+			if _, err := tx.CreateBucket(name); err != nil {
+				return err
+			}
+		}
+		meta := tx.Bucket(metaBucket)
+		return errors.Join(meta.Put([]byte("format"), []byte(strconv.Itoa(format))), meta.Put([]byte("id"), []byte(d.id)))
+	})
+}
+
+// syncFolder makes a file's name last, on the systems that can.
+func syncFolder(path string) {
+	if folder, err := os.Open(filepath.Dir(path)); err == nil {
+		_ = folder.Sync()
+		_ = folder.Close()
+	}
+}
+
+// view still works after damage was found, so that sound records are replayed.
+func (d *database) view(read func(tables) error) error {
+	d.mu.RLock()
+	defer d.mu.RUnlock()
+	err := guard(func() error {
+		return d.bolt.View(func(tx *bbolt.Tx) error { return read(tables{tx, d}) })
+	})
+	switch {
+	case errors.Is(err, errDamaged):
+		d.fail(err)
+		return fmt.Errorf("%w: %w", store.ErrUnavailable, err)
+	case errors.Is(err, berrors.ErrDatabaseNotOpen), errors.Is(err, berrors.ErrInvalidMapping):
+		return store.ErrUnavailable
+	default:
+		return err
+	}
+}
+
+func (d *database) fail(cause error) {
+	if !d.failed.Swap(true) {
+		d.logger.Error("the store's file has failed and is no longer written; keyed calls are refused until a restart", "error", cause)
+	}
+}
+
+func (d *database) close() {
+	close(d.closing)
+	<-d.closed
+	_ = d.bolt.Close() // Every commit is on disk already.
+}

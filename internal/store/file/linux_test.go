@@ -1,0 +1,106 @@
+//go:build linux
+
+package file
+
+import (
+	"bytes"
+	"os"
+	"os/exec"
+	"regexp"
+	"strconv"
+	"syscall"
+	"testing"
+	"time"
+
+	"github.com/toolpool/toolpool/internal/store"
+	"github.com/toolpool/toolpool/internal/store/memory"
+	"github.com/toolpool/toolpool/internal/testing/storetest"
+)
+
+// inOwnProcess is withPath for a test that calls limitFiles, which would also
+// hit the files that go test has this process write.
+func inOwnProcess(t *testing.T, test func(t *testing.T, path string)) {
+	const variable = "FILE_STORE_TEST_CHILD"
+	if os.Getenv(variable) != "" {
+		withPath(t, test)
+		return
+	}
+	child := exec.Command(os.Args[0], "-test.v", "-test.run=^"+t.Name()+"$")
+	child.Env = append(os.Environ(), variable+"=1")
+	if output, err := child.CombinedOutput(); err != nil || !bytes.Contains(output, []byte("--- PASS")) {
+		t.Errorf("%v:\n%s", err, output)
+	}
+}
+
+// limitFiles makes every write past size fail, in the whole process.
+func limitFiles(t *testing.T, size uint64) (lift func()) {
+	var old syscall.Rlimit
+	storetest.Must(t, syscall.Getrlimit(syscall.RLIMIT_FSIZE, &old))
+	storetest.Must(t, syscall.Setrlimit(syscall.RLIMIT_FSIZE, &syscall.Rlimit{Cur: size, Max: old.Max}))
+	return func() { storetest.Must(t, syscall.Setrlimit(syscall.RLIMIT_FSIZE, &old)) }
+}
+
+func TestAFullDiskRefusesNewKeysAndLosesNoOutcome(t *testing.T) {
+	inOwnProcess(t, func(t *testing.T, path string) {
+		s := mustOpen(t, path)
+		storetest.MustLease(t, s, "old").Finish(storetest.Result)
+		running := storetest.MustLease(t, s, "running")
+
+		lift := limitFiles(t, 0)
+		defer lift()
+		_, _, err := s.Claim(t.Context(), storetest.Request("new"))
+		saveErr := running.Save([]byte("note"))
+		running.Finish(storetest.Result)
+		time.Sleep(time.Minute)
+		lift()
+		storetest.WantFull(t, err, "disk")
+		storetest.WantFull(t, saveErr, "disk")
+		storetest.WantKnown(t, s, "new", store.No)
+		storetest.WantOutcome(t, s, "running", storetest.Result)
+
+		storetest.MustLease(t, s, "new").Finish(storetest.Result)
+		s.Close()
+		s = mustOpen(t, path)
+		for _, key := range []string{"old", "running", "new"} {
+			storetest.WantOutcome(t, s, key, storetest.Result)
+		}
+	})
+}
+
+func TestABodyThatTheDiskCannotTakeLeavesItsHead(t *testing.T) {
+	inOwnProcess(t, func(t *testing.T, path string) {
+		s := mustOpen(t, path)
+		defer limitFiles(t, 1<<20)()
+		storetest.MustLease(t, s, "k").Finish(store.Outcome{Head: []byte("h"), Body: storetest.Pattern(2 << 20)})
+		s.Close()
+		storetest.WantOutcome(t, mustOpen(t, path), "k", store.Outcome{Head: []byte("h"), BodyDropped: true})
+	})
+}
+
+func TestAFileThatCannotBeMadeLeavesNothing(t *testing.T) {
+	inOwnProcess(t, func(t *testing.T, path string) {
+		lift := limitFiles(t, pageBytes)
+		_, err := Open(path, memory.DefaultSize, discard)
+		lift()
+		if _, statErr := os.Stat(path); err == nil || !isDiskFull(err) || statErr == nil {
+			t.Errorf("got %v, and %v for the file", err, statErr)
+		}
+	})
+}
+
+func TestReadingALargeFileLeavesLittleOfItResident(t *testing.T) {
+	withPath(t, func(t *testing.T, path string) {
+		s, outcome := mustOpen(t, path), store.Outcome{Head: []byte("h"), Body: storetest.Pattern(1 << 20)}
+		const count = 3 * maxMappedBytes >> 20
+		finishMany(t, s, count, outcome)
+		for i := range count {
+			if _, err := s.Peek(t.Context(), strconv.Itoa(i), true); err != nil {
+				t.Fatal(err)
+			}
+		}
+		rss := regexp.MustCompile(`(?s)` + regexp.QuoteMeta(path) + `\n.*?Rss: +(\d+) kB`).FindSubmatch(contents(t, "/proc/self/smaps"))
+		if kB, err := strconv.Atoi(string(rss[1])); err != nil || kB<<10 > maxMappedBytes {
+			t.Errorf("%s kB of %d MiB are resident", rss[1], count)
+		}
+	})
+}

@@ -1,0 +1,78 @@
+package file
+
+import (
+	"errors"
+	"os"
+
+	"go.etcd.io/bbolt"
+)
+
+const (
+	pageBytes = 4 << 10
+
+	// A file is replaced by a smaller copy once it has minFreeBytes free, and
+	// three times what its records take. Writes wait for the copy, so there is
+	// none while the records take more than maxCopyBytes.
+	minFreeBytes = 4 << 20
+	maxCopyBytes = 256 << 20
+	copyTxBytes  = 8 << 20
+
+	// The mapped pages are given up each time reads may have brought in
+	// maxMappedBytes. Linux maps about faultBytes around a page that is read.
+	maxMappedBytes = 32 << 20
+	faultBytes     = 64 << 10
+)
+
+// usedBytes is what the records take, without the free pages.
+func (d *database) usedBytes() int64 { return d.used.Load() }
+
+func (d *database) measure(size int64) {
+	stats := d.bolt.Stats()
+	d.used.Store(size - int64(stats.FreePageN+stats.PendingPageN)*pageBytes)
+}
+
+func (d *database) remeasure() error {
+	return d.bolt.View(func(tx *bbolt.Tx) error {
+		d.measure(tx.Size())
+		return nil
+	})
+}
+
+// touch notes a read, so that resident memory does not grow with the file.
+func (d *database) touch(tx *bbolt.Tx, size int) {
+	if d.touched.Add(int64(faultBytes+size)) > maxMappedBytes {
+		d.touched.Store(0)
+		releasePages(tx)
+	}
+}
+
+func (d *database) copyPath() string { return d.path + ".copy" }
+
+// shrink gives free pages back to the system, as bbolt itself only reuses them.
+// The copy is locked before it gets the file's name, so no other process can
+// come between.
+func (d *database) shrink() error {
+	d.writing.Lock()
+	defer d.writing.Unlock()
+	stats, used := d.bolt.Stats(), d.usedBytes()
+	free := int64(stats.FreePageN+stats.PendingPageN) * pageBytes
+	if d.failed.Load() || used > maxCopyBytes || free < max(minFreeBytes, 3*used) {
+		return nil
+	}
+	smaller, err := openBolt(d.copyPath())
+	if err != nil {
+		return errors.Join(err, os.Remove(d.copyPath()))
+	}
+	if err = guard(func() error { return bbolt.Compact(smaller, d.bolt, copyTxBytes) }); err == nil {
+		err = os.Rename(d.copyPath(), d.path)
+	}
+	if err != nil {
+		return errors.Join(err, smaller.Close(), os.Remove(d.copyPath()))
+	}
+	syncFolder(d.path)
+	d.mu.Lock()
+	larger := d.bolt
+	d.bolt = smaller
+	d.mu.Unlock()
+	return errors.Join(larger.Close(), d.remeasure())
+}
