@@ -39,7 +39,7 @@ build: ## Build bin/toolpool
 	go build -ldflags "-X main.version=$(VERSION)" -o bin/ ./cmd/toolpool
 
 run: build ## Serve the demo
-	bin/toolpool serve --demo
+	bin/toolpool serve --demo --http 127.0.0.1:50052
 
 test: ## Run the tests that need only Go
 	CGO_ENABLED=1 go test -race ./...

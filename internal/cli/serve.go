@@ -59,6 +59,7 @@ for up to drain_timeout; a second one ends them at once.`,
 	flags := cmd.Flags()
 	flags.StringVar(&opts.Listen, "listen", "",
 		"listen on `ADDR`, HOST:PORT or unix:PATH (default: the file's, else "+daemon.DefaultAddress+")")
+	flags.StringVar(&opts.HTTP, "http", "", "also serve HTTP, with JSON and MCP, on `ADDR` (default: the file's http_listen, else off)")
 	flags.BoolVar(&opts.Watch, "watch", false, "reload when the configuration, or any file that it reads, changes")
 	flags.BoolVar(&withDemo, "demo", false, `serve the bundled MCP server as "demo"`)
 	flags.StringVar(&logFormat, "log-format", "text", "log in `FORMAT`: text or json")
@@ -83,9 +84,9 @@ func checkFlags(opts daemon.Options) error {
 	if err := config.CheckDialect(opts.Dialect); err != nil {
 		return fmt.Errorf("--dialect: %w", err)
 	}
-	if opts.Listen != "" {
-		if _, _, err := daemon.SplitAddress(opts.Listen); err != nil {
-			return fmt.Errorf("--listen: %w", err)
+	for flag, address := range map[string]string{"--listen": opts.Listen, "--http": opts.HTTP} {
+		if _, _, err := daemon.SplitAddress(address); address != "" && err != nil {
+			return fmt.Errorf("%s: %w", flag, err)
 		}
 	}
 	return nil

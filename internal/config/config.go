@@ -27,6 +27,7 @@ const defaultIdempotencyTTL = 10 * time.Minute
 type File struct {
 	// Listen is empty unless the file sets it.
 	Listen        string
+	HTTP          HTTP
 	TLS           TLS
 	DrainTimeout  time.Duration
 	MetricsListen string
@@ -43,7 +44,7 @@ type File struct {
 	dialects map[string]string
 }
 
-// TLS names the PEM files of the gRPC listener.
+// TLS names the PEM files of the gRPC and HTTP listeners.
 type TLS struct {
 	CertFile     string
 	KeyFile      string

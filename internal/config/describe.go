@@ -27,6 +27,9 @@ func (f *File) Describe(w io.Writer) error {
 		}
 	}
 	out.value("listen", f.Listen)
+	out.value("http_listen", f.HTTP.Listen)
+	out.list("allowed_hosts", f.HTTP.AllowedHosts)
+	out.list("allowed_origins", f.HTTP.AllowedOrigins)
 	out.section("tls", func() {
 		out.value("cert_file", f.TLS.CertFile)
 		out.value("key_file", f.TLS.KeyFile)

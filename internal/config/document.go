@@ -101,6 +101,9 @@ func (r *reader) topLevel(root *node, main bool) {
 	f := r.file
 	known := keys{
 		"listen":          func(n *node) { f.Listen = r.listenAddress(n) },
+		"http_listen":     func(n *node) { f.HTTP.Listen = r.listenAddress(n) },
+		"allowed_hosts":   r.allowedHosts,
+		"allowed_origins": r.allowedOrigins,
 		"metrics_listen":  func(n *node) { f.MetricsListen = r.listenAddress(n) },
 		"drain_timeout":   func(n *node) { r.tune(n, seconds(&f.DrainTimeout)) },
 		"idempotency_ttl": func(n *node) { r.tune(n, seconds(&f.Pool.IdempotencyTTL)) },

@@ -2,6 +2,7 @@ package daemon
 
 import (
 	"context"
+	"fmt"
 	"log/slog"
 	"slices"
 	"time"
@@ -14,7 +15,13 @@ import (
 // CheckListener says why the service would not listen as file asks, if that can
 // be told without binding the address.
 func CheckListener(file *config.File, insecure bool) error {
-	_, err := resolve(new(Options).address(file), insecure || len(file.Callers) > 0)
+	allowPublic := insecure || len(file.Callers) > 0
+	if address := file.HTTP.Listen; address != "" {
+		if _, err := resolve(address, allowPublic); err != nil {
+			return fmt.Errorf("http_listen: %w", err)
+		}
+	}
+	_, err := resolve(new(Options).address(file), allowPublic)
 	return err
 }
 

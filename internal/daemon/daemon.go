@@ -18,6 +18,7 @@ import (
 	"go.opentelemetry.io/otel/trace"
 
 	"github.com/toolpool/toolpool/internal/config"
+	"github.com/toolpool/toolpool/internal/front/web"
 	"github.com/toolpool/toolpool/internal/gateway"
 	"github.com/toolpool/toolpool/internal/store"
 	"github.com/toolpool/toolpool/pool"
@@ -33,6 +34,8 @@ type Options struct {
 	Demo *pool.ServerConfig
 	// Listen, if set, replaces the address in the file.
 	Listen string
+	// HTTP, if set, replaces http_listen in the file.
+	HTTP string
 	// Insecure allows a public address without callers.
 	Insecure bool
 	// Watch reloads when a configuration file changes.
@@ -47,6 +50,9 @@ type daemon struct {
 	pool    *pool.Pool
 	gateway *gateway.Gateway
 	grpc    *server.Server
+	web     *web.Server
+	// httpListener is nil if HTTP is off.
+	httpListener net.Listener
 	// first is the file at the start, whose listeners and store stay in use.
 	first *config.File
 	// store is the store in effect, also when the file names none.
@@ -81,6 +87,11 @@ func Run(opts Options) error {
 		return err
 	}
 	defer listener.Close()
+	if d.httpListener, err = d.listenHTTP(); err != nil {
+		return err
+	} else if d.httpListener != nil {
+		defer d.httpListener.Close()
+	}
 	metrics, err := serveMetrics(file.MetricsListen, d.Logger)
 	if err != nil {
 		return err
@@ -111,7 +122,7 @@ func (o *Options) address(file *config.File) string {
 	return cmp.Or(o.Listen, file.Listen, DefaultAddress)
 }
 
-// start builds the pool, the gateway and the front. It starts the servers last, so
+// start builds the pool, the gateway and the fronts. It starts the servers last, so
 // that a mistake in the rest of the file leaves no child to clean up.
 func (d *daemon) start(metrics prometheus.Registerer, traces trace.TracerProvider) error {
 	tlsConfig, err := newTLSConfig(d.first.TLS, d.Logger)
@@ -138,6 +149,7 @@ func (d *daemon) start(metrics prometheus.Registerer, traces trace.TracerProvide
 		d.pool.Shutdown(context.Background())
 		return err
 	}
+	d.web = d.newWeb(tlsConfig)
 	d.logProblems(d.first)
 	d.pool.Configure(d.first.Pool)
 	return nil
@@ -145,6 +157,9 @@ func (d *daemon) start(metrics prometheus.Registerer, traces trace.TracerProvide
 
 func (d *daemon) announce(listener net.Listener, metricsAddress string) {
 	attrs := []any{"addr", addressOf(listener)}
+	if d.httpListener != nil {
+		attrs = append(attrs, "http_addr", addressOf(d.httpListener))
+	}
 	if metricsAddress != "" {
 		attrs = append(attrs, "metrics_addr", metricsAddress)
 	}
@@ -153,12 +168,19 @@ func (d *daemon) announce(listener net.Listener, metricsAddress string) {
 
 // serve returns when a signal, or a listener's failure, has ended the service.
 func (d *daemon) serve(listener net.Listener, stops <-chan os.Signal) (err error) {
-	failed := make(chan error, 1)
-	go func() { failed <- d.grpc.Serve(listener) }()
+	failed := make(chan error, 2)
+	run := func(serve func(net.Listener) error, listener net.Listener) {
+		if err := serve(listener); err != nil {
+			failed <- fmt.Errorf("serving %s: %w", addressOf(listener), err)
+		}
+	}
+	go run(d.grpc.Serve, listener)
+	if d.httpListener != nil {
+		go run(d.web.Serve, d.httpListener)
+	}
 	select {
 	case <-stops:
 	case err = <-failed:
-		err = fmt.Errorf("serving %s: %w", addressOf(listener), err)
 	}
 	d.drain(stops)
 	return err
@@ -185,7 +207,11 @@ func (d *daemon) drain(stops <-chan os.Signal) {
 	// Fronts send their clients elsewhere first, and close last, so that running
 	// calls can still answer and watches get the pool's last events.
 	d.grpc.Drain()
+	d.web.Drain()
 	d.gateway.Shutdown(ctx)
-	d.grpc.Close(ctx)
+	var fronts sync.WaitGroup
+	fronts.Go(func() { d.grpc.Close(ctx) })
+	fronts.Go(func() { d.web.Close(ctx) })
+	fronts.Wait()
 	d.Logger.Info("stopped")
 }

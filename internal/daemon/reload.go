@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"maps"
 	"os"
+	"slices"
 
 	"github.com/toolpool/toolpool/classify"
 	"github.com/toolpool/toolpool/internal/config"
@@ -88,6 +89,9 @@ func (d *daemon) keysNeedingRestart(file *config.File) (keys []string) {
 		}
 	}
 	note("listen", d.address(file) != d.address(d.first))
+	note("http_listen", d.httpAddress(file) != d.httpAddress(d.first))
+	note("allowed_hosts", !slices.Equal(file.HTTP.AllowedHosts, d.first.HTTP.AllowedHosts))
+	note("allowed_origins", !slices.Equal(file.HTTP.AllowedOrigins, d.first.HTTP.AllowedOrigins))
 	note("tls", file.TLS != d.first.TLS)
 	note("metrics_listen", file.MetricsListen != d.first.MetricsListen)
 	note("store", file.Store != d.first.Store)

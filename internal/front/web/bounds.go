@@ -1,0 +1,81 @@
+package web
+
+import (
+	"net/http"
+	"slices"
+	"time"
+
+	"github.com/toolpool/toolpool/internal/gateway"
+)
+
+const (
+	maxHeaderBytes = 64 << 10
+	// maxBodyBytes is only a backstop. The fronts refuse at the gateway's limit, in their own words.
+	maxBodyBytes = 2 * gateway.MaxRequestBytes
+	// maxStreams bounds the requests that are open on one HTTP/2 connection.
+	maxStreams = 1000
+
+	headerTime  = 10 * time.Second
+	requestTime = time.Minute
+	idleTime    = 2 * time.Minute
+	// A client must take each piece of a response, of up to writeBytes, within writeTime.
+	writeTime  = 30 * time.Second
+	writeBytes = 1 << 20
+)
+
+// newBoundedServer limits how long a client may take to send and to read. It does
+// not limit how long a call may run or a stream may stay quiet.
+func newBoundedServer(handler http.Handler) *http.Server {
+	var protocols http.Protocols
+	protocols.SetHTTP1(true)
+	protocols.SetHTTP2(true)
+	protocols.SetUnencryptedHTTP2(true)
+	return &http.Server{
+		Protocols:         &protocols,
+		MaxHeaderBytes:    maxHeaderBytes,
+		ReadHeaderTimeout: headerTime,
+		ReadTimeout:       requestTime,
+		IdleTimeout:       idleTime,
+		HTTP2:             &http.HTTP2Config{MaxConcurrentStreams: maxStreams, SendPingTimeout: idleTime, WriteByteTimeout: writeTime},
+		Handler: http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+			timed := &timedWriter{ResponseWriter: w, control: http.NewResponseController(w)}
+			defer timed.startClock() // The server writes what is still buffered after the handler returns.
+			// The server must keep its own body, to see whether it was read.
+			bounded := *r
+			bounded.Body = http.MaxBytesReader(w, r.Body, maxBodyBytes)
+			handler.ServeHTTP(timed, &bounded)
+		}),
+	}
+}
+
+// timedWriter has a deadline only while it writes. The server's WriteTimeout would
+// count from the start of the request, and so end every long stream.
+type timedWriter struct {
+	http.ResponseWriter
+	control *http.ResponseController
+}
+
+func (w *timedWriter) startClock() { _ = w.control.SetWriteDeadline(time.Now().Add(writeTime)) }
+func (w *timedWriter) stopClock()  { _ = w.control.SetWriteDeadline(time.Time{}) }
+
+func (w *timedWriter) Write(data []byte) (written int, err error) {
+	defer w.stopClock()
+	for piece := range slices.Chunk(data, writeBytes) {
+		w.startClock()
+		n, err := w.ResponseWriter.Write(piece)
+		if written += n; err != nil {
+			return written, err
+		}
+	}
+	return written, nil
+}
+
+func (w *timedWriter) FlushError() error {
+	w.startClock()
+	defer w.stopClock()
+	return w.control.Flush()
+}
+
+func (w *timedWriter) Flush() { _ = w.FlushError() }
+
+func (w *timedWriter) Unwrap() http.ResponseWriter { return w.ResponseWriter }

@@ -1,0 +1,136 @@
+// Package web is the HTTP listener that the Connect and MCP fronts share. It keeps
+// out other sites' pages, bounds what a client can hold, and answers /healthz.
+package web
+
+import (
+	"cmp"
+	"context"
+	"crypto/tls"
+	"errors"
+	"io"
+	"log/slog"
+	"net"
+	"net/http"
+	"sync"
+	"time"
+
+	"github.com/toolpool/toolpool/internal/access"
+	"github.com/toolpool/toolpool/internal/gateway"
+)
+
+const (
+	// flushTime is how long clients get to read their responses after the pool has stopped.
+	flushTime = 5 * time.Second
+	// hurriedFlushTime replaces flushTime once a shutdown's time is up.
+	hurriedFlushTime = time.Second
+)
+
+// Options configures a [Server]. Every field is optional.
+type Options struct {
+	// Logger gets the errors of connections, at debug level.
+	Logger *slog.Logger
+	// TLS, if set, secures the listener.
+	TLS *tls.Config
+	// AllowedHosts holds globs of the names that a request may have as its Host,
+	// besides localhost and IP addresses.
+	AllowedHosts []string
+	// AllowedOrigins holds globs of the other origins whose pages may send requests.
+	AllowedOrigins []string
+}
+
+// Server serves the handlers of the HTTP fronts.
+type Server struct {
+	gateway *gateway.Gateway
+	tls     *tls.Config
+	fronts  *http.ServeMux
+	http    *http.Server
+
+	drain sync.Once
+	// drained is closed when the last request has ended after [Server.Drain].
+	drained chan struct{}
+	// stopWaiting ends the wait for that request.
+	stopWaiting context.CancelFunc
+}
+
+// New returns a server that has only /healthz. [Server.Handle] adds the fronts.
+func New(g *gateway.Gateway, opts Options) *Server {
+	s := &Server{gateway: g, tls: opts.TLS, fronts: http.NewServeMux(), drained: make(chan struct{})}
+	guarded := newGuard(opts, s.fronts)
+	s.http = newBoundedServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		// Probes name the service as they please, and learn nothing that needs a guard.
+		if r.URL.Path == "/healthz" {
+			s.health(w)
+		} else {
+			guarded.ServeHTTP(w, r)
+		}
+	}))
+	s.http.ErrorLog = slog.NewLogLogger(cmp.Or(opts.Logger, slog.New(slog.DiscardHandler)).Handler(), slog.LevelDebug)
+	return s
+}
+
+// Handle serves a pattern of [http.ServeMux] behind the guards and bounds. The
+// handler must end its streams when the gateway shuts down.
+func (s *Server) Handle(pattern string, handler http.Handler) { s.fronts.Handle(pattern, handler) }
+
+// Credentials returns what a request presents, for [gateway.Gateway.Identify].
+func Credentials(r *http.Request) access.Credentials {
+	presented := access.Credentials{Authorization: r.Header.Get("Authorization")}
+	if r.TLS != nil && len(r.TLS.VerifiedChains) > 0 {
+		presented.Certificate = r.TLS.VerifiedChains[0][0]
+	}
+	return presented
+}
+
+func (s *Server) health(w http.ResponseWriter) {
+	if s.gateway.Health().Serving() {
+		_, _ = io.WriteString(w, "SERVING\n")
+	} else {
+		http.Error(w, "NOT_SERVING", http.StatusServiceUnavailable)
+	}
+}
+
+// Serve accepts connections until [Server.Drain], and then returns nil. It refuses
+// a listener that the gateway does not allow. It always closes the listener.
+func (s *Server) Serve(listener net.Listener) error {
+	if err := s.gateway.AllowListener(listener.Addr()); err != nil {
+		_ = listener.Close() // The refusal is what matters.
+		return err
+	}
+	if s.tls != nil {
+		listener = tls.NewListener(listener, s.tls)
+	}
+	if err := s.http.Serve(listener); !errors.Is(err, http.ErrServerClosed) {
+		return err
+	}
+	return nil
+}
+
+// Drain closes the listener and the idle connections, and does not wait. Requests
+// that are open go on.
+func (s *Server) Drain() {
+	s.drain.Do(func() {
+		var ctx context.Context
+		ctx, s.stopWaiting = context.WithCancel(context.Background())
+		go func() {
+			_ = s.http.Shutdown(ctx)
+			close(s.drained)
+		}()
+	})
+}
+
+// Close is for when the pool has stopped. It gives clients a few seconds to read
+// their responses, and then closes their connections.
+func (s *Server) Close(ctx context.Context) {
+	s.Drain()
+	defer s.stopWaiting()
+	defer s.http.Close()
+	select {
+	case <-s.drained:
+	case <-time.After(flushTime):
+	case <-ctx.Done():
+		select {
+		case <-s.drained:
+		case <-time.After(hurriedFlushTime):
+		}
+	}
+}
