@@ -1,23 +1,21 @@
 package pool
 
 import (
-	"encoding/base32"
 	"encoding/binary"
 	"encoding/hex"
 	"math/rand/v2"
 	"sync/atomic"
 	"time"
+
+	"github.com/toolpool/toolpool/internal/callid"
 )
 
 // A call's id is a time and then the key of its record in the store. So ids sort by
 // time, and an id finds its record without an index.
 const idTimeBytes, idKeyBytes = 8, 16
 
-var (
-	idEncoding = base32.NewEncoding("0123456789abcdefghijklmnopqrstuv").WithPadding(base32.NoPadding)
-	// lastIDTime keeps ids apart where the clock is coarse.
-	lastIDTime atomic.Int64
-)
+// lastIDTime keeps ids apart where the clock is coarse.
+var lastIDTime atomic.Int64
 
 // NewCallID returns an id for a call whose Caller, Server, IdempotencyKey and
 // Continuation are set. Later ids sort after earlier ones.
@@ -32,7 +30,7 @@ func NewCallID(call *Call) string {
 	} else {
 		id, _ = hex.AppendDecode(id, []byte(call.recordKey())) // storeKey returns hex.
 	}
-	return idEncoding.EncodeToString(id)
+	return callid.Encoding.EncodeToString(id)
 }
 
 // recordKey is the store's key for a call that has an idempotency key. Each
@@ -47,7 +45,7 @@ func (c *Call) recordKey() string {
 
 // recordKeyOf returns the store's key in an id, or "" if it is not one.
 func recordKeyOf(id string) string {
-	decoded, err := idEncoding.DecodeString(id)
+	decoded, err := callid.Encoding.DecodeString(id)
 	if err != nil || len(decoded) != idTimeBytes+idKeyBytes {
 		return ""
 	}

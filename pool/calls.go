@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/toolpool/toolpool/classify"
+	"github.com/toolpool/toolpool/internal/store/memory"
 )
 
 // This file is the API for calls that have a record: started ones, and those with an
@@ -21,6 +22,12 @@ func (p *Pool) StoreID(ctx context.Context) (string, error) {
 		return "", storeFailure(err)
 	}
 	return id, nil
+}
+
+// StoreIsDurable reports whether the store outlives this process.
+func (p *Pool) StoreIsDurable() bool {
+	_, inMemory := p.store.(*memory.Store)
+	return !inMemory
 }
 
 // GetCall describes a call, after waiting up to wait for it to end or to ask a

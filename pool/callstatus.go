@@ -26,6 +26,8 @@ type CallRef struct{ ID, Caller, Server, IdempotencyKey string }
 type CallStatus struct {
 	ID, Caller, Server, Tool string
 	State                    CallState
+	// Detached is set if the call was made with [Pool.StartCall].
+	Detached bool
 	// Started is when it was first sent. It and Ended are zero until then.
 	Created, Started, Ended time.Time
 	Attempts                int

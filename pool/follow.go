@@ -85,7 +85,7 @@ func (p *Pool) lookAt(ctx context.Context, key string, watcher *callWatcher) (*v
 			v.State = v.end.state()
 		}
 		if s, _ := p.find(v.Server); s != nil && v.end.result != nil {
-			v.end.result.MaxBytes = s.config.Load().MaxResultBytes
+			v.end.result.MaxBytes = cmp.Or(v.MaxResultBytes, s.config.Load().MaxResultBytes)
 		}
 	}
 	return v, nil

@@ -32,9 +32,10 @@ type note struct {
 	Ended   int64 `json:"ended,omitempty"`
 	Expires int64 `json:"expires,omitempty"`
 
-	Attempts     int    `json:"attempts,omitempty"`
-	RequestBytes int    `json:"request_bytes,omitempty"`
-	Progress     string `json:"progress,omitempty"`
+	Attempts       int    `json:"attempts,omitempty"`
+	RequestBytes   int    `json:"request_bytes,omitempty"`
+	MaxResultBytes int    `json:"max_result_bytes,omitempty"`
+	Progress       string `json:"progress,omitempty"`
 
 	// Token continues the call while it has open questions. A started call keeps its
 	// Questions here. Any other has them as its outcome, and goes on in the record Next.
@@ -69,7 +70,7 @@ type signal struct {
 func newNote(c *call, state CallState) note {
 	return note{
 		Format: callFormat, ID: c.ID, Caller: c.Caller, Server: c.Server, Tool: c.Tool,
-		State: state, Created: time.Now().UnixMilli(), RequestBytes: len(c.Arguments),
+		State: state, Created: time.Now().UnixMilli(), RequestBytes: len(c.Arguments), MaxResultBytes: c.MaxResultBytes,
 	}
 }
 
@@ -122,7 +123,7 @@ func (e ending) info() *CallInfo {
 // status describes the call. end is the zero value until it has an outcome.
 func (n *note) status(end ending) *CallStatus {
 	status := &CallStatus{
-		ID: n.ID, Caller: n.Caller, Server: n.Server, Tool: n.Tool, State: n.State,
+		ID: n.ID, Caller: n.Caller, Server: n.Server, Tool: n.Tool, State: n.State, Detached: n.isStarted(),
 		Created: fromMillis(n.Created), Started: fromMillis(n.Started), Ended: fromMillis(n.Ended),
 		Attempts: n.Attempts, RequestBytes: n.RequestBytes, Questions: n.Questions, Result: end.result, Failure: end.failure,
 	}

@@ -21,6 +21,8 @@ type Call struct {
 	// StoreID, if set, is what [Pool.StoreID] returned before the first try of this
 	// call. Under another id, a key that is unknown fails as STORE_CHANGED.
 	StoreID string
+	// MaxResultBytes, if set, takes the place of the server's in the result that [Pool.GetCall] returns.
+	MaxResultBytes int
 	// SessionKey runs the call on a private session.
 	SessionKey string
 	// TurnID counts the call against [ServerConfig.MaxCallsPerTurn].

@@ -96,9 +96,16 @@ func TestEveryRPCIsGuarded(t *testing.T) {
 				return
 			}
 			err := f.try(f.as("limited"), path, req)
+			if method.Input().Fields().ByName("id") != nil { // It is about a call, which may have run.
+				wantFailure(t, err, codes.Aborted, "RATE_LIMITED")
+				return
+			}
 			wantFailure(t, err, codes.ResourceExhausted, "RATE_LIMITED")
 			if detailOf[*errdetails.RetryInfo](err) == nil {
 				t.Errorf("no time in %v", err)
+			}
+			if path == pb.CallService_ListCalls_FullMethodName || path == pb.CallService_GetStore_FullMethodName {
+				return // Any caller may ask. TestEveryCallLeavesARecord checks what it sees.
 			}
 			if aimAt(req, "b") || strings.HasPrefix(path, "/toolpool.v1.AdminService/") {
 				wantFailure(t, f.try(f.as("user"), path, req), codes.PermissionDenied, "PERMISSION_DENIED")

@@ -75,7 +75,7 @@ func needsGuard(_ context.Context, rpc interceptors.CallMeta) bool {
 	switch rpc.Service {
 	case pb.ToolService_ServiceDesc.ServiceName, pb.ResourceService_ServiceDesc.ServiceName,
 		pb.PromptService_ServiceDesc.ServiceName, pb.AdminService_ServiceDesc.ServiceName,
-		grpc_health_v1.Health_ServiceDesc.ServiceName:
+		pb.CallService_ServiceDesc.ServiceName, grpc_health_v1.Health_ServiceDesc.ServiceName:
 		return false
 	}
 	return true
@@ -85,8 +85,8 @@ func needsGuard(_ context.Context, rpc interceptors.CallMeta) bool {
 // is not rate-limited, or each call from grpcurl would count twice.
 func (s *Server) guard(ctx context.Context) (context.Context, error) {
 	who := s.identify(ctx)
-	if method, _ := grpc.Method(ctx); strings.HasPrefix(method, "/grpc.reflection.") {
-		return ctx, gateway.Authenticate(who)
+	if method, _ := grpc.Method(ctx); strings.HasPrefix(method, "/grpc.reflection.") && who.Err() == nil {
+		return ctx, nil
 	}
 	return ctx, s.gateway.Admit(ctx, gateway.Request{Who: who})
 }

@@ -10,6 +10,7 @@ import (
 	"google.golang.org/genproto/googleapis/rpc/errdetails"
 	"google.golang.org/grpc/status"
 
+	pb "github.com/toolpool/toolpool/gen/toolpool/v1"
 	"github.com/toolpool/toolpool/internal/clip"
 )
 
@@ -39,6 +40,7 @@ var rpcLogFields = []struct{ from, to string }{
 	{"execution", "execution"},
 	{"duration", "duration"},
 	{"peer.address", "peer"},
+	{"call_id", "call_id"},
 }
 
 func (s *Server) logRPC(ctx context.Context, _ logging.Level, _ string, fields ...any) {
@@ -60,11 +62,13 @@ func (s *Server) logField(ctx context.Context, key, name string) {
 	}
 }
 
-func failureFields(err error) logging.Fields {
+func failureFields(err error) (fields logging.Fields) {
 	for _, detail := range status.Convert(err).Details() {
 		if info, ok := detail.(*errdetails.ErrorInfo); ok {
-			return logging.Fields{"reason", info.GetReason(), "execution", info.GetMetadata()["execution"]}
+			fields = append(fields, "reason", info.GetReason(), "execution", info.GetMetadata()["execution"])
+		} else if failure, ok := detail.(*pb.CallFailure); ok && failure.GetCallId() != "" {
+			fields = append(fields, "call_id", failure.GetCallId())
 		}
 	}
-	return nil
+	return fields
 }

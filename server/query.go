@@ -55,6 +55,7 @@ func query[Response any](ctx context.Context, s *Server, server string,
 ) (resp Response, err error) {
 	s.logField(ctx, "server", server)
 	err = run(func(result *pool.Result) (err error) {
+		s.logField(ctx, "call_id", result.Info.CallID)
 		resp, err = convert(server, result)
 		return err
 	})

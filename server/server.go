@@ -103,6 +103,7 @@ func NewFront(g *gateway.Gateway, opts Options) (*Server, error) {
 	}
 	s.grpc = grpc.NewServer(append(interceptors, transportOptions(opts)...)...)
 	pb.RegisterToolServiceServer(s.grpc, toolService{Server: s})
+	pb.RegisterCallServiceServer(s.grpc, callService{Server: s})
 	pb.RegisterResourceServiceServer(s.grpc, resourceService{Server: s})
 	pb.RegisterPromptServiceServer(s.grpc, promptService{Server: s})
 	pb.RegisterAdminServiceServer(s.grpc, adminService{Server: s})

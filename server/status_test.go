@@ -71,6 +71,13 @@ func TestFailuresAreAllTrailers(t *testing.T) {
 	}
 }
 
+// evidenceOf returns a failure without the id of its call, which differs each time.
+func evidenceOf(err error) *pb.CallFailure {
+	failure := detailOf[*pb.CallFailure](err)
+	failure.CallId = ""
+	return failure
+}
+
 func TestDetailsCarryTheEvidence(t *testing.T) {
 	t.Parallel()
 	f := start(t, Options{},
@@ -81,7 +88,7 @@ func TestDetailsCarryTheEvidence(t *testing.T) {
 
 	_, err := f.CallTool(f.ctx, callOf("picky"))
 	wantFailure(t, err, codes.InvalidArgument, "UPSTREAM_ERROR")
-	wantProto(t, detailOf[*pb.CallFailure](err), `reason:FAILURE_REASON_UPSTREAM_ERROR execution:EXECUTION_ANSWERED
+	wantProto(t, evidenceOf(err), `reason:FAILURE_REASON_UPSTREAM_ERROR execution:EXECUTION_ANSWERED
 		jsonrpc_code:-32602 jsonrpc_message:'no' jsonrpc_data_json:'{"id":9007199254740993}'`)
 	wantProto(t, detailOf[*errdetails.ErrorInfo](err), `domain:'toolpool' reason:'UPSTREAM_ERROR' metadata{key:'execution' value:'ANSWERED'}`)
 	if retry := detailOf[*errdetails.RetryInfo](err); retry != nil {
@@ -89,7 +96,7 @@ func TestDetailsCarryTheEvidence(t *testing.T) {
 	}
 
 	_, err = f.CallTool(f.ctx, callOf("busy"))
-	wantProto(t, detailOf[*pb.CallFailure](err), `reason:FAILURE_REASON_RATE_LIMITED execution:EXECUTION_NOT_STARTED http_status:429`)
+	wantProto(t, evidenceOf(err), `reason:FAILURE_REASON_RATE_LIMITED execution:EXECUTION_NOT_STARTED http_status:429`)
 	if detailOf[*errdetails.RetryInfo](err).GetRetryDelay().AsDuration() <= 0 {
 		t.Errorf("no RetryInfo in %v", status.Convert(err).Details())
 	}

@@ -79,6 +79,12 @@ func (d *Directory) Recheck(p Principal) Principal {
 	return d.Identify(p.credentials)
 }
 
+// MayCall reports whether the caller with a name may call a tool. It is for a call
+// that was accepted earlier, whose credentials are not kept.
+func (d *Directory) MayCall(caller, server, tool string) bool {
+	return d.Open() || Principal{account: d.byName[caller]}.MayCall(server, tool)
+}
+
 // find lets a token decide, if there is one.
 func (d *Directory) find(credentials Credentials) *account {
 	if d.Open() {

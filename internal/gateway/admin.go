@@ -27,14 +27,14 @@ func (g *Gateway) Reload(ctx context.Context, req Request) (changes pool.Changes
 
 // Reconnect replaces a server's shared sessions and resets its breaker.
 func (g *Gateway) Reconnect(ctx context.Context, req Request, server string) error {
-	return g.run(ctx, &operation{Request: req, name: "reconnect", needs: needsAdmin}, func() error {
+	return g.run(ctx, &operation{Request: req, name: "reconnect", needs: needsAdmin, server: server}, func() error {
 		return g.pool.Reconnect(server)
 	})
 }
 
 // BeginLogin starts the OAuth login of a server, and returns the URL that the user has to open.
 func (g *Gateway) BeginLogin(ctx context.Context, req Request, server, redirectURI string) (url string, err error) {
-	err = g.run(ctx, &operation{Request: req, name: "begin_login", needs: needsAdmin}, func() (err error) {
+	err = g.run(ctx, &operation{Request: req, name: "begin_login", needs: needsAdmin, server: server}, func() (err error) {
 		url, err = g.pool.BeginLogin(ctx, server, redirectURI)
 		return err
 	})
@@ -43,7 +43,7 @@ func (g *Gateway) BeginLogin(ctx context.Context, req Request, server, redirectU
 
 // CompleteLogin ends a login with the URL that the browser was sent to.
 func (g *Gateway) CompleteLogin(ctx context.Context, req Request, server, callbackURL string) error {
-	return g.run(ctx, &operation{Request: req, name: "complete_login", needs: needsAdmin}, func() error {
+	return g.run(ctx, &operation{Request: req, name: "complete_login", needs: needsAdmin, server: server}, func() error {
 		return g.pool.CompleteLogin(ctx, server, callbackURL)
 	})
 }

@@ -14,20 +14,16 @@ import (
 // CallTool calls one tool. The front's own work runs inside it, so that it is not
 // done for a refused request and its failures are recorded like any other.
 //
-// decode returns the rest of the call: its Caller, Server and Tool are set here.
+// decode returns the rest of the call: its ID, Caller, Server and Tool are set here.
 // encode turns the result into the front's response, and reports the tool's isError.
 func (g *Gateway) CallTool(ctx context.Context, req Request, server, tool string,
 	decode func() (pool.Call, error), encode func(*pool.Result) (isToolError bool, err error),
 ) error {
 	op := &operation{Request: req, needs: needsTool, server: server, tool: tool}
-	return g.run(ctx, op, func() error {
-		call, err := decode()
+	return g.runCall(ctx, op, func() error {
+		call, err := g.prepareCall(ctx, op, decode)
 		if err != nil {
 			return err
-		}
-		call.Caller, call.Server, call.Tool = op.Who.Name(), server, tool
-		if g.opts.Tracing {
-			traceCall(ctx, &call)
 		}
 		if op.result, err = g.pool.CallTool(ctx, call); err != nil {
 			return g.explainNotFound(err, op.Who, server, tool)
@@ -35,6 +31,21 @@ func (g *Gateway) CallTool(ctx context.Context, req Request, server, tool string
 		op.isToolError, err = encode(op.result)
 		return err
 	})
+}
+
+// prepareCall completes the call that a front has decoded.
+func (g *Gateway) prepareCall(ctx context.Context, op *operation, decode func() (pool.Call, error)) (pool.Call, error) {
+	call, err := decode()
+	if err != nil {
+		return call, err
+	}
+	call.Caller, call.Server, call.Tool = op.Who.Name(), op.server, op.tool
+	call.ID = pool.NewCallID(&call)
+	op.callID, op.idempotencyKey = call.ID, call.IdempotencyKey
+	if g.opts.Tracing {
+		traceCall(ctx, &call)
+	}
+	return call, nil
 }
 
 // explainNotFound says as much about an unknown tool or server as the caller may know.

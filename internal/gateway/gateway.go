@@ -18,6 +18,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 
 	"github.com/toolpool/toolpool/internal/access"
+	"github.com/toolpool/toolpool/internal/history"
 	"github.com/toolpool/toolpool/pool"
 )
 
@@ -37,6 +38,10 @@ type Options struct {
 	Tracing bool
 	// Reload serves [Gateway.Reload]. An error means that nothing changed.
 	Reload func(context.Context) (changes pool.Changes, problems []string, err error)
+	// History keeps the records of calls, and Audit logs them. Close both after the
+	// fronts. Without a History, the gateway keeps one in memory.
+	History *history.History
+	Audit   *history.Audit
 }
 
 // Gateway is safe for concurrent use. End it with [Gateway.Shutdown].
@@ -46,6 +51,7 @@ type Gateway struct {
 	log     *slog.Logger
 	metrics *metrics // It is nil if metrics are off.
 	health  *Health
+	history *history.History
 	// logged is closed when the pool's last event has been logged.
 	logged chan struct{}
 
@@ -72,6 +78,16 @@ func New(p *pool.Pool, opts Options) (*Gateway, error) {
 			return nil, fmt.Errorf("register metrics: %w", err)
 		}
 	}
+	if g.history = opts.History; g.history == nil {
+		g.history = history.New(history.InMemory(), history.Limits{}, slog.New(slog.DiscardHandler))
+	}
+	if opts.Metrics != nil {
+		if err := opts.Metrics.Register(historyMetrics{g}); err != nil {
+			g.closeOwnHistory()
+			return nil, fmt.Errorf("register metrics: %w", err)
+		}
+	}
+	p.ResumeCalls(pool.CallHooks{Allowed: g.mayStillCall, Changed: g.callChanged})
 	go g.follow(watcher)
 	return g, nil
 }
@@ -83,4 +99,11 @@ func (g *Gateway) Shutdown(ctx context.Context) {
 	g.health.drain()
 	g.pool.Shutdown(ctx)
 	<-g.logged
+	g.closeOwnHistory()
+}
+
+func (g *Gateway) closeOwnHistory() {
+	if g.opts.History == nil {
+		g.history.Close()
+	}
 }

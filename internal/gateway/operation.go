@@ -35,6 +35,7 @@ type operation struct {
 	// result and isToolError are set once a server has answered a call.
 	result      *pool.Result
 	isToolError bool
+	recording
 }
 
 // errPanicked is recorded for an operation that never returned.
@@ -43,8 +44,10 @@ var errPanicked error = &pool.Failure{Reason: classify.Internal, Execution: clas
 // run admits an operation, does its work, and records the outcome once. A rule
 // that holds for every request belongs here or in admit.
 func (g *Gateway) run(ctx context.Context, op *operation, work func() error) (err error) {
+	if err = errPanicked; g.opts.Audit != nil && !op.isCall {
+		defer func() { g.auditOperation(op, err) }()
+	}
 	if g.metrics != nil {
-		err = errPanicked
 		defer func(start time.Time) { g.metrics.record(op, start, err) }(time.Now())
 	}
 	if err := g.admit(ctx, op); err != nil {
@@ -80,8 +83,7 @@ func (g *Gateway) Admit(ctx context.Context, req Request) error {
 	return g.run(ctx, &operation{Request: req, name: "other", needs: needsCaller}, func() error { return nil })
 }
 
-// Authenticate fails as UNAUTHENTICATED unless the principal is a caller. Alone,
-// it suits a request that is neither limited nor recorded, such as gRPC's reflection.
+// Authenticate fails as UNAUTHENTICATED unless the principal is a caller.
 func Authenticate(who access.Principal) error {
 	if err := who.Err(); err != nil {
 		return Refusal(classify.Unauthenticated, "%s", err)

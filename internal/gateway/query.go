@@ -12,43 +12,45 @@ type Encoder func(*pool.Result) error
 
 // ListResources fetches one page of a server's resources.
 func (g *Gateway) ListResources(ctx context.Context, req Request, server, cursor string, encode Encoder) error {
-	return g.query(ctx, req, server, encode, func(q pool.Query) (*pool.Result, error) {
+	return g.query(ctx, req, server, "resources/list", encode, func(q pool.Query) (*pool.Result, error) {
 		return g.pool.ListResources(ctx, q, cursor)
 	})
 }
 
 // ListResourceTemplates fetches one page of a server's resource templates.
 func (g *Gateway) ListResourceTemplates(ctx context.Context, req Request, server, cursor string, encode Encoder) error {
-	return g.query(ctx, req, server, encode, func(q pool.Query) (*pool.Result, error) {
+	return g.query(ctx, req, server, "resources/templates/list", encode, func(q pool.Query) (*pool.Result, error) {
 		return g.pool.ListResourceTemplates(ctx, q, cursor)
 	})
 }
 
 // ReadResource reads one resource.
 func (g *Gateway) ReadResource(ctx context.Context, req Request, server, uri string, encode Encoder) error {
-	return g.query(ctx, req, server, encode, func(q pool.Query) (*pool.Result, error) {
+	return g.query(ctx, req, server, "resources/read", encode, func(q pool.Query) (*pool.Result, error) {
 		return g.pool.ReadResource(ctx, q, uri)
 	})
 }
 
 // ListPrompts fetches one page of a server's prompts.
 func (g *Gateway) ListPrompts(ctx context.Context, req Request, server, cursor string, encode Encoder) error {
-	return g.query(ctx, req, server, encode, func(q pool.Query) (*pool.Result, error) {
+	return g.query(ctx, req, server, "prompts/list", encode, func(q pool.Query) (*pool.Result, error) {
 		return g.pool.ListPrompts(ctx, q, cursor)
 	})
 }
 
 // GetPrompt fills in one prompt.
 func (g *Gateway) GetPrompt(ctx context.Context, req Request, server, name string, arguments map[string]string, encode Encoder) error {
-	return g.query(ctx, req, server, encode, func(q pool.Query) (*pool.Result, error) {
+	return g.query(ctx, req, server, "prompts/get", encode, func(q pool.Query) (*pool.Result, error) {
 		return g.pool.GetPrompt(ctx, q, name, arguments)
 	})
 }
 
-func (g *Gateway) query(ctx context.Context, req Request, server string, encode Encoder, send func(pool.Query) (*pool.Result, error)) error {
-	op := &operation{Request: req, needs: needsWholeServer, server: server}
-	return g.run(ctx, op, func() (err error) {
-		query := pool.Query{Caller: op.Who.Name(), Server: server}
+// query makes a call that the history lists with its MCP method in the place of a tool.
+func (g *Gateway) query(ctx context.Context, req Request, server, method string, encode Encoder, send func(pool.Query) (*pool.Result, error)) error {
+	op := &operation{Request: req, needs: needsWholeServer, server: server, tool: method}
+	return g.runCall(ctx, op, func() (err error) {
+		op.callID = pool.NewCallID(&pool.Call{})
+		query := pool.Query{ID: op.callID, Caller: op.Who.Name(), Server: server}
 		if g.opts.Tracing {
 			query.Meta = traceRequest(ctx, server, "")
 		}

@@ -20,6 +20,13 @@ func traceCall(ctx context.Context, call *pool.Call) {
 	call.Meta = traceRequest(ctx, call.Server, call.Meta)
 }
 
+// traceCallID names a call in the request's span.
+func (g *Gateway) traceCallID(ctx context.Context, id string) {
+	if g.opts.Tracing {
+		trace.SpanFromContext(ctx).SetAttributes(attribute.String("toolpool.call_id", id))
+	}
+}
+
 // traceRequest names the server in the request's span, and returns meta with that span in it.
 func traceRequest(ctx context.Context, server, meta string) string {
 	trace.SpanFromContext(ctx).SetAttributes(attribute.String("toolpool.server", clip.Name(server)))

@@ -35,6 +35,8 @@ type batcher[T any] struct {
 	wake, hurry chan struct{}
 	stop, done  chan struct{}
 	stopOnce    sync.Once
+	// buffers holds emptied batches, until the collector finds them idle.
+	buffers sync.Pool
 
 	mu      sync.Mutex
 	waiting []T
@@ -58,6 +60,11 @@ func startBatcher[T any](sink string, logger *slog.Logger, kindOf func(*T) Kind,
 func (b *batcher[T]) add(item T) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
+	if b.waiting == nil {
+		if buffer, ok := b.buffers.Get().(*[]T); ok {
+			b.waiting = *buffer
+		}
+	}
 	b.waiting = append(b.waiting, item)
 	last := len(b.waiting) - 1
 	if count := &b.counts[b.kindOf(&b.waiting[last])]; *count < maxWaiting {
@@ -97,15 +104,13 @@ func (b *batcher[T]) flush(ctx context.Context) {
 func (b *batcher[T]) run() {
 	defer close(b.done)
 	log := troubleLog{sink: b.sink, logger: b.logger}
-	var spare []T
 	for stopped := false; !stopped; {
 		pause := batchPeriod
 		if log.failing {
 			pause = retryPeriod
 		}
 		stopped = b.await(pause)
-		var err error
-		spare, err = b.writeWaiting(spare)
+		err := b.writeWaiting()
 		if stopped && err != nil {
 			b.mu.Lock()
 			b.dropped.Add(uint64(len(b.waiting)))
@@ -132,11 +137,10 @@ func (b *batcher[T]) await(pause time.Duration) (stopped bool) {
 	return false
 }
 
-// writeWaiting swaps the waiting items for an empty buffer, and returns the buffer to use next.
-func (b *batcher[T]) writeWaiting(buffer []T) (spare []T, err error) {
+func (b *batcher[T]) writeWaiting() (err error) {
 	b.mu.Lock()
 	batch, counts, current := b.waiting, b.counts, b.next
-	b.waiting, b.last, b.next = buffer, current, make(chan struct{})
+	b.waiting, b.last, b.next = nil, current, make(chan struct{})
 	b.mu.Unlock()
 	if len(batch) > 0 {
 		err = b.write(batch)
@@ -149,17 +153,14 @@ func (b *batcher[T]) writeWaiting(buffer []T) (spare []T, err error) {
 	if err != nil {
 		b.waiting = append(batch, b.waiting...)
 		signal(b.wake)
-		return nil, err
+		return err
 	}
 	for kind, written := range counts {
 		b.counts[kind] -= written
 	}
-	if len(b.waiting) == 0 { // The load has gone, and its buffers may go too.
-		b.waiting = nil
-		return nil, nil
-	}
 	clear(batch)
-	return batch[:0], nil
+	b.buffers.Put(new(batch[:0]))
+	return nil
 }
 
 // close writes what is waiting, and reports whether the writer has ended.

@@ -23,13 +23,15 @@ func Call(req *pb.CallToolRequest, notify func(pool.Notification)) (call pool.Ca
 		Arguments:      req.GetArgumentsJson(),
 		Meta:           req.GetMetaJson(),
 		IdempotencyKey: req.GetIdempotencyKey(),
+		StoreID:        req.GetStoreId(),
+		MaxResultBytes: int(min(req.GetMaxResultBytes(), math.MaxInt32)),
 		SessionKey:     req.GetSessionKey(),
 		TurnID:         req.GetTurnId(),
 		AcceptInput:    req.GetAcceptInput(),
 		Notify:         notify,
 	}
 	if limit := req.GetMaxResultBytes(); limit > 0 && limit < minResultBytes {
-		return call, gateway.Refusal(classify.InvalidRequest, "max_result_bytes is %d, and the least is %d.", limit, minResultBytes)
+		return call, limitTooSmall(limit)
 	}
 	if answers := req.GetContinuation(); answers != nil {
 		call.Continuation = &pool.Continuation{Token: answers.GetToken(), Responses: answers.GetResponsesJson()}
@@ -47,6 +49,10 @@ func CallResponse(req *pb.CallToolRequest, result *pool.Result) (*pb.CallToolRes
 		return inputResponse(req.GetServer(), result, limit)
 	}
 	return toolResponse(result, limit), nil
+}
+
+func limitTooSmall(limit uint32) *pool.Failure {
+	return gateway.Refusal(classify.InvalidRequest, "max_result_bytes is %d, and the least is %d.", limit, minResultBytes)
 }
 
 func resultLimit(result *pool.Result) int {

@@ -74,15 +74,7 @@ func (l *blockList) add(block *pb.Content) {
 
 // inputResponse converts a tool's questions. They cannot be cut.
 func inputResponse(server string, result *pool.Result, limit int) (*pb.CallToolResponse, error) {
-	input := &pb.InputRequired{Token: result.InputRequired.Token}
-	for _, request := range result.InputRequired.Requests {
-		input.Requests = append(input.Requests, &pb.InputRequest{
-			Id:         ValidUTF8(request.ID),
-			Method:     ValidUTF8(request.Method),
-			ParamsJson: exactJSON([]byte(request.Params)),
-			Guessed:    request.Guessed,
-		})
-	}
+	input := &pb.InputRequired{Token: result.InputRequired.Token, Requests: inputRequests(result.InputRequired.Requests)}
 	resp := &pb.CallToolResponse{InputRequired: input, Info: callInfo(result.Info)}
 	size := proto.Size(resp)
 	if size > limit {
@@ -92,6 +84,18 @@ func inputResponse(server string, result *pool.Result, limit int) (*pb.CallToolR
 	}
 	resp.Info.Warning = fitWarning(result.Info.Warning, limit-size-framingBytes)
 	return resp, nil
+}
+
+func inputRequests(requests []pool.InputRequest) (converted []*pb.InputRequest) {
+	for _, request := range requests {
+		converted = append(converted, &pb.InputRequest{
+			Id:         ValidUTF8(request.ID),
+			Method:     ValidUTF8(request.Method),
+			ParamsJson: exactJSON([]byte(request.Params)),
+			Guessed:    request.Guessed,
+		})
+	}
+	return converted
 }
 
 func tooLarge(server string, result *pool.Result, size, limit int) *pool.Failure {
@@ -109,6 +113,7 @@ func callInfo(info pool.CallInfo) *pb.CallInfo {
 		SessionGeneration: info.Generation,
 		NewSession:        info.NewSession,
 		Replayed:          info.Replayed,
+		CallId:            ValidUTF8(info.CallID),
 		QueueTime:         durationpb.New(info.Queued),
 		UpstreamTime:      durationpb.New(info.Upstream),
 	}

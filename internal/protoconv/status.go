@@ -62,9 +62,9 @@ var reasonCodes = map[classify.Reason]codes.Code{
 	classify.InputRequired:       codes.FailedPrecondition,
 	classify.ContinuationExpired: codes.FailedPrecondition,
 	classify.Internal:            codes.Internal,
-	"STORE_CHANGED":              codes.FailedPrecondition,
-	"CALL_NOT_FOUND":             codes.NotFound,
-	"CALL_EXPIRED":               codes.DeadlineExceeded,
+	classify.StoreChanged:        codes.FailedPrecondition,
+	classify.CallNotFound:        codes.NotFound,
+	classify.CallExpired:         codes.DeadlineExceeded,
 }
 
 var jsonRPCCodes = map[int64]codes.Code{
@@ -126,6 +126,7 @@ func callFailure(failure *pool.Failure) *pb.CallFailure {
 		Execution:  pb.Execution(pb.Execution_value["EXECUTION_"+string(failure.Execution)]),
 		HttpStatus: count(failure.HTTPStatus),
 		Replayed:   failure.Info.Replayed,
+		CallId:     ValidUTF8(failure.Info.CallID),
 	}
 	if rpc := failure.RPCError; rpc != nil {
 		detail.JsonrpcCode = new(rpc.Code)

@@ -1,0 +1,66 @@
+package gateway
+
+import (
+	"time"
+
+	"github.com/toolpool/toolpool/classify"
+	"github.com/toolpool/toolpool/internal/callid"
+	"github.com/toolpool/toolpool/internal/clip"
+	"github.com/toolpool/toolpool/internal/history"
+	"github.com/toolpool/toolpool/internal/rawjson"
+	"github.com/toolpool/toolpool/pool"
+)
+
+// Call describes a call, from the pool or from the history. The history has no
+// progress, questions or result, so IsError and ResultBytes stand apart from Result.
+type Call struct {
+	pool.CallStatus
+	IsError     bool
+	ResultBytes int
+}
+
+// describe gives a call the same times as its record has.
+func describe(status *pool.CallStatus) *Call {
+	call := &Call{CallStatus: *status}
+	if created := callid.Time(call.ID); !created.IsZero() {
+		call.Created = created
+	}
+	for _, later := range []*time.Time{&call.Started, &call.Ended} { // The pool has them to the millisecond.
+		if !later.IsZero() && later.Before(call.Created) {
+			*later = call.Created
+		}
+	}
+	if result := call.Result; result != nil {
+		call.IsError, call.ResultBytes = string(rawjson.Field(result.JSON, "isError")) == "true", len(result.JSON)
+	}
+	return call
+}
+
+func (c *Call) record() history.Record {
+	record := history.Record{
+		Kind: history.Ordinary, ID: c.ID, Caller: c.Caller, Server: clip.Name(c.Server), Tool: clip.Name(c.Tool), State: string(c.State),
+		Created: c.Created, Started: c.Started, Ended: c.Ended, Attempts: c.Attempts,
+		IsError: c.IsError, RequestBytes: c.RequestBytes, ResultBytes: c.ResultBytes,
+	}
+	if c.Detached {
+		record.Kind = history.Started
+	}
+	if c.State == pool.CallCompleted {
+		record.Execution = classify.Answered
+	} else if c.Failure != nil {
+		record.Reason, record.Execution = c.Failure.Reason, c.Failure.Execution
+	}
+	return record
+}
+
+func recordedCall(record *history.Record) *Call {
+	call := &Call{IsError: record.IsError, ResultBytes: record.ResultBytes, CallStatus: pool.CallStatus{
+		ID: record.ID, Caller: record.Caller, Server: record.Server, Tool: record.Tool, State: pool.CallState(record.State),
+		Created: record.Created, Started: record.Started, Ended: record.Ended,
+		Attempts: record.Attempts, RequestBytes: record.RequestBytes, Detached: record.Kind == history.Started,
+	}}
+	if record.Reason != "" {
+		call.Failure = &pool.Failure{Reason: record.Reason, Execution: record.Execution, Info: pool.CallInfo{CallID: record.ID}}
+	}
+	return call
+}

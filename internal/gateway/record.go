@@ -1,0 +1,129 @@
+package gateway
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	"github.com/toolpool/toolpool/classify"
+	"github.com/toolpool/toolpool/internal/callid"
+	"github.com/toolpool/toolpool/internal/clip"
+	"github.com/toolpool/toolpool/internal/history"
+	"github.com/toolpool/toolpool/pool"
+)
+
+// This file turns what happens to calls into records of the history and the audit log.
+
+// callAction is the audit log's name for a call.
+const callAction = "call"
+
+// recording is the part of an operation that the history and the audit log need.
+type recording struct {
+	// isCall is set if the request is a call, and steersCall if it answers or cancels one.
+	isCall, steersCall bool
+	callID             string
+	// idempotencyKey is set once the pool has been given the call.
+	idempotencyKey string
+	// started is what StartCall returned.
+	started *pool.CallStatus
+}
+
+// runCall is run for a request that is a call. It gives a failure the call's id, and
+// records how the request ended. work sets op.callID, unless it fails before that.
+func (g *Gateway) runCall(ctx context.Context, op *operation, work func() error) (err error) {
+	op.isCall, err = true, errPanicked
+	defer func() { err = g.recordRequest(ctx, op, err) }()
+	return g.run(ctx, op, work)
+}
+
+func (g *Gateway) recordRequest(ctx context.Context, op *operation, err error) error {
+	if op.callID == "" {
+		op.callID = pool.NewCallID(&pool.Call{})
+	}
+	record := history.Record{
+		Kind: history.Ordinary, ID: op.callID, Caller: op.Who.Name(), Server: clip.Name(op.server), Tool: clip.Name(op.tool),
+		State: string(pool.CallCompleted), Ended: time.Now(), Execution: classify.Answered, IsError: op.isToolError, RequestBytes: op.Bytes,
+	}
+	var info pool.CallInfo
+	if op.result != nil {
+		info, record.ResultBytes = op.result.Info, len(op.result.JSON)
+		if op.result.InputRequired != nil {
+			record.State, record.Execution = string(pool.CallInputRequired), classify.MayHaveRun
+		}
+	}
+	if failure, failed := errors.AsType[*pool.Failure](err); failed {
+		info = failure.Info
+		record.State, record.Reason, record.Execution = string(pool.CallFailed), failure.Reason, failure.Execution
+		if failure.Reason == classify.Cancelled {
+			record.State = string(pool.CallCancelled)
+		} else if failure.Reason == classify.Unauthenticated {
+			record.Kind = history.Unauthenticated
+		}
+	}
+	if info.Replayed && info.CallID != "" {
+		record.ID, record.Provisional = info.CallID, true
+	}
+	record.Created, record.Attempts = callid.Time(record.ID), info.Attempts
+	if info.Attempts > 0 {
+		record.Started = record.Created.Add(info.Queued)
+	}
+	if op.idempotencyKey != "" && record.Reason == classify.Cancelled && record.Execution == classify.MayHaveRun && !info.Replayed {
+		record = g.leftBehind(ctx, op, record)
+	}
+
+	if err != nil || op.started == nil { // The pool reports a started call itself.
+		g.keep(&record, record.ID != op.callID)
+	} else {
+		record.ID = op.started.ID
+	}
+	g.traceCallID(ctx, record.ID)
+	if failure, failed := errors.AsType[*pool.Failure](err); failed {
+		named := *failure // Calls that were joined by a key share the original.
+		named.Info.CallID = record.ID
+		return &named
+	}
+	return err
+}
+
+// leftBehind returns the record of a keyed call whose request has left. The call
+// usually goes on, and the request may have been a repeat of it.
+func (g *Gateway) leftBehind(ctx context.Context, op *operation, left history.Record) history.Record {
+	ctx = context.WithoutCancel(ctx)
+	status, err := g.pool.GetCall(ctx, pool.CallRef{ID: op.callID}, 0)
+	if err != nil {
+		status, err = g.pool.GetCall(ctx, pool.CallRef{Caller: op.Who.Name(), Server: op.server, IdempotencyKey: op.idempotencyKey}, 0)
+	}
+	if err != nil || status.ID == "" {
+		left.Provisional = true
+		return left
+	}
+	return describe(status).record()
+}
+
+// callChanged is the pool's hook for calls that no request reports on.
+func (g *Gateway) callChanged(status *pool.CallStatus) {
+	record := describe(status).record()
+	g.keep(&record, false)
+}
+
+func (g *Gateway) keep(record *history.Record, repeat bool) {
+	g.history.Add(*record)
+	if audit := g.opts.Audit; audit != nil {
+		audit.Add(history.Event{Action: callAction, Record: *record, Repeat: repeat})
+	}
+}
+
+// auditOperation logs an operation other than a call, if it changes something or
+// its credentials were refused.
+func (g *Gateway) auditOperation(op *operation, err error) {
+	record := history.Record{Kind: history.Ordinary, ID: clip.Name(op.callID), Caller: op.Who.Name(), Server: clip.Name(op.server)}
+	if failure, failed := errors.AsType[*pool.Failure](err); failed {
+		record.Reason = failure.Reason
+	}
+	if record.Reason == classify.Unauthenticated {
+		record.Kind = history.Unauthenticated
+	} else if op.needs != needsAdmin && !op.steersCall {
+		return
+	}
+	g.opts.Audit.Add(history.Event{Action: op.name, Record: record})
+}

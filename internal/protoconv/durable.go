@@ -1,0 +1,131 @@
+package protoconv
+
+import (
+	"cmp"
+	"math"
+	"strings"
+	"time"
+
+	"google.golang.org/protobuf/proto"
+	"google.golang.org/protobuf/types/known/timestamppb"
+
+	"github.com/toolpool/toolpool/classify"
+	pb "github.com/toolpool/toolpool/gen/toolpool/v1"
+	"github.com/toolpool/toolpool/internal/clip"
+	"github.com/toolpool/toolpool/internal/gateway"
+	"github.com/toolpool/toolpool/pool"
+)
+
+// maxFailureMessage bounds Call.failure_message.
+const maxFailureMessage = 4 << 10
+
+// CallRef converts the id or the key by which a request names a call.
+func CallRef(req interface {
+	GetId() string
+	GetKey() *pb.CallKey
+},
+) gateway.CallRef {
+	return gateway.CallRef{ID: req.GetId(), Server: req.GetKey().GetServer(), IdempotencyKey: req.GetKey().GetIdempotencyKey()}
+}
+
+// CallStatus converts a call. maxResultBytes is the request's. If it is zero, the
+// limit is the one that the call was made with, or else its server's.
+func CallStatus(call *gateway.Call, maxResultBytes uint32) (*pb.Call, error) {
+	if maxResultBytes > 0 && maxResultBytes < minResultBytes {
+		failure := limitTooSmall(maxResultBytes)
+		failure.Execution = classify.MayHaveRun
+		return nil, failure
+	}
+	converted := callSummary(call)
+	if call.Progress != nil {
+		converted.Progress = decodeProgress(call.Progress)
+	}
+	converted.Questions = inputRequests(call.Questions)
+	limit, size := int(min(maxResultBytes, math.MaxInt32)), proto.Size(converted)+2*framingBytes
+	if size > max(limit, MaxResponseBytes) { // Questions cannot be cut.
+		failure := tooLarge(call.Server, &pool.Result{Info: pool.CallInfo{CallID: call.ID}}, size, max(limit, MaxResponseBytes))
+		failure.Execution = classify.MayHaveRun
+		return nil, failure
+	}
+	if call.Result != nil {
+		if limit = cmp.Or(limit, resultLimit(call.Result)); limit <= MaxResponseBytes {
+			limit = min(limit, MaxResponseBytes-size) // A stock client has to take the rest of the call too.
+		}
+		converted.Result = toolResponse(call.Result, limit)
+	}
+	return converted, nil
+}
+
+// callSummary converts what the history has of a call.
+func callSummary(call *gateway.Call) *pb.Call {
+	converted := &pb.Call{
+		Id:           ValidUTF8(call.ID),
+		Server:       ValidUTF8(call.Server),
+		Tool:         ValidUTF8(call.Tool),
+		Caller:       ValidUTF8(call.Caller),
+		State:        pb.CallState(pb.CallState_value["CALL_STATE_"+string(call.State)]),
+		CreateTime:   optionalTime(call.Created),
+		StartTime:    optionalTime(call.Started),
+		EndTime:      optionalTime(call.Ended),
+		Attempts:     count(call.Attempts),
+		IsError:      call.IsError,
+		RequestBytes: uint64(count(call.RequestBytes)),
+		ResultBytes:  uint64(count(call.ResultBytes)),
+	}
+	if call.Failure != nil {
+		converted.Failure = callFailure(call.Failure)
+		converted.FailureMessage = clip.Middle(ValidUTF8(call.Failure.Message), maxFailureMessage)
+	}
+	return converted
+}
+
+// CallUpdate converts one message of a watched call.
+func CallUpdate(update gateway.CallUpdate, maxResultBytes uint32) (*pb.WatchCallResponse, error) {
+	if update.Call != nil {
+		call, err := CallStatus(update.Call, maxResultBytes)
+		return &pb.WatchCallResponse{Kind: &pb.WatchCallResponse_Call{Call: call}}, err
+	}
+	notification := Notification(*update.Notification)
+	if progress := notification.GetProgress(); progress != nil {
+		return &pb.WatchCallResponse{Kind: &pb.WatchCallResponse_Progress{Progress: progress}}, nil
+	}
+	return &pb.WatchCallResponse{Kind: &pb.WatchCallResponse_Log{Log: notification.GetLog()}}, nil
+}
+
+// CallsQuery converts the filters of ListCalls.
+func CallsQuery(req *pb.ListCallsRequest) (query gateway.CallsQuery, err error) {
+	query = gateway.CallsQuery{
+		Server: req.GetServer(), Tool: req.GetTool(), Caller: req.GetCaller(),
+		PageSize: int(req.GetPageSize()), PageToken: req.GetPageToken(),
+	}
+	// A value that is not known here is named by its number, and so matches no call.
+	if state := req.GetState(); state != pb.CallState_CALL_STATE_UNSPECIFIED {
+		query.State = pool.CallState(strings.TrimPrefix(state.String(), "CALL_STATE_"))
+	}
+	if execution := req.GetExecution(); execution != pb.Execution_EXECUTION_UNSPECIFIED {
+		query.Execution = classify.Execution(strings.TrimPrefix(execution.String(), "EXECUTION_"))
+	}
+	if query.Since, err = filterTime("since", req.GetSince()); err == nil {
+		query.Until, err = filterTime("until", req.GetUntil())
+	}
+	return query, err
+}
+
+func filterTime(name string, stamp *timestamppb.Timestamp) (time.Time, error) {
+	if stamp == nil {
+		return time.Time{}, nil
+	}
+	if !stamp.IsValid() {
+		return time.Time{}, gateway.Refusal(classify.InvalidRequest, "%s is not a time between the years 1 and 9999.", name)
+	}
+	return stamp.AsTime(), nil
+}
+
+// CallsPage converts a page of the history.
+func CallsPage(calls []*gateway.Call, nextToken string) *pb.ListCallsResponse {
+	page := &pb.ListCallsResponse{NextPageToken: nextToken}
+	for _, call := range calls {
+		page.Calls = append(page.Calls, callSummary(call))
+	}
+	return page
+}

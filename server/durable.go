@@ -1,0 +1,77 @@
+package server
+
+import (
+	"context"
+
+	"google.golang.org/grpc"
+
+	pb "github.com/toolpool/toolpool/gen/toolpool/v1"
+	"github.com/toolpool/toolpool/internal/gateway"
+	"github.com/toolpool/toolpool/internal/protoconv"
+	"github.com/toolpool/toolpool/pool"
+)
+
+type callService struct {
+	pb.UnimplementedCallServiceServer
+	*Server
+}
+
+func (s callService) StartCall(ctx context.Context, req *pb.StartCallRequest) (*pb.StartCallResponse, error) {
+	request := req.GetCall()
+	s.logField(ctx, "server", request.GetServer())
+	s.logField(ctx, "tool", request.GetTool())
+	decode := func() (pool.Call, error) { return protoconv.Call(request, nil) }
+	started, err := s.gateway.StartCall(ctx, s.request(ctx, req), request.GetServer(), request.GetTool(), decode)
+	call, err := s.convert(ctx, started, request.GetMaxResultBytes(), err)
+	return &pb.StartCallResponse{Call: call}, err
+}
+
+func (s callService) GetCall(ctx context.Context, req *pb.GetCallRequest) (*pb.GetCallResponse, error) {
+	found, err := s.gateway.GetCall(ctx, s.request(ctx, req), protoconv.CallRef(req), req.GetWait().AsDuration())
+	call, err := s.convert(ctx, found, req.GetMaxResultBytes(), err)
+	return &pb.GetCallResponse{Call: call}, err
+}
+
+func (s callService) WatchCall(req *pb.WatchCallRequest, stream grpc.ServerStreamingServer[pb.WatchCallResponse]) error {
+	ctx := stream.Context()
+	s.logField(ctx, "call_id", req.GetId())
+	return s.gateway.WatchCall(ctx, s.request(ctx, req), protoconv.CallRef(req), func(update gateway.CallUpdate) error {
+		message, err := protoconv.CallUpdate(update, req.GetMaxResultBytes())
+		if err != nil {
+			return err
+		}
+		return stream.Send(message)
+	})
+}
+
+func (s callService) AnswerCall(ctx context.Context, req *pb.AnswerCallRequest) (*pb.AnswerCallResponse, error) {
+	answered, err := s.gateway.AnswerCall(ctx, s.request(ctx, req), req.GetId(), req.GetResponsesJson())
+	call, err := s.convert(ctx, answered, 0, err)
+	return &pb.AnswerCallResponse{Call: call}, err
+}
+
+func (s callService) CancelCall(ctx context.Context, req *pb.CancelCallRequest) (*pb.CancelCallResponse, error) {
+	cancelled, err := s.gateway.CancelCall(ctx, s.request(ctx, req), protoconv.CallRef(req))
+	call, err := s.convert(ctx, cancelled, 0, err)
+	return &pb.CancelCallResponse{Call: call}, err
+}
+
+func (s callService) ListCalls(ctx context.Context, req *pb.ListCallsRequest) (*pb.ListCallsResponse, error) {
+	decode := func() (gateway.CallsQuery, error) { return protoconv.CallsQuery(req) }
+	calls, nextToken, err := s.gateway.ListCalls(ctx, s.request(ctx, req), decode)
+	return protoconv.CallsPage(calls, nextToken), err
+}
+
+func (s callService) GetStore(ctx context.Context, req *pb.GetStoreRequest) (*pb.GetStoreResponse, error) {
+	id, durable, err := s.gateway.Store(ctx, s.request(ctx, req))
+	return &pb.GetStoreResponse{Id: protoconv.ValidUTF8(id), Durable: durable}, err
+}
+
+// convert takes what an operation on a call returned.
+func (s callService) convert(ctx context.Context, call *gateway.Call, maxResultBytes uint32, err error) (*pb.Call, error) {
+	if err != nil {
+		return nil, err
+	}
+	s.logField(ctx, "call_id", call.ID)
+	return protoconv.CallStatus(call, maxResultBytes)
+}
