@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -24,21 +25,27 @@ import (
 // maxArguments is the size of the largest request that the service takes.
 const maxArguments = 16 << 20
 
+// cancelTimeout is how long a command goes on after Ctrl-C, to cancel its call.
+const cancelTimeout = 10 * time.Second
+
 var errLargeArguments = fmt.Errorf("the arguments are larger than the limit of %d bytes", maxArguments)
 
 func (a *app) callCommand() *cobra.Command {
 	request := &toolpoolv1.CallToolRequest{}
 	var timeout time.Duration
+	var detach bool
 	cmd := &cobra.Command{
 		Use:   "call SERVER TOOL [JSON | -]",
 		Short: "Call a tool",
 		Long: `Call a tool with one JSON object as its arguments; "-" reads it from standard input.
 The result goes to standard output, and progress, logs and questions to standard error.
+Ctrl-C cancels the call.
 
 Exits 1 if the tool reports an error. Exits 2 if the call fails, and says whether the tool ran.`,
 		Example: `  toolpool call demo echo '{"text": "hello"}'
   toolpool call demo slow '{"seconds": 5}' --timeout 1m
-  toolpool call mail send - --idempotency-key order-1042 < message.json`,
+  toolpool call mail send - --idempotency-key order-1042 < message.json
+  toolpool call demo slow '{"seconds": 600}' --detach`,
 		Args:              takes(2, 3),
 		ValidArgsFunction: a.completeInOrder(serverNames, toolNames),
 		PreRunE: func(cmd *cobra.Command, args []string) error {
@@ -57,9 +64,50 @@ Exits 1 if the tool reports an error. Exits 2 if the call fails, and says whethe
 	flags.DurationVar(&timeout, "timeout", 0, "give up after `DURATION`, such as 30s (default: the server's timeout)")
 	flags.BoolVar(&request.AcceptInput, "interactive", term.IsTerminal(int(os.Stdin.Fd())),
 		"answer the tool's questions from standard input; on if that is a terminal")
+	flags.BoolVar(&detach, "detach", false, `start the call, print its id, and leave it to "toolpool calls"`)
+	cmd.MarkFlagsMutuallyExclusive("detach", "timeout")
+	cmd.MarkFlagsMutuallyExclusive("detach", "interactive")
 	return a.clientCommand(cmd, func(ctx context.Context, c *client, _ []string) error {
-		return a.call(ctx, c, request, timeout)
+		if detach {
+			return a.startCall(ctx, c, request)
+		}
+		err := a.call(ctx, c, request, timeout)
+		if errors.Is(err, errInterrupted) && request.GetIdempotencyKey() != "" {
+			return a.cancelKeyed(context.WithoutCancel(ctx), c, request)
+		}
+		return err
 	})
+}
+
+func (a *app) startCall(ctx context.Context, c *client, request *toolpoolv1.CallToolRequest) error {
+	a.execution = classify.MayHaveRun
+	response, err := c.StartCall(ctx, &toolpoolv1.StartCallRequest{Call: request})
+	if err != nil {
+		a.execution = cmp.Or(describeFailure(err).Execution, classify.MayHaveRun)
+		return err
+	} else if a.json {
+		return a.stdout.message(response)
+	}
+	a.stdout.printf("%s\n", asLine(response.GetCall().GetId()))
+	return nil
+}
+
+// cancelKeyed follows Ctrl-C, which by itself does not end a call that has a key.
+func (a *app) cancelKeyed(ctx context.Context, c *client, request *toolpoolv1.CallToolRequest) error {
+	ctx, cancel := context.WithTimeout(ctx, cancelTimeout)
+	defer cancel()
+	key := &toolpoolv1.CallKey{Server: request.GetServer(), IdempotencyKey: request.GetIdempotencyKey()}
+	response, err := c.CancelCall(ctx, &toolpoolv1.CancelCallRequest{Ref: &toolpoolv1.CancelCallRequest_Key{Key: key}})
+	switch call := response.GetCall(); {
+	case err != nil && describeFailure(err).Reason == classify.CallNotFound:
+		return errInterrupted
+	case err != nil:
+		return fmt.Errorf("interrupted, but the call could not be cancelled and may go on: %s", describeFailure(err).Message)
+	case call.GetResult() == nil && call.GetFailure() == nil:
+		return fmt.Errorf("interrupted; call %s has been told to end, and has not yet", asLine(call.GetId()))
+	default:
+		return a.printEnd(call)
+	}
 }
 
 func fillRequest(request *toolpoolv1.CallToolRequest, args []string) error {

@@ -80,8 +80,8 @@ func (a *app) root() *cobra.Command {
 	root.SetFlagErrorFunc(usageError)
 	root.AddCommand(a.demoCommand(), a.versionCommand())
 	addGroup(root, "Run a service:", a.serveCommand(), a.checkCommand())
-	addGroup(root, "Use a running service:", a.statusCommand(), a.toolsCommand(), a.callCommand(), a.watchCommand(),
-		a.reloadCommand(), a.reconnectCommand(), a.loginCommand())
+	addGroup(root, "Use a running service:", a.statusCommand(), a.toolsCommand(), a.callCommand(), a.callsCommand(),
+		a.watchCommand(), a.reloadCommand(), a.reconnectCommand(), a.loginCommand())
 	addCompletionCommand(root)
 	return root
 }

@@ -43,6 +43,7 @@ type clientFlags struct {
 // client is a connection to a service.
 type client struct {
 	toolpoolv1.ToolServiceClient
+	toolpoolv1.CallServiceClient
 	toolpoolv1.AdminServiceClient
 	close func()
 }
@@ -104,7 +105,10 @@ func (f *clientFlags) connect(ctx context.Context) (*client, error) {
 	if err != nil {
 		return nil, err
 	}
-	c := &client{toolpoolv1.NewToolServiceClient(conn), toolpoolv1.NewAdminServiceClient(conn), func() { _ = conn.Close() }}
+	c := &client{
+		toolpoolv1.NewToolServiceClient(conn), toolpoolv1.NewCallServiceClient(conn), toolpoolv1.NewAdminServiceClient(conn),
+		func() { _ = conn.Close() },
+	}
 
 	ctx, cancel := context.WithTimeout(ctx, connectTimeout)
 	defer cancel()

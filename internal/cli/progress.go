@@ -56,7 +56,13 @@ func (p *progress) stop() {
 	p.erase()
 }
 
-func (p *progress) show(message *toolpoolv1.StreamToolResponse) {
+// notice is a message of a streamed or a watched call.
+type notice interface {
+	GetLog() *toolpoolv1.LogMessage
+	GetProgress() *toolpoolv1.Progress
+}
+
+func (p *progress) show(message notice) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	if log := message.GetLog(); log != nil {

@@ -16,6 +16,18 @@ type failure struct {
 	Message   string             `json:"message"`
 	Reason    classify.Reason    `json:"reason,omitempty"`
 	Execution classify.Execution `json:"execution,omitempty"`
+	CallID    string             `json:"call_id,omitempty"`
+}
+
+func (f failure) Error() string { return f.Message }
+
+func failureOf(detail *toolpoolv1.CallFailure, message string) failure {
+	return failure{
+		Message:   message,
+		Reason:    classify.Reason(strings.TrimPrefix(detail.GetReason().String(), "FAILURE_REASON_")),
+		Execution: classify.Execution(strings.TrimPrefix(detail.GetExecution().String(), "EXECUTION_")),
+		CallID:    detail.GetCallId(),
+	}
 }
 
 var executions = map[classify.Execution]string{
@@ -30,6 +42,9 @@ var hints = map[classify.Reason]string{
 }
 
 func describeFailure(err error) failure {
+	if f, ok := errors.AsType[failure](err); ok {
+		return f
+	}
 	f := failure{Message: err.Error()}
 	var rpc interface{ GRPCStatus() *status.Status }
 	if !errors.As(err, &rpc) {
@@ -38,9 +53,7 @@ func describeFailure(err error) failure {
 	f.Message = "the request ended without an answer from toolpool: " + asLine(rpc.GRPCStatus().Message())
 	for _, detail := range rpc.GRPCStatus().Details() {
 		if detail, ok := detail.(*toolpoolv1.CallFailure); ok {
-			f.Message = rpc.GRPCStatus().Message()
-			f.Reason = classify.Reason(strings.TrimPrefix(detail.GetReason().String(), "FAILURE_REASON_"))
-			f.Execution = classify.Execution(strings.TrimPrefix(detail.GetExecution().String(), "EXECUTION_"))
+			f = failureOf(detail, rpc.GRPCStatus().Message())
 		}
 	}
 	return f

@@ -1,0 +1,119 @@
+package cli
+
+import (
+	"os"
+	"path/filepath"
+	"strings"
+	"syscall"
+	"testing"
+
+	"github.com/toolpool/toolpool/internal/testing/mcptest"
+	"github.com/toolpool/toolpool/internal/testing/wait"
+)
+
+// detach starts a call and returns its id.
+func (s *service) detach(args ...string) string {
+	s.t.Helper()
+	return strings.TrimSpace(s.run(append([]string{"call", "--detach"}, args...)...).exits(0).prints(`\A\w{39}\n\z`).stdout.String())
+}
+
+func TestADetachedCallIsShownAwaitedAndListed(t *testing.T) {
+	t.Parallel()
+	s := serve(t, "--demo")
+	echo := s.detach("demo", "echo", `{"text": "hello"}`)
+	s.run("calls", "wait", echo).exits(0).printsExactly("hello\n")
+	s.run("calls", "show", echo).exits(0).prints(`^Tool +echo$`, `^State +COMPLETED$`, `^Result\nhello$`)
+	s.run("calls", "cancel", echo).exits(exitRejected).printsExactly("The call is COMPLETED.\n")
+	s.run("calls", "wait", s.detach("demo", "fail")).exits(exitRejected).prints(`always fails`)
+	s.run("calls", "wait", s.detach("demo", "crash")).exits(exitFailed).says(`^CONNECTION_LOST, MAY_HAVE_RUN`)
+	s.run("call", "--detach", "nobody", "echo", "--json").exits(exitFailed).says(`^SERVER_NOT_FOUND, NOT_STARTED`).prints(`"call_id":"\w{39}"`)
+
+	s.run("calls").exits(0).prints(`\AID +MADE .*\n.* nobody .*SERVER_NOT_FOUND, NOT_STARTED\n.* crash +FAILED .*\n.*tool error\n` + echo + ` .* echo +COMPLETED .*\n\z`)
+	s.run("calls", "--state", "failed", "--server", "demo", "--since", "1h").exits(0).prints(`\AID .*\n.* crash .*\n\z`)
+	s.run("calls", "--limit", "1", "--json").exits(0).prints(`\A\{"calls":\[\{"id":"\w+","server":"nobody".*"next_page_token":"\w`)
+	s.run("calls", "--caller", "bob").exits(0).printsExactly("").says(`No calls match`)
+	s.run("calls", "--state", "done").exits(exitFailed).says(`--state is "done", and must be one of pending`)
+	s.run("calls", "--since", "noon").exits(exitFailed).says(`--since is "noon"`)
+	s.run("calls", "show", "none").exits(exitFailed).says(`no such call`)
+}
+
+func TestWaitAnswersQuestions(t *testing.T) {
+	t.Parallel()
+	s := serve(t, "--demo")
+	id := s.detach("demo", "ask")
+	s.run("calls", "wait", id).exits(exitFailed).says(`^INPUT_REQUIRED, MAY_HAVE_RUN`, `--interactive`)
+	s.run("calls", "show", id).exits(0).prints(`^State +INPUT_REQUIRED$`, `^Asks +\w`)
+	s.run("calls", "wait", id, "--interactive").input("y\nAda\n").exits(0).prints(`Ada`)
+}
+
+func TestOnlyCancelEndsADetachedCall(t *testing.T) {
+	t.Parallel()
+	s := serve(t, "--demo")
+	id := s.detach("demo", "slow", `{"seconds": 3600}`)
+	waiting := s.run("calls", "wait", id).start()
+	waiting.stderr.await(t, `^progress: `)
+	must(t, waiting.Process.Signal(os.Interrupt))
+	waiting.exits(exitFailed).says(`the call goes on`)
+	s.run("calls", "wait", id, "--timeout", "50ms").exits(exitFailed).says(`--timeout of 50ms; the call goes on`)
+	s.run("calls", "cancel", id).exits(0).printsExactly("CANCELLED, MAY_HAVE_RUN: the tool may have run.\n")
+}
+
+func TestInterruptCancelsAKeyedCall(t *testing.T) {
+	t.Parallel()
+	fake, cancelled := mcptest.Start(t, mcptest.Options{}), make(chan struct{})
+	fake.Tool(`{"name":"hang"}`, func(r *mcptest.Request) {
+		mcptest.Hang(r)
+		close(cancelled)
+	})
+	s := serveFake(t, fake)
+	call := s.run("call", "fake", "hang", "--idempotency-key", "k").start()
+	wait.Until(t, "the tool runs", func() bool { return fake.Runs("hang") == 1 })
+	must(t, call.Process.Signal(os.Interrupt))
+	call.exits(exitFailed).says(`^CANCELLED, MAY_HAVE_RUN`)
+	<-cancelled
+}
+
+func TestCallsAndTheirHistoryOutliveTheService(t *testing.T) {
+	t.Parallel()
+	fake, dir := mcptest.Start(t, mcptest.Options{}), t.TempDir()
+	fake.Tool(`{"name":"hang"}`, mcptest.Hang)
+	config := write(t, filepath.Join(dir, "toolpool.yaml"), "store: file:calls.db", "mcp_servers:", "  fake: "+entry(fake, "max_in_flight: 1"))
+	args := []string{"serve", "--config", config, "--listen", "unix:" + filepath.Join(dir, "s")}
+	s := command(t, args...).listening()
+	s.run("call", "fake", "echo").exits(0)
+	sent := s.detach("fake", "hang")
+	wait.Until(t, "the tool runs", func() bool { return fake.Runs("hang") == 1 })
+	pending := s.detach("fake", "echo", `{"n":1}`)
+	must(t, s.Process.Kill())
+	<-s.done
+
+	s = command(t, args...).listening()
+	s.run("calls", "wait", pending).exits(0).printsExactly(`{"n":1}` + "\n")
+	s.run("calls", "wait", sent).exits(exitFailed).says(`MAY_HAVE_RUN`)
+	s.run("calls").exits(0).prints(`\AID .*\n` + pending + ` .*COMPLETED.*\n` + sent + ` .*FAILED .*MAY_HAVE_RUN\n.* echo +COMPLETED.*\n\z`)
+}
+
+func TestTheAuditLogHasCallsAdminActionsAndRefusedCredentials(t *testing.T) {
+	t.Parallel()
+	dir := t.TempDir()
+	config := write(t, filepath.Join(dir, "toolpool.yaml"), "audit_log: audit.jsonl", "history: {keep: 1h, max_size: 1MiB}",
+		"callers: {ops: {token: token-of-the-operator, admin: true}}", "mcp_servers: {}")
+	s := serve(t, "--demo", "--config", config)
+	const token = "TOOLPOOL_TOKEN=token-of-the-operator"
+	s.run("call", "demo", "echo", `{"text": "secret"}`).env(token).exits(0)
+	s.run("reconnect", "demo").env(token).exits(0)
+	s.run("status").env(token).exits(0)
+	s.run("status").env("TOOLPOOL_TOKEN=secret").exits(exitFailed)
+	must(t, s.Process.Signal(syscall.SIGTERM))
+	s.exits(0)
+
+	log, err := os.ReadFile(filepath.Join(dir, "audit.jsonl"))
+	must(t, err)
+	matches(t, string(log), `\A\{"time":"[^"]+","action":"call","call_id":"\w+","caller":"ops","server":"demo","tool":"echo","state":"COMPLETED",.*\}\n`+
+		`.*"action":"reconnect","caller":"ops","server":"demo"\}\n.*"action":"list_servers","reason":"UNAUTHENTICATED"\}\n\z`)
+	if strings.Contains(string(log), "secret") {
+		t.Errorf("the log has an argument, a result or a token:\n%s", log)
+	}
+	broken := configFile(t, "audit_log: missing/audit.jsonl", "mcp_servers: {}")
+	serveCommand(t, "--config", broken).exits(exitFailed).says(`audit_log: .*missing`)
+}
