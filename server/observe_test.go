@@ -67,13 +67,14 @@ func TestCallsAreLoggedWithoutTheirContents(t *testing.T) {
 	logger, log := textLog(slog.LevelDebug)
 	f := start(t, Options{Logger: logger, Callers: []Caller{tokenCaller("agent")}},
 		withTool("picky", func(r *mcptest.Request) { r.Error(-32602, "bad: "+string(r.Arguments)) }))
-	must(f.CallTool(f.as("agent"), callWith("echo", `{"p":"hunter2"}`)))(t)
+	answered := must(f.CallTool(f.as("agent"), callWith("echo", `{"p":"hunter2"}`)))(t)
 	err := streamError(f.StreamTool(f.as("agent"), &pb.StreamToolRequest{Call: callWith("picky", `{"p":"hunter2"}`)}))
 	wantFailure(t, err, codes.InvalidArgument, "UPSTREAM_ERROR", "hunter2")
 
 	wantPhrases(t, log.String(),
 		"level=DEBUG msg=rpc method=CallTool caller=agent server=a tool=echo code=OK duration=",
 		"level=DEBUG msg=rpc method=StreamTool caller=agent server=a tool=picky code=InvalidArgument reason=UPSTREAM_ERROR execution=ANSWERED")
+	wantPhrases(t, log.String(), " call_id="+answered.GetInfo().GetCallId()+"\n", " call_id="+detailOf[*pb.CallFailure](err).GetCallId()+"\n")
 	wantNone(t, log.String(), "hunter2", "token-of")
 }
 
@@ -184,7 +185,7 @@ func TestTraceContextReachesTheServer(t *testing.T) {
 	meta := sent(` {"mine":1}`)
 	span := spans.Started()[0]
 	wantPhrases(t, meta, `"traceparent":"`+trace+span.SpanContext().SpanID().String()+`-01"`, `"tracestate":"k=v"`, `"mine":1`)
-	wantPhrases(t, fmt.Sprint(span.Name(), span.Attributes()), "ToolService/CallTool", "toolpool.tool", "echo")
+	wantPhrases(t, fmt.Sprint(span.Name(), span.Attributes()), "ToolService/CallTool", "toolpool.tool", "echo", "toolpool.call_id")
 	for _, empty := range []string{"", " ", "{ }"} {
 		wantPhrases(t, sent(empty), trace)
 	}

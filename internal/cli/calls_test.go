@@ -115,5 +115,5 @@ func TestTheAuditLogHasCallsAdminActionsAndRefusedCredentials(t *testing.T) {
 		t.Errorf("the log has an argument, a result or a token:\n%s", log)
 	}
 	broken := configFile(t, "audit_log: missing/audit.jsonl", "mcp_servers: {}")
-	serveCommand(t, "--config", broken).exits(exitFailed).says(`audit_log: .*missing`)
+	serveCommand(t, "--config", broken).exits(exitRejected).says(`audit_log: .*missing`)
 }

@@ -14,9 +14,9 @@ import (
 // failure is an error in the form that --json prints.
 type failure struct {
 	Message   string             `json:"message"`
+	CallID    string             `json:"call_id,omitempty"`
 	Reason    classify.Reason    `json:"reason,omitempty"`
 	Execution classify.Execution `json:"execution,omitempty"`
-	CallID    string             `json:"call_id,omitempty"`
 }
 
 func (f failure) Error() string { return f.Message }

@@ -21,7 +21,7 @@ import (
 // DefaultDrainTimeout applies unless a file sets drain_timeout.
 const DefaultDrainTimeout = 30 * time.Second
 
-const defaultIdempotencyTTL = 10 * time.Minute
+const defaultIdempotencyTTL, defaultCallTTL = 10 * time.Minute, 24 * time.Hour
 
 // File is a configuration file together with the files that it imports.
 type File struct {
@@ -32,8 +32,11 @@ type File struct {
 	DrainTimeout  time.Duration
 	MetricsListen string
 	Store         string
-	Callers       []access.Caller
-	Pool          pool.Config
+	History       History
+	// AuditLog is a path, "stderr" or empty.
+	AuditLog string
+	Callers  []access.Caller
+	Pool     pool.Config
 
 	// Sources holds the absolute path of every file that was read or looked for,
 	// the main one first.

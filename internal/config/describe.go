@@ -39,6 +39,9 @@ func (f *File) Describe(w io.Writer) error {
 	out.value("store", maskStore(f.Store))
 	out.value("drain_timeout", units.FormatDuration(f.DrainTimeout))
 	out.value("idempotency_ttl", units.FormatDuration(f.Pool.IdempotencyTTL))
+	out.value("call_ttl", units.FormatDuration(f.Pool.CallTTL))
+	out.history(f.History)
+	out.value("audit_log", f.AuditLog)
 	out.section("callers", func() {
 		for _, caller := range f.Callers {
 			out.section(caller.Name, func() { out.caller(caller) })

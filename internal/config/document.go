@@ -108,6 +108,9 @@ func (r *reader) topLevel(root *node, main bool) {
 		"drain_timeout":   func(n *node) { r.tune(n, seconds(&f.DrainTimeout)) },
 		"idempotency_ttl": func(n *node) { r.tune(n, seconds(&f.Pool.IdempotencyTTL)) },
 		"store":           r.store,
+		"call_ttl":        func(n *node) { r.tune(n, seconds(&f.Pool.CallTTL)) },
+		"history":         r.history,
+		"audit_log":       r.auditLog,
 		"tls":             r.listenerTLS,
 		"callers":         r.callers,
 	}

@@ -20,6 +20,7 @@ import (
 	"github.com/toolpool/toolpool/internal/config"
 	"github.com/toolpool/toolpool/internal/front/web"
 	"github.com/toolpool/toolpool/internal/gateway"
+	"github.com/toolpool/toolpool/internal/history"
 	"github.com/toolpool/toolpool/internal/store"
 	"github.com/toolpool/toolpool/pool"
 	"github.com/toolpool/toolpool/server"
@@ -56,7 +57,10 @@ type daemon struct {
 	// first is the file at the start, whose listeners and store stay in use.
 	first *config.File
 	// store is the store in effect, also when the file names none.
-	store store.Location
+	store   store.Location
+	history *history.History
+	// audit is nil without an audit_log.
+	audit *history.Audit
 
 	// mu allows one reload at a time, and guards the fields below.
 	mu       sync.Mutex
@@ -99,6 +103,7 @@ func Run(opts Options) error {
 	defer metrics.close()
 	traces, flush := startTracing(d.Version, d.Logger)
 	defer flush()
+	defer d.closeRecords()
 	if err := d.start(metrics.registerer, traces); err != nil {
 		return err
 	}
@@ -133,6 +138,10 @@ func (d *daemon) start(metrics prometheus.Registerer, traces trace.TracerProvide
 	if d.pool, err = pool.New(pool.Options{Logger: d.Logger, Store: d.store.Setting(), Version: d.Version}); err != nil {
 		return err
 	}
+	if err := d.openRecords(); err != nil {
+		d.pool.Shutdown(context.Background())
+		return err
+	}
 	d.gateway, err = gateway.New(d.pool, gateway.Options{
 		Logger:   d.Logger,
 		Callers:  d.first.Callers,
@@ -141,6 +150,8 @@ func (d *daemon) start(metrics prometheus.Registerer, traces trace.TracerProvide
 		Metrics:  metrics,
 		Tracing:  traces != nil,
 		Reload:   d.reloadOnRequest,
+		History:  d.history,
+		Audit:    d.audit,
 	})
 	if err == nil {
 		d.grpc, err = server.NewFront(d.gateway, server.Options{Logger: d.Logger, TLS: tlsConfig, Metrics: metrics, TracerProvider: traces})

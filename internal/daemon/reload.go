@@ -55,6 +55,7 @@ func (d *daemon) reload(trigger string) (pool.Changes, []string, error) {
 		return pool.Changes{}, nil, err
 	}
 	changes := d.pool.Configure(file.Pool)
+	d.history.SetLimits(d.historyLimits(file))
 	d.current = file
 
 	problems := d.logProblems(file)
@@ -95,6 +96,7 @@ func (d *daemon) keysNeedingRestart(file *config.File) (keys []string) {
 	note("tls", file.TLS != d.first.TLS)
 	note("metrics_listen", file.MetricsListen != d.first.MetricsListen)
 	note("store", file.Store != d.first.Store)
+	note("audit_log", file.AuditLog != d.first.AuditLog)
 	return keys
 }
 
