@@ -18,6 +18,8 @@ type bubble struct {
 	*Pool
 	t    *testing.T
 	host *memHost
+	// others end the further pools that a test has made.
+	others []func()
 }
 
 // inBubble runs test once the server has connected. Beside the usual tools it
@@ -63,6 +65,11 @@ func beforeConnect(t *testing.T, kind mcptest.Options, test func(b *bubble)) {
 		b := &bubble{Pool: p, t: t, host: network.add("s", kind)}
 		b.host.Tool(`{"name":"hang"}`, mcptest.Hang)
 		b.host.Tool(`{"name":"slow"}`, func(r *mcptest.Request) { time.Sleep(time.Minute); mcptest.Echo(r) })
+		defer func() {
+			for _, end := range b.others {
+				end()
+			}
+		}()
 		test(b)
 	})
 }

@@ -101,11 +101,17 @@ func (p *Pool) CancelCall(ctx context.Context, ref CallRef) (*CallStatus, error)
 	return statusOf(p.awaitView(ctx, ref, signalWait, func(now *view) bool { return now.State.Ended() }))
 }
 
-// signal reaches the holder of a call, here or on another replica.
+// signal reaches the holder of a call, here or on another replica. A started call that
+// seems to be here may have been adopted during a pause, so the store is told as well.
 func (p *Pool) signal(ctx context.Context, key string, s signal) error {
-	if r := p.heldRecord(key); r != nil {
+	r := p.heldRecord(key)
+	if r != nil {
 		r.signal(s)
-	} else if err := p.store.Signal(ctx, key, encode(s)); err != nil {
+		if n := r.read(); !n.isStarted() {
+			return nil
+		}
+	}
+	if err := p.store.Signal(ctx, key, encode(s)); err != nil && r == nil {
 		return unfinished(classify.StoreUnavailable, "The call cannot be reached: %v.", err)
 	}
 	return nil

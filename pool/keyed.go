@@ -33,8 +33,15 @@ func (c *call) claim(ctx context.Context) (*record, ending) {
 	n := newNote(c, CallRunning)
 	n.Started = n.Created
 	request := store.Request{Key: c.recordKey(), TTL: time.Duration(p.keyTTL.Load()), Note: encode(n)}
-	if c.Notify != nil {
-		request.Waiting = func() { relaying.Go(func() { _, _ = c.join(waiting) }) }
+	request.Waiting = func() {
+		if c.Notify != nil {
+			relaying.Go(func() { _, _ = c.join(waiting) })
+		}
+		relaying.Go(func() {
+			if c.awaitHandOver(waiting) {
+				stopWaiting()
+			}
+		})
 	}
 	lease, stored, failure := c.claimRecord(waiting, request)
 	switch {
@@ -85,7 +92,9 @@ func (c *call) claimRecord(ctx context.Context, request store.Request) (store.Le
 	}
 	if lease != nil && c.StoreID != "" {
 		if failure := check(); failure != nil {
-			lease.Release()
+			if lease.Release(); request.Payload != nil { // If the release is lost, the call is adopted.
+				failure.Execution = classify.MayHaveRun
+			}
 			return nil, nil, failure
 		}
 	}
@@ -105,8 +114,29 @@ func (c *call) join(ctx context.Context) (last *view, _ error) {
 	if c.Notify != nil {
 		notify = func(notification Notification) error { c.Notify(notification); return nil }
 	}
-	err := c.server.pool.follow(ctx, CallRef{Caller: c.Caller, Server: c.Server, IdempotencyKey: c.IdempotencyKey}, see, notify)
+	err := c.server.pool.follow(ctx, c.byKey(), see, notify)
 	return last, err
+}
+
+func (c *call) byKey() CallRef {
+	return CallRef{Caller: c.Caller, Server: c.Server, IdempotencyKey: c.IdempotencyKey}
+}
+
+// awaitHandOver reports whether toolpool is shutting down and the started call with the
+// same key is not here. That call may wait for a day, so a repeat must not hold up the shutdown.
+func (c *call) awaitHandOver(ctx context.Context) (gone bool) {
+	select {
+	case <-ctx.Done():
+		return false
+	case <-c.server.pool.open.Done():
+	}
+	_ = c.server.pool.follow(ctx, c.byKey(), func(v *view) error {
+		if gone = v.isStarted() && v.changed == nil && !v.State.Ended(); gone || !v.isStarted() || v.State.Ended() {
+			return errDone
+		}
+		return nil
+	}, nil)
+	return gone
 }
 
 // replayLatest returns a stored outcome, or what has followed if that is a question

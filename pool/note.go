@@ -49,6 +49,8 @@ type note struct {
 	Repeatable bool `json:"repeatable,omitempty"`
 	Asked      bool `json:"asked,omitempty"`
 	Private    bool `json:"private,omitempty"`
+	// Refused is set if the call is to end for this reason, and must never be sent.
+	Refused classify.Reason `json:"refused,omitempty"`
 }
 
 // payload is the rest of a started call's request.
@@ -62,6 +64,8 @@ type payload struct {
 // signal is a message to whichever replica holds a call.
 type signal struct {
 	Cancel bool `json:"cancel,omitempty"`
+	// Keep says that StartCall has returned this call, so its ending must be stored.
+	Keep bool `json:"keep,omitempty"`
 	// Responses answer the questions of the pause with this Token.
 	Token     string            `json:"token,omitempty"`
 	Responses map[string]string `json:"responses,omitempty"`

@@ -75,13 +75,29 @@ func (all *startedCalls) adoptIfReady(configured bool) {
 	}
 }
 
-func (all *startedCalls) count(server string) int {
+// reserve counts a call that is about to be recorded, so that requests at the same time
+// cannot pass max_pending together. It returns the count before. End it with add or release.
+func (all *startedCalls) reserve(server string) int {
 	all.mu.Lock()
 	defer all.mu.Unlock()
-	if pending := all.servers[server]; pending != nil {
-		return pending.count
+	if all.servers == nil {
+		all.servers = map[string]*pendingCalls{}
 	}
-	return 0
+	pending := all.servers[server]
+	if pending == nil {
+		pending = &pendingCalls{name: server, lines: map[string]*pendingLine{}}
+		all.servers[server] = pending
+	}
+	pending.count++
+	return pending.count - 1
+}
+
+func (all *startedCalls) release(server string) {
+	all.mu.Lock()
+	defer all.mu.Unlock()
+	if all.servers[server].count--; all.servers[server].count == 0 {
+		delete(all.servers, server)
+	}
 }
 
 // add takes over a call that has just been started or adopted.
@@ -91,25 +107,18 @@ func (all *startedCalls) add(s *startedCall) {
 	all.mu.Lock()
 	if all.closed {
 		all.mu.Unlock()
+		all.release(n.Server)
 		s.leave()
 		return
 	}
-	if all.servers == nil {
-		all.servers = map[string]*pendingCalls{}
-	}
 	pending := all.servers[n.Server]
-	if pending == nil {
-		pending = &pendingCalls{name: n.Server, lines: map[string]*pendingLine{}}
-		all.servers[n.Server] = pending
-	}
 	if s.line = pending.lines[n.Caller]; s.line == nil {
 		s.line = &pendingLine{server: pending, caller: n.Caller}
 		s.line.turn, pending.lines[n.Caller] = pending.turns.PushBack(s.line), s.line
 	}
-	pending.count++
 	s.place = s.line.calls.PushBack(s)
 	s.expiry = time.AfterFunc(time.Until(time.UnixMilli(n.Expires)), func() { all.hurry(s) })
-	if n.Sent || s.life.Err() != nil { // It had its turn in another process, or needs none.
+	if n.Sent || n.Refused != "" || s.sessionGone || s.life.Err() != nil { // It had its turn in another process, or needs none.
 		all.runLocked(s, false)
 	}
 	all.mu.Unlock()
@@ -147,11 +156,7 @@ func (all *startedCalls) runLocked(s *startedCall, inTurn bool) {
 	}
 	all.pool.calls.Go(func() {
 		s.run()
-		all.mu.Lock()
-		if pending.count--; pending.count == 0 {
-			delete(all.servers, pending.name)
-		}
-		all.mu.Unlock()
+		all.release(pending.name)
 		all.yield(s)
 	})
 }
@@ -211,6 +216,7 @@ func (h holder) Adopt(key string, encoded []byte, lease store.Lease, signals [][
 	for _, message := range signals {
 		h.Signal(key, message)
 	}
+	h.pool.started.reserve(n.Server)
 	h.pool.started.add(s)
 }
 

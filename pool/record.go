@@ -2,6 +2,7 @@ package pool
 
 import (
 	"bytes"
+	"errors"
 	"sync"
 	"sync/atomic"
 
@@ -18,6 +19,8 @@ type record struct {
 	pool  *Pool
 	key   string
 	lease store.Lease
+	// lost is set once the store has said that another replica has adopted the call.
+	lost atomic.Bool
 
 	// saving is held from a change of the note until the store has it, so that
 	// changes arrive in their order.
@@ -31,9 +34,10 @@ type record struct {
 	// onSignal gets the signals. Until it is set, they wait in signals.
 	onSignal func(signal)
 	signals  []signal
-	// cancelled is set by CancelCall, and left once the call's request has gone.
-	cancelled, left bool
-	closed          bool
+	// kept is set once somebody other than its request may ask how the call ended, and
+	// left once that request has gone.
+	kept, left bool
+	closed     bool
 }
 
 // hold makes a record of a lease. End it with finish or close.
@@ -64,7 +68,7 @@ func (r *record) save(change func(*note)) error {
 	before := n.State
 	change(&n)
 	if err := r.lease.Save(encode(n)); err != nil {
-		return err
+		return r.noteLoss(err)
 	}
 	r.mu.Lock()
 	n.Progress = r.note.Progress
@@ -75,6 +79,18 @@ func (r *record) save(change func(*note)) error {
 		r.pool.callChanged(n.status(ending{}))
 	}
 	return nil
+}
+
+func (r *record) payload() ([]byte, error) {
+	encoded, err := r.lease.Payload()
+	return encoded, r.noteLoss(err)
+}
+
+func (r *record) noteLoss(err error) error {
+	if errors.Is(err, store.ErrLeaseLost) {
+		r.lost.Store(true)
+	}
+	return err
 }
 
 func (r *record) announceLocked() {
@@ -116,15 +132,22 @@ func (r *record) listen(onSignal func(signal)) {
 
 func (r *record) signal(s signal) {
 	r.mu.Lock()
-	r.cancelled = r.cancelled || s.Cancel
+	r.kept = r.kept || s.Cancel || s.Keep
 	onSignal := r.onSignal
-	if onSignal == nil {
+	if onSignal == nil && !s.Keep {
 		r.signals = append(r.signals, s)
 	}
 	r.mu.Unlock()
 	if onSignal != nil {
 		onSignal(s)
 	}
+}
+
+// keep returns once the call's ending is sure to be stored, or its key has been freed.
+func (r *record) keep() {
+	r.saving.Lock()
+	defer r.saving.Unlock()
+	r.signal(signal{Keep: true})
 }
 
 // noteLeft records that no request will report the call's end, unless it has ended.
@@ -142,12 +165,12 @@ func (r *record) finish(end ending, next string) {
 	r.saving.Lock()
 	defer r.saving.Unlock()
 	r.mu.Lock()
-	n, cancelled := r.note, r.cancelled
+	n, kept := r.note, r.kept
 	r.mu.Unlock()
 	n.end(end)
 	n.Next, end.info().CallID = next, n.ID
 
-	if end.failure != nil && end.failure.Execution == classify.NotStarted && !cancelled && !n.isStarted() {
+	if end.failure != nil && end.failure.Execution == classify.NotStarted && !kept && !n.isStarted() {
 		r.lease.Release()
 	} else {
 		outcome := toStore(end.result, end.failure)

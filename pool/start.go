@@ -35,14 +35,20 @@ func (p *Pool) StartCall(ctx context.Context, request Call) (*CallStatus, error)
 }
 
 func (c *call) start(ctx context.Context) (*CallStatus, *Failure) {
-	p, ref := c.server.pool, CallRef{Caller: c.Caller, Server: c.Server, IdempotencyKey: c.IdempotencyKey}
-	key := recordKeyOf(c.ID)
+	p, key := c.server.pool, recordKeyOf(c.ID)
 	if key == "" || c.IdempotencyKey != "" && key != c.recordKey() {
 		return nil, refusal(classify.InvalidRequest, "The call's id is not one that NewCallID made for it.")
 	}
 	// A repeat gets its call whatever has become of the server, and is not counted again.
 	isRepeat := func() bool { return c.IdempotencyKey != "" && p.store.Knows(ctx, key) == store.Yes }
-	refused := c.checkBeforeStarting(ctx)
+	count := p.started.reserve(c.Server)
+	added := false
+	defer func() {
+		if !added {
+			p.started.release(c.Server)
+		}
+	}()
+	refused := c.checkBeforeStarting(ctx, count)
 	if refused == nil && c.TurnID != "" && !isRepeat() {
 		refused = c.countTurn(ctx)
 	}
@@ -50,43 +56,77 @@ func (c *call) start(ctx context.Context) (*CallStatus, *Failure) {
 		return nil, refused
 	}
 
-	ttl, n := time.Duration(p.callTTL.Load()), newNote(c, CallPending)
-	n.Expires, n.Private = time.Now().Add(ttl).UnixMilli(), c.SessionKey != ""
-	claiming, stop := context.WithCancel(context.WithoutCancel(ctx))
-	defer stop()
-	lease, _, failure := c.claimRecord(claiming, store.Request{
-		Key: key, TTL: ttl, Note: encode(n), Waiting: stop,
-		Payload: encode(payload{Format: callFormat, Arguments: c.Arguments, Meta: c.Meta, SessionKey: c.SessionKey}),
-	})
-	if failure != nil && claiming.Err() == nil {
-		return nil, failure
+	n := newNote(c, CallPending)
+	n.Expires, n.Private = time.Now().Add(time.Duration(p.callTTL.Load())).UnixMilli(), c.SessionKey != ""
+	if refused != nil { // It gets a record only if the earlier call has just gone.
+		n.Refused = refused.Reason
 	}
-	if lease == nil {
-		v, failure := p.look(ctx, ref, nil)
-		if failure != nil {
-			return nil, failure
-		}
-		return v.status(v.end), nil
-	}
-
-	r := p.hold(key, lease, n)
-	if refused != nil { // The earlier call has just expired.
-		r.finish(ending{failure: refused}, "")
+	lease, earlier, failure := c.claimStarted(ctx, key, n)
+	switch {
+	case lease == nil:
+		return earlier, failure
+	case refused != nil:
+		lease.Release()
 		return nil, refused
 	}
-	status := n.status(ending{})
+	s, status := newStartedCall(p.hold(key, lease, n)), n.status(ending{})
 	p.callChanged(status)
-	p.started.add(newStartedCall(r))
+	p.started.add(s)
+	added = true
 	return status, nil
 }
 
-// checkBeforeStarting refuses a call that waiting would not help.
-func (c *call) checkBeforeStarting(ctx context.Context) (failure *Failure) {
+// claimStarted returns the lease for a new call, or else the earlier call with its key.
+func (c *call) claimStarted(ctx context.Context, key string, n note) (store.Lease, *CallStatus, *Failure) {
+	p := c.server.pool
+	request := store.Request{
+		Key: key, TTL: time.Duration(p.callTTL.Load()), Note: encode(n),
+		Payload: encode(payload{Format: callFormat, Arguments: c.Arguments, Meta: c.Meta, SessionKey: c.SessionKey}),
+	}
+	for {
+		claiming, stop := context.WithCancel(context.WithoutCancel(ctx))
+		request.Waiting = stop
+		lease, stored, failure := c.claimRecord(claiming, request)
+		running := claiming.Err() != nil
+		stop()
+		switch {
+		case lease != nil, failure != nil && !running:
+			return lease, nil, failure
+		case stored != nil && c.IdempotencyKey == "":
+			return nil, nil, unfinished(classify.StoreUnavailable, "The store did not answer. The call may have been recorded.")
+		}
+		earlier, failure := c.keepEarlier(ctx, key)
+		if failure == nil {
+			return nil, earlier.status(earlier.end), nil
+		} else if failure.Reason != classify.CallNotFound || !running || ctx.Err() != nil {
+			return nil, nil, failure
+		}
+		// The earlier call has just ended without starting, and has freed the key.
+	}
+}
+
+// keepEarlier returns the call that has the key. One from CallTool would leave no record
+// if it did not start, so its holder is told that it must.
+func (c *call) keepEarlier(ctx context.Context, key string) (*view, *Failure) {
+	p := c.server.pool
+	if r := p.heldRecord(key); r != nil {
+		r.keep()
+	}
+	v, failure := p.look(ctx, c.byKey(), nil)
+	if failure == nil && !v.isStarted() && v.State == CallRunning && v.changed == nil {
+		_ = p.store.Signal(ctx, key, encode(signal{Keep: true})) // An earlier release cannot be told.
+	}
+	return v, failure
+}
+
+// checkBeforeStarting refuses a call that waiting would not help. count is that of the
+// server's other started calls.
+func (c *call) checkBeforeStarting(ctx context.Context, count int) (failure *Failure) {
 	s := c.server
 	if s.withLock(func() { failure = s.unusableLocked() }); failure != nil {
 		return failure
 	}
-	if count := s.pool.started.count(s.name); count >= c.config.MaxPending {
+	if count >= c.config.MaxPending {
 		return refusal(classify.Overloaded, "Server %q has %d started calls that have not ended, and max_pending is %d.", s.name, count, c.config.MaxPending)
 	}
 	return c.findTool(ctx)

@@ -8,53 +8,90 @@ import (
 	"github.com/toolpool/toolpool/classify"
 )
 
-// ask puts a pause's questions in the note and waits for their responses. If it gets
-// none, it returns what drive does. held is the job that made the pause.
-func (s *startedCall) ask(input *InputRequired, held *job) (_ *Continuation, _ ending, ended bool) {
+// leaseCheck is how often a call with open questions saves its note again. That is how
+// a replica that was paused learns that the call has been adopted.
+const leaseCheck = 30 * time.Second
+
+// ask puts a pause's questions to whoever follows the call, and continues it with their responses.
+func (s *startedCall) ask(input *InputRequired) ending {
 	p, n := s.record.pool, s.record.read()
 	p.started.yield(s)
 	// A stored pause can be handed over. A held one ends with its job, at a shutdown too.
-	over := p.open.Done()
-	if !strings.HasPrefix(input.Token, heldPrefix) {
-		held = nil
-	} else {
-		over = held.finished
+	held, over := strings.HasPrefix(input.Token, heldPrefix), p.open.Done()
+	if held {
+		over = s.job.finished
 	}
+	answers, end := s.awaitAnswers(input, over)
+	if answers != nil {
+		end = s.send(&Continuation{Token: input.Token, Responses: answers.Responses}, nil)
+	}
+	switch lost := s.record.lost.Load(); {
+	case end.result != nil:
+	case held:
+		end = s.endHeld(end)
+	case end != toSuccessor && !lost:
+		p.dropPause(context.Background(), storeKey(n.Caller, n.Server, n.Tool, input.Token))
+	}
+	return end
+}
+
+// endHeld ends the job of a held pause. If that had ended by itself while its
+// questions were open, its own ending is the call's.
+func (s *startedCall) endHeld(end ending) ending {
+	s.job.abort()
+	<-s.job.finished
+	if end != toSuccessor && end.failure.Reason != classify.ContinuationExpired {
+		return end
+	} else if own := *s.job.ended; own.state() != CallCancelled || !s.record.pool.draining() {
+		return own
+	}
+	return toSuccessor
+}
+
+// awaitAnswers keeps the questions in the note until they are answered. Without
+// responses it returns an ending, which is toSuccessor once over is closed.
+func (s *startedCall) awaitAnswers(input *InputRequired, over <-chan struct{}) (*signal, ending) {
 	expiry := time.NewTimer(time.Until(s.expires()))
 	defer expiry.Stop()
-
-	var answers *signal
-	for step := func(n *note) {
-		n.State, n.Token, n.Questions, n.Asked = CallInputRequired, input.Token, input.Requests, true
-	}; ; {
-		var retry <-chan time.Time
-		if step != nil && s.save(step) != nil {
-			retry = time.After(retryDelay)
-		} else if step = nil; answers != nil {
-			return &Continuation{Token: input.Token, Responses: answers.Responses}, ending{}, false
+	for {
+		answers := s.answers.Load()
+		answered := answers != nil && answers.Token == input.Token
+		err := s.record.save(func(n *note) {
+			n.State, n.Token, n.Questions, n.Asked = CallInputRequired, input.Token, input.Requests, true
+			if answered {
+				n.State, n.Token, n.Questions = CallRunning, "", nil
+			}
+		})
+		saveAgain := leaseCheck
+		switch {
+		case s.record.lost.Load():
+			return nil, toSuccessor
+		case err != nil:
+			saveAgain = retryDelay
+		case answered:
+			return answers, ending{}
 		}
-		var failure *Failure
 		select {
-		case <-retry:
-		case got := <-s.answers:
-			if answers == nil && got.Token == input.Token {
-				answers, step = &got, func(n *note) { n.State, n.Token, n.Questions = CallRunning, "", nil }
-			}
+		case <-s.answered:
+		case <-time.After(saveAgain):
 		case <-s.life.Done():
-			failure = cancelledWhileAsking()
+			return nil, ending{failure: cancelledWhileAsking()}
 		case <-expiry.C:
-			failure = unfinished(classify.CallExpired, "The call's questions were not answered within call_ttl. The tool may have run in part.")
+			return nil, ending{failure: unfinished(classify.CallExpired, "The call's questions were not answered within call_ttl. The tool may have run in part.")}
 		case <-over:
-			if held == nil || p.draining() {
-				return nil, ending{}, false
-			}
-			return nil, *held.ended, true
+			return nil, toSuccessor
 		}
-		if failure != nil || s.lost && held != nil {
-			p.dropPause(context.Background(), storeKey(n.Caller, n.Server, n.Tool, input.Token))
-		}
-		if failure != nil || s.lost {
-			return nil, ending{failure: failure}, !s.lost
-		}
+	}
+}
+
+// takeAnswers keeps the first responses to the open questions, and drops all others.
+func (s *startedCall) takeAnswers(sent *signal) {
+	earlier := s.answers.Load()
+	if sent.Token != s.record.read().Token || earlier != nil && earlier.Token == sent.Token || !s.answers.CompareAndSwap(earlier, sent) {
+		return
+	}
+	select {
+	case s.answered <- struct{}{}:
+	default:
 	}
 }

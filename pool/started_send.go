@@ -1,0 +1,119 @@
+package pool
+
+import (
+	"cmp"
+	"encoding/json"
+	"time"
+
+	"github.com/toolpool/toolpool/classify"
+)
+
+// send makes the call, or continues it, until that gets further than a refusal that
+// may pass. inherited is set if an attempt of another process may have run.
+func (s *startedCall) send(continuation *Continuation, inherited *Failure) ending {
+	p, before := s.record.pool, s.record.read()
+	var lastRefusal string
+	for s.life.Err() == nil {
+		if !time.Now().Before(s.expires()) {
+			return ending{failure: refusal(classify.CallExpired, "The call could not be sent within call_ttl.%s", lastRefusal)}
+		}
+		end := s.try(continuation, inherited)
+		failure := end.failure
+		switch {
+		case failure == nil || failure.Execution == classify.Answered:
+			return end
+		case failure.Execution == classify.MayHaveRun:
+			if p.life.Err() != nil && s.life.Err() == nil { // A shutdown has cut it off.
+				return toSuccessor
+			}
+			return end
+		}
+		// If the server has turned it away, it is as if it had never been sent.
+		if !before.Sent && s.record.read().Sent && !s.saveWithRetries(func(n *note) { n.State, n.Sent = CallPending, false }) {
+			return toSuccessor
+		}
+		switch {
+		case s.record.lost.Load(), failure.Reason == classify.ShuttingDown && s.life.Err() == nil:
+			return toSuccessor
+		case inherited != nil && failure.Reason == inherited.Reason: // It is no longer safe to repeat.
+			return ending{failure: inherited}
+		case !mayPass(failure.Reason):
+			return end
+		}
+		lastRefusal = " " + failure.Message
+		await(s.life, p.open.Done(), earliest(s.expires(), time.Now().Add(max(failure.RetryAfter, retryDelay))))
+	}
+	return ending{failure: cancelled(before.Server)}
+}
+
+func mayPass(reason classify.Reason) bool {
+	switch reason {
+	case classify.ServerUnavailable, classify.BreakerOpen, classify.Overloaded, classify.RateLimited,
+		classify.StoreUnavailable, classify.Timeout, classify.ShuttingDown:
+		return true
+	default:
+		return false
+	}
+}
+
+// try takes the call through the pool once, as a request without a key would go.
+func (s *startedCall) try(continuation *Continuation, inherited *Failure) ending {
+	p, n := s.record.pool, s.record.read()
+	if p.draining() { // The store may be down, which must not hold up a shutdown.
+		return ending{failure: shuttingDown()}
+	}
+	encoded, err := s.record.payload()
+	if err != nil {
+		return ending{failure: refusal(classify.StoreUnavailable, "The call's request cannot be read: %v.", err)}
+	}
+	var rest payload
+	if json.Unmarshal(encoded, &rest) != nil || rest.Format != callFormat {
+		return ending{failure: refusal(classify.Internal, "The call's request is stored in a form that this release cannot read.")}
+	}
+	c := &call{owner: s, inherited: inherited, Call: Call{
+		ID: n.ID, Caller: n.Caller, Server: n.Server, Tool: n.Tool, Arguments: rest.Arguments, Meta: rest.Meta, SessionKey: rest.SessionKey,
+		AcceptInput: true, Continuation: continuation, Notify: s.record.notify,
+	}}
+	failure := c.encode()
+	if failure == nil {
+		failure = p.admit(s.life, c)
+	}
+	if failure != nil {
+		return ending{failure: failure}
+	}
+	defer p.calls.Done()
+	if inherited != nil && (n.Attempts >= c.config.MaxAttempts || c.config.Retry == RetryOff) {
+		return ending{failure: inherited}
+	}
+	var j *job
+	a := newAttendee(c)
+	if continuation == nil {
+		j = c.startJob(s.life, a, c.run)
+	} else if j, failure = c.resume(s.life, a); failure != nil {
+		return ending{failure: failure}
+	}
+	s.job = j
+	return j.await(s.life, a)
+}
+
+// beforeSending is the step from pending to sent. It is in the store before the
+// request leaves, and works only for the call's current holder.
+func (s *startedCall) beforeSending(c *call) *Failure {
+	if allowed := s.record.pool.callHooks().Allowed; allowed != nil && !allowed(c.Caller, c.Server, c.Tool) {
+		return refusal(classify.PermissionDenied, "Caller %q is no longer allowed tool %q of server %q.", c.Caller, c.Tool, c.Server)
+	}
+	err := s.record.save(func(n *note) {
+		// A request that continues a call is no further attempt, and is never sent again.
+		if continues := len(c.request.Params) != len(c.params); continues {
+			n.Asked = true
+		} else {
+			n.Attempts++
+		}
+		n.Repeatable = c.mayRepeat(classify.ConnectionLost) && (n.Repeatable || !n.Sent)
+		n.State, n.Sent, n.Started = CallRunning, true, cmp.Or(n.Started, time.Now().UnixMilli())
+	})
+	if err != nil {
+		return refusal(classify.StoreUnavailable, "The call needs the store: %v.", err)
+	}
+	return nil
+}
