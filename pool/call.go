@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/toolpool/toolpool/classify"
+	"github.com/toolpool/toolpool/internal/budget"
 	"github.com/toolpool/toolpool/internal/upstream"
 	"github.com/toolpool/toolpool/pool/internal/backend"
 )
@@ -115,6 +116,7 @@ func (p *Pool) admit(ctx context.Context, c *call) (failure *Failure) {
 	c.request.TaskTTL = c.request.MaxTimeout + c.request.Timeout
 	c.params, c.giveUpAt = slices.Clip(c.request.Params), beforeDeadline(ctx)
 	c.deadline, _ = ctx.Deadline()
+	c.request.Hold = budget.From(ctx)
 	return nil
 }
 
@@ -190,11 +192,15 @@ func (c *call) attempt(ctx context.Context, b *backend.Backend, ran *Failure) ou
 	}
 	ctx = c.onceSent(ctx)
 	reply := slot.Session.Conn.Send(ctx, &c.request)
+	c.noteResult(len(reply.Result))
 	return c.settle(ctx, &slot, &reply)
 }
 
 // checkBeforeSending covers what may have changed during the wait for a slot.
 func (c *call) checkBeforeSending(ctx context.Context, ran *Failure) *Failure {
+	if failure := c.checkRoom(ctx); failure != nil {
+		return failure
+	}
 	if failure := c.findTool(ctx); failure != nil {
 		return failure
 	}

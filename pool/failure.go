@@ -29,6 +29,8 @@ type Failure struct {
 
 	// contextErr is the error of the context that ended the call, if one did.
 	contextErr error
+	// keyChecked is set if Execution already takes the call's idempotency key into account.
+	keyChecked bool
 }
 
 func (f *Failure) Error() string { return f.Message }

@@ -68,6 +68,9 @@ func newAttendee(c *call) *attendee {
 
 func (a *attendee) deliver(end ending) {
 	if c := a.call; a.record != nil {
+		if end.failure != nil {
+			end.failure.keyChecked = true
+		}
 		next := ""
 		if end.state() == CallInputRequired {
 			next = storeKey(c.Caller, c.Server, c.IdempotencyKey, end.result.InputRequired.Token)
@@ -82,7 +85,7 @@ func (c *call) serveAsJob(ctx context.Context) ending {
 	a := newAttendee(c)
 	if c.IdempotencyKey != "" {
 		var earlier ending
-		if a.record, earlier = c.claim(ctx); a.record == nil {
+		if a.record, earlier = c.claimWithRoom(ctx); a.record == nil {
 			return earlier
 		}
 	}
@@ -105,7 +108,9 @@ func (c *call) startJob(ctx context.Context, a *attendee, work func(context.Cont
 	if c.job = j; ctx.Err() != nil {
 		j.withdraw()
 	}
+	c.request.Hold = c.server.pool.Budget().Share(ctx)
 	c.server.pool.calls.Go(func() {
+		defer c.request.Hold.Release()
 		defer j.abort()
 		defer close(j.finished)
 		j.finish(work(unsent))

@@ -48,6 +48,7 @@ func (c *call) claim(ctx context.Context) (*record, ending) {
 	case failure != nil && waiting.Err() != nil:
 		return nil, ending{failure: leftKeyedCall()}
 	case failure != nil:
+		failure.keyChecked = true
 		return nil, ending{failure: failure}
 	case stored != nil:
 		return nil, c.replayLatest(waiting, stored)

@@ -16,8 +16,8 @@ import (
 	"time"
 
 	"github.com/toolpool/toolpool/classify"
+	"github.com/toolpool/toolpool/internal/budget"
 	"github.com/toolpool/toolpool/internal/store"
-	"github.com/toolpool/toolpool/internal/store/memory"
 	"github.com/toolpool/toolpool/internal/upstream"
 	"github.com/toolpool/toolpool/internal/upstream/auth"
 	"github.com/toolpool/toolpool/pool/internal/eventlog"
@@ -35,6 +35,10 @@ type Options struct {
 	StateDir string
 	// Version is what servers are told is toolpool's version.
 	Version string
+	// MemoryLimit is the bytes that the process should stay within, or 0 for 2 GiB. Half
+	// is for requests and results in flight, and a quarter for what the store keeps in
+	// memory. The pool does not set Go's own limit.
+	MemoryLimit int64
 }
 
 // Pool is safe for concurrent use. End it with [Pool.Shutdown].
@@ -64,7 +68,11 @@ type Pool struct {
 // New returns a pool without servers. Add them with [Pool.Configure].
 func New(options Options) (*Pool, error) {
 	logger := cmp.Or(options.Logger, slog.New(slog.DiscardHandler))
-	shared, err := openStore(options.Store, memory.DefaultSize, logger)
+	limit := int64(budget.DefaultLimit)
+	if options.MemoryLimit > 0 {
+		limit = options.MemoryLimit
+	}
+	shared, err := openStore(options.Store, int(min(limit/4, math.MaxInt)), logger)
 	if err != nil {
 		return nil, err
 	}
@@ -74,7 +82,7 @@ func New(options Options) (*Pool, error) {
 	}
 	closing := &auth.ClosingVault{Vault: vault}
 	p := &Pool{
-		host:    upstream.Host{Version: cmp.Or(options.Version, "dev"), Vault: closing, Logger: logger},
+		host:    upstream.Host{Version: cmp.Or(options.Version, "dev"), Vault: closing, Logger: logger, Budget: budget.New(limit / 2)},
 		store:   shared,
 		vault:   closing,
 		events:  eventlog.New[Event](),

@@ -35,6 +35,8 @@ type server struct {
 	private privateSessions
 	catalog catalog
 
+	resultSizes resultSizes
+
 	mu sync.Mutex
 	// problem, if set, is why the configuration cannot work.
 	problem string

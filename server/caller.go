@@ -8,6 +8,7 @@ import (
 	"google.golang.org/grpc/peer"
 	"google.golang.org/protobuf/proto"
 
+	pb "github.com/toolpool/toolpool/gen/toolpool/v1"
 	"github.com/toolpool/toolpool/internal/access"
 	"github.com/toolpool/toolpool/internal/gateway"
 )
@@ -23,19 +24,27 @@ import (
 //   - Admin grants AdminService and the servers' stderr.
 //   - RatePerSecond, if set, limits the caller's requests. RateBurst of them may
 //     come at once; its default is one second's worth.
+//   - MaxInFlight, if set, limits the calls that the caller has open at once.
 type Caller = access.Caller
 
-// request describes an RPC to the gateway.
-func (s *Server) request(ctx context.Context, message proto.Message) gateway.Request {
-	return gateway.Request{Who: s.identify(ctx), Bytes: proto.Size(message)}
-}
-
-func (s *Server) identify(ctx context.Context) access.Principal {
-	who := s.gateway.Identify(credentialsOf(ctx))
-	if name := who.Name(); name != "" {
+// request describes an RPC to the gateway. message may be nil.
+func (s *Server) request(ctx context.Context, message proto.Message) (req gateway.Request) {
+	if r := rpcOf(ctx); r != nil {
+		req.Who, req.Refused = r.who, r.refused
+	} else {
+		req.Who = s.gateway.Identify(credentialsOf(ctx))
+	}
+	if name := req.Who.Name(); name != "" {
 		s.logField(ctx, "caller", name)
 	}
-	return who
+	req.Bytes = proto.Size(message)
+	if wrapper, ok := message.(interface{ GetCall() *pb.CallToolRequest }); ok {
+		message = wrapper.GetCall()
+	}
+	if call, ok := message.(*pb.CallToolRequest); ok {
+		req.Key, req.Token, req.StoreID = call.GetIdempotencyKey(), call.GetContinuation().GetToken(), call.GetStoreId()
+	}
+	return req
 }
 
 func credentialsOf(ctx context.Context) (presented access.Credentials) {

@@ -55,6 +55,11 @@ func (h *healthService) List(context.Context, *healthpb.HealthListRequest) (*hea
 }
 
 func (h *healthService) Watch(req *healthpb.HealthCheckRequest, stream grpc.ServerStreamingServer[healthpb.HealthCheckResponse]) error {
+	leave, err := h.health.EnterWatch()
+	if err != nil {
+		return err
+	}
+	defer leave()
 	sent := healthpb.HealthCheckResponse_UNKNOWN
 	for {
 		changed, last := h.health.Changed(), !h.health.Serving()

@@ -84,9 +84,9 @@ func needsGuard(_ context.Context, rpc interceptors.CallMeta) bool {
 // guard asks the gateway on behalf of reflection and of added services. Reflection
 // is not rate-limited, or each call from grpcurl would count twice.
 func (s *Server) guard(ctx context.Context) (context.Context, error) {
-	who := s.identify(ctx)
-	if method, _ := grpc.Method(ctx); strings.HasPrefix(method, "/grpc.reflection.") && who.Err() == nil {
+	req := s.request(ctx, nil)
+	if method, _ := grpc.Method(ctx); strings.HasPrefix(method, "/grpc.reflection.") && req.Who.Err() == nil {
 		return ctx, nil
 	}
-	return ctx, s.gateway.Admit(ctx, gateway.Request{Who: who})
+	return ctx, s.gateway.Admit(ctx, req)
 }

@@ -121,13 +121,13 @@ func TestInterceptorOrder(t *testing.T) {
 	wantPhrases(t, log.String(), `level=ERROR msg=panic method=/test.Test/Run cause="in a stream" stack=`,
 		"method=Run caller=admin code=Internal", "method=ReloadConfig caller=user code=PermissionDenied",
 		"method=CallTool caller=user server=a tool=\"xxx", `xxx" code=ResourceExhausted reason=RATE_LIMITED`,
-		"method=CallTool server=a tool=echo code=Unauthenticated")
+		"method=CallTool server=\"\" tool=\"\" code=Unauthenticated")
 	wantPhrases(t, scrape(t, registry), `grpc_code="Internal",grpc_method="Run"`, `grpc_code="Internal",grpc_method="ReloadConfig"`,
 		`grpc_code="ResourceExhausted",grpc_method="CallTool"`, `grpc_code="Unauthenticated",grpc_method="CallTool"`)
 	// The gateway counts what it refuses, and what panics.
 	wantPhrases(t, scrape(t, registry),
 		`toolpool_calls_total{outcome="RATE_LIMITED",server="a"} 1`,
-		`toolpool_calls_total{outcome="UNAUTHENTICATED",server="a"} 1`,
+		`toolpool_calls_total{outcome="UNAUTHENTICATED",server=""} 1`,
 		`toolpool_operations_total{operation="reload_config",outcome="INTERNAL"} 1`,
 		`toolpool_operations_total{operation="reload_config",outcome="PERMISSION_DENIED"} 2`)
 }

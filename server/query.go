@@ -56,6 +56,7 @@ func query[Response any](ctx context.Context, s *Server, server string,
 	s.logField(ctx, "server", server)
 	err = run(func(result *pool.Result) (err error) {
 		s.logField(ctx, "call_id", result.Info.CallID)
+		markAnswered(ctx)
 		resp, err = convert(server, result)
 		return err
 	})

@@ -16,11 +16,15 @@ import (
 	"go.opentelemetry.io/otel/trace"
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/credentials"
+	"google.golang.org/grpc/credentials/insecure"
+	"google.golang.org/grpc/encoding"
+	"google.golang.org/grpc/encoding/proto"
 	"google.golang.org/grpc/health/grpc_health_v1"
 	"google.golang.org/grpc/keepalive"
 	"google.golang.org/grpc/reflection"
 
 	pb "github.com/toolpool/toolpool/gen/toolpool/v1"
+	"github.com/toolpool/toolpool/internal/budget"
 	"github.com/toolpool/toolpool/internal/gateway"
 	"github.com/toolpool/toolpool/pool"
 )
@@ -48,8 +52,9 @@ type Options struct {
 	Reload func(context.Context) (changes pool.Changes, problems []string, err error)
 	// UnaryInterceptors and StreamInterceptors run in order, after the built-in ones
 	// and just before the handler. The handlers of toolpool.v1 check the caller
-	// themselves, so these also see RPCs that will be refused. A [pool.Failure]
-	// that they return reaches the client with its reason and execution.
+	// themselves, so these also see RPCs that will be refused, whose requests may be
+	// empty or partial. Credentials are read before they run. A [pool.Failure] that
+	// they return reaches the client with its reason and execution.
 	UnaryInterceptors  []grpc.UnaryServerInterceptor
 	StreamInterceptors []grpc.StreamServerInterceptor
 }
@@ -101,38 +106,43 @@ func NewFront(g *gateway.Gateway, opts Options) (*Server, error) {
 	if err != nil {
 		return nil, err
 	}
-	s.grpc = grpc.NewServer(append(interceptors, transportOptions(opts)...)...)
-	pb.RegisterToolServiceServer(s.grpc, toolService{Server: s})
-	pb.RegisterCallServiceServer(s.grpc, callService{Server: s})
-	pb.RegisterResourceServiceServer(s.grpc, resourceService{Server: s})
-	pb.RegisterPromptServiceServer(s.grpc, promptService{Server: s})
-	pb.RegisterAdminServiceServer(s.grpc, adminService{Server: s})
-	grpc_health_v1.RegisterHealthServer(s.grpc, &healthService{health: g.Health()})
+	s.grpc = grpc.NewServer(append(interceptors, transportOptions(g, opts)...)...)
+	own := service{server: s}
+	pb.RegisterToolServiceServer(own, toolService{Server: s})
+	pb.RegisterCallServiceServer(own, callService{Server: s})
+	pb.RegisterResourceServiceServer(own, resourceService{Server: s})
+	pb.RegisterPromptServiceServer(own, promptService{Server: s})
+	pb.RegisterAdminServiceServer(own, adminService{Server: s})
+	grpc_health_v1.RegisterHealthServer(own, &healthService{health: g.Health()})
 	reflection.Register(s.grpc)
 	return s, nil
 }
 
-func transportOptions(opts Options) []grpc.ServerOption {
+func transportOptions(g *gateway.Gateway, opts Options) []grpc.ServerOption {
+	security := insecure.NewCredentials()
+	if opts.TLS != nil {
+		security = credentials.NewTLS(opts.TLS)
+	}
 	options := []grpc.ServerOption{
+		grpc.Creds(peerCredentials{security, g.Budget()}),
+		grpc.ForceServerCodecV2(codec{encoding.GetCodecV2(proto.Name)}),
 		// A worker keeps its grown stack from call to call. When all are busy, an
 		// RPC gets a goroutine of its own.
 		grpc.NumStreamWorkers(128),
-		grpc.MaxConcurrentStreams(10_000),
-		// Fixed windows spare each request a ping that estimates the bandwidth.
-		grpc.StaticStreamWindowSize(1 << 20),
+		grpc.MaxConcurrentStreams(4096),
+		// Fixed windows spare each request a ping that estimates the bandwidth. A stream's
+		// window is all that a client can send before its request is admitted.
+		grpc.StaticStreamWindowSize(budget.Small),
 		grpc.StaticConnWindowSize(gateway.MaxRequestBytes),
 		grpc.WriteBufferSize(256 << 10),
-		// gRPC's own refusal cannot carry a reason, so it is only a backstop.
-		grpc.MaxRecvMsgSize(2 * gateway.MaxRequestBytes),
+		// This is for reflection and added services, whose messages gRPC reads itself.
+		grpc.MaxRecvMsgSize(maxWireBytes),
 		grpc.MaxHeaderListSize(64 << 10),
 		// A shutdown has to wait for connections that are still in their handshake.
 		grpc.ConnectionTimeout(10 * time.Second),
 		grpc.KeepaliveParams(keepalive.ServerParameters{Time: 2 * time.Minute}),
 		// Clients may ping every 10 s. Half of that is enforced, since pings bunch up on the way.
 		grpc.KeepaliveEnforcementPolicy(keepalive.EnforcementPolicy{MinTime: 5 * time.Second, PermitWithoutStream: true}),
-	}
-	if opts.TLS != nil {
-		options = append(options, grpc.Creds(credentials.NewTLS(opts.TLS)))
 	}
 	if opts.TracerProvider != nil {
 		options = append(options, tracing(opts.TracerProvider))
@@ -144,7 +154,7 @@ func transportOptions(opts Options) []grpc.ServerOption {
 // before [Server.Serve]. It makes a Server a [grpc.ServiceRegistrar]. Any caller may
 // use the service: its RPCs need credentials and count against rate limits.
 func (s *Server) RegisterService(desc *grpc.ServiceDesc, impl any) {
-	s.grpc.RegisterService(desc, impl)
+	service{server: s, added: true}.RegisterService(desc, impl)
 }
 
 // SetCallers replaces the callers, and ends the watches of those that it removes

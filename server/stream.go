@@ -7,6 +7,7 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	pb "github.com/toolpool/toolpool/gen/toolpool/v1"
+	"github.com/toolpool/toolpool/internal/budget"
 	"github.com/toolpool/toolpool/internal/protoconv"
 	"github.com/toolpool/toolpool/pool"
 )
@@ -15,6 +16,8 @@ const (
 	// A reader that is further behind than either of these loses progress and logs.
 	maxBacklogMessages = 1024
 	maxBacklogBytes    = 1 << 20
+	// messageBytes is what a message in the backlog takes besides its text.
+	messageBytes = 256
 )
 
 func (s toolService) StreamTool(req *pb.StreamToolRequest, stream grpc.ServerStreamingServer[pb.StreamToolResponse]) error {
@@ -35,16 +38,20 @@ type relay struct {
 	// backlog is ended by a nil. Closing it would race with a late offer.
 	backlog chan *pb.StreamToolResponse
 	bytes   atomic.Int64
-	done    chan struct{}
+	// hold has drawn for the backlog.
+	hold *budget.Hold
+	done chan struct{}
 }
 
 func startRelay(stream grpc.ServerStreamingServer[pb.StreamToolResponse]) *relay {
-	r := &relay{backlog: make(chan *pb.StreamToolResponse, maxBacklogMessages), done: make(chan struct{})}
+	r := &relay{backlog: make(chan *pb.StreamToolResponse, maxBacklogMessages), hold: budget.From(stream.Context()), done: make(chan struct{})}
 	go func() {
 		defer close(r.done)
 		for message := <-r.backlog; message != nil; message = <-r.backlog {
-			r.bytes.Add(-int64(proto.Size(message)))
+			size := proto.Size(message)
+			r.bytes.Add(-int64(size))
 			_ = stream.Send(message) // A broken stream also ends the call.
+			r.hold.Return(size + messageBytes)
 		}
 	}()
 	return r
@@ -55,11 +62,15 @@ func (r *relay) offer(notification pool.Notification) {
 		return
 	}
 	message := protoconv.Notification(notification)
-	size := int64(proto.Size(message))
+	size := proto.Size(message)
+	if !r.hold.TryAdmit(size + messageBytes) {
+		return
+	}
 	select {
 	case r.backlog <- message:
-		r.bytes.Add(size)
+		r.bytes.Add(int64(size))
 	default:
+		r.hold.Return(size + messageBytes)
 	}
 }
 

@@ -24,4 +24,6 @@ type Caller struct {
 	// come at once; its default is one second's worth.
 	RatePerSecond float64
 	RateBurst     int
+	// MaxInFlight, if set, limits the calls that the caller has open at once in this process.
+	MaxInFlight int
 }

@@ -47,6 +47,8 @@ func (d *Directory) add(c Caller, hasTLS bool) error {
 		return errors.New("another caller has the same token or client certificate name")
 	case c.RatePerSecond < 0 || math.IsNaN(c.RatePerSecond) || math.IsInf(c.RatePerSecond, 0) || c.RateBurst < 0:
 		return errors.New("a rate limit must be a positive number")
+	case c.MaxInFlight < 0:
+		return errors.New("a limit on calls in flight must be a positive number")
 	}
 	grants, err := parseGrants(c.Tools)
 	if err != nil {

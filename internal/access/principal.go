@@ -56,6 +56,14 @@ func (p Principal) RateLimit() (perSecond float64, burst int) {
 	return p.account.RatePerSecond, p.account.RateBurst
 }
 
+// MaxInFlight returns how many calls the caller may have open at once, or 0 for any number.
+func (p Principal) MaxInFlight() int {
+	if p.account == nil {
+		return 0
+	}
+	return p.account.MaxInFlight
+}
+
 // Covers reports whether p is sure to have every tool that other has.
 func (p Principal) Covers(other Principal) bool {
 	if other.account == nil || p.Unrestricted() {

@@ -86,16 +86,16 @@ func TestUnixSocket(t *testing.T) {
 	}
 }
 
-func TestMetricsAndGCTarget(t *testing.T) {
+func TestMetricsAndMemoryLimit(t *testing.T) {
 	t.Parallel()
-	file := configFile(t, "metrics_listen: 127.0.0.1:0")
-	for setting, percent := range map[string]string{"GOGC=": "400", "GOGC=150": "150", "GOMEMLIMIT=1GiB": "100"} {
+	file := configFile(t, "metrics_listen: 127.0.0.1:0\nmemory_limit: 4GB")
+	for setting, softLimit := range map[string]string{"GOMEMLIMIT=": `4e\+09`, "GOMEMLIMIT=1000000000": `1e\+09`} {
 		s := serveCommand(t, "--demo", "--config", file).env(setting).listening()
 		status, _, body := get(t, "http://"+s.stderr.await(t, `metrics_addr=(\S+) `)[1]+"/metrics")
 		if status != http.StatusOK {
 			t.Fatalf("/metrics gave %d", status)
 		}
-		matches(t, body, `^go_gc_gogc_percent `+percent+`$`, `^toolpool_\w+{.*server="demo"`)
+		matches(t, body, `^go_gc_gomemlimit_bytes `+softLimit+`$`, `^toolpool_memory_budget_bytes 2e\+09$`, `^toolpool_\w+{.*server="demo"`)
 	}
 }
 

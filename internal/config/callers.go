@@ -58,6 +58,11 @@ func (r *reader) caller(n *node) access.Caller {
 		"tools":            func(n *node) { c.Tools = r.grants(n) },
 		"admin":            func(n *node) { c.Admin = r.flag(n) },
 		"rate_limit":       func(n *node) { r.rateLimit(n, &c) },
+		"max_in_flight": func(n *node) {
+			if !count(&c.MaxInFlight).set(r.word(n)) {
+				r.fail(n, "expected a positive integer")
+			}
+		},
 	})
 	switch {
 	case !validName(c.Name):

@@ -32,7 +32,9 @@ type File struct {
 	DrainTimeout  time.Duration
 	MetricsListen string
 	Store         string
-	History       History
+	// MemoryLimit is 0 unless the file sets it.
+	MemoryLimit int64
+	History     History
 	// AuditLog is a path, "stderr" or empty.
 	AuditLog string
 	Callers  []access.Caller

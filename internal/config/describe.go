@@ -37,6 +37,9 @@ func (f *File) Describe(w io.Writer) error {
 	})
 	out.value("metrics_listen", f.MetricsListen)
 	out.value("store", maskStore(f.Store))
+	if f.MemoryLimit > 0 {
+		out.value("memory_limit", units.FormatSize(int(f.MemoryLimit)))
+	}
 	out.value("drain_timeout", units.FormatDuration(f.DrainTimeout))
 	out.value("idempotency_ttl", units.FormatDuration(f.Pool.IdempotencyTTL))
 	out.value("call_ttl", units.FormatDuration(f.Pool.CallTTL))
@@ -84,6 +87,9 @@ func (p *printer) caller(c access.Caller) {
 	}
 	p.list("tools", c.Tools)
 	p.value("admin", strconv.FormatBool(c.Admin))
+	if c.MaxInFlight > 0 {
+		p.value("max_in_flight", strconv.Itoa(c.MaxInFlight))
+	}
 	p.section("rate_limit", func() {
 		if c.RatePerSecond > 0 {
 			p.value("per_second", strconv.FormatFloat(c.RatePerSecond, 'g', -1, 64))

@@ -10,6 +10,7 @@ import (
 
 	"github.com/toolpool/toolpool/internal/config/dialect"
 	"github.com/toolpool/toolpool/internal/config/syntax"
+	"github.com/toolpool/toolpool/internal/config/units"
 	"github.com/toolpool/toolpool/internal/store"
 	"github.com/toolpool/toolpool/internal/store/valkey"
 )
@@ -111,6 +112,7 @@ func (r *reader) topLevel(root *node, main bool) {
 		"call_ttl":        func(n *node) { r.tune(n, seconds(&f.Pool.CallTTL)) },
 		"history":         r.history,
 		"audit_log":       r.auditLog,
+		"memory_limit":    r.memoryLimit,
 		"tls":             r.listenerTLS,
 		"callers":         r.callers,
 	}
@@ -155,6 +157,15 @@ func (r *reader) listenAddress(n *node) string {
 		r.fail(n, "expected HOST:PORT or unix:PATH")
 	}
 	return address
+}
+
+func (r *reader) memoryLimit(n *node) {
+	const least = 64 << 20
+	limit, ok := units.ParseLargeSize(r.word(n))
+	if !ok || limit < least {
+		r.fail(n, "expected a size of at least 64MiB, such as 512MiB or 4GiB")
+	}
+	r.file.MemoryLimit = limit
 }
 
 func (r *reader) store(n *node) {

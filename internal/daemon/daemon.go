@@ -60,7 +60,8 @@ type daemon struct {
 	store   store.Location
 	history *history.History
 	// audit is nil without an audit_log.
-	audit *history.Audit
+	audit       *history.Audit
+	memoryLimit int64
 
 	// mu allows one reload at a time, and guards the fields below.
 	mu       sync.Mutex
@@ -82,8 +83,7 @@ func Run(opts Options) error {
 	if err != nil {
 		return err
 	}
-	tuneMemory(ctx, len(file.Pool.Servers))
-	d := &daemon{Options: opts, first: file, current: file}
+	d := &daemon{Options: opts, first: file, current: file, memoryLimit: limitMemory(file.MemoryLimit)}
 	loaded := stampUnchangedSince(started, file.Sources)
 
 	listener, err := listen(d.address(file), d.Insecure || len(file.Callers) > 0)
@@ -135,7 +135,7 @@ func (d *daemon) start(metrics prometheus.Registerer, traces trace.TracerProvide
 		return err
 	}
 	d.store = d.chooseStore(d.first)
-	if d.pool, err = pool.New(pool.Options{Logger: d.Logger, Store: d.store.Setting(), Version: d.Version}); err != nil {
+	if d.pool, err = pool.New(pool.Options{Logger: d.Logger, Store: d.store.Setting(), Version: d.Version, MemoryLimit: d.memoryLimit}); err != nil {
 		return err
 	}
 	if err := d.openRecords(); err != nil {
@@ -174,7 +174,7 @@ func (d *daemon) announce(listener net.Listener, metricsAddress string) {
 	if metricsAddress != "" {
 		attrs = append(attrs, "metrics_addr", metricsAddress)
 	}
-	d.Logger.Info("listening", append(attrs, "servers", len(d.first.Pool.Servers), "version", d.Version, "store", describeStore(d.store))...)
+	d.Logger.Info("listening", append(attrs, "servers", len(d.first.Pool.Servers), "version", d.Version, "store", describeStore(d.store), "memory_limit", d.memoryLimit)...)
 }
 
 // serve returns when a signal, or a listener's failure, has ended the service.

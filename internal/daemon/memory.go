@@ -1,73 +1,43 @@
 package daemon
 
 import (
-	"context"
+	"math"
 	"os"
-	"runtime"
 	"runtime/debug"
-	"runtime/metrics"
-	"time"
 
-	"github.com/toolpool/toolpool/internal/pause"
+	"github.com/KimMachineGun/automemlimit/memlimit"
+
+	"github.com/toolpool/toolpool/internal/budget"
 )
 
-const (
-	// maxGCPercent trades some MiB for far fewer collections: the live heap is
-	// usually small, and nearly all that a call allocates is garbage when it ends.
-	// A large heap gets less, down to the runtime's default.
-	maxGCPercent, minGCPercent = 400, 100
-	maxGarbageBytes            = 128 << 20
-	// With manyServers or more, the process starts under the runtime's default.
-	// Otherwise the garbage of connecting them all at once would set the peak of memory.
-	manyServers = 200
-	tunePeriod  = 5 * time.Second
+// maxBallastBytes is how much garbage may gather beyond what the runtime would allow.
+const maxBallastBytes = 32 << 20
 
-	// The process is idle if it allocates less than idleBytes in idlePeriod.
-	idlePeriod = 10 * time.Second
-	idleBytes  = 1 << 20
-	// releaseBytes is the least garbage that is worth a collection.
-	releaseBytes = 4 << 20
-)
+// ballast makes a small heap look larger, since Go has no setting for the least size
+// of a heap. Nearly all that a call allocates is garbage when it ends, and this saves
+// most collections. It is never written, so it takes no real memory itself.
+var ballast []byte
 
-// tuneMemory manages the collector until ctx ends, unless the operator does.
-func tuneMemory(ctx context.Context, servers int) {
-	if os.Getenv("GOGC") != "" || os.Getenv("GOMEMLIMIT") != "" {
-		return
+// memoryLimit returns the configured limit, or else the container's less a margin
+// for what Go does not count, or else the default.
+func memoryLimit(configured int64, container func() (uint64, error)) int64 {
+	if configured > 0 {
+		return configured
 	}
-	if servers < manyServers {
-		debug.SetGCPercent(maxGCPercent)
+	if limit, err := container(); err == nil && limit > 0 && limit <= math.MaxInt64 {
+		return int64(limit / 5 * 4)
 	}
-	go followLiveHeap(ctx)
-	go releaseWhenIdle(ctx)
+	return budget.DefaultLimit
 }
 
-func followLiveHeap(ctx context.Context) {
-	for pause.For(ctx.Done(), tunePeriod) {
-		debug.SetGCPercent(gcPercent(counter("/gc/heap/live:bytes")))
+// limitMemory sets up the collector, as far as the operator has not, and returns the limit in force.
+func limitMemory(configured int64) int64 {
+	limit := memoryLimit(configured, memlimit.FromCgroup)
+	if os.Getenv("GOMEMLIMIT") == "" {
+		debug.SetMemoryLimit(limit)
 	}
-}
-
-func gcPercent(liveBytes uint64) int {
-	return int(min(max(100*maxGarbageBytes/(liveBytes+1), minGCPercent), maxGCPercent))
-}
-
-// releaseWhenIdle gives back what the last burst of calls left behind. The
-// runtime would keep a heap the size of its target for good.
-func releaseWhenIdle(ctx context.Context) {
-	var previous, released uint64
-	for pause.For(ctx.Done(), idlePeriod) {
-		allocated := counter("/gc/heap/allocs:bytes")
-		if allocated-previous < idleBytes && allocated-released >= releaseBytes {
-			runtime.GC() // Pooled buffers outlive one collection.
-			debug.FreeOSMemory()
-			released = allocated
-		}
-		previous = allocated
+	if os.Getenv("GOGC") == "" {
+		ballast = make([]byte, min(maxBallastBytes, debug.SetMemoryLimit(-1)/16))
 	}
-}
-
-func counter(name string) uint64 {
-	sample := []metrics.Sample{{Name: name}}
-	metrics.Read(sample)
-	return sample[0].Value.Uint64()
+	return limit
 }

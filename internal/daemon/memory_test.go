@@ -1,41 +1,16 @@
 package daemon
 
 import (
+	"errors"
 	"testing"
-	"testing/synctest"
-	"time"
 )
 
-var garbage []byte
-
-func TestMemoryIsReleasedOnceWhenIdle(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
-		go releaseWhenIdle(t.Context())
-		collects := func(wait time.Duration) bool {
-			before := counter("/gc/cycles/forced:gc-cycles")
-			time.Sleep(wait)
-			synctest.Wait()
-			return counter("/gc/cycles/forced:gc-cycles") > before
-		}
-		for range 3 {
-			garbage = make([]byte, releaseBytes)
-			if collects(idlePeriod) {
-				t.Errorf("collected while allocating %d bytes a period", len(garbage))
-			}
-		}
-		if !collects(idlePeriod) {
-			t.Error("released nothing when idle")
-		}
-		if collects(time.Minute) {
-			t.Error("collected again, with nothing to release")
-		}
-	})
-}
-
-func TestALargeHeapGetsALowerTarget(t *testing.T) {
-	for live, want := range map[uint64]int{0: 400, 8 << 20: 400, 50 << 20: 255, 1 << 30: 100} {
-		if got := gcPercent(live); got != want {
-			t.Errorf("gcPercent(%d) = %d, want %d", live, got, want)
+func TestTheMemoryLimitComesFromTheFileOrTheContainer(t *testing.T) {
+	container := func() (uint64, error) { return 640 << 20, nil }
+	none := func() (uint64, error) { return 0, errors.New("memory is not limited") }
+	for want, got := range map[int64]int64{1 << 30: memoryLimit(1<<30, container), 512 << 20: memoryLimit(0, container), 2 << 30: memoryLimit(0, none)} {
+		if got != want {
+			t.Errorf("got %d, want %d", got, want)
 		}
 	}
 }

@@ -95,6 +95,7 @@ func (d *daemon) keysNeedingRestart(file *config.File) (keys []string) {
 	note("allowed_origins", !slices.Equal(file.HTTP.AllowedOrigins, d.first.HTTP.AllowedOrigins))
 	note("tls", file.TLS != d.first.TLS)
 	note("metrics_listen", file.MetricsListen != d.first.MetricsListen)
+	note("memory_limit", file.MemoryLimit != d.first.MemoryLimit)
 	note("store", file.Store != d.first.Store)
 	note("audit_log", file.AuditLog != d.first.AuditLog)
 	return keys

@@ -10,6 +10,7 @@ package gateway
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"log/slog"
 	"sync"
@@ -52,6 +53,7 @@ type Gateway struct {
 	metrics *metrics // It is nil if metrics are off.
 	health  *Health
 	history *history.History
+	limits  limits
 	// logged is closed when the pool's last event has been logged.
 	logged chan struct{}
 
@@ -74,7 +76,7 @@ func New(p *pool.Pool, opts Options) (*Gateway, error) {
 	}
 	if opts.Metrics != nil {
 		g.metrics = newMetrics(p)
-		if err := opts.Metrics.Register(g.metrics); err != nil {
+		if err := errors.Join(opts.Metrics.Register(g.metrics), opts.Metrics.Register(limitMetrics{g})); err != nil {
 			return nil, fmt.Errorf("register metrics: %w", err)
 		}
 	}

@@ -1,6 +1,7 @@
 package gateway
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"time"
@@ -20,6 +21,11 @@ type Request struct {
 	Who access.Principal
 	// Bytes is the size of the request as the client sent it.
 	Bytes int
+	// Key is the request's idempotency key, if any. Token and StoreID are the
+	// continuation's token and the store's id that come with it.
+	Key, Token, StoreID string
+	// Refused is why the front did not read the request whole, if it did not. See [Reservation].
+	Refused error
 }
 
 // operation is one request on its way through the gateway.
@@ -50,8 +56,25 @@ func (g *Gateway) run(ctx context.Context, op *operation, work func() error) (er
 	if g.metrics != nil {
 		defer func(start time.Time) { g.metrics.record(op, start, err) }(time.Now())
 	}
+	err = g.admitAndDo(ctx, op, work)
+	if err != nil && op.Key != "" && op.Who.Err() == nil {
+		// Whatever refused this request, it may be the repeat of one that ran.
+		call := pool.Call{Caller: op.Who.Name(), Server: op.server, IdempotencyKey: op.Key, StoreID: op.StoreID, Continuation: &pool.Continuation{Token: op.Token}}
+		err = g.pool.CheckRefusal(ctx, call, err)
+	}
+	return err
+}
+
+func (g *Gateway) admitAndDo(ctx context.Context, op *operation, work func() error) error {
 	if err := g.admit(ctx, op); err != nil {
 		return err
+	}
+	inFlight, err := g.enterCall(op)
+	if err != nil {
+		return err
+	}
+	if inFlight != nil {
+		defer inFlight.Add(-1)
 	}
 	return work()
 }
@@ -68,11 +91,12 @@ func (g *Gateway) admit(ctx context.Context, op *operation) error {
 	}
 	if perSecond, burst := op.Who.RateLimit(); perSecond > 0 {
 		if err := g.pool.AllowCaller(ctx, op.Who.Name(), perSecond, burst); err != nil {
+			g.limits.overRate.Add(1)
 			return err
 		}
 	}
-	if op.Bytes > MaxRequestBytes {
-		return Refusal(classify.InvalidRequest, "The request is %d bytes, and the limit is %d.", op.Bytes, MaxRequestBytes)
+	if err := cmp.Or(op.Refused, g.checkSize(op.Bytes)); err != nil {
+		return err
 	}
 	return g.checkGrants(op)
 }

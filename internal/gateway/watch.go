@@ -40,7 +40,12 @@ func (g *Gateway) Watch(ctx context.Context, req Request, query WatchQuery, send
 			}
 			w.wanted[server] = true
 		}
-		err := w.open(query.ResumeToken)
+		leave, err := g.enterWatch(ctx)
+		if err != nil {
+			return err
+		}
+		defer leave()
+		err = w.open(query.ResumeToken)
 		for err == nil {
 			err = w.runUntilHeartbeat(ctx, query.Heartbeat)
 		}

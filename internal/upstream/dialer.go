@@ -18,6 +18,7 @@ import (
 	"golang.org/x/time/rate"
 
 	"github.com/toolpool/toolpool/classify"
+	"github.com/toolpool/toolpool/internal/budget"
 	"github.com/toolpool/toolpool/internal/redact"
 	"github.com/toolpool/toolpool/internal/upstream/auth"
 )
@@ -55,6 +56,8 @@ type Host struct {
 	Vault    auth.Vault
 	Logger   *slog.Logger
 	Redactor *redact.Redactor
+	// Budget, if set, makes readers wait for room before they buffer a large message.
+	Budget *budget.Budget
 	// Dial, if set, replaces the network.
 	Dial DialFunc
 }

@@ -10,8 +10,9 @@ import (
 
 // eventReader reads server-sent events of bounded size.
 type eventReader struct {
-	lines lineReader
-	limit func() int
+	lines  lineReader
+	limit  func() int
+	intake *intake
 	// lastID and retry say where and when the stream can be resumed.
 	lastID string
 	retry  time.Duration
@@ -22,15 +23,15 @@ type event struct {
 	packet
 }
 
-func newEventReader(body io.Reader, limit func() int) *eventReader {
-	r := &eventReader{limit: limit}
+func newEventReader(body io.Reader, limit func() int, in *intake) *eventReader {
+	r := &eventReader{limit: limit, intake: in}
 	r.attach(body)
 	return r
 }
 
 // attach goes on with the stream that resumes the one before.
 func (r *eventReader) attach(body io.Reader) {
-	r.lines = lineReader{source: &lineFeeds{source: body}, chunk: 2 << 10, limit: func() int { return r.limit() + len("data: ") }}
+	r.lines = lineReader{source: &lineFeeds{source: body}, chunk: 2 << 10, intake: r.intake, limit: func() int { return r.limit() + len("data: ") }}
 }
 
 // next returns the next event that has data. Some servers end the stream
@@ -51,6 +52,7 @@ func (r *eventReader) next() (event, error) {
 				return event{}, err
 			}
 			e = event{}
+			r.intake.release()
 			continue
 		}
 		field, value, _ := bytes.Cut(bytes.TrimPrefix(line.data, byteOrderMark), []byte(":"))
@@ -58,6 +60,7 @@ func (r *eventReader) next() (event, error) {
 		switch string(field) {
 		case "data":
 			e.add(line, r.limit())
+			r.intake.makeRoom(cap(e.data)) // An event may be made of many short lines.
 		case "event":
 			e.name = string(line.data)
 		case "id":

@@ -23,6 +23,10 @@ type exchange struct {
 	timer *time.Timer
 	// progressed is set once the server has reported progress.
 	progressed atomic.Bool
+	// lastProgress is the time from began to the latest progress.
+	lastProgress atomic.Int64
+	// waitedBefore is what the session's clock of waits showed at the start.
+	waitedBefore time.Duration
 	// replied has room for the one reply.
 	replied chan Reply
 }
@@ -31,8 +35,10 @@ func (s *Session) exchange(ctx context.Context, r *Request) Reply {
 	x := &exchange{Request: r, began: time.Now(), replied: make(chan Reply, 1)}
 	ctx, x.cancel = context.WithCancelCause(ctx)
 	defer x.cancel(nil)
+	r.Hold.MoveResult(nil) // The reply to an earlier request of this call is done with.
 	if r.Timeout > 0 {
-		x.timer = time.AfterFunc(r.Timeout, func() { x.cancel(ErrTimeout) })
+		x.waitedBefore = time.Duration(s.waits.ended.Load())
+		x.timer = time.AfterFunc(r.Timeout, func() { s.expire(ctx, x) })
 		defer x.timer.Stop()
 	}
 	s.register(x)
@@ -88,6 +94,7 @@ func (s *Session) unregister(x *exchange, reply *Reply) {
 // noteProgress restarts the timeout.
 func (x *exchange) noteProgress() {
 	x.progressed.Store(true)
+	x.lastProgress.Store(int64(time.Since(x.began)))
 	if left := x.MaxTimeout - time.Since(x.began); x.MaxTimeout > x.Timeout && x.timer != nil && x.timer.Stop() {
 		x.timer.Reset(min(x.Timeout, left))
 	}

@@ -17,6 +17,8 @@ type lineReader struct {
 	limit  func() int
 	// chunk is the size of an ordinary buffer.
 	chunk int
+	// intake is asked before a buffer grows.
+	intake *intake
 
 	// unread has been read from the source. Its spare capacity is filled next.
 	unread []byte
@@ -70,6 +72,10 @@ func (r *lineReader) fill() {
 		if held > r.chunk/2 {
 			size = min(max(4*held, r.lastLong+r.chunk), r.limit()+r.chunk)
 		}
+		// A wait ends early only if the source has ended too, so the next reads do not last.
+		if !r.intake.makeRoom(size) {
+			size = held + r.chunk
+		}
 		r.unread = append(make([]byte, 0, max(size, held+1)), r.unread...)
 	}
 	var n int
@@ -82,6 +88,7 @@ func (r *lineReader) skipLine() packet {
 	size := len(r.unread)
 	p := ends(r.unread, r.unread, size)
 	r.unread = nil
+	r.intake.release()
 	window := append(make([]byte, 0, keptOfOversize+64<<10), p.tail...)
 	for found := false; !found && r.err == nil; {
 		window = append(window[:0], window[max(0, len(window)-keptOfOversize):]...)

@@ -88,7 +88,7 @@ func (w *streamableWire) listen(opened chan struct{}) *Reply {
 	if failed != nil {
 		return failed
 	}
-	w.session.receiveEvents(newEventReader(response.Body, w.session.dialer.messageLimit))
+	w.session.receiveEvents(newEventReader(response.Body, w.session.dialer.messageLimit, &intake{session: w.session, done: w.session.Done()}))
 	_ = response.Body.Close()
 	return nil
 }

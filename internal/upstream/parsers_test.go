@@ -54,7 +54,7 @@ func TestEventReader(t *testing.T) {
 		"event: message\ndata: {\"a\":\ndata: 1}\n\n" +
 		"data: " + strings.Repeat("x", 40) + "\ndata: end\nid: 2\n\n" +
 		"id: 3\ndata:unfinished"
-	reader := newEventReader(strings.NewReader(stream), limitOf(20))
+	reader := newEventReader(strings.NewReader(stream), limitOf(20), nil)
 	var got []string
 	for e, err := reader.next(); err == nil; e, err = reader.next() {
 		if e.dropped > 0 {
@@ -72,7 +72,7 @@ func FuzzEventReaderStaysWithinItsLimit(f *testing.F) {
 	f.Add([]byte("data: a\ndata: b\n\nevent: x\ndata\n\n"), uint8(2))
 	f.Add([]byte(strings.Repeat("data: 0123456789\n", 200)), uint8(30))
 	f.Fuzz(func(t *testing.T, stream []byte, limit uint8) {
-		reader := newEventReader(bytes.NewReader(stream), limitOf(int(limit)))
+		reader := newEventReader(bytes.NewReader(stream), limitOf(int(limit)), nil)
 		for e, err := reader.next(); err == nil; e, err = reader.next() {
 			if e.size() == 0 || e.dropped == 0 && len(e.data) > int(limit) || len(e.data)+len(e.tail) > 2*keptOfOversize {
 				t.Fatalf("got %+v with a limit of %d", e, limit)

@@ -6,6 +6,7 @@ import (
 
 	"github.com/mark3labs/mcp-go/mcp"
 
+	"github.com/toolpool/toolpool/internal/budget"
 	"github.com/toolpool/toolpool/internal/rawjson"
 )
 
@@ -42,6 +43,8 @@ type Request struct {
 	Durable bool
 	// TaskTTL is how long the server is asked to keep a task.
 	TaskTTL time.Duration
+	// Hold, if set, keeps the bytes of a large reply in the budget after it was read.
+	Hold *budget.Hold
 }
 
 // Listener gets what a server sends about one request before it answers. Its

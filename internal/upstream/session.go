@@ -48,6 +48,7 @@ type Session struct {
 	stderr tail
 	// signsOfLife counts replies to callers, however late, and progress.
 	signsOfLife atomic.Uint64
+	waits       waitClock
 	// worked is set by the first result after the handshake.
 	worked atomic.Bool
 	// kept is set if another process may use the session, so that it must not be ended at the server.

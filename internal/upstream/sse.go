@@ -32,9 +32,10 @@ func startSSE(ctx context.Context, s *Session) *Reply {
 		w.close()
 		return failed
 	}
-	events := newEventReader(response.Body, s.dialer.messageLimit)
+	events := newEventReader(response.Body, s.dialer.messageLimit, &intake{session: s, done: s.Done()})
 	if failed = w.readEndpoint(events, response.Request.URL); failed != nil {
 		failed.streamed = true
+		events.intake.release()
 		_ = response.Body.Close()
 		w.close()
 		return failed
@@ -67,14 +68,16 @@ func (w *sseWire) readEndpoint(events *eventReader, base *url.URL) *Reply {
 
 // receiveEvents reads a stream that all requests share, to its end.
 func (s *Session) receiveEvents(events *eventReader) {
+	defer events.intake.release()
 	for {
 		e, err := events.next()
 		if err != nil {
 			return
 		}
 		if e.name == "" || e.name == "message" {
-			s.receive(e.packet, nil)
+			events.intake.receive(e.packet, nil)
 		} else {
+			events.intake.release()
 			s.hooks.Ignored(fmt.Sprintf("skipped an event named %.64q", e.name))
 		}
 	}

@@ -94,7 +94,9 @@ func (w *stdioWire) run() {
 }
 
 func (w *stdioWire) read() {
-	lines := lineReader{source: w.process.stdout, chunk: 64 << 10, limit: w.session.dialer.messageLimit}
+	in := &intake{session: w.session, done: w.process.exited}
+	defer in.release()
+	lines := lineReader{source: w.process.stdout, chunk: 64 << 10, intake: in, limit: w.session.dialer.messageLimit}
 	for widened := false; ; {
 		line, err := lines.next()
 		if err != nil {
@@ -105,6 +107,6 @@ func (w *stdioWire) read() {
 			widened = true
 		}
 		line.data = bytes.TrimPrefix(line.data, byteOrderMark)
-		w.session.receive(line, nil)
+		in.receive(line, nil)
 	}
 }

@@ -3,7 +3,6 @@ package upstream
 import (
 	"context"
 	"fmt"
-	"io"
 	"net/http"
 	"net/url"
 	"sync/atomic"
@@ -101,10 +100,13 @@ func (w *streamableWire) readBody(ctx context.Context, x *exchange, response *ht
 	if response.ContentLength > int64(limit) {
 		return oversize(int(response.ContentLength), limit)
 	}
-	body, err := readAtMost(response, limit+1)
+	in := intake{session: w.session, done: ctx.Done()}
+	defer in.release()
+	body, err := in.readAtMost(response.Body, response.ContentLength, limit+1)
 	if len(body) > limit {
 		return oversize(len(body), limit)
 	}
+	in.hold.MoveResult(x.Hold)
 	w.session.receive(packet{data: body}, x)
 	if reply, ok := x.poll(); ok {
 		return reply
@@ -115,20 +117,12 @@ func (w *streamableWire) readBody(ctx context.Context, x *exchange, response *ht
 	return malformed("sent HTTP %d without an MCP answer to the request (content type %q)", response.StatusCode, mediaType(response))
 }
 
-func readAtMost(response *http.Response, limit int) ([]byte, error) {
-	if response.ContentLength < 0 {
-		return io.ReadAll(io.LimitReader(response.Body, int64(limit)))
-	}
-	body := make([]byte, response.ContentLength)
-	n, err := io.ReadFull(response.Body, body)
-	return body[:n], err
-}
-
 // readStream reads events up to the answer. An older server may end the stream
 // early and have it resumed, but by then it has accepted the request: whatever
 // goes wrong from here on, the tool may have run.
 func (w *streamableWire) readStream(ctx context.Context, x *exchange, response *http.Response) Reply {
-	events := newEventReader(response.Body, w.session.dialer.messageLimit)
+	events := newEventReader(response.Body, w.session.dialer.messageLimit, &intake{session: w.session, done: ctx.Done()})
+	defer events.intake.release()
 	for gap, resumed := time.Duration(0), false; ; resumed = true {
 		before := events.lastID
 		reply, answered := w.readEvents(x, events)
@@ -170,7 +164,7 @@ func (w *streamableWire) readEvents(x *exchange, events *eventReader) (Reply, bo
 		if e.name == "endpoint" {
 			return malformed("answered as a server of the older SSE transport does"), true
 		}
-		w.session.receive(e.packet, x)
+		events.intake.receive(e.packet, x)
 		if reply, ok := x.poll(); ok {
 			reply.UnderWay = !first
 			return reply, true

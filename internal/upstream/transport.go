@@ -15,6 +15,9 @@ import (
 	"github.com/toolpool/toolpool/internal/pemfile"
 )
 
+// streamWindow is how much of a response HTTP/2 buffers while its reader waits for room.
+const streamWindow = 1 << 20
+
 // DialFunc opens a network connection.
 type DialFunc func(ctx context.Context, network, address string) (net.Conn, error)
 
@@ -74,7 +77,7 @@ func (t *sharedTransport) build() (*http.Transport, error) {
 		TLSClientConfig:     tlsConfig,
 		TLSHandshakeTimeout: 30 * time.Second,
 		ForceAttemptHTTP2:   true,
-		HTTP2:               &http.HTTP2Config{SendPingTimeout: 30 * time.Second},
+		HTTP2:               &http.HTTP2Config{SendPingTimeout: 30 * time.Second, MaxReceiveBufferPerStream: streamWindow},
 		MaxIdleConnsPerHost: 1024,
 		// A request that crosses the server's closing of an idle connection may
 		// have run, as far as we can tell. So close first: Node and uvicorn wait

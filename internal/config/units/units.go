@@ -43,9 +43,15 @@ func ParseCount(text string) (int, bool) {
 
 // ParseSize reads a size such as "4MiB", from one byte to just under 2 GiB.
 func ParseSize(text string) (int, bool) {
+	size, ok := ParseLargeSize(text)
+	return int(size), ok && size <= math.MaxInt32
+}
+
+// ParseLargeSize reads a size from one byte to 1 PiB.
+func ParseLargeSize(text string) (int64, bool) {
 	number, unit, ok := parseQuantity(text)
 	size := number * sizeUnits[unit]
-	return int(size), ok && size >= 1 && size <= math.MaxInt32 && (unit != "" || size == math.Trunc(size))
+	return int64(size), ok && size >= 1 && size <= 1<<50 && (unit != "" || size == math.Trunc(size))
 }
 
 // ParseDuration reads a duration above zero: "1m30s", or a bare number of the given unit.

@@ -1,0 +1,162 @@
+package gateway
+
+import (
+	"context"
+	"sync"
+	"sync/atomic"
+
+	"github.com/toolpool/toolpool/classify"
+	"github.com/toolpool/toolpool/internal/budget"
+	"github.com/toolpool/toolpool/internal/clip"
+	"github.com/toolpool/toolpool/pool"
+)
+
+const (
+	// MaxRequestValues bounds the elements of a request's lists and maps, those of a Struct included.
+	MaxRequestValues = 250_000
+
+	// requestBytes is what any request takes, for its goroutine and its stream.
+	requestBytes = 16 << 10
+	// valueBytes is what one value of a Struct takes once it is built.
+	valueBytes = 256
+	// watcherBytes is what a watch takes when its client has stopped reading.
+	watcherBytes = 128 << 10
+	// budgetPerWatcher leaves half of the room for new work to calls.
+	budgetPerWatcher = 4 * watcherBytes
+)
+
+// limits counts what is open against the limits on it.
+type limits struct {
+	// inFlight holds an *atomic.Int64 for each caller that has had a max_in_flight.
+	inFlight sync.Map
+	// Anyone may watch health, so those watches cannot take the places of callers.
+	watchers, healthWatchers atomic.Int64
+
+	// These count refusals. The budget counts its own.
+	overInFlight, overWatchers, overRate, overBytes, overValues atomic.Uint64
+}
+
+// Budget returns the bytes on which all fronts draw.
+func (g *Gateway) Budget() *budget.Budget { return g.pool.Budget() }
+
+// Reservation is what one request has drawn from the budget. A front makes one before
+// it reads a body, passes its Hold on with [budget.With], and releases it at the end.
+// It reports an error from its methods as [Request.Refused].
+type Reservation struct {
+	Hold    *budget.Hold
+	gateway *Gateway
+	small   int
+}
+
+// Reserve returns an empty reservation.
+func (g *Gateway) Reserve() Reservation { return Reservation{Hold: g.Budget().NewHold(), gateway: g} }
+
+// ForBody draws for a request of the given size.
+func (r *Reservation) ForBody(ctx context.Context, bytes int) error {
+	if err := r.gateway.checkSize(bytes); err != nil {
+		return err
+	}
+	return r.draw(ctx, requestBytes+budget.RequestCopies*bytes, bytes <= budget.Small)
+}
+
+// ForValues draws for the values of a request, before they are built.
+func (r *Reservation) ForValues(ctx context.Context, values int) error {
+	if values > MaxRequestValues {
+		r.gateway.limits.overValues.Add(1)
+		return Refusal(classify.InvalidRequest,
+			"The request has more than %d values, which is the limit. arguments_json carries any number.", MaxRequestValues)
+	}
+	return r.draw(ctx, values*valueBytes, values*valueBytes <= budget.RequestCopies*budget.Small)
+}
+
+func (r *Reservation) draw(ctx context.Context, bytes int, small bool) error {
+	switch {
+	case bytes == 0:
+	case small && r.gateway.Budget().TakeSmall(bytes):
+		r.small += bytes
+	case small:
+		return NoRoom("another request")
+	case !r.Hold.Admit(ctx, bytes):
+		return NoRoom("another large request")
+	}
+	return nil
+}
+
+// Release gives back all that no running call still needs.
+func (r *Reservation) Release() {
+	r.gateway.Budget().ReturnSmall(r.small)
+	r.Hold.Release()
+}
+
+// NoRoom is the refusal of something that the budget cannot take.
+func NoRoom(what string) *pool.Failure {
+	return Refusal(classify.Overloaded, "toolpool has no room within memory_limit for %s.", what)
+}
+
+func (g *Gateway) checkSize(bytes int) error {
+	if bytes <= MaxRequestBytes {
+		return nil
+	}
+	g.limits.overBytes.Add(1)
+	return Refusal(classify.InvalidRequest, "The request is %d bytes, and the limit is %d.", bytes, MaxRequestBytes)
+}
+
+// enterCall counts a call against its caller's max_in_flight. The count that it
+// returns, unless that is nil, has to be lowered when the call ends.
+func (g *Gateway) enterCall(op *operation) (*atomic.Int64, error) {
+	limit := op.Who.MaxInFlight()
+	if limit == 0 || op.name != "" {
+		return nil, nil
+	}
+	entry, known := g.limits.inFlight.Load(op.Who.Name())
+	if !known {
+		entry, _ = g.limits.inFlight.LoadOrStore(op.Who.Name(), new(atomic.Int64))
+	}
+	if count := entry.(*atomic.Int64); raiseBelow(count, int64(limit)) {
+		return count, nil
+	}
+	g.limits.overInFlight.Add(1)
+	return nil, Refusal(classify.Overloaded, "Caller %s has the %d calls in flight that its max_in_flight allows.", clip.Quote(op.Who.Name()), limit)
+}
+
+// enterWatch counts a watch, and draws for what its client may leave unread.
+func (g *Gateway) enterWatch(ctx context.Context) (leave func(), err error) {
+	if err := g.countWatch(&g.limits.watchers); err != nil {
+		return nil, err
+	}
+	hold := g.Budget().Share(ctx)
+	leave = func() {
+		hold.Release()
+		g.limits.watchers.Add(-1)
+	}
+	if !hold.Admit(ctx, watcherBytes) {
+		leave()
+		return nil, NoRoom("another watch")
+	}
+	return leave, nil
+}
+
+// EnterWatch counts a watch of health, which has to call leave when it ends.
+func (h *Health) EnterWatch() (leave func(), err error) {
+	count := &h.gateway.limits.healthWatchers
+	return func() { count.Add(-1) }, h.gateway.countWatch(count)
+}
+
+func (g *Gateway) countWatch(count *atomic.Int64) error {
+	limit := g.Budget().Size() / budgetPerWatcher
+	if raiseBelow(count, limit) {
+		return nil
+	}
+	g.limits.overWatchers.Add(1)
+	return Refusal(classify.Overloaded, "toolpool has the %d watchers that its memory_limit allows.", limit)
+}
+
+// raiseBelow adds one to a count, unless it has reached the limit.
+func raiseBelow(count *atomic.Int64, limit int64) bool {
+	for n := count.Load(); n < limit; n = count.Load() {
+		if count.CompareAndSwap(n, n+1) {
+			return true
+		}
+	}
+	return false
+}

@@ -1,0 +1,40 @@
+package gateway
+
+import "github.com/prometheus/client_golang/prometheus"
+
+var (
+	budgetSizeDesc = prometheus.NewDesc("toolpool_memory_budget_bytes", "The size of the byte budget.", nil, nil)
+	budgetUsedDesc = prometheus.NewDesc("toolpool_memory_budget_used_bytes", "Bytes of the budget in use.", []string{"use"}, nil)
+	waitingDesc    = prometheus.NewDesc("toolpool_memory_waiters", "Requests and results that wait for room in the budget.", nil, nil)
+	watchersDesc   = prometheus.NewDesc("toolpool_watchers", "Open watches of sessions.", nil, nil)
+	refusalsDesc   = prometheus.NewDesc("toolpool_refusals_total", "Refusals by the limit that caused them.", []string{"cause"}, nil)
+	droppedDesc    = prometheus.NewDesc("toolpool_stalled_connections_closed_total", "Connections closed to free what they left unread.", nil, nil)
+)
+
+// limitMetrics reads the budget and the limits when scraped.
+type limitMetrics struct{ *Gateway }
+
+func (m limitMetrics) Describe(descs chan<- *prometheus.Desc) { prometheus.DescribeByCollect(m, descs) }
+
+func (m limitMetrics) Collect(samples chan<- prometheus.Metric) {
+	gauge := func(desc *prometheus.Desc, value int64, labels ...string) {
+		samples <- prometheus.MustNewConstMetric(desc, prometheus.GaugeValue, float64(value), labels...)
+	}
+	counter := func(desc *prometheus.Desc, value uint64, labels ...string) {
+		samples <- prometheus.MustNewConstMetric(desc, prometheus.CounterValue, float64(value), labels...)
+	}
+	usage := m.Budget().Usage()
+	gauge(budgetSizeDesc, m.Budget().Size())
+	gauge(budgetUsedDesc, usage.Small, "small")
+	gauge(budgetUsedDesc, usage.Work, "requests")
+	gauge(budgetUsedDesc, usage.Results, "results")
+	gauge(waitingDesc, int64(usage.Waiting))
+	gauge(watchersDesc, m.limits.watchers.Load())
+	counter(droppedDesc, usage.Dropped)
+	counter(refusalsDesc, usage.Refused, "memory")
+	counter(refusalsDesc, m.limits.overInFlight.Load(), "max_in_flight")
+	counter(refusalsDesc, m.limits.overRate.Load(), "rate_limit")
+	counter(refusalsDesc, m.limits.overWatchers.Load(), "watchers")
+	counter(refusalsDesc, m.limits.overBytes.Load(), "request_bytes")
+	counter(refusalsDesc, m.limits.overValues.Load(), "request_values")
+}

@@ -1,0 +1,68 @@
+package pool
+
+import (
+	"context"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/toolpool/toolpool/internal/budget"
+	"github.com/toolpool/toolpool/internal/testing/mcptest"
+)
+
+var largeText = strings.Repeat("x", 4*budget.Small)
+
+// fillBudget takes all the room for large things, until release is called.
+func (b *bubble) fillBudget() (release func()) {
+	hold := b.Budget().NewHold()
+	hold.AwaitResult(nil, int(b.Budget().Size()))
+	return hold.Release
+}
+
+func (b *bubble) withLargeTool(config ServerConfig) {
+	b.tool("large", func(r *mcptest.Request) { r.Text(largeText) })
+	b.reload(config)
+}
+
+func TestAResultWaitsForRoomAndIsNotTimedOutForIt(t *testing.T) {
+	eachKind(t, withSessions, func(b *bubble) {
+		b.withLargeTool(ServerConfig{Timeout: 10 * time.Second})
+		before := b.after(0).Sessions[0].Generation
+		time.AfterFunc(time.Hour, b.fillBudget())
+		large := b.launch(24*time.Hour, Call{Tool: "large"})
+		b.ends("OK", Call{Tool: "echo"}) // On a shared stream, its answer is behind the large one.
+		b.is("the large call", large().verdict(), "OK")
+		b.about("its time", large().took, time.Hour)
+		b.is("the session", b.after(0).Sessions[0].Generation, before)
+		b.is("the bytes in use", b.Budget().Usage().Results, int64(0))
+		b.about("a later timeout", b.ends("TIMEOUT MAY_HAVE_RUN", Call{Tool: "hang"}).took, 10*time.Second)
+	})
+}
+
+func TestAToolWithLargeResultsIsNotSentWithoutRoom(t *testing.T) {
+	beforeConnect(t, plainHTTP, func(b *bubble) {
+		b.withLargeTool(ServerConfig{})
+		b.ends("OK", Call{Tool: "large"})
+		release := b.fillBudget()
+		b.contains(b.ends("OVERLOADED NOT_STARTED", Call{Tool: "large"}).failure.Message, "memory_limit")
+		b.is("the time of a small call", b.ends("OK", Call{Tool: "echo"}).took, time.Duration(0))
+		b.is("the runs", b.host.Runs("large"), 1)
+		release()
+		b.ends("OK", Call{Tool: "large"})
+	})
+}
+
+func TestAKeyedCallKeepsItsBytesAfterItsRequestHasLeft(t *testing.T) {
+	inBubble(t, ServerConfig{}, func(b *bubble) {
+		hold := b.Budget().NewHold()
+		ctx, cancel := context.WithTimeout(budget.With(context.Background(), hold), time.Second)
+		defer cancel()
+		hold.Admit(ctx, 1000)
+		_, err := b.CallTool(ctx, Call{Server: "s", Tool: "slow", IdempotencyKey: "k"})
+		hold.Release()
+		b.is("the request has left", err != nil, true)
+		b.is("the bytes while it runs", b.Budget().Usage().Work, int64(1000))
+		b.after(time.Minute)
+		b.is("the bytes afterwards", b.Budget().Usage().Work, int64(0))
+	})
+}

@@ -1,0 +1,166 @@
+package server
+
+import (
+	"context"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/prometheus/client_golang/prometheus"
+	"google.golang.org/grpc"
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/encoding/gzip"
+	healthpb "google.golang.org/grpc/health/grpc_health_v1"
+	"google.golang.org/grpc/status"
+	"google.golang.org/protobuf/types/known/structpb"
+
+	pb "github.com/toolpool/toolpool/gen/toolpool/v1"
+	"github.com/toolpool/toolpool/internal/gateway"
+	"github.com/toolpool/toolpool/internal/testing/mcptest"
+	"github.com/toolpool/toolpool/internal/testing/wait"
+	"github.com/toolpool/toolpool/pool"
+)
+
+var largeArguments = `{"text":"` + strings.Repeat("x", 1<<20) + `"}`
+
+func keyedCall(key, arguments string) *pb.CallToolRequest {
+	call := callWith("echo", arguments)
+	call.IdempotencyKey = key
+	return call
+}
+
+func (f *fixture) fillBudget() {
+	hold := f.pool.Budget().NewHold()
+	hold.AwaitResult(nil, int(f.pool.Budget().Size()))
+	f.t.Cleanup(hold.Release)
+}
+
+func (f *fixture) awaitEmptyBudget() {
+	f.t.Helper()
+	wait.Until(f.t, "the budget is empty", func() bool {
+		usage := f.pool.Budget().Usage()
+		return usage.Small == 0 && usage.Work == 0 && usage.Results == 0
+	})
+}
+
+func TestARefusedRepeatNeverSaysNotStarted(t *testing.T) {
+	t.Parallel()
+	for name, test := range map[string]struct {
+		reason, cause string
+		options       []grpc.CallOption
+		refuse        func(f *fixture, agent Caller)
+	}{
+		"memory":             {"OVERLOADED", "memory", nil, func(f *fixture, _ Caller) { f.fillBudget() }},
+		"memory, compressed": {"OVERLOADED", "memory", []grpc.CallOption{grpc.UseCompressor(gzip.Name)}, func(f *fixture, _ Caller) { f.fillBudget() }},
+		"rate limit": {"RATE_LIMITED", "rate_limit", nil, func(f *fixture, agent Caller) {
+			agent.RatePerSecond = 0.0001
+			must(0, f.server.SetCallers([]Caller{agent}))(f.t)
+			must(f.CallTool(f.as("agent"), callOf("echo")))(f.t)
+		}},
+		"max_in_flight": {"OVERLOADED", "max_in_flight", nil, func(f *fixture, agent Caller) {
+			agent.MaxInFlight = 1
+			must(0, f.server.SetCallers([]Caller{agent}))(f.t)
+			must(f.CallTool(f.as("agent"), callOf("echo")))(f.t) // This one gives its place back.
+			f.hang(f.as("agent"))
+		}},
+		"removed server": {"SERVER_NOT_FOUND", "", nil, func(f *fixture, _ Caller) { f.pool.Configure(pool.Config{}) }},
+		"shutdown": {"SHUTTING_DOWN", "", nil, func(f *fixture, _ Caller) {
+			f.hang(f.as("agent"))
+			go f.pool.Shutdown(f.ctx)
+			wait.Until(f.t, "it drains", func() bool { return f.pool.Servers()[0].State == pool.ServerDraining })
+		}},
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			agent, registry := tokenCaller("agent"), prometheus.NewPedanticRegistry()
+			f := start(t, Options{Callers: []Caller{agent}, Metrics: registry}, withTool("hang", mcptest.Hang))
+			resp := must(f.CallTool(f.as("agent"), keyedCall("known", largeArguments), test.options...))(t)
+			if resp.GetContent()[0].GetText() != largeArguments {
+				t.Error("the arguments did not come back whole")
+			}
+			f.awaitEmptyBudget()
+			test.refuse(f, agent)
+			for key, execution := range map[string]string{"known": "MAY_HAVE_RUN", "new": "NOT_STARTED"} {
+				call, want := keyedCall(key, largeArguments), "FAILURE_REASON_"+test.reason+" EXECUTION_"+execution
+				for _, err := range []error{
+					errorOf(f.CallTool(f.as("agent"), call, test.options...)),
+					streamError(f.StreamTool(f.as("agent"), &pb.StreamToolRequest{Call: call}, test.options...)),
+				} {
+					if failure := detailOf[*pb.CallFailure](err); failure.GetReason().String()+" "+failure.GetExecution().String() != want {
+						t.Errorf("key %s: got %v (%v), want %s", key, failure, err, want)
+					}
+				}
+			}
+			if test.cause != "" {
+				wantPhrases(t, scrape(t, registry), `toolpool_refusals_total{cause="`+test.cause+`"} 4`)
+			}
+		})
+	}
+}
+
+// hang starts a call that runs until the test ends.
+func (f *fixture) hang(ctx context.Context) {
+	must(f.StreamTool(ctx, &pb.StreamToolRequest{Call: callOf("hang")}))(f.t)
+	wait.Until(f.t, "the tool runs", func() bool { return f.a.Runs("hang") == 1 })
+}
+
+func TestSmallCallsAndHealthWorkWithAFullBudget(t *testing.T) {
+	t.Parallel()
+	f := start(t, Options{})
+	f.fillBudget()
+	wantFailure(t, errorOf(f.CallTool(f.ctx, callWith("echo", largeArguments))), codes.ResourceExhausted, "OVERLOADED", "memory_limit")
+	must(f.CallTool(f.ctx, callOf("echo")))(t)
+	must(healthpb.NewHealthClient(f.conn).Check(f.ctx, &healthpb.HealthCheckRequest{}))(t)
+}
+
+func TestCredentialsAreCheckedBeforeTheBody(t *testing.T) {
+	t.Parallel()
+	f := start(t, Options{Callers: []Caller{tokenCaller("agent")}})
+	for _, method := range []string{pb.ToolService_CallTool_FullMethodName, pb.ToolService_StreamTool_FullMethodName} {
+		silent := must(f.conn.NewStream(f.ctx, &grpc.StreamDesc{ClientStreams: true, ServerStreams: true}, method))(t)
+		wantFailure(t, silent.RecvMsg(&pb.CallToolResponse{}), codes.Unauthenticated, "UNAUTHENTICATED")
+		wantPhrases(t, strings.Join(silent.Trailer().Get("toolpool-execution"), ""), "NOT_STARTED")
+	}
+	_, err := healthpb.NewHealthClient(f.conn).Check(f.ctx, &healthpb.HealthCheckRequest{Service: largeArguments})
+	if status.Code(err) != codes.InvalidArgument {
+		t.Errorf("a large health check got %v", err)
+	}
+}
+
+func TestAStructMayHaveOnlySoManyValues(t *testing.T) {
+	t.Parallel()
+	f := start(t, Options{})
+	call := func(values int) error {
+		list := &structpb.ListValue{Values: slices.Repeat([]*structpb.Value{structpb.NewNumberValue(1)}, values-1)}
+		arguments := &structpb.Struct{Fields: map[string]*structpb.Value{"list": structpb.NewListValue(list)}}
+		return errorOf(f.CallTool(f.ctx, &pb.CallToolRequest{Server: "a", Tool: "echo", Args: &pb.CallToolRequest_Arguments{Arguments: arguments}}))
+	}
+	must(0, call(gateway.MaxRequestValues))(t)
+	wantFailure(t, call(gateway.MaxRequestValues+1), codes.InvalidArgument, "INVALID_REQUEST", "250000 values")
+}
+
+func TestAResponseCountsUntilItIsReadOrDropped(t *testing.T) {
+	t.Parallel()
+	for name, end := range map[string]func(*grpc.ClientConn, pb.ToolService_StreamToolClient, context.CancelFunc){
+		"read": func(_ *grpc.ClientConn, stream pb.ToolService_StreamToolClient, _ context.CancelFunc) {
+			_, _ = stream.Recv() // The budget tells whether this worked.
+		},
+		"cancelled": func(_ *grpc.ClientConn, _ pb.ToolService_StreamToolClient, cancel context.CancelFunc) { cancel() },
+		"closed":    func(conn *grpc.ClientConn, _ pb.ToolService_StreamToolClient, _ context.CancelFunc) { conn.Close() },
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			f := start(t, Options{})
+			ctx, cancel := context.WithCancel(f.ctx)
+			defer cancel()
+			conn := f.dial(grpc.WithStaticStreamWindowSize(64 << 10))
+			stream := must(pb.NewToolServiceClient(conn).StreamTool(ctx, &pb.StreamToolRequest{Call: callWith("echo", largeArguments)}))(t)
+			wait.Until(t, "only the response is left", func() bool {
+				usage := f.pool.Budget().Usage()
+				return usage.Work == 0 && usage.Results > 1<<20
+			})
+			end(conn, stream, cancel)
+			f.awaitEmptyBudget()
+		})
+	}
+}

@@ -1,0 +1,127 @@
+package server
+
+import (
+	"context"
+	"slices"
+	"sync/atomic"
+
+	"google.golang.org/grpc"
+	"google.golang.org/grpc/health/grpc_health_v1"
+
+	"github.com/toolpool/toolpool/internal/access"
+	"github.com/toolpool/toolpool/internal/budget"
+	"github.com/toolpool/toolpool/internal/gateway"
+)
+
+// rpc is one RPC from its headers to its last response. It starts outside the
+// interceptors, because gRPC reads a unary request before it runs them.
+//
+// A request that is refused before it is decoded still goes through the interceptors
+// and its handler to the gateway, so that it is reported and recorded like any other.
+type rpc struct {
+	// Context is the RPC's own, from which [rpcOf] finds this.
+	context.Context
+	service *service
+	room    gateway.Reservation
+	who     access.Principal
+	// refused, if set, is why the request was not read whole.
+	refused error
+	// answered is set once the response holds what a server said, which must not be lost.
+	answered atomic.Bool
+}
+
+type rpcKey struct{}
+
+func (r *rpc) Value(key any) any {
+	if key == (rpcKey{}) {
+		return r
+	}
+	return r.Context.Value(key)
+}
+
+// rpcOf returns nil for reflection, which is not wrapped.
+func rpcOf(ctx context.Context) *rpc {
+	r, _ := ctx.Value(rpcKey{}).(*rpc)
+	return r
+}
+
+func markAnswered(ctx context.Context) {
+	if r := rpcOf(ctx); r != nil {
+		r.answered.Store(true)
+	}
+}
+
+// service registers a gRPC service with each of its handlers inside an rpc.
+type service struct {
+	server *Server
+	// added is set for an embedding program's service, whose messages gRPC handles.
+	added bool
+	// open is set for health, which needs no credentials and is never refused for memory.
+	open bool
+}
+
+func (s service) RegisterService(desc *grpc.ServiceDesc, impl any) {
+	s.open = desc.ServiceName == grpc_health_v1.Health_ServiceDesc.ServiceName
+	wrapped := *desc
+	wrapped.Methods, wrapped.Streams = slices.Clone(desc.Methods), slices.Clone(desc.Streams)
+	for i, method := range desc.Methods {
+		wrapped.Methods[i].Handler = s.unary(method.Handler)
+	}
+	for i, stream := range desc.Streams {
+		if !s.added { // The guard runs before the handler of a stream reads anything.
+			wrapped.Streams[i].Handler = s.stream(stream.Handler)
+		}
+	}
+	s.server.grpc.RegisterService(&wrapped, impl)
+}
+
+func (s *service) begin(ctx context.Context) *rpc {
+	g := s.server.gateway
+	r := &rpc{service: s, room: g.Reserve()}
+	r.Context = budget.With(ctx, r.room.Hold)
+	if !s.open {
+		r.who = g.Identify(credentialsOf(ctx))
+		r.refused = gateway.Authenticate(r.who)
+	}
+	return r
+}
+
+func (s *service) unary(handler grpc.MethodHandler) grpc.MethodHandler {
+	return func(impl any, ctx context.Context, decode func(any) error, interceptor grpc.UnaryServerInterceptor) (any, error) {
+		r := s.begin(ctx)
+		defer r.room.Release()
+		response, err := handler(impl, r, func(request any) error { return r.receive(request, decode) }, interceptor)
+		if err != nil || s.added {
+			return response, err
+		}
+		response, err = r.encode(response)
+		return response, report(ctx, err)
+	}
+}
+
+func (s *service) stream(handler grpc.StreamHandler) grpc.StreamHandler {
+	return func(impl any, stream grpc.ServerStream) error {
+		r := s.begin(stream.Context())
+		defer r.room.Release()
+		return handler(impl, rpcStream{stream, r})
+	}
+}
+
+type rpcStream struct {
+	grpc.ServerStream
+	rpc *rpc
+}
+
+func (s rpcStream) Context() context.Context { return s.rpc }
+
+func (s rpcStream) RecvMsg(request any) error { return s.rpc.receive(request, s.ServerStream.RecvMsg) }
+
+// SendMsg waits while the client is behind, and so keeps all that the RPC holds.
+func (s rpcStream) SendMsg(response any) error {
+	defer s.rpc.peer().Begin(0, s.rpc.room.Hold).End()
+	response, err := s.rpc.encode(response)
+	if err != nil {
+		return err
+	}
+	return s.ServerStream.SendMsg(response)
+}
