@@ -24,7 +24,7 @@ MODULES := . e2e
 # Every build tag in use, so that the linters see the files behind it.
 TAGS := valkey
 # Each suite is a folder of e2e/, and `make e2e-NAME` runs it alone.
-SUITES := servers examples install replicas
+SUITES := servers examples install replicas bench
 
 export PATH := $(CURDIR)/$(BIN):$(PATH)
 export TOOLPOOL_BIN ?= $(CURDIR)/bin/toolpool
@@ -94,7 +94,7 @@ e2e: $(SUITES:%=e2e-%) ## Test the binary with programs that we did not write (n
 $(SUITES:%=e2e-%): e2e-%: build
 	go test -C e2e -count=1 $(TESTFLAGS) ./$*/...
 
-e2e-servers: TESTFLAGS := -parallel 4 # they mostly wait
+e2e-servers e2e-bench: TESTFLAGS := -parallel 4 # they mostly wait
 e2e-servers: export PATH := $(PATH):/usr/sbin
 e2e-servers: .tools/servers/node_modules/.package-lock.json .tools/fastmcp/installed $(BIN)/grpcurl
 e2e-examples: .tools/servers/node_modules/.package-lock.json examples

@@ -14,8 +14,8 @@ type hop struct {
 
 func hopCases() (cases []benchmark) {
 	for _, h := range []hop{
-		{"stdio, 100 B, 64 in flight", true, 100, 64, 0.55},
-		{"stdio, 1 MiB, 4 in flight", true, mib, 4, 0.40},
+		{"stdio, 100 B, 64 in flight", true, 100, 64, 0.50},
+		{"stdio, 1 MiB, 4 in flight", true, mib, 4, 0.37},
 		{"HTTP, 100 B, 64 in flight", false, 100, 64, 0.27},
 		{"HTTP, 1 MiB, 4 in flight", false, mib, 4, 0.15},
 		{"stdio, 100 B, 1 in flight", true, 100, 1, 2.0},

@@ -14,13 +14,19 @@ import (
 	"strconv"
 	"strings"
 	"sync/atomic"
+	"time"
 
 	"google.golang.org/grpc"
 
 	pb "github.com/toolpool/toolpool/gen/toolpool/v1"
 )
 
-var roles = map[string]func(args []string) error{"floor": serveFloor, "stdio": serveStdio, "http": serveHTTP}
+var roles = map[string]func(args []string) error{
+	"floor": serveFloor, "stdio": serveStdio, "http": serveHTTP, "slow": serveSlowly, "long-names": serveLongNames,
+}
+
+// longName starts the name of each tool of the role "long-names".
+var longName = strings.Repeat("repository_", 10)
 
 // text returns size bytes of ordinary prose.
 func text(size int) string {
@@ -59,12 +65,14 @@ type upstream struct {
 	handshakes  atomic.Int64
 	// oldest is the lowest session id that is still known.
 	oldest atomic.Int64
+	// toolTime is how long "text" takes over HTTP.
+	toolTime time.Duration
 }
 
-func newUpstream(args []string) *upstream {
+func newUpstream(args []string, prefix string) *upstream {
 	names := []string{"text", "hang", "pid", "forget", "handshakes"}
 	for count := must(strconv.Atoi(args[1])); len(names) < count; {
-		names = append(names, fmt.Sprint("tool_", len(names)))
+		names = append(names, fmt.Sprint(prefix, len(names)))
 	}
 	var tools []any
 	for _, name := range names {
@@ -108,8 +116,11 @@ func (u *upstream) answer(r *request) [][]byte {
 	return [][]byte{[]byte(`{"jsonrpc":"2.0","id":` + string(r.ID) + member), value, []byte("}\n")}
 }
 
-func serveStdio(args []string) error {
-	u := newUpstream(args)
+func serveStdio(args []string) error { return newUpstream(args, "tool_").serveStdio() }
+
+func serveLongNames(args []string) error { return newUpstream(args, longName).serveStdio() }
+
+func (u *upstream) serveStdio() error {
 	in, out := bufio.NewReaderSize(os.Stdin, 64<<10), bufio.NewWriterSize(os.Stdout, 64<<10)
 	for {
 		line, err := in.ReadSlice('\n')
@@ -127,7 +138,14 @@ func serveStdio(args []string) error {
 	}
 }
 
-func serveHTTP(args []string) error { return http.Serve(listen(), newUpstream(args)) }
+func serveHTTP(args []string) error { return http.Serve(listen(), newUpstream(args, "tool_")) }
+
+// serveSlowly takes the milliseconds that a call lasts in place of a size.
+func serveSlowly(args []string) error {
+	u := newUpstream([]string{"100", args[1]}, "tool_")
+	u.toolTime = time.Duration(must(strconv.Atoi(args[0]))) * time.Millisecond
+	return http.Serve(listen(), u)
+}
 
 func (u *upstream) ServeHTTP(w http.ResponseWriter, req *http.Request) {
 	if session, err := strconv.ParseInt(req.Header.Get("Mcp-Session-Id"), 10, 64); err == nil && session < u.oldest.Load() {
@@ -147,6 +165,9 @@ func (u *upstream) ServeHTTP(w http.ResponseWriter, req *http.Request) {
 	}
 	if r.Method == "initialize" {
 		w.Header().Set("Mcp-Session-Id", fmt.Sprint(u.handshakes.Add(1)))
+	}
+	if r.Params.Name == "text" {
+		time.Sleep(u.toolTime)
 	}
 	parts := u.answer(&r)
 	if parts == nil {

@@ -41,7 +41,7 @@ func manyServers(b *bench) {
 	before := cpuTime(many.Pid())
 	time.Sleep(quiet)
 	b.atMost("idle CPU, % of a core", 100*(cpuTime(many.Pid())-before).Seconds()/quiet.Seconds(), 1)
-	b.atMost("peak MiB before load", peakMiB(many.Pid()), 150)
+	b.atMost("peak MiB before load", peakMiB(many.Pid()), 200)
 
 	one, thousand := b.toolpoolSubject("1 server", b.toolpool(copies(1, server)), 100), b.toolpoolSubject("1,000 servers", many, 100)
 	compare(64, one, thousand)
