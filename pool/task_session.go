@@ -24,6 +24,7 @@ func (t *task) patience() time.Duration { return t.call.request.Timeout / 2 }
 // about returns the call that carries a request about the task.
 func (t *task) about(request upstream.Request) *call {
 	c := t.call
+	request.Hold = c.request.Hold
 	return &call{Call: Call{Caller: c.Caller, Server: c.Server}, server: c.server, config: c.config, request: request, started: true, held: t.hold.Session}
 }
 
