@@ -79,6 +79,9 @@ func (p *Pool) lookAt(ctx context.Context, key string, watcher *callWatcher) (*v
 		}
 	}
 	if stored.Outcome != nil {
+		if failure := drawForStored(ctx, stored.Outcome); failure != nil {
+			return nil, failure
+		}
 		v.end.result, v.end.failure = replay(stored.Outcome)
 		info := v.end.info()
 		if info.Replayed, info.CallID = false, v.ID; !v.State.Ended() { // Else an answer whose result has expired stays completed.

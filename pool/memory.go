@@ -82,6 +82,18 @@ func (c *call) claimWithRoom(ctx context.Context) (*record, ending) {
 	return nil, end
 }
 
+// drawForStored draws for a result that a request has read from the store. It does not
+// wait, since the result is in memory and can be read again.
+func drawForStored(ctx context.Context, stored *store.Outcome) *Failure {
+	hold := budget.From(ctx)
+	if hold == nil || len(stored.Body) <= budget.Small || hold.TryAdmit(budget.ResultCopies*len(stored.Body)) {
+		return nil
+	}
+	failure := noRoom("result")
+	failure.Execution = classify.MayHaveRun
+	return failure
+}
+
 // CheckRefusal corrects an error that says NOT_STARTED of a call whose idempotency key
 // is known, or may be, since an earlier request with that key may have run the tool.
 // It reads the call's Caller, Server, IdempotencyKey, StoreID and continuation token.

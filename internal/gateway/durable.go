@@ -87,6 +87,11 @@ func (g *Gateway) WatchCall(ctx context.Context, req Request, ref CallRef, send 
 		return send(CallUpdate{Call: call})
 	}
 	return g.runOnCall(ctx, op, ref, func(found foundCall) error {
+		leave, refused := g.enterWatch(ctx)
+		if refused != nil {
+			return refused
+		}
+		defer leave()
 		if !found.live {
 			return sendCall(found.Call)
 		}

@@ -8,7 +8,7 @@ var (
 	waitingDesc    = prometheus.NewDesc("toolpool_memory_waiters", "Requests and results that wait for room in the budget.", nil, nil)
 	watchersDesc   = prometheus.NewDesc("toolpool_watchers", "Open watches of sessions.", nil, nil)
 	refusalsDesc   = prometheus.NewDesc("toolpool_refusals_total", "Refusals by the limit that caused them.", []string{"cause"}, nil)
-	droppedDesc    = prometheus.NewDesc("toolpool_stalled_connections_closed_total", "Connections closed to free what they left unread.", nil, nil)
+	stalledDesc    = prometheus.NewDesc("toolpool_stalled_connections_closed_total", "Connections closed to free what they left unread.", nil, nil)
 )
 
 // limitMetrics reads the budget and the limits when scraped.
@@ -30,7 +30,7 @@ func (m limitMetrics) Collect(samples chan<- prometheus.Metric) {
 	gauge(budgetUsedDesc, usage.Results, "results")
 	gauge(waitingDesc, int64(usage.Waiting))
 	gauge(watchersDesc, m.limits.watchers.Load())
-	counter(droppedDesc, usage.Dropped)
+	counter(stalledDesc, usage.Dropped)
 	counter(refusalsDesc, usage.Refused, "memory")
 	counter(refusalsDesc, m.limits.overInFlight.Load(), "max_in_flight")
 	counter(refusalsDesc, m.limits.overRate.Load(), "rate_limit")
