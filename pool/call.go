@@ -112,6 +112,7 @@ func (p *Pool) admit(ctx context.Context, c *call) (failure *Failure) {
 	}
 	c.config = c.server.config.Load()
 	c.request.Listener, c.request.Caller, c.request.AcceptsInput = listener{c}, c.Caller, c.AcceptInput
+	c.request.CannotAnswer = c.CannotAnswer
 	c.request.Timeout, c.request.MaxTimeout = c.config.timeouts(c.Tool)
 	c.request.TaskTTL = c.request.MaxTimeout + c.request.Timeout
 	c.params, c.giveUpAt = slices.Clip(c.request.Params), beforeDeadline(ctx)

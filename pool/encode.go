@@ -68,7 +68,7 @@ func (c *call) encodeContinuation() *Failure {
 	if failure != nil {
 		return failure
 	}
-	c.Continuation, c.AcceptInput = &Continuation{Token: c.Continuation.Token, Responses: responses}, true
+	c.Continuation, c.AcceptInput = &Continuation{Token: c.Continuation.Token, Responses: responses, Abandon: c.Continuation.Abandon}, true
 	return checkKey("The continuation's token", c.Continuation.Token)
 }
 

@@ -86,6 +86,10 @@ func (c *call) storePause(ctx context.Context, p *pause, token string) ending {
 // the job that goes on with it.
 func (c *call) resume(ctx context.Context, a *attendee) (*job, *Failure) {
 	token := c.Continuation.Token
+	if c.Continuation.Abandon {
+		c.server.pool.dropPause(ctx, c.tokenKey(token))
+		return nil, unfinished(classify.InputRequired, "Server %q asked for input, and got none.", c.Server)
+	}
 	if strings.HasPrefix(token, heldPrefix) {
 		return c.resumeHeld(ctx, a)
 	}

@@ -30,6 +30,9 @@ type Call struct {
 
 	// AcceptInput allows a [Result] that asks for input.
 	AcceptInput bool
+	// CannotAnswer names the kinds of question, as in [ServerConfig.ClientCapabilities],
+	// that the caller lacks. A server of 2026-07-28 is not offered them with this call.
+	CannotAnswer []string
 	// Continuation answers such a result.
 	Continuation *Continuation
 
@@ -43,6 +46,8 @@ type Continuation struct {
 	Token string
 	// Responses holds one JSON object for each request, by id.
 	Responses map[string]string
+	// Abandon ends the call in place of answering it. It fails as INPUT_REQUIRED.
+	Abandon bool
 }
 
 // Notification is a call's "notifications/progress" or "notifications/message".

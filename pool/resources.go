@@ -1,6 +1,7 @@
 package pool
 
 import (
+	"cmp"
 	"context"
 	"maps"
 	"slices"
@@ -19,6 +20,11 @@ type Query struct {
 	Server string
 	// Meta holds one JSON object, or nothing.
 	Meta string
+	// The rest is as in [Call].
+	AcceptInput  bool
+	CannotAnswer []string
+	Continuation *Continuation
+	Notify       func(Notification)
 }
 
 // ListResources fetches one page of a server's resources. The first has no cursor.
@@ -71,7 +77,9 @@ func (p *Pool) read(ctx context.Context, query Query, request upstream.Request) 
 		return nil, refusal(classify.InvalidRequest, "server is empty.")
 	}
 	c := &call{Call: Call{ID: query.ID, Caller: query.Caller, Server: query.Server, Meta: query.Meta}, request: request}
-	if failure := c.encodeMeta(); failure != nil {
+	c.AcceptInput, c.CannotAnswer, c.Continuation = query.AcceptInput, query.CannotAnswer, query.Continuation
+	c.Notify, c.request.Verbose = query.Notify, query.Notify != nil
+	if failure := cmp.Or(c.encodeMeta(), c.encodeContinuation()); failure != nil {
 		return nil, failure
 	}
 	return p.serve(ctx, c)

@@ -57,7 +57,7 @@ func (s *Session) handshake(ctx context.Context, protocol string, timeout time.D
 	s.Info.logs = result.Capabilities.Logging != nil
 	s.Info.tasks = offersTasks(&result.Capabilities, bridge.stateless)
 	if bridge.stateless {
-		s.meta = s.statelessMeta()
+		s.meta = s.statelessMeta(&s.dialer.cfg)
 	}
 	return nil
 }
@@ -66,8 +66,18 @@ func (d *Dialer) clientInfo() mcp.Implementation {
 	return mcp.Implementation{Name: "toolpool", Version: d.host.Version}
 }
 
-func (s *Session) statelessMeta() []byte {
-	capabilities := clientCapabilities(&s.dialer.cfg)
+// metaFor offers a stateless server only the questions that a request's caller can answer.
+func (s *Session) metaFor(r *Request) []byte {
+	cfg := &s.dialer.cfg
+	lacks := func(name string) bool { return slices.Contains(r.CannotAnswer, name) }
+	if len(s.meta) == 0 || !slices.ContainsFunc(cfg.Capabilities, lacks) {
+		return s.meta
+	}
+	return s.statelessMeta(&Config{Capabilities: slices.DeleteFunc(slices.Clone(cfg.Capabilities), lacks), Roots: cfg.Roots})
+}
+
+func (s *Session) statelessMeta(cfg *Config) []byte {
+	capabilities := clientCapabilities(cfg)
 	if s.Info.tasks {
 		capabilities.Extensions = map[string]any{tasksExtension: struct{}{}}
 	}

@@ -39,6 +39,8 @@ type Request struct {
 	Verbose bool
 	// AcceptsInput is set if the caller can answer questions.
 	AcceptsInput bool
+	// CannotAnswer names capabilities that a stateless request leaves out.
+	CannotAnswer []string
 	// Durable asks for a task wherever the tool offers one, and lets it outlive the session.
 	Durable bool
 	// TaskTTL is how long the server is asked to keep a task.
@@ -77,7 +79,7 @@ func (s *Session) requestFrame(id int64, r *Request) []byte {
 	}
 	if r.Listener != nil || len(r.Meta)+len(s.meta) > 0 {
 		frame = appendMembers(frame, []byte(`"_meta":{`))
-		frame = appendMembers(appendMembers(frame, r.Meta), s.meta)
+		frame = appendMembers(appendMembers(frame, r.Meta), s.metaFor(r))
 		if r.Listener != nil {
 			frame = strconv.AppendInt(appendMembers(frame, []byte(`"progressToken":`)), id, 10)
 		}

@@ -58,7 +58,7 @@ func (d *Dialer) Resume(ref *SessionRef) *Session {
 	s.Info.ProtocolVersion, s.Info.tasks = ref.Protocol, true
 	s.kept.Store(true)
 	if s.stateless() {
-		s.meta = s.statelessMeta()
+		s.meta = s.statelessMeta(&s.dialer.cfg)
 	}
 	cookies, _ := http.ParseCookie(ref.Cookie) // There are none if it is empty.
 	s.cookies.add(cookies, to.url)
