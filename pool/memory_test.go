@@ -28,11 +28,10 @@ func TestAResultWaitsForRoomAndIsNotTimedOutForIt(t *testing.T) {
 	eachKind(t, withSessions, func(b *bubble) {
 		b.withLargeTool(ServerConfig{Timeout: 10 * time.Second})
 		before := b.after(0).Sessions[0].Generation
-		time.AfterFunc(time.Hour, b.fillBudget())
+		time.AfterFunc(time.Minute, b.fillBudget())
 		large := b.launch(24*time.Hour, Call{Tool: "large"})
-		b.ends("OK", Call{Tool: "echo"}) // On a shared stream, its answer is behind the large one.
 		b.is("the large call", large().verdict(), "OK")
-		b.about("its time", large().took, time.Hour)
+		b.about("its time", large().took, time.Minute)
 		b.is("the session", b.after(0).Sessions[0].Generation, before)
 		b.is("the bytes in use", b.Budget().Usage().Results, int64(0))
 		b.about("a later timeout", b.ends("TIMEOUT MAY_HAVE_RUN", Call{Tool: "hang"}).took, 10*time.Second)

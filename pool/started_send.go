@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/toolpool/toolpool/classify"
+	"github.com/toolpool/toolpool/internal/budget"
 )
 
 // send makes the call, or continues it, until that gets further than a refusal that
@@ -65,6 +66,11 @@ func (s *startedCall) try(continuation *Continuation, inherited *Failure) ending
 	encoded, err := s.record.payload()
 	if err != nil {
 		return ending{failure: refusal(classify.StoreUnavailable, "The call's request cannot be read: %v.", err)}
+	}
+	hold := p.Budget().NewHold()
+	defer hold.Release()
+	if len(encoded) > budget.Small && !hold.TryAdmit(budget.RequestCopies*len(encoded)) {
+		return ending{failure: noRoom("request")}
 	}
 	var rest payload
 	if json.Unmarshal(encoded, &rest) != nil || rest.Format != callFormat {

@@ -159,13 +159,15 @@ func TestEveryCallLeavesARecord(t *testing.T) {
 	denied := detailOf[*pb.CallFailure](errorOf(f.calls().StartCall(f.as("ann"), &pb.StartCallRequest{Call: &pb.CallToolRequest{Server: "b", Tool: "x"}}))).GetCallId()
 	wantFailure(t, errorOf(f.CallTool(f.ctx, callOf("sorry"))), codes.Unauthenticated, "UNAUTHENTICATED")
 
-	all := []string{"sorry FAILED UNAUTHENTICATED NOT_STARTED", "ann x FAILED PERMISSION_DENIED NOT_STARTED", "bob broken FAILED UPSTREAM_ERROR ANSWERED", "ann sorry COMPLETED"}
+	// A request without credentials is not read, so its record names no tool.
+	all := []string{"FAILED UNAUTHENTICATED NOT_STARTED", "ann x FAILED PERMISSION_DENIED NOT_STARTED", "bob broken FAILED UPSTREAM_ERROR ANSWERED", "ann sorry COMPLETED"}
 	f.wantListed(f.as("ops"), &pb.ListCallsRequest{PageSize: 1}, all...)
 	f.wantListed(f.as("ann"), &pb.ListCallsRequest{}, all[1], all[3])
 	f.wantListed(f.as("ann"), &pb.ListCallsRequest{Caller: "bob"})
 	f.wantListed(f.as("ops"), &pb.ListCallsRequest{Caller: "bob"}, all[2])
 	f.wantListed(f.as("ops"), &pb.ListCallsRequest{Server: "b"}, all[1])
-	f.wantListed(f.as("ops"), &pb.ListCallsRequest{Tool: "sorry", State: pb.CallState_CALL_STATE_FAILED}, all[0])
+	f.wantListed(f.as("ops"), &pb.ListCallsRequest{Tool: "sorry"}, all[3])
+	f.wantListed(f.as("ops"), &pb.ListCallsRequest{State: pb.CallState_CALL_STATE_FAILED}, all[:3]...)
 	f.wantListed(f.as("ops"), &pb.ListCallsRequest{Execution: pb.Execution_EXECUTION_ANSWERED}, all[2:]...)
 	f.wantListed(f.as("ops"), &pb.ListCallsRequest{Since: between}, all[:3]...)
 	f.wantListed(f.as("ops"), &pb.ListCallsRequest{Until: between}, all[3])

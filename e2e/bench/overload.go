@@ -282,13 +282,26 @@ func (b *bench) waitBehindGreedy(backlog int) int64 {
 			}
 		})
 	}
-	// The quiet call goes just after a greedy one has ended, so that none ends on its way.
-	for ended.Load() < 2 {
-		time.Sleep(time.Millisecond)
+	// awaitQueued returns how many greedy calls had ended when so many calls had arrived.
+	awaitQueued := func(calls int) int64 {
+		for ; ; time.Sleep(5 * time.Millisecond) {
+			before := ended.Load()
+			queued := must(s.tp.Tools.GetServer(s.as, &pb.GetServerRequest{Name: "slow"})).Server.Queued
+			if int(before)+int(queued)+1 >= calls {
+				return before
+			} else if int(before) == backlog {
+				panic("the calls were never seen in the queue")
+			}
+		}
 	}
-	before := ended.Load()
-	must(s.tp.Tools.CallTool(withToken(b.ctx, "quiet"), newRequest("slow", "text")))
-	return ended.Load() - before
+	awaitQueued(backlog)
+	after := make(chan int64, 1)
+	go func() {
+		must(s.tp.Tools.CallTool(withToken(b.ctx, "quiet"), newRequest("slow", "text")))
+		after <- ended.Load()
+	}()
+	before := awaitQueued(backlog + 1)
+	return <-after - before
 }
 
 func unknownTool(b *bench) {
