@@ -99,6 +99,18 @@ func TestALeftCallGoesToAnotherReplicaWhichGetsItsSignals(t *testing.T) {
 	}
 }
 
+func TestAReplicaThatLeavesCallsTakesNoneForAWhile(t *testing.T) {
+	v := startValkey(t)
+	a, holder := holding(t, v.Addr)
+	b, _ := holding(t, v.Addr)
+	mine, theirs, start := startDurable(t, a, "a"), startDurable(t, b, "b"), time.Now()
+	mine.Leave()
+	theirs.Leave()
+	if storetest.Next(t, holder.Adoptions); time.Since(start) < testTiming.lease {
+		t.Errorf("it adopted after %v", time.Since(start))
+	}
+}
+
 func TestALongOutageMovesNoDurableCall(t *testing.T) {
 	v := startValkey(t)
 	network := v.Relay()
