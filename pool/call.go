@@ -34,6 +34,8 @@ type call struct {
 	job *job
 	// owner is set if the call was started with StartCall.
 	owner *startedCall
+	// adopted is the note from which a task is picked up, if one is.
+	adopted *note
 	// private is the session behind SessionKey, once it has been looked up.
 	private *backend.Session
 	// held is set if the request is about a task, and is the session of that task.

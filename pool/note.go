@@ -51,6 +51,10 @@ type note struct {
 	Private    bool `json:"private,omitempty"`
 	// Refused is set if the call is to end for this reason, and must never be sent.
 	Refused classify.Reason `json:"refused,omitempty"`
+	// Task is set once the server has accepted the latest attempt as a task. QuestionIDs
+	// are the JSON-RPC ids of Questions, if those are requests from the server.
+	Task        *taskRef `json:"task,omitempty"`
+	QuestionIDs []string `json:"question_ids,omitempty"`
 }
 
 // payload is the rest of a started call's request.
@@ -93,9 +97,14 @@ func decodeNote(data []byte) (n note, err error) {
 
 func (n *note) isStarted() bool { return n.Expires != 0 }
 
+func (n *note) closeQuestions() {
+	n.State, n.Token, n.Questions, n.QuestionIDs = CallRunning, "", nil, nil
+}
+
 // end moves the note to the state that follows an ending.
 func (n *note) end(end ending) {
 	n.Token, n.Questions, n.Ended = "", nil, time.Now().UnixMilli()
+	n.Task, n.QuestionIDs = nil, nil
 	if !n.isStarted() {
 		n.Attempts = end.info().Attempts
 	}

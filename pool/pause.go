@@ -1,6 +1,7 @@
 package pool
 
 import (
+	"cmp"
 	"context"
 	"crypto/rand"
 	"encoding/json"
@@ -45,7 +46,7 @@ type pause struct {
 type heldPauses struct{ byKey sync.Map }
 
 func (h *heldPauses) add(c *call, p *pause) *InputRequired {
-	token := heldPrefix + rand.Text()
+	token := cmp.Or(c.inheritPauseLocked(p), heldPrefix+rand.Text())
 	key := c.tokenKey(token)
 	unwatch := context.AfterFunc(c.server.pool.open, p.job.abort) // No continuation gets in during a shutdown.
 	p.release = func() bool {

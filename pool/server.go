@@ -36,6 +36,8 @@ type server struct {
 	catalog catalog
 
 	resultSizes resultSizes
+	// startedTasks counts the tasks of started calls that are being followed.
+	startedTasks atomic.Int64
 
 	mu sync.Mutex
 	// problem, if set, is why the configuration cannot work.

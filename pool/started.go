@@ -30,6 +30,8 @@ type startedCall struct {
 	answered chan struct{}
 	// job is the latest that the call has had. It stays open during a held pause.
 	job *job
+	// handedOver is set once its task is for another process to follow.
+	handedOver atomic.Bool
 	// sessionGone is set if the call's private session was in another process.
 	sessionGone bool
 
@@ -69,7 +71,7 @@ func (s *startedCall) run() {
 	if end.failure != nil && end.failure.Execution == classify.NotStarted {
 		end = s.refuse(end.failure)
 	}
-	if end == toSuccessor || s.record.lost.Load() {
+	if end == toSuccessor || s.record.lost.Load() || s.handedOver.Load() {
 		s.leave()
 		return
 	}
@@ -83,6 +85,8 @@ func (s *startedCall) begin() ending {
 	switch n := s.record.read(); {
 	case n.Refused != "":
 		return ending{failure: refusal(n.Refused, "The call ended before it was sent, and toolpool stopped before it had stored why.")}
+	case n.Task != nil:
+		return s.pickUp(&n)
 	case s.sessionGone:
 		return ending{failure: refusal(classify.SessionLost, "toolpool stopped, and the call's private session with it.")}
 	case !n.Sent:

@@ -53,13 +53,14 @@ func (s *startedCall) endHeld(end ending) ending {
 func (s *startedCall) awaitAnswers(input *InputRequired, over <-chan struct{}) (*signal, ending) {
 	expiry := time.NewTimer(time.Until(s.expires()))
 	defer expiry.Stop()
+	ids := s.job.questionIDs()
 	for {
 		answers := s.answers.Load()
 		answered := answers != nil && answers.Token == input.Token
 		err := s.record.save(func(n *note) {
 			n.State, n.Token, n.Questions, n.Asked = CallInputRequired, input.Token, input.Requests, true
-			if answered {
-				n.State, n.Token, n.Questions = CallRunning, "", nil
+			if n.QuestionIDs = ids; answered {
+				n.closeQuestions()
 			}
 		})
 		saveAgain := leaseCheck

@@ -18,7 +18,7 @@ func (s *startedCall) send(continuation *Continuation, inherited *Failure) endin
 		if !time.Now().Before(s.expires()) {
 			return ending{failure: refusal(classify.CallExpired, "The call could not be sent within call_ttl.%s", lastRefusal)}
 		}
-		end := s.try(continuation, inherited)
+		end := s.try(continuation, inherited, nil)
 		failure := end.failure
 		switch {
 		case failure == nil || failure.Execution == classify.Answered:
@@ -57,8 +57,9 @@ func mayPass(reason classify.Reason) bool {
 	}
 }
 
-// try takes the call through the pool once, as a request without a key would go.
-func (s *startedCall) try(continuation *Continuation, inherited *Failure) ending {
+// try takes the call through the pool once, as a request without a key would go. If
+// adopted is set, it follows the task of that note and sends nothing.
+func (s *startedCall) try(continuation *Continuation, inherited *Failure, adopted *note) ending {
 	p, n := s.record.pool, s.record.read()
 	if p.draining() { // The store may be down, which must not hold up a shutdown.
 		return ending{failure: shuttingDown()}
@@ -76,7 +77,7 @@ func (s *startedCall) try(continuation *Continuation, inherited *Failure) ending
 	if json.Unmarshal(encoded, &rest) != nil || rest.Format != callFormat {
 		return ending{failure: refusal(classify.Internal, "The call's request is stored in a form that this release cannot read.")}
 	}
-	c := &call{owner: s, inherited: inherited, Call: Call{
+	c := &call{owner: s, inherited: inherited, adopted: adopted, Call: Call{
 		ID: n.ID, Caller: n.Caller, Server: n.Server, Tool: n.Tool, Arguments: rest.Arguments, Meta: rest.Meta, SessionKey: rest.SessionKey,
 		AcceptInput: true, Continuation: continuation, Notify: s.record.notify,
 	}}
@@ -93,7 +94,9 @@ func (s *startedCall) try(continuation *Continuation, inherited *Failure) ending
 	}
 	var j *job
 	a := newAttendee(c)
-	if continuation == nil {
+	if c.useTasks(); adopted != nil {
+		j = c.startJob(s.life, a, c.followAdopted)
+	} else if continuation == nil {
 		j = c.startJob(s.life, a, c.run)
 	} else if j, failure = c.resume(s.life, a); failure != nil {
 		return ending{failure: failure}
@@ -115,6 +118,7 @@ func (s *startedCall) beforeSending(c *call) *Failure {
 		} else {
 			n.Attempts++
 		}
+		n.Task = nil
 		n.Repeatable = c.mayRepeat(classify.ConnectionLost) && (n.Repeatable || !n.Sent)
 		n.State, n.Sent, n.Started = CallRunning, true, cmp.Or(n.Started, time.Now().UnixMilli())
 	})

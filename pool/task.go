@@ -30,6 +30,12 @@ type task struct {
 	hold backend.Slot
 	// followed is nil until the held session is known to have the task.
 	followed *upstream.Task
+	// unconfirmed is set until a poll has shown that the id still names this task.
+	unconfirmed bool
+	// showsOldQuestions is set while the call's note has the questions of an earlier process.
+	// inherited are those of them that can be answered on the held session.
+	showsOldQuestions bool
+	inherited         []upstream.Question
 
 	// failingSince is when the first of the requests began that have failed in a row.
 	failingSince time.Time
@@ -64,9 +70,12 @@ func (t *task) follow(ctx context.Context) outcome {
 	ctx, cancel := context.WithTimeoutCause(ctx, c.request.MaxTimeout, errTaskTooLong)
 	defer cancel()
 	defer t.leave()
+	if c.owner != nil {
+		defer t.watchAsStarted(cancel)()
+	}
 
 	var end *outcome
-	if t.followed != nil {
+	if t.state.Status != "" {
 		if t.report(); t.state.Status == mcp.TaskStatusWorking {
 			end = t.wait(ctx)
 		}
@@ -82,7 +91,11 @@ func (t *task) follow(ctx context.Context) outcome {
 
 // leave cancels a task that may still be running, and lets its session go.
 func (t *task) leave() {
-	if t.followed != nil && !t.ended {
+	switch {
+	case t.followed == nil:
+	case t.isSuccessors(false):
+		t.followed.HandOver()
+	case !t.ended:
 		t.followed.Cancel()
 	}
 	t.dropSession()
@@ -128,15 +141,19 @@ func (t *task) poll(ctx context.Context) *outcome {
 		return t.failed(ctx, got, began)
 	}
 	state := upstream.ReadTaskState(got.reply.Result)
-	if t.followed == nil {
-		// A server that has restarted may have given the id to someone else's task.
-		if state.CreatedAt == "" || state.CreatedAt != t.state.CreatedAt {
-			return t.lost()
-		}
+	// A server that has restarted may have given the id to someone else's task.
+	if (t.followed == nil || t.unconfirmed) && (state.CreatedAt == "" || state.CreatedAt != t.state.CreatedAt) {
+		return t.lost()
+	}
+	if t.unconfirmed = false; t.followed == nil {
 		t.followed = t.hold.Session.Conn.Follow(&t.call.request, t.state)
+	}
+	if t.save(); t.isSuccessors(false) {
+		return t.handOver()
 	}
 	t.state.Status, t.state.Message, t.state.PollInterval = state.Status, state.Message, cmp.Or(state.PollInterval, t.state.PollInterval)
 	t.ended = state.Status.IsTerminal()
+	t.reviewQuestions(got.reply.Stateless)
 
 	var end *outcome
 	switch extension := got.reply.Stateless; {
@@ -173,6 +190,8 @@ func (t *task) failed(ctx context.Context, got outcome, began time.Time) *outcom
 	switch {
 	case errors.Is(context.Cause(ctx), errTaskTooLong):
 		return t.fail(classify.Timeout, "did not finish its task within the max_timeout of "+c.request.MaxTimeout.String())
+	case t.isSuccessors(ctx.Err() != nil || c.server.pool.life.Err() != nil):
+		return t.handOver()
 	case ctx.Err() != nil:
 		return t.fail(classify.Cancelled, "had not finished its task when the call was cancelled")
 	case failure.Reason == classify.ResultTooLarge:
@@ -203,6 +222,10 @@ func (t *task) failed(ctx context.Context, got outcome, began time.Time) *outcom
 func (t *task) lost() *outcome {
 	t.ended = true
 	return t.fail(classify.ConnectionLost, "no longer knows the task that it had created")
+}
+
+func (t *task) handOver() *outcome {
+	return t.fail(classify.ShuttingDown, "has a task that another toolpool is to follow")
 }
 
 func (t *task) fail(reason classify.Reason, detail string) *outcome {

@@ -14,7 +14,7 @@ func (t *task) request(ctx context.Context, request upstream.Request) outcome {
 	if failure := t.findSession(ctx); failure != nil {
 		return outcome{failure: failure}
 	}
-	request.Timeout = t.patience()
+	request.Timeout, request.Hold, request.CannotAnswer = t.patience(), t.call.request.Hold, t.call.request.CannotAnswer
 	return t.about(request).attempt(ctx, t.hold.Session.Backend, nil)
 }
 
@@ -60,5 +60,5 @@ func (t *task) dropSession() {
 	if t.hold.Session != nil {
 		t.call.server.withLock(func() { t.hold.ReleaseLocked(time.Now()) })
 	}
-	t.followed, t.hold = nil, backend.Slot{}
+	t.followed, t.hold, t.inherited = nil, backend.Slot{}, nil
 }

@@ -32,6 +32,14 @@ func NewQuestion(method string, params []byte, respond func(result string)) Ques
 	return Question{Method: method, Params: params, respond: respond}
 }
 
+// ID returns the JSON of the request's id, or "" if the question came in a task's state.
+func (q Question) ID() string { return string(q.id) }
+
+// Reopen returns a question that the server has put to another process on this session.
+func (s *Session) Reopen(id, method string, params []byte) Question {
+	return Question{Method: method, Params: params, id: []byte(id), session: s}
+}
+
 // Answer sends a result: one JSON object without a line break.
 func (q Question) Answer(result string) {
 	if q.respond != nil {

@@ -117,7 +117,7 @@ func (s *Session) asksForTask(r *Request) bool {
 		return false
 	}
 	support := s.taskSupport(r.Tool)
-	return support == TaskRequired || support == TaskOptional && r.Durable
+	return support == TaskRequired || support == TaskOptional && r.PrefersTask
 }
 
 func appendTaskParam(frame []byte, ttl time.Duration) []byte {

@@ -29,6 +29,7 @@ type Task struct {
 	outcome string
 	// questions holds the params of the open elicitations, by id.
 	questions map[string]string
+	delivered map[string]bool
 	responses map[string]json.RawMessage
 }
 
@@ -43,7 +44,8 @@ func AsTask(interval time.Duration, work func(*Task)) Handler {
 		s := r.server
 		t := &Task{
 			ID: "task-" + nextID(), Call: r, server: s, created: time.Now().UTC().Format(time.RFC3339Nano),
-			changed: make(chan struct{}), status: "working", questions: map[string]string{}, responses: map[string]json.RawMessage{},
+			changed: make(chan struct{}), status: "working", questions: map[string]string{},
+			delivered: map[string]bool{}, responses: map[string]json.RawMessage{},
 		}
 		t.ctx, t.stop = context.WithCancel(context.Background())
 		s.mu.Lock()

@@ -98,23 +98,29 @@ func (r *Request) serveTask() {
 	}
 }
 
-// serveTaskResult asks the task's questions until it has ended.
+// serveTaskResult asks the task's questions until it has ended. Like the TypeScript SDK,
+// it asks each only once, and takes the response even after r has ended.
 func (r *Request) serveTaskResult(t *Task) {
 	var id, params, outcome string
 	for t.until(r.ctx, func() bool {
-		if id, outcome = "", t.outcome; len(t.questions) > 0 {
-			id = slices.Min(slices.Collect(maps.Keys(t.questions)))
-			params = t.questions[id]
+		id, outcome = "", t.outcome
+		for _, open := range slices.Sorted(maps.Keys(t.questions)) {
+			if !t.delivered[open] {
+				id, params, t.delivered[open] = open, t.questions[open], true
+				break
+			}
 		}
 		return id != "" || t.ctx.Err() != nil
 	}) {
 		switch {
 		case id != "":
-			response, refusal := r.Ask("elicitation/create", withMember(params, `"_meta":{"io.modelcontextprotocol/related-task":{"taskId":"`+t.ID+`"}}`))
-			if response == nil && refusal == nil {
+			asker := *r
+			asker.ctx = t.ctx
+			response, _ := asker.Ask("elicitation/create", withMember(params, `"_meta":{"io.modelcontextprotocol/related-task":{"taskId":"`+t.ID+`"}}`))
+			t.respond(id, response)
+			if r.ctx.Err() != nil {
 				return
 			}
-			t.respond(id, response)
 		case outcome == "":
 			r.Error(-32603, "The task was cancelled")
 			return
