@@ -78,30 +78,41 @@ func countPassed(t *testing.T, results string, scenarios []string) (passed int) 
 	return passed
 }
 
-func problemsOf(t *testing.T, results, scenario string) (problems []string) {
+func problemsOf(t *testing.T, results, scenario string) []string {
+	problems, _ := checksOf(t, results, scenario)
+	if dirs := resultsOf(results, scenario); len(dirs) == 1 && read(t, filepath.Join(dirs[0], "stdout.txt")) != finished {
+		problems = append(problems, "the driver did not finish: "+read(t, filepath.Join(dirs[0], "stderr.txt")))
+	}
+	return problems
+}
+
+func resultsOf(results, scenario string) []string {
 	dirs, _ := filepath.Glob(filepath.Join(results, scenario+"-20??-*")) // a time follows the name
+	return dirs
+}
+
+func checksOf(t *testing.T, results, scenario string) (problems []string, succeeded int) {
+	dirs := resultsOf(results, scenario)
 	if len(dirs) != 1 {
-		return []string{"no result"}
+		return []string{"no result"}, 0
 	}
 	var checks []struct{ ID, Status, Description, ErrorMessage string }
 	if err := json.Unmarshal([]byte(read(t, filepath.Join(dirs[0], "checks.json"))), &checks); err != nil {
 		t.Fatal(err)
 	}
-	succeeded := false
 	for _, check := range checks {
-		succeeded = succeeded || check.Status == "SUCCESS"
+		if check.Status == "SUCCESS" {
+			succeeded++
+		}
 		// This one warns of a delay of 200 ms, which a busy machine causes.
 		if check.Status == "FAILURE" || check.Status == "WARNING" && check.ID != "client-sse-retry-timing" {
 			problems = append(problems, check.Status+" "+check.ID+": "+check.Description+" "+check.ErrorMessage)
 		}
 	}
-	if !succeeded {
+	if succeeded == 0 {
 		problems = append(problems, "no check succeeded")
 	}
-	if read(t, filepath.Join(dirs[0], "stdout.txt")) != finished {
-		problems = append(problems, "the driver did not finish: "+read(t, filepath.Join(dirs[0], "stderr.txt")))
-	}
-	return problems
+	return problems, succeeded
 }
 
 func read(t *testing.T, path string) string {

@@ -104,6 +104,8 @@ func (r *Request) serveStateless() {
 		r.refuse(http.StatusBadRequest, -32022, "Unsupported protocol version; this server speaks "+statelessVersion)
 	case r.HTTP != nil && (r.HTTP.Header.Get("Mcp-Method") != r.Method || r.HTTP.Header.Get("Mcp-Protocol-Version") != statelessVersion):
 		r.refuse(http.StatusBadRequest, -32020, "Header mismatch")
+	case r.HTTP != nil && r.Tool != "" && r.server.opts.Tasks != NoTasks && r.HTTP.Header.Get("Mcp-Name") != r.Tool:
+		r.refuse(http.StatusBadRequest, -32020, "Header mismatch")
 	case r.Method == "server/discover":
 		r.server.countHandshake()
 		r.cacheable(`"supportedVersions":["` + statelessVersion + `"],"_meta":{"io.modelcontextprotocol/serverInfo":` + serverInfo + `},` + r.server.description())
