@@ -156,11 +156,14 @@ func (r *Request) EndLinesWith(newline string) {
 	x.write(false, func() { x.alwaysStream, x.newline = true, newline })
 }
 
+// SetHeader adds a header to the HTTP response, which must not have begun.
+func (r *Request) SetHeader(name, value string) {
+	r.exchange.write(false, func() { r.exchange.w.Header().Set(name, value) })
+}
+
 // GoAway retires the connection once the response begins. On HTTP/2 the server
 // sends GOAWAY, and ignores the streams that cross it.
-func (r *Request) GoAway() {
-	r.exchange.write(false, func() { r.exchange.w.Header().Set("Connection", "close") })
-}
+func (r *Request) GoAway() { r.SetHeader("Connection", "close") }
 
 // Drop breaks what would have carried the answer: the connection, the SSE
 // stream, or the child, which exits with code 3.
