@@ -11,8 +11,6 @@ import (
 	"github.com/toolpool/toolpool/internal/testing/mcptest"
 )
 
-var asksAtWill = ServerConfig{ClientCapabilities: []string{"elicitation"}}
-
 // restarter shuts a pool down, runs meanwhile with the setting of its store, and puts a
 // successor in its place. It returns how long the shutdown took.
 type restarter func(meanwhile func(store string)) time.Duration
@@ -28,7 +26,7 @@ func acrossRestarts(t *testing.T, kinds map[string]mcptest.Options, test func(b 
 			}
 			b.Pool, p.host.Dial = p, dial
 			p.ResumeCalls(CallHooks{})
-			b.reload(asksAtWill)
+			b.reload(takesInput)
 		}
 		shutdown := func() {
 			ctx, cancel := context.WithTimeout(context.Background(), 10*time.Second)
@@ -168,4 +166,45 @@ func TestAStartedCallsTaskGivesItsTurnToTheNextCall(t *testing.T) {
 		b.is("cancellations", b.host.Count("tasks/cancel"), 0)
 		b.is("polls", b.host.Count("tasks/get") >= 600, true)
 	})
+}
+
+func TestATaskIsPickedUpAfterACrash(t *testing.T) {
+	eachKind(t, bothGenerations, func(b *bubble) {
+		b.taskTool(takes(10 * time.Minute))
+		old, next := b.replicas(ServerConfig{})
+		kept, cancelled := old.start(Call{Tool: "job"}), old.start(Call{Tool: "job"})
+		old.after(time.Minute)
+		old.crash()
+		b.is("error", next.signal(b.t.Context(), recordKeyOf(cancelled.ID), signal{Cancel: true}), nil)
+		next.adopt()
+		next.get(cancelled, time.Second, "CANCELLED CANCELLED MAY_HAVE_RUN")
+		next.get(kept, time.Hour, "COMPLETED")
+		b.is("cancellations", b.host.Count("tasks/cancel"), 1)
+		b.is("runs", b.host.Runs("job"), 2)
+	})
+}
+
+func TestAReplicaThatHasLostACallLeavesItsTaskAlone(t *testing.T) {
+	eachKind(t, bothGenerations, func(b *bubble) {
+		b.taskTool(func(task *mcptest.Task) { task.Text(strings.Join(task.Elicit(form), "")) })
+		old, next := b.replicas(takesInput)
+		ref := old.start(Call{Tool: "job"})
+		old.get(ref, time.Hour, "INPUT_REQUIRED")
+		next.adopt()
+		old.after(time.Minute)
+		old.stop()
+		next.answer(ref)
+		b.contains(string(next.get(ref, time.Hour, "COMPLETED").Result.JSON), "accept")
+		b.is("cancellations", b.host.Count("tasks/cancel"), 0)
+	})
+}
+
+// Replicas of other releases read this.
+func TestTheStoredFormOfATask(t *testing.T) {
+	const stored = `{"v":1,"id":"c","server":"s","tool":"job","state":"INPUT_REQUIRED","created":1,"task":{"id":"t","created_at":"2026-01-01T00:00:00Z",` +
+		`"session":{"endpoint":"ab","path":"/mcp/","protocol":"2025-11-25","id":"s1","cookie":"node=7"}},"question_ids":["0"]}`
+	n, err := decodeNote([]byte(stored))
+	if again := string(encode(n)); err != nil || again != stored {
+		t.Errorf("got %s and %v", again, err)
+	}
 }

@@ -57,6 +57,10 @@ func TestTheFakeServersTasksConform(t *testing.T) {
 func TestToolpoolCallsEveryToolOfTheTaskFixture(t *testing.T) {
 	config := `{"mcp_servers":{"tasks":{"url":"` + taskFixture(t).URL + `","client_capabilities":["elicitation"]}}}`
 	toolpool := harness.Serve(t, harness.Options{Config: config})
+	listing, err := exec.Command(os.Getenv("TOOLPOOL_BIN"), "tools", "--addr", toolpool.Addr, "tasks", "greet").CombinedOutput()
+	if err != nil || !strings.Contains(string(listing), "task possible") {
+		t.Errorf("toolpool tools: %v\n%s", err, listing)
+	}
 	for tool, want := range map[string]string{
 		"greet": "Hello", "slow_compute": "Computed", "failing_job": "The job failed", "protocol_error_job": "The job broke",
 		"confirm_delete": "Ada", "multi_input": "Ada", "test_tool_with_task": "Ada",
