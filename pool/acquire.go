@@ -2,6 +2,7 @@ package pool
 
 import (
 	"context"
+	"slices"
 	"time"
 
 	"github.com/toolpool/toolpool/classify"
@@ -9,27 +10,27 @@ import (
 )
 
 // acquire returns a slot on a ready session, or the reason why the call gets none.
-func (c *call) acquire(ctx context.Context, b *backend.Backend) (backend.Slot, *outcome) {
+func (c *call) acquire(ctx context.Context) (backend.Slot, *outcome) {
 	s := c.server
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if c.held != nil {
 		return c.held.HoldLocked(), nil
 	}
-	if failure := c.checkServerLocked(b); failure != nil {
+	if failure := c.admitLocked(); failure != nil {
 		return backend.Slot{}, &outcome{failure: failure}
 	}
-	demand := backend.Demand{Caller: c.Caller, AcceptsInput: c.AcceptInput}
-	if s.queue.emptyLocked(c.private) {
-		if slot := takeSlotLocked(b, c.private, demand); slot.Session != nil {
+	empty := s.queue.emptyLocked(c.private)
+	if empty || c.private == nil && s.config.Load().balanced() && s.queue.onlyParticularLocked() {
+		if slot := c.takeSlotLocked(); slot.Session != nil {
 			return slot, nil
 		}
 	}
-	w := &waiter{backend: b, demand: demand, started: c.owner != nil, done: make(chan struct{})}
-	if failure := s.queue.addLocked(w, c.private); failure != nil {
+	w := &waiter{call: c, done: make(chan struct{})}
+	if failure := s.queue.addLocked(w); failure != nil {
 		return backend.Slot{}, &outcome{failure: failure}
 	}
-	if c.private == nil && b.LeastLoadedLocked() == nil {
+	if c.private == nil && !c.hasSessionLocked() {
 		s.activateLocked("A call needs it.")
 		s.wakeSupervisor()
 	}
@@ -39,8 +40,10 @@ func (c *call) acquire(ctx context.Context, b *backend.Backend) (backend.Slot, *
 	return w.slot, w.failed
 }
 
-// checkServerLocked returns why the call cannot even wait, and finds its private session.
-func (c *call) checkServerLocked(b *backend.Backend) *Failure {
+// admitLocked returns why the call cannot even wait, and finds its private session. A
+// call that has only one endpoint to go to gets its ticket now. Any other gets it with
+// its slot, from the endpoint that is the best by then.
+func (c *call) admitLocked() *Failure {
 	s := c.server
 	switch failure := s.unusableLocked(); {
 	case failure != nil:
@@ -48,12 +51,55 @@ func (c *call) checkServerLocked(b *backend.Backend) *Failure {
 	case !c.started && s.pool.draining():
 		return shuttingDown()
 	case c.SessionKey != "":
-		return s.private.findLocked(c, b)
-	case b.RateLimitedLocked() && b.LeastLoadedLocked() == nil:
-		return unavailableLocked(b).failure
-	default:
+		return s.private.findLocked(c)
+	case c.pinned != nil:
 		return nil
 	}
+	if len(s.endpoints.active) > 1 {
+		if slices.ContainsFunc(s.endpoints.active, func(e *endpoint) bool { return e.backend.StateLocked() == backend.Idle }) {
+			s.activateLocked("A call needs it.")
+		}
+		if c.chooseLocked() == nil {
+			return s.breakerOpenLocked(nil)
+		}
+		return nil
+	}
+	e := s.endpoints.active[0]
+	if !c.admission.moveLocked(e) {
+		return s.breakerOpenLocked(e)
+	}
+	if e.backend.RateLimitedLocked() && !e.readyLocked() {
+		return s.unavailableLocked().failure
+	}
+	return nil
+}
+
+// takeSlotLocked returns the zero slot if the call has to wait. The queue calls it for a
+// call that waits.
+func (c *call) takeSlotLocked() backend.Slot {
+	demand, session := backend.Demand{Caller: c.Caller, AcceptsInput: c.AcceptInput}, c.private
+	if session == nil {
+		e := c.chooseLocked()
+		if e == nil {
+			return backend.Slot{}
+		}
+		if session = e.backend.PickLocked(demand); session != nil && c.pinned == nil && !c.admission.moveLocked(e) {
+			return backend.Slot{}
+		}
+	}
+	if session == nil || !session.HasRoomLocked() {
+		return backend.Slot{}
+	}
+	return session.TakeLocked(demand)
+}
+
+// hasSessionLocked reports whether the call lacks nothing but a free slot.
+func (c *call) hasSessionLocked() bool {
+	if c.private != nil {
+		return c.private.State == backend.SessionReady
+	}
+	e := c.chooseLocked()
+	return e != nil && e.readyLocked()
 }
 
 // waitLocked returns once w has a slot or an outcome, and releases the lock while it
@@ -61,18 +107,15 @@ func (c *call) checkServerLocked(b *backend.Backend) *Failure {
 func (c *call) waitLocked(ctx context.Context, w *waiter, began time.Time) {
 	s := c.server
 	for downSince, wasUp := began, false; w.line != nil; {
-		up, until := w.backend.LeastLoadedLocked() != nil, began.Add(c.request.Timeout)
-		if c.private != nil {
-			up = c.private.State == backend.SessionReady
-		}
+		up, until := c.hasSessionLocked(), began.Add(c.request.Timeout)
 		if wasUp {
 			downSince = time.Now()
 		}
 		if wasUp = up; !up {
-			until = earliest(c.sessionWaitEndLocked(w.backend, downSince), latest(until, c.sessionWaitEndLocked(w.backend, began)))
+			until = earliest(c.sessionWaitEndLocked(downSince), latest(until, c.sessionWaitEndLocked(began)))
 		}
 		if ctx.Err() != nil || !time.Now().Before(until) {
-			w.failed = new(c.giveUpLocked(ctx, w.backend, up))
+			w.failed = new(c.giveUpLocked(ctx, up))
 			s.queue.removeLocked(w)
 			return
 		}
@@ -89,11 +132,11 @@ func (c *call) waitLocked(ctx context.Context, w *waiter, began time.Time) {
 	}
 }
 
-// sessionWaitEndLocked is when a call stops waiting for a backend that has had no
+// sessionWaitEndLocked is when a call stops waiting for a server that has had no
 // session since a given time. A first connect may have to download the server.
-func (c *call) sessionWaitEndLocked(b *backend.Backend, since time.Time) time.Time {
+func (c *call) sessionWaitEndLocked(since time.Time) time.Time {
 	end := since.Add(c.config.ReadyWait)
-	if c.private != nil || b.FirstConnectLocked() {
+	if e := c.chooseLocked(); c.private != nil || e != nil && e.backend.FirstConnectLocked() {
 		end = since.Add(c.config.firstConnectWait)
 	}
 	if c.giveUpAt.IsZero() || c.started {
@@ -102,7 +145,7 @@ func (c *call) sessionWaitEndLocked(b *backend.Backend, since time.Time) time.Ti
 	return earliest(end, c.giveUpAt)
 }
 
-func (c *call) giveUpLocked(ctx context.Context, b *backend.Backend, up bool) outcome {
+func (c *call) giveUpLocked(ctx context.Context, up bool) outcome {
 	now := time.Now()
 	switch {
 	case ctx.Err() != nil, !c.started && !c.deadline.IsZero() && !now.Before(c.deadline):
@@ -111,21 +154,48 @@ func (c *call) giveUpLocked(ctx context.Context, b *backend.Backend, up bool) ou
 		return outcome{failure: refusal(classify.Overloaded, "Server %q was busy with other calls for %s.", c.Server, c.request.Timeout)}
 	case c.private != nil:
 		return outcome{failure: refusal(classify.ServerUnavailable, "Server %q is still opening the private session.%s", c.Server, c.private.IgnoredLocked())}
+	case c.pinned != nil:
+		return outcome{failure: outageFailure(c.pinned.backend.OutageLocked())}
 	case !c.started && !c.giveUpAt.IsZero() && !now.Before(c.giveUpAt):
-		return outcome{failure: unavailableLocked(b).failure} // An impatient caller is no strike.
+		return outcome{failure: outageFailure(c.server.outageLocked())} // An impatient caller is no strike.
 	default:
-		return unavailableLocked(b)
+		return c.server.unavailableLocked()
 	}
 }
 
-// unavailableLocked is the outcome of a call that gives up on a backend without a session.
-func unavailableLocked(b *backend.Backend) outcome {
-	outage := b.OutageLocked()
-	end := outcome{failure: connectFailure(&outage.ConnectFailure).after(time.Until(outage.RetryAt), "A call has it tried again")}
-	if outage.Blame != nil {
-		end.effect, end.blame = classify.Strike, *outage.Blame
+// unavailableLocked is the outcome of a call that gives up on a server without a session for it.
+func (s *server) unavailableLocked() outcome {
+	outage := s.outageLocked()
+	end := outcome{failure: outageFailure(outage)}
+	if len(s.endpoints.active) == 1 {
+		if outage.Blame != nil {
+			end.effect, end.blame = classify.Strike, *outage.Blame
+		}
+		return end
 	}
+	for _, e := range s.endpoints.active {
+		if !e.readyLocked() {
+			e.backend.AbandonedLocked(new(e.backend.OutageLocked()))
+		}
+	}
+	end.failure.Message = "No endpoint has a session for the call. " + end.failure.Message
 	return end
+}
+
+// outageLocked returns that of the endpoint without a session that is tried next.
+func (s *server) outageLocked() (outage backend.Outage) {
+	var soonest *endpoint
+	outage.Reason, outage.Message = classify.ServerUnavailable, s.env.Sentence("has no endpoint whose breaker admits the call")
+	for _, e := range s.endpoints.active {
+		if next := e.backend.OutageLocked(); !e.readyLocked() && (soonest == nil || next.RetryAt.Before(outage.RetryAt)) {
+			soonest, outage = e, next
+		}
+	}
+	return outage
+}
+
+func outageFailure(outage backend.Outage) *Failure {
+	return connectFailure(&outage.ConnectFailure).after(time.Until(outage.RetryAt), "A call has it tried again")
 }
 
 func connectFailure(failed *backend.ConnectFailure) *Failure {

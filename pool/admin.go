@@ -8,7 +8,7 @@ import (
 	"github.com/toolpool/toolpool/internal/upstream/auth"
 )
 
-// Reconnect replaces a server's shared sessions at once and resets its breaker.
+// Reconnect replaces a server's shared sessions at once and resets its breakers.
 // Calls in flight finish on the old sessions.
 func (p *Pool) Reconnect(server string) error {
 	return p.reconnect(server, "An operator asked for a reconnect.")
@@ -27,7 +27,9 @@ func (p *Pool) reconnect(server, cause string) error {
 	if p.draining() {
 		return shuttingDown()
 	}
-	s.backend.ReconnectLocked(cause)
+	for _, e := range s.endpoints.active {
+		e.backend.ReconnectLocked(cause)
+	}
 	return nil
 }
 

@@ -6,51 +6,57 @@ import (
 	"time"
 
 	"github.com/toolpool/toolpool/classify"
-	"github.com/toolpool/toolpool/pool/internal/backend"
 	"github.com/toolpool/toolpool/pool/internal/breaker"
 )
 
-// admission is a call's ticket from the breaker of one backend.
+// admission is a call's ticket from the breaker of one endpoint. A call is one outcome
+// for each endpoint that it tries, however many attempts it makes there.
 type admission struct {
-	backend *backend.Backend
-	ticket  breaker.Ticket
+	endpoint *endpoint
+	ticket   breaker.Ticket
+	// outcome is how the call has gone on that endpoint so far.
+	outcome outcome
 }
 
-// moveTo asks a backend's breaker, unless that has admitted the call already. last
-// is how the call ended on the backend before.
-func (a *admission) moveTo(s *server, b *backend.Backend, last *outcome) *Failure {
-	if b == a.backend {
-		return nil
+// accepts reports whether the call has a ticket for an endpoint, or would get one. It
+// needs the server's lock.
+func (a *admission) accepts(e *endpoint) bool { return e == a.endpoint || e.backend.Breaker.Admits() }
+
+// moveLocked asks an endpoint's breaker, unless that has admitted the call already.
+func (a *admission) moveLocked(e *endpoint) bool {
+	if e == a.endpoint {
+		return true
 	}
-	a.record(s, last)
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	if failure := s.unusableLocked(); failure != nil {
-		return failure
+	ticket, admitted := e.backend.Breaker.Admit()
+	if admitted {
+		a.recordLocked()
+		*a = admission{endpoint: e, ticket: ticket}
 	}
-	ticket, admitted := b.Breaker.Admit()
-	if !admitted {
-		return breakerOpen(s.name, b.Breaker.Status())
-	}
-	a.backend, a.ticket = b, ticket
-	return nil
+	return admitted
 }
 
-func (a *admission) record(s *server, end *outcome) {
-	if a.backend == nil {
+func (a *admission) recordLocked() {
+	e, end := a.endpoint, &a.outcome
+	if a.endpoint = nil; e == nil {
 		return
 	}
 	cause := end.cause
 	if end.failure != nil {
 		cause = cmp.Or(cause, end.failure.Message)
 	}
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	a.backend.RecordLocked(a.ticket, end.effect, end.blame, cause)
-	a.backend = nil
+	e.backend.RecordLocked(a.ticket, end.effect, end.blame, cause)
 }
 
-func breakerOpen(server string, status breaker.Status) *Failure {
+// breakerOpenLocked is the refusal of a call that no breaker admits. only is the one
+// endpoint that could have taken it, or nil.
+func (s *server) breakerOpenLocked(only *endpoint) *Failure {
+	var status breaker.Status
+	for _, e := range s.endpoints.active {
+		if next := e.backend.Breaker.Status(); (only == nil || e == only) && !e.backend.Breaker.Admits() &&
+			(status.State == "" || next.RetryTime.Before(status.RetryTime)) {
+			status = next
+		}
+	}
 	failures, next := fmt.Sprintf("%d failures in a row", status.Strikes), "A call is let through"
 	if status.Strikes == 1 {
 		failures = "a failure"
@@ -58,5 +64,9 @@ func breakerOpen(server string, status breaker.Status) *Failure {
 	if status.State == breaker.HalfOpen {
 		next = "A trial call is running; another is let through at the latest"
 	}
-	return refusal(classify.BreakerOpen, "The breaker of server %q is open after %s.", server, failures).after(time.Until(status.RetryTime), next)
+	where := ""
+	if len(s.endpoints.active) > 1 {
+		where = " on each endpoint that could take the call"
+	}
+	return refusal(classify.BreakerOpen, "The breaker of server %q is open%s after %s.", s.name, where, failures).after(time.Until(status.RetryTime), next)
 }

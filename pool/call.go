@@ -1,7 +1,6 @@
 package pool
 
 import (
-	"cmp"
 	"context"
 	"slices"
 	"sync/atomic"
@@ -29,6 +28,8 @@ type call struct {
 	params  []byte
 	info    CallInfo
 	retries retries
+	// admission belongs to the queue while the call waits in it.
+	admission admission
 
 	// job is set if the call runs apart from its request.
 	job *job
@@ -40,6 +41,10 @@ type call struct {
 	private *backend.Session
 	// held is set if the request is about a task, and is the session of that task.
 	held *backend.Session
+	// pinned, if set, is the only endpoint for a request about a task. It is outside the breaker.
+	pinned *endpoint
+	// preferred is the label of the endpoint that has paused the call, if there are several.
+	preferred string
 	// list is where request.Tool was found.
 	list *upstream.ToolList
 	// started is set once an attempt may have run. inherited is set if that was in
@@ -68,6 +73,10 @@ type outcome struct {
 	effect   classify.Effect
 	blame    backend.Blame
 	recovery classify.Recovery
+	// vouched is set if the session's endpoint had a current list when the attempt ended.
+	vouched bool
+	// unopened is set if a private session could not be opened there.
+	unopened *endpoint
 	// hold is set if the reply announces a task, and keeps its session open.
 	hold backend.Slot
 }
@@ -146,47 +155,60 @@ func (c *call) countTurn(ctx context.Context) *Failure {
 	return nil
 }
 
-// send is the one call loop: pick a backend, be admitted, make an attempt, perhaps
-// again, and record one outcome with each backend's breaker.
-func (c *call) send(ctx context.Context) outcome {
-	if failure := c.findTool(ctx); failure != nil {
+// send is the one call loop: get a session on an endpoint whose breaker admits the call,
+// make an attempt, perhaps again, and record one outcome with each breaker.
+func (c *call) send(ctx context.Context) (end outcome) {
+	s := c.server
+	if failure := c.findTool(ctx, nil); failure != nil {
 		return outcome{failure: failure}
 	}
-	var end, ran outcome
-	var admitted admission
 	c.retries = retries{}
+	if c.config.balanced() {
+		s.repeats.enter()
+		defer func() {
+			s.repeats.leave(c.retries.repeats, end.failure == nil || end.failure.Execution == classify.Answered)
+		}()
+	}
+	ran := outcome{failure: c.inherited}
 	for again := true; again; again = c.shouldRetry(ctx, &end) {
-		if failure := admitted.moveTo(c.server, c.server.pick(), &end); failure != nil {
-			end = outcome{failure: failure}
-		} else {
-			end = c.attempt(ctx, admitted.backend, ran.failure)
+		if end = c.attempt(ctx, &ran); end.session != nil || !c.config.balanced() {
+			c.admission.outcome = after(c.admission.outcome, end)
 		}
 		if end.hold.Session != nil {
-			admitted.record(c.server, &end) // The task is an answer, whatever becomes of it.
+			s.withLock(c.admission.recordLocked) // The task is an answer, whatever becomes of it.
 			end = c.followTask(c.onceSent(ctx), end)
 		}
 		if end.failure != nil && end.failure.Execution == classify.MayHaveRun {
 			ran, c.started, ctx = end, true, c.onceSent(ctx)
 		}
 	}
-	if ran.failure != nil && end.failure != nil && end.failure.Execution == classify.NotStarted {
-		end = ran // The retry did not start, but the call as a whole may have run.
+	if ran.session != nil {
+		end = after(ran, end)
 	}
-	admitted.record(c.server, &end)
+	s.withLock(c.admission.recordLocked)
 	if warning := c.warning.Load(); warning != nil {
 		c.info.Warning = *warning
 	}
 	return end
 }
 
+// after returns how a call stands after another attempt. If that did not start, an
+// earlier one that may have run still decides.
+func after(earlier, next outcome) outcome {
+	if earlier.failure != nil && earlier.failure.Execution == classify.MayHaveRun && next.failure != nil && next.failure.Execution == classify.NotStarted {
+		return earlier
+	}
+	return next
+}
+
 // attempt gets a session, sends the request once, and classifies what came back.
-// ran is the failure of an earlier attempt that may have run, if there was one.
-func (c *call) attempt(ctx context.Context, b *backend.Backend, ran *Failure) outcome {
-	slot, failed := c.acquire(ctx, b)
+// ran has the failure of an earlier attempt that may have run, if there was one.
+func (c *call) attempt(ctx context.Context, ran *outcome) outcome {
+	slot, failed := c.acquire(ctx)
 	if failed != nil {
 		return *failed
 	}
-	if failure := c.checkBeforeSending(ctx, ran); failure != nil {
+	if failure := c.checkBeforeSending(ctx, endpointOf(slot.Session), ran); failure != nil {
 		c.server.withLock(func() {
 			slot.ReleaseLocked(time.Now())
 			c.server.queue.dispatchLocked(slot.Session)
@@ -200,16 +222,16 @@ func (c *call) attempt(ctx context.Context, b *backend.Backend, ran *Failure) ou
 }
 
 // checkBeforeSending covers what may have changed during the wait for a slot.
-func (c *call) checkBeforeSending(ctx context.Context, ran *Failure) *Failure {
+func (c *call) checkBeforeSending(ctx context.Context, e *endpoint, ran *outcome) *Failure {
 	if failure := c.checkRoom(ctx); failure != nil {
 		return failure
 	}
-	if failure := c.findTool(ctx); failure != nil {
+	if failure := c.findTool(ctx, e); failure != nil {
 		return failure
 	}
-	if ran = cmp.Or(ran, c.inherited); ran != nil && !c.stillMayRepeat(ctx, ran.Reason) {
+	if ran.failure != nil && !c.stillMayRepeat(ctx, e, ran) {
 		// send reports the earlier failure in the place of this one.
-		return refusal(ran.Reason, "The tool is no longer safe to repeat.")
+		return refusal(ran.failure.Reason, "The tool is no longer safe to repeat.")
 	}
 	if ctx.Err() != nil {
 		return cancelled(c.Server)

@@ -3,8 +3,6 @@ package pool
 import (
 	"cmp"
 	"context"
-	"maps"
-	"slices"
 	"sync/atomic"
 	"time"
 
@@ -17,11 +15,12 @@ import (
 // find nothing new, unless a request is waiting for one.
 const minRefreshGap, maxRefreshGap = time.Second, 30 * time.Second
 
-// catalog keeps a server's list of tools current.
+// catalog keeps an endpoint's list of tools current.
 type catalog struct {
-	server *server
-	// known is replaced under the server's lock, and may be read without it.
-	known atomic.Pointer[knownTools]
+	endpoint *endpoint
+	// list is nil until the endpoint, as it is now running, has listed. It is replaced
+	// under the server's lock, and may be read without it.
+	list atomic.Pointer[upstream.ToolList]
 
 	// next is set while a refresh is wanted, and running while one is under way.
 	// Each is closed when its refresh has ended.
@@ -34,16 +33,6 @@ type catalog struct {
 	failed                    bool
 	// count is how many refreshes have ended with a list or a failure of their own.
 	count uint64
-}
-
-// knownTools is never changed, only replaced.
-type knownTools struct {
-	// list is nil until the server, as it is now configured and running, has listed.
-	list *upstream.ToolList
-	// visible is the last known list, filtered and ordered by name.
-	visible []Tool
-	// warning is set if that list was cut at a limit.
-	warning string
 }
 
 // fetched is the outcome of asking for the tools.
@@ -62,9 +51,10 @@ func fetchTools(ctx context.Context, dialer *upstream.Dialer, conn *upstream.Ses
 	return f
 }
 
-// connected lists the tools on a first session, since calls are checked against the list.
+// connected lists the tools on a first session, since calls are checked against the
+// list. With several endpoints it does so on each, since the list decides where they go.
 func (c *catalog) connected(ctx context.Context, session *backend.Session, conn *upstream.Session) (installLocked func()) {
-	if c.known.Load().list == nil {
+	if c.list.Load() == nil || !session.Private && c.endpoint.server.config.Load().balanced() {
 		f := fetchTools(ctx, session.Dialer, conn)
 		return func() { c.takeLocked(session, f) }
 	}
@@ -80,14 +70,14 @@ func (c *catalog) wantRefreshLocked() {
 	if c.next == nil {
 		c.next = make(chan struct{})
 	}
-	c.server.wakeSupervisor()
+	c.endpoint.server.wakeSupervisor()
 }
 
 // hurryLocked starts a refresh as soon as the rate limit allows, and returns a
 // channel that is closed when it has ended.
 func (c *catalog) hurryLocked() <-chan struct{} {
 	// The list may have come from a private session, and only shared ones refresh it.
-	c.server.activateLocked("A call needs its tools listed again.")
+	c.endpoint.server.activateLocked("A call needs its tools listed again.")
 	if now := time.Now(); now.Sub(c.hurried) >= minRefreshGap {
 		c.hurried, c.gap = now, 0
 	}
@@ -99,8 +89,8 @@ func (c *catalog) hurryLocked() <-chan struct{} {
 // demandLocked returns a channel that is closed when the list is as fresh as the
 // rate limit allows, or nil if it is so already or the server is down.
 func (c *catalog) demandLocked() <-chan struct{} {
-	switch s := c.server; {
-	case s.state != ServerIdle && s.backend.LeastLoadedLocked() == nil:
+	switch e := c.endpoint; {
+	case e.server.state != ServerIdle && !e.readyLocked():
 		return nil
 	case c.next == nil && time.Since(c.hurried) < minRefreshGap:
 		return c.running
@@ -109,46 +99,37 @@ func (c *catalog) demandLocked() <-chan struct{} {
 	}
 }
 
-// refresh has the tools listed again for a call that names an unknown one. If that
-// refresh loses its session, it waits for the next.
-func (c *catalog) refresh(ctx context.Context, limit time.Duration) *Failure {
-	s := c.server
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	deadline, before := time.Now().Add(limit), c.count
-	for done := c.demandLocked(); done != nil; done = cmp.Or(c.running, c.next) {
-		if !s.awaitLocked(ctx, done, deadline) || c.count != before || s.unusableLocked() != nil {
-			break
+// awaitLocked waits for a refresh that demandLocked has returned. If that loses its
+// session, it waits for the next. before is the count at the time of the demand.
+func (c *catalog) awaitLocked(ctx context.Context, done <-chan struct{}, before uint64, deadline time.Time) {
+	e := c.endpoint
+	for ; done != nil && c.count == before && !e.removed; done = cmp.Or(c.running, c.next) {
+		if !e.server.awaitLocked(ctx, done, deadline) || len(e.server.endpoints.active) > 1 && !e.readyLocked() {
+			return
 		}
 	}
-	if ctx.Err() != nil {
-		return cancelled(s.name)
-	}
-	return s.unusableLocked()
 }
 
-// isCurrent reports whether nothing suggests that the list has changed: it has not
+// currentLocked reports whether nothing suggests that the list has changed: it has not
 // expired, and neither the server nor a new session has called for another.
-func (c *catalog) isCurrent() bool {
-	c.server.mu.Lock()
-	defer c.server.mu.Unlock()
-	return c.known.Load().list != nil && c.next == nil && c.running == nil && !c.expiredLocked()
+func (c *catalog) currentLocked() bool {
+	return c.list.Load() != nil && c.next == nil && c.running == nil && !c.expiredLocked()
 }
 
 func (c *catalog) expiredLocked() bool {
-	list := c.known.Load().list
+	list := c.list.Load()
 	return list != nil && list.TTL >= 0 && time.Since(c.requested) >= list.TTL
 }
 
 // since returns a list that was asked for after a given time, or nil if none can
 // be had within limit.
 func (c *catalog) since(ctx context.Context, since time.Time, limit time.Duration) *upstream.ToolList {
-	s := c.server
+	s := c.endpoint.server
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	deadline := time.Now().Add(limit)
 	for before := c.count; c.count == before && !c.requested.After(since) || c.requested.Before(since); {
-		if c.failed && c.count != before || s.unusableLocked() != nil {
+		if c.failed && c.count != before || c.endpoint.removed || len(s.endpoints.active) > 1 && !c.endpoint.readyLocked() {
 			return nil
 		}
 		var done <-chan struct{} = c.running
@@ -162,12 +143,12 @@ func (c *catalog) since(ctx context.Context, since time.Time, limit time.Duratio
 	if c.failed {
 		return nil
 	}
-	return c.known.Load().list
+	return c.list.Load()
 }
 
 func (c *catalog) refreshIfDueLocked(schedule *backend.Schedule) {
-	s := c.server
-	session := s.backend.LeastLoadedLocked()
+	s := c.endpoint.server
+	session := c.endpoint.backend.LeastLoadedLocked()
 	if c.next == nil || c.running != nil || session == nil || !schedule.Due(c.ended.Add(c.gap)) {
 		return
 	}
@@ -211,37 +192,8 @@ func (c *catalog) takeLocked(session *backend.Session, f *fetched) {
 	}
 }
 
-// restartLocked forgets the list. Its tools stay visible if the server may have them again.
-func (c *catalog) restartLocked(keepVisible bool) {
-	if c.failed = false; !keepVisible {
-		c.setLocked(&upstream.ToolList{})
-	}
-	c.setLocked(nil)
-}
-
-// setLocked installs a list under the current filters, and reports whether that
-// changed what callers see. A nil list keeps the last known tools visible.
+// setLocked installs a list, which may be nil, and reports whether that changed what callers see.
 func (c *catalog) setLocked(list *upstream.ToolList) bool {
-	s, old := c.server, c.known.Load()
-	known := &knownTools{list: list}
-	if list == nil {
-		known.visible, known.warning = slices.Clone(old.visible), old.warning
-	} else {
-		known.visible = make([]Tool, 0, len(list.Tools))
-		for _, name := range slices.Sorted(maps.Keys(list.Tools)) {
-			known.visible = append(known.visible, Tool{Name: name, JSON: list.Tools[name].JSON, TaskSupport: list.Tools[name].TaskSupport})
-		}
-		if list.Cut != "" {
-			known.warning = s.env.Sentence(list.Cut)
-		}
-	}
-	filter := &s.config.Load().Tools
-	known.visible = slices.DeleteFunc(known.visible, func(tool Tool) bool { return !filter.allows(tool.Name) })
-	c.known.Store(known)
-
-	change := compareTools(old.visible, known.visible)
-	if change != nil {
-		s.publishLocked(Event{Cause: "The list of tools changed.", Catalog: change})
-	}
-	return change != nil
+	c.list.Store(list)
+	return !c.endpoint.removed && c.endpoint.server.tools.mergeLocked()
 }

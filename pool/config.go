@@ -22,7 +22,7 @@ type Config struct {
 }
 
 // ServerConfig describes one MCP server. The zero value of a field means its
-// default; see [ServerConfig.WithDefaults]. Set Command or URL.
+// default; see [ServerConfig.WithDefaults]. Set Command, URL or URLs.
 type ServerConfig struct {
 	// Command, Args, Env and Dir start a stdio server. It gets Env and a safe
 	// part of this process's environment.
@@ -33,6 +33,12 @@ type ServerConfig struct {
 
 	// URL is the address of an HTTP server.
 	URL string
+	// URLs, in place of URL, are several endpoints of the same server.
+	URLs []string
+	// ResolveAll makes each address of a URL's host an endpoint, and follows them as they change.
+	ResolveAll bool
+	// Balance says which endpoint gets a call.
+	Balance BalanceMode
 	// Transport is "http" or "sse". Empty tries them in that order.
 	Transport string
 	Headers   map[string]string
@@ -147,6 +153,17 @@ const (
 	RetryOff RetryMode = "off"
 )
 
+// BalanceMode says which of a server's endpoints gets a call.
+type BalanceMode string
+
+// Balance modes.
+const (
+	// BalanceLeastBusy picks the one with the fewest running calls and recent failures.
+	BalanceLeastBusy BalanceMode = "least_busy"
+	// BalanceFailover picks the first, in their order, that has a session and whose breaker admits the call.
+	BalanceFailover BalanceMode = "failover"
+)
+
 // ReconnectConfig paces the attempts to reach a server that is down.
 type ReconnectConfig struct {
 	// Backoff is the first delay. It doubles up to MaxBackoff.
@@ -202,6 +219,7 @@ func (c ServerConfig) WithDefaults() ServerConfig {
 	orDefault(&c.KeyedSessionTTL, 10*time.Minute)
 	orDefault(&c.MaxResultBytes, 4<<20)
 	orDefault(&c.MaxMessageBytes, 64<<20)
+	c.Balance = cmp.Or(c.Balance, BalanceLeastBusy)
 	c.Retry = cmp.Or(c.Retry, RetrySafe)
 	c.KeepaliveInterval = cmp.Or(c.KeepaliveInterval, 180*time.Second)
 	return c
@@ -212,6 +230,8 @@ func (c ServerConfig) WithDefaults() ServerConfig {
 func (c ServerConfig) Validate() error {
 	errs := []error{
 		checkChoice("Retry", c.Retry, "", RetrySafe, RetryStrict, RetryOff),
+		checkChoice("Balance", c.Balance, "", BalanceLeastBusy, BalanceFailover),
+		c.checkURLs(),
 		checkChoice("Transport", c.Transport, "", upstream.HTTP, upstream.SSE, upstream.Stdio),
 	}
 	for _, name := range c.ClientCapabilities {
@@ -223,6 +243,24 @@ func (c ServerConfig) Validate() error {
 		}
 	}
 	return errors.Join(errs...)
+}
+
+// checkURLs quotes none of them, since they may hold secrets.
+func (c *ServerConfig) checkURLs() error {
+	switch {
+	case c.URL != "" && len(c.URLs) > 0:
+		return errors.New("it has both URL and URLs")
+	case c.ResolveAll && c.Command != "":
+		return errors.New("a command has no addresses to resolve")
+	case len(c.URLs) > maxEndpoints:
+		return fmt.Errorf("it has %d URLs, and the limit is %d", len(c.URLs), maxEndpoints)
+	case len(slices.Compact(slices.Sorted(slices.Values(c.URLs)))) < len(c.URLs):
+		return errors.New("it lists the same URL twice")
+	case len(c.URLs) > 1 && c.Auth.Kind == "oauth":
+		return errors.New("an OAuth login is for one URL: give it one, and resolve all of its addresses")
+	default:
+		return nil
+	}
 }
 
 func checkChoice[T ~string](field string, value T, choices ...T) error {

@@ -30,7 +30,8 @@ func (c *call) run(ctx context.Context) ending {
 			return ending{result: &Result{JSON: end.reply.Result, Info: c.info}}
 		}
 		c.started, c.inherited, ctx = true, nil, c.onceSent(ctx)
-		switch p := readPause(end.reply.Result, end.session.Dialer.Roots()); {
+		p := readPause(end.reply.Result, end.session.Dialer.Roots())
+		switch p.Endpoint = c.info.Endpoint; {
 		case len(p.Requests) > 0 && c.AcceptInput:
 			return c.storePause(ctx, p, rand.Text())
 		case len(p.Requests) > 0:
@@ -71,7 +72,7 @@ func (c *call) continueWith(p *pause, responses []string) {
 	for i, request := range p.Requests {
 		members = append(upstream.AppendMember(members, request.ID), responses[i]...)
 	}
-	c.request.Params = c.params
+	c.request.Params, c.preferred = c.params, p.Endpoint
 	if len(members) > 0 {
 		c.request.Params = appendMembers(c.request.Params, "inputResponses", members)
 	}

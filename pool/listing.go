@@ -44,7 +44,7 @@ func (p *Pool) ListToolsWhere(ctx context.Context, include func(server string) b
 
 func listTools(ctx context.Context, servers []*server) ([]Listing, error) {
 	began, giveUpAt := time.Now(), beforeDeadline(ctx)
-	refreshes := make([]<-chan struct{}, len(servers))
+	refreshes := make([][]<-chan struct{}, len(servers))
 	for i, s := range servers {
 		refreshes[i] = s.wakeForListing()
 	}
@@ -57,7 +57,10 @@ func listTools(ctx context.Context, servers []*server) ([]Listing, error) {
 		} else if len(servers) > 1 { // One slow server must not hold up the list of all.
 			until = began.Add(config.ReadyWait)
 		}
-		refreshed := refreshes[i] == nil || await(ctx, refreshes[i], began.Add(refreshWait))
+		refreshed := true
+		for _, done := range refreshes[i] {
+			refreshed = await(ctx, done, began.Add(refreshWait)) && refreshed
+		}
 		listings[i] = s.listing(ctx, until, refreshed)
 	}
 	if ctx.Err() != nil {
@@ -66,18 +69,21 @@ func listTools(ctx context.Context, servers []*server) ([]Listing, error) {
 	return listings, nil
 }
 
-// wakeForListing returns the refresh that the listing caused, if any.
-func (s *server) wakeForListing() <-chan struct{} {
+// wakeForListing returns the refreshes that the listing caused.
+func (s *server) wakeForListing() (refreshes []<-chan struct{}) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if s.removed || s.pool.draining() {
+	if s.pool.draining() {
 		return nil
 	}
-	s.backend.WakeLocked("A listing needs it.")
-	if s.backend.LeastLoadedLocked() == nil || !s.catalog.expiredLocked() {
-		return nil
+	for _, e := range s.endpoints.active {
+		if e.backend.WakeLocked("A listing needs it."); e.readyLocked() && e.catalog.expiredLocked() {
+			if done := e.catalog.demandLocked(); done != nil {
+				refreshes = append(refreshes, done)
+			}
+		}
 	}
-	return s.catalog.demandLocked()
+	return refreshes
 }
 
 // listing waits until a given time for a first connect.
@@ -87,17 +93,17 @@ func (s *server) listing(ctx context.Context, until time.Time, refreshed bool) L
 	for waiting := true; waiting && s.state == ServerConnecting; {
 		waiting = s.awaitLocked(ctx, s.changed, until)
 	}
-	known := s.catalog.known.Load()
-	fresh := refreshed && s.state == ServerReady && known.list != nil && !s.catalog.failed
+	known, best := s.tools.known.Load(), s.endpoints.bestLocked()
+	fresh := refreshed && s.state == ServerReady && known.list != nil && !best.catalog.failed
 	listing := Listing{Server: s.name, State: s.state, Stale: !fresh, Tools: known.visible, Warning: known.warning}
 	switch {
 	case known.list != nil || len(known.visible) > 0:
 	case s.unusableLocked() != nil:
 		listing.Warning = s.unusableLocked().Message
 	case s.state == ServerConnecting || s.state == ServerReconnecting:
-		listing.Warning = s.backend.OutageLocked().Message
+		listing.Warning = best.backend.OutageLocked().Message
 	default:
-		listing.Warning = cmp.Or(s.backend.StatusLocked().LastError, s.env.Sentence("has not listed its tools yet"))
+		listing.Warning = cmp.Or(best.backend.StatusLocked().LastError, s.env.Sentence("has not listed its tools yet"))
 	}
 	return listing
 }

@@ -10,6 +10,8 @@ import (
 	"log/slog"
 	"maps"
 	"math"
+	"net"
+	"net/netip"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -44,6 +46,7 @@ type Options struct {
 // Pool is safe for concurrent use. End it with [Pool.Shutdown].
 type Pool struct {
 	host   upstream.Host
+	lookUp func(ctx context.Context, network, host string) ([]netip.Addr, error)
 	store  store.Store
 	vault  *auth.ClosingVault
 	events *eventlog.Log[Event]
@@ -84,6 +87,7 @@ func New(options Options) (*Pool, error) {
 	p := &Pool{
 		host:    upstream.Host{Version: cmp.Or(options.Version, "dev"), Vault: closing, Logger: logger, Budget: budget.New(limit / 2)},
 		store:   shared,
+		lookUp:  net.DefaultResolver.LookupNetIP,
 		vault:   closing,
 		events:  eventlog.New[Event](),
 		servers: map[string]*server{},

@@ -34,25 +34,32 @@ func (p *Pool) ReleaseSession(caller, server, key string) error {
 }
 
 // findLocked gives the call its private session, which may still be connecting.
-func (t *privateSessions) findLocked(c *call, b *backend.Backend) *Failure {
+func (t *privateSessions) findLocked(c *call) *Failure {
 	key := privateKey{c.Caller, c.SessionKey}
 	if c.private == nil {
 		c.private = t.byKey[key]
 	}
-	if c.private == nil {
-		evicted, failure := t.makeRoomLocked(c.Caller)
-		if failure != nil {
-			return failure
+	if c.private != nil {
+		if c.private.EndCause != "" {
+			return t.lostLocked(c.private)
+		} else if e := endpointOf(c.private); !c.admission.moveLocked(e) {
+			return t.server.breakerOpenLocked(e)
 		}
-		if t.byKey == nil {
-			t.byKey = map[privateKey]*backend.Session{}
-		}
-		c.private = b.OpenPrivateLocked(evicted)
-		t.byKey[key] = c.private
+		return nil
 	}
-	if c.private.EndCause != "" {
-		return t.lostLocked(c.private)
+	e := c.chooseLocked()
+	if e == nil || !c.admission.moveLocked(e) {
+		return t.server.breakerOpenLocked(nil)
 	}
+	evicted, failure := t.makeRoomLocked(c.Caller)
+	if failure != nil {
+		return failure
+	}
+	if t.byKey == nil {
+		t.byKey = map[privateKey]*backend.Session{}
+	}
+	c.private = e.backend.OpenPrivateLocked(evicted)
+	t.byKey[key] = c.private
 	return nil
 }
 
@@ -61,7 +68,7 @@ func (t *privateSessions) findLocked(c *call, b *backend.Backend) *Failure {
 // has at least two more than this one loses the session that it has used least lately.
 func (t *privateSessions) makeRoomLocked(caller string) (evicted *backend.Session, _ *Failure) {
 	open, keys, held := 0, 0, map[string]int{}
-	for _, session := range t.server.backend.SessionsLocked() {
+	for session := range t.server.endpoints.sessionsLocked() {
 		if session.Private {
 			open++
 		}
@@ -99,7 +106,7 @@ func (t *privateSessions) lostLocked(session *backend.Session) *Failure {
 // connectFailedLocked frees the key, since there was no state to lose.
 func (t *privateSessions) connectFailedLocked(session *backend.Session, failed *backend.ConnectFailure) {
 	maps.DeleteFunc(t.byKey, func(_ privateKey, other *backend.Session) bool { return other == session })
-	t.server.queue.failLocked(session, func() outcome { return outcome{failure: connectFailure(failed)} })
+	t.server.queue.failLocked(session, func() outcome { return outcome{failure: connectFailure(failed), unopened: endpointOf(session)} })
 }
 
 func (t *privateSessions) expireLocked(schedule *backend.Schedule) {

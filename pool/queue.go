@@ -25,7 +25,11 @@ type queue struct {
 type lineKey struct {
 	caller  string
 	started bool
-	private *backend.Session
+	// particular is set for calls that some endpoint will not do for. Such a line
+	// is for one tool, and does not hold up the others.
+	particular bool
+	tool       string
+	private    *backend.Session
 }
 
 type line struct {
@@ -36,10 +40,7 @@ type line struct {
 
 // waiter is a call in the queue. It gets a slot or an outcome, and then done is closed.
 type waiter struct {
-	backend *backend.Backend
-	demand  backend.Demand
-	// started is set for a started call, which max_queue does not count.
-	started bool
+	call *call
 	// line is nil once the waiter has left it.
 	line  *line
 	place *list.Element
@@ -58,8 +59,9 @@ func (q *queue) emptyLocked(private *backend.Session) bool {
 }
 
 // addLocked queues a call, unless there is no room for it.
-func (q *queue) addLocked(w *waiter, private *backend.Session) *Failure {
-	if !w.started && q.length >= q.server.config.Load().MaxQueue && !q.evictLocked(w.demand.Caller) {
+func (q *queue) addLocked(w *waiter) *Failure {
+	c, private := w.call, w.call.private
+	if c.owner == nil && q.length >= q.server.config.Load().MaxQueue && !q.evictLocked(w.call.Caller) {
 		return q.fullLocked()
 	}
 	if q.lines == nil {
@@ -67,7 +69,10 @@ func (q *queue) addLocked(w *waiter, private *backend.Session) *Failure {
 	}
 	key := lineKey{private: private}
 	if private == nil {
-		key.caller, key.started = w.demand.Caller, w.started
+		key.caller, key.started = c.Caller, c.owner != nil
+		if key.particular = c.isParticularLocked(); key.particular {
+			key.tool = c.Tool
+		}
 	}
 	if w.line = q.lines[key]; w.line == nil {
 		w.line = &line{key: key}
@@ -81,7 +86,7 @@ func (q *queue) addLocked(w *waiter, private *backend.Session) *Failure {
 }
 
 func (q *queue) countLocked(w *waiter, change int) {
-	if caller := w.demand.Caller; !w.started {
+	if caller := w.call.Caller; w.call.owner == nil {
 		q.length += change
 		if q.held[caller] += change; q.held[caller] == 0 {
 			delete(q.held, caller)
@@ -101,7 +106,7 @@ func (q *queue) evictLocked(caller string) bool {
 		return false
 	}
 	for _, l := range q.lines {
-		if w := l.waiters.Back().Value.(*waiter); w.demand.Caller == richest && !w.started {
+		if w := l.waiters.Back().Value.(*waiter); w.call.Caller == richest && w.call.owner == nil {
 			w.failed = &outcome{failure: q.fullLocked()}
 			q.removeLocked(w)
 			return true
@@ -157,31 +162,45 @@ func (q *queue) failLocked(private *backend.Session, why func() outcome) {
 	}
 }
 
-// dispatchLocked hands out the room on a session, or for a shared one on any of them.
-func (q *queue) dispatchLocked(session *backend.Session) {
-	var private *backend.Session
-	if session.Private {
-		private = session
+// onlyParticularLocked reports whether every call that waits for a shared session is particular.
+func (q *queue) onlyParticularLocked() bool {
+	for turn := q.turns.Front(); turn != nil; turn = turn.Next() {
+		if !turn.Value.(*line).key.particular {
+			return false
+		}
 	}
-	for w := q.firstLocked(private); w != nil; w = q.firstLocked(private) {
-		if w.slot = takeSlotLocked(w.backend, private, w.demand); w.slot.Session == nil {
+	return true
+}
+
+// dispatchLocked hands out the room on a private session. For a shared session, or nil,
+// it hands out that on all the shared ones.
+func (q *queue) dispatchLocked(session *backend.Session) {
+	if session != nil && session.Private {
+		for w := q.firstLocked(session); w != nil && q.serveLocked(w); {
+			w = q.firstLocked(session)
+		}
+		return
+	}
+	for turn := q.turns.Front(); turn != nil; {
+		switch l := turn.Value.(*line); {
+		case q.serveLocked(l.waiters.Front().Value.(*waiter)):
+			turn = q.turns.Front()
+		case l.key.particular:
+			turn = turn.Next()
+		default:
 			return
 		}
-		if turn := w.line.turn; turn != nil {
-			q.turns.MoveToBack(turn)
-		}
-		q.removeLocked(w)
 	}
 }
 
-// takeSlotLocked returns the zero slot if there is no room.
-func takeSlotLocked(b *backend.Backend, private *backend.Session, demand backend.Demand) backend.Slot {
-	session := private
-	if private == nil {
-		session = b.PickLocked(demand)
+// serveLocked reports whether there was a slot for a waiter.
+func (q *queue) serveLocked(w *waiter) bool {
+	if w.slot = w.call.takeSlotLocked(); w.slot.Session == nil {
+		return false
 	}
-	if session == nil || !session.HasRoomLocked() {
-		return backend.Slot{}
+	if turn := w.line.turn; turn != nil {
+		q.turns.MoveToBack(turn)
 	}
-	return session.TakeLocked(demand)
+	q.removeLocked(w)
+	return true
 }

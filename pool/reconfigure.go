@@ -1,9 +1,9 @@
 package pool
 
 import (
+	"maps"
 	"reflect"
-
-	"github.com/toolpool/toolpool/internal/upstream"
+	"slices"
 )
 
 // configure applies the server's part of a configuration, and notes what it did.
@@ -13,41 +13,30 @@ func (s *server) configure(config *settings, changes *Changes) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	old := s.config.Swap(config)
-	s.backend.ConfigureLocked(config.forBackend())
 	cause := "Its configuration changed."
+	isListed := func(url string) bool { return slices.Contains(config.urls(), url) }
+	keep := false
 	switch {
 	case s.removed:
 		changes.Added = append(changes.Added, s.name)
 		s.removed, cause = false, "It was added to the pool."
-		s.restartLocked(cause)
-	case !old.sameEndpoint(config):
+	case !old.sameDialers(config) || !slices.ContainsFunc(old.urls(), isListed):
 		changes.Restarted = append(changes.Restarted, s.name)
-		s.restartLocked(cause)
 	case !reflect.DeepEqual(old, config):
 		changes.Retuned = append(changes.Retuned, s.name)
-		if s.state == ServerIdle && !config.Lazy { // As at a fresh start: it was lazy, or stopped when idle.
-			s.activateLocked(cause)
-		}
-		for _, session := range s.backend.SessionsLocked() {
-			s.queue.dispatchLocked(session)
-		}
+		fallthrough
+	default:
+		keep = true
 	}
-	if old != nil && !reflect.DeepEqual(old.Tools, config.Tools) {
-		s.catalog.setLocked(s.catalog.known.Load().list)
+	if !keep || s.resolver.addresses == nil {
+		s.resolver.addresses = map[string][]string{}
 	}
-	s.updateStateLocked(cause)
-	s.wakeSupervisor()
-}
+	maps.DeleteFunc(s.resolver.addresses, func(url string, _ []string) bool { return !isListed(url) })
 
-// restartLocked forgets all that was learned under the settings before.
-func (s *server) restartLocked(cause string) {
-	config := s.config.Load()
-	var dialer *upstream.Dialer
+	var next []*endpoint
 	if s.problem = config.Problem; s.problem == "" && !config.Disabled {
-		host := s.pool.host
-		host.Redactor = &s.env.Redactor
 		var err error
-		if dialer, err = upstream.NewDialer(config.forDialer(s.name), host); err != nil {
+		if next, err = s.endpoints.planLocked(keep); err != nil {
 			s.problem = err.Error()
 		}
 	}
@@ -55,9 +44,14 @@ func (s *server) restartLocked(cause string) {
 		s.problem = s.env.Sentence("is misconfigured: " + s.problem)
 		cause = s.problem
 	}
-	s.catalog.restartLocked(dialer != nil)
 	s.refuseWaitersLocked()
-	s.backend.RestartLocked(dialer, !config.Lazy, cause)
+	s.endpoints.replaceLocked(next, !config.Lazy, cause)
+	if keep && s.state == ServerIdle && !config.Lazy && !reflect.DeepEqual(old, config) {
+		s.activateLocked(cause) // As at a fresh start: it was lazy, or stopped when idle.
+	}
+	for _, session := range slices.Collect(s.endpoints.sessionsLocked()) {
+		s.queue.dispatchLocked(session)
+	}
 }
 
 // remove starts the end of the server, and reports whether it had not yet begun.
@@ -69,7 +63,8 @@ func (s *server) remove(cause string) bool {
 	}
 	s.removed = true
 	s.refuseWaitersLocked()
-	s.backend.StopLocked(cause)
+	s.resolver.addresses = nil
+	s.endpoints.replaceLocked(nil, false, cause)
 	return true
 }
 
@@ -77,7 +72,6 @@ func (s *server) remove(cause string) bool {
 func (s *server) refuseWaitersLocked() {
 	if s.unusableLocked() != nil {
 		s.queue.failLocked(nil, func() outcome { return outcome{failure: s.unusableLocked()} })
-		s.catalog.dropRefreshLocked()
 	}
 }
 
@@ -87,7 +81,7 @@ func (s *server) drain(cause string) {
 	defer s.mu.Unlock()
 	refuse := func() outcome { return outcome{failure: shuttingDown()} }
 	s.queue.failLocked(nil, refuse)
-	for _, session := range s.backend.SessionsLocked() {
+	for session := range s.endpoints.sessionsLocked() {
 		s.queue.failLocked(session, refuse)
 	}
 	s.updateStateLocked(cause)

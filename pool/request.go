@@ -94,6 +94,8 @@ type CallInfo struct {
 	Attempts int
 	// Generation names the session of the last attempt.
 	Generation uint64
+	// Endpoint names that session's endpoint, if the server has several.
+	Endpoint string `json:",omitempty"`
 	// NewSession marks the first call on a fresh private session.
 	NewSession bool
 	// Replayed marks the outcome of an earlier call with the same key.

@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/toolpool/toolpool/classify"
+	"github.com/toolpool/toolpool/internal/upstream"
 	"github.com/toolpool/toolpool/pool/internal/backend"
 )
 
@@ -14,7 +15,11 @@ type retries struct {
 	sent, counted int
 	// A rejected session, a refresh of credentials and a new schema each allow one more.
 	renewed, refreshed, relisted bool
-	lastEnded                    time.Time
+	// failedOn and repeats are kept only where there are several endpoints: those that have
+	// failed the call, and how often it was sent again after it may have run.
+	failedOn  []*endpoint
+	repeats   int
+	lastEnded time.Time
 	// newestAtFirst is the server's latest generation at the first attempt.
 	newestAtFirst uint64
 }
@@ -28,10 +33,14 @@ func (r *retries) noteAttempt(slot *backend.Slot, ended time.Time) {
 
 // shouldRetry is the whole retry rule.
 func (c *call) shouldRetry(ctx context.Context, end *outcome) bool {
+	if end.unopened != nil && c.config.Retry != RetryOff {
+		c.private, c.retries.failedOn = nil, append(c.retries.failedOn, end.unopened)
+		return c.canMove()
+	}
 	if end.failure == nil || end.reply == nil {
 		return false
 	}
-	staleHeaders := end.reply.HeaderMismatch() && c.sentStaleHeaders(ctx)
+	staleHeaders := end.reply.HeaderMismatch() && c.sentStaleHeaders(ctx, endpointOf(end.session))
 	if c.config.Retry == RetryOff || c.asked.Load() {
 		return false
 	}
@@ -45,6 +54,9 @@ func (c *call) shouldRetry(ctx context.Context, end *outcome) bool {
 		return true
 	case end.session.Private:
 		return false
+	case unsent && end.failure.Reason != classify.Cancelled && c.config.balanced() && c.canMove():
+		c.info.Attempts--
+		return true
 	case unsent && r.sent > 1 && end.session.Generation <= r.newestAtFirst && end.recovery != classify.NoRecovery:
 		// The pool's other sessions from before a restart are just as stale.
 		return true
@@ -54,7 +66,13 @@ func (c *call) shouldRetry(ctx context.Context, end *outcome) bool {
 		return again
 	case unsent && end.recovery == classify.Reconnect, c.mayRepeat(end.failure.Reason):
 		r.counted++
-		return r.counted < c.config.MaxAttempts && (c.inherited == nil || c.owner.record.read().Attempts < c.config.MaxAttempts)
+		again := r.counted < c.config.MaxAttempts && (c.inherited == nil || c.owner.record.read().Attempts < c.config.MaxAttempts)
+		if again && !unsent && c.config.balanced() {
+			if again = c.server.repeats.allow(); again {
+				r.repeats++
+			}
+		}
+		return again
 	default:
 		return false
 	}
@@ -63,23 +81,33 @@ func (c *call) shouldRetry(ctx context.Context, end *outcome) bool {
 // sentStaleHeaders lists the tools again after a header mismatch. A handler can
 // raise that error too, so only a schema that calls for other headers shows that
 // the request was turned away.
-func (c *call) sentStaleHeaders(ctx context.Context) bool {
+func (c *call) sentStaleHeaders(ctx context.Context, e *endpoint) bool {
 	if c.retries.relisted || c.request.Method != methodCallTool {
 		return false
 	}
 	c.retries.relisted = true
-	list := c.server.catalog.since(ctx, c.retries.lastEnded, c.config.ReadyWait)
+	list := e.catalog.since(ctx, c.retries.lastEnded, c.config.ReadyWait)
 	return list != nil && list.Tools[c.Tool] != nil && !c.request.SameHeaders(list.Tools[c.Tool])
 }
 
-// stillMayRepeat is mayRepeat at the moment of sending, when only a current list
-// can vouch for the tool.
-func (c *call) stillMayRepeat(ctx context.Context, reason classify.Reason) bool {
-	byList := c.request.Method == methodCallTool && c.config.Tools.Overrides[c.Tool].Idempotent == nil
-	if byList && !c.server.catalog.isCurrent() && c.server.catalog.since(ctx, c.retries.lastEnded, c.config.ReadyWait) == nil {
-		return false
+// stillMayRepeat is mayRepeat at the moment of sending to e, when only current lists can
+// vouch for the tool: that of e, and that of the endpoint that may have run it.
+func (c *call) stillMayRepeat(ctx context.Context, e *endpoint, ran *outcome) bool {
+	if c.request.Method == methodCallTool && c.config.Tools.Overrides[c.Tool].Idempotent == nil {
+		relist := func(e *endpoint) *upstream.ToolList {
+			return e.catalog.since(ctx, c.retries.lastEnded, c.config.ReadyWait)
+		}
+		if ran.session != nil && !ran.vouched && c.config.balanced() && endpointOf(ran.session) != e {
+			if list := relist(endpointOf(ran.session)); list == nil || list.Tools[c.Tool] == nil || !list.Tools[c.Tool].Repeatable {
+				return false
+			}
+		}
+		var current bool
+		if c.server.withLock(func() { current = e.catalog.currentLocked() }); !current && relist(e) == nil {
+			return false
+		}
 	}
-	return c.findTool(ctx) == nil && c.mayRepeat(reason)
+	return c.findTool(ctx, e) == nil && c.mayRepeat(ran.failure.Reason)
 }
 
 // mayRepeat reports whether a request that may have run can be sent again.

@@ -16,7 +16,7 @@ import (
 
 const recentEvents = 32
 
-// server is one configured MCP server. It joins a backend, which has the sessions,
+// server is one configured MCP server. It joins its endpoints, which have the sessions,
 // to the calls that wait for them, and publishes what happens.
 //
 // One lock, mu, guards a server and all of its parts. Methods whose names end in
@@ -30,10 +30,12 @@ type server struct {
 	// config is replaced under mu, and may be read without it.
 	config atomic.Pointer[settings]
 
-	backend *backend.Backend
-	queue   queue
-	private privateSessions
-	catalog catalog
+	endpoints endpoints
+	resolver  resolver
+	queue     queue
+	private   privateSessions
+	tools     tools
+	repeats   repeatThrottle
 
 	resultSizes resultSizes
 	// startedTasks counts the tasks of started calls that are being followed.
@@ -43,7 +45,10 @@ type server struct {
 	// problem, if set, is why the configuration cannot work.
 	problem string
 	removed bool
-	state   ServerState
+	// state and breaker are what the latest events have said. They wait while replacing is set.
+	state     ServerState
+	breaker   BreakerState
+	replacing bool
 	// changed is closed and replaced when state changes.
 	changed chan struct{}
 	recent  []Event
@@ -52,20 +57,16 @@ type server struct {
 func newServer(p *Pool, name string) *server {
 	s := &server{
 		pool: p, name: name, removed: true, // Until it is configured.
-		wake: make(chan struct{}, 1), changed: make(chan struct{}),
+		wake: make(chan struct{}, 1), changed: make(chan struct{}), breaker: BreakerClosed,
 	}
 	s.env = backend.Env{
-		Name: name, Mu: &s.mu, Owner: owner{s}, Logger: p.host.Logger, Life: p.life, Workers: &p.workers,
+		Name: name, Mu: &s.mu, Logger: p.host.Logger, Life: p.life, Workers: &p.workers,
 		Connects: map[string]uint64{}, SessionsLost: map[string]uint64{},
 	}
-	s.backend = backend.New(&s.env)
-	s.queue.server, s.private.server, s.catalog.server = s, s, s
-	s.catalog.known.Store(&knownTools{})
+	s.endpoints.server, s.resolver.server, s.queue.server, s.private.server, s.tools.server = s, s, s, s, s
+	s.tools.known.Store(&knownTools{})
 	return s
 }
-
-// pick returns the backend for a call's next attempt.
-func (s *server) pick() *backend.Backend { return s.backend }
 
 func (s *server) withLock(do func()) {
 	s.mu.Lock()
@@ -75,13 +76,23 @@ func (s *server) withLock(do func()) {
 
 // activateLocked has a lazy or idle server connect, unless toolpool is shutting down.
 func (s *server) activateLocked(cause string) {
-	if !s.removed && !s.pool.draining() {
-		s.backend.ActivateLocked(cause)
+	if s.pool.draining() {
+		return
+	}
+	for _, e := range s.endpoints.active {
+		e.backend.ActivateLocked(cause)
 	}
 }
 
-// updateStateLocked is the only place where the server's state changes.
+// updateStateLocked is the only place where the server's state, or that of its breaker, changes.
 func (s *server) updateStateLocked(cause string) {
+	if s.replacing {
+		return
+	}
+	if next := s.endpoints.breakerLocked().State; next != s.breaker {
+		s.publishLocked(Event{Cause: cause, Breaker: &BreakerChange{Previous: s.breaker, Current: next}})
+		s.breaker = next
+	}
 	next := s.deriveStateLocked()
 	if next == s.state {
 		return
@@ -94,14 +105,14 @@ func (s *server) updateStateLocked(cause string) {
 
 func (s *server) deriveStateLocked() ServerState {
 	switch stopping := s.removed || s.config.Load().Disabled; {
-	case stopping && len(s.backend.SessionsLocked()) == 0:
+	case stopping && !s.endpoints.hasSessionsLocked():
 		return ServerStopped
 	case stopping || s.pool.draining():
 		return ServerDraining
 	case s.problem != "":
 		return ServerMisconfigured
 	default:
-		return ServerState(s.backend.StateLocked())
+		return ServerState(s.endpoints.bestLocked().backend.StateLocked())
 	}
 }
 
@@ -114,24 +125,32 @@ func (s *server) publishLocked(event Event) {
 }
 
 func (s *server) statusLocked() Status {
-	b, known := s.backend.StatusLocked(), s.catalog.known.Load()
+	var b backend.Status
+	if best := s.endpoints.bestLocked(); best != nil {
+		b = best.backend.StatusLocked()
+	}
+	known := s.tools.known.Load()
 	status := Status{
-		Name: s.name, Transport: s.config.Load().transport(b.Info.Transport), State: s.state, Breaker: breakerStatus(s.backend.Breaker),
+		Name: s.name, Transport: s.config.Load().transport(b.Info.Transport), State: s.state, Breaker: s.endpoints.breakerLocked(),
 		Queued: s.queue.length, Tools: known.visible, Warning: known.warning,
 		LastError: cmp.Or(s.problem, b.LastError), NextAttempt: b.NextAttempt,
 		ServerName: b.Info.Name, ServerVersion: b.Info.Version, Instructions: b.Info.Instructions,
 		Connects: maps.Clone(s.env.Connects), SessionsLost: maps.Clone(s.env.SessionsLost),
 	}
-	if b.Dialer != nil {
-		status.SkippedLines = b.Dialer.SkippedLines()
+	for _, e := range s.endpoints.active {
+		status.SkippedLines += e.backend.Dialer.SkippedLines()
+		if e.backend.Label() != "" {
+			status.Endpoints = append(status.Endpoints, e.statusLocked())
+		}
 	}
-	for _, session := range s.backend.SessionsLocked() {
+	for session := range s.endpoints.sessionsLocked() {
 		if session.Private {
 			status.PrivateSessions++
 		} else {
 			status.Sessions = append(status.Sessions, sessionStatus(session))
 		}
 	}
+	slices.SortFunc(status.Sessions, func(a, b SessionStatus) int { return cmp.Compare(a.Generation, b.Generation) })
 	return status
 }
 
@@ -152,8 +171,13 @@ func sessionStatus(session *backend.Session) SessionStatus {
 	return status
 }
 
-// dialerLocked returns nil if the server is disabled or misconfigured.
-func (s *server) dialerLocked() *upstream.Dialer { return s.backend.StatusLocked().Dialer }
+// dialerLocked returns that of the first endpoint, or nil if there is none.
+func (s *server) dialerLocked() *upstream.Dialer {
+	if len(s.endpoints.active) == 0 {
+		return nil
+	}
+	return s.endpoints.active[0].backend.Dialer
+}
 
 // unusableLocked returns why the server takes no requests at all, or nil.
 func (s *server) unusableLocked() *Failure {

@@ -43,35 +43,48 @@ func (s *settings) timeouts(tool string) (timeout, maxTimeout time.Duration) {
 	}
 }
 
-func (s *settings) forDialer(name string) upstream.Config {
+func (s *settings) forDialer(name, url string) upstream.Config {
 	return upstream.Config{
 		Name: name, Command: s.Command, Args: s.Args, Env: s.Env, Dir: s.Dir,
-		URL: s.URL, Transport: s.Transport, Headers: s.Headers, Auth: auth.Config(s.Auth),
+		URL: url, Transport: s.Transport, Headers: s.Headers, Auth: auth.Config(s.Auth),
 		CAFile: s.TLS.CAFile, CertFile: s.TLS.CertFile, KeyFile: s.TLS.KeyFile,
 		Protocol: s.Protocol, Capabilities: s.ClientCapabilities, Roots: s.Roots,
 	}
 }
 
-func (s *settings) forBackend() backend.Settings {
+func (s *settings) forBackend(label string) backend.Settings {
 	return backend.Settings{
+		Label:          label,
 		ConnectTimeout: s.ConnectTimeout, IdleTimeout: s.IdleTimeout, KeepaliveInterval: s.KeepaliveInterval,
 		MaxSessions: s.MaxSessions, MaxInFlight: s.MaxInFlight, MaxMessageBytes: s.MaxMessageBytes,
 		BreakerThreshold: s.BreakerThreshold, BreakerCooldown: s.BreakerCooldown, Reconnect: backend.Backoff(s.Reconnect),
 	}
 }
 
-// sameEndpoint reports whether a session opened under s can serve under other,
-// which is so if the dialer would be the same.
-func (s *settings) sameEndpoint(other *settings) bool {
-	return s.Disabled == other.Disabled && s.Problem == other.Problem && reflect.DeepEqual(s.forDialer(""), other.forDialer(""))
+// sameDialers reports whether a session to some URL that was opened under s can serve
+// under other.
+func (s *settings) sameDialers(other *settings) bool {
+	return s.Disabled == other.Disabled && s.Problem == other.Problem && s.ResolveAll == other.ResolveAll &&
+		reflect.DeepEqual(s.forDialer("", ""), other.forDialer("", ""))
 }
+
+// urls has one empty URL for a command.
+func (s *settings) urls() []string {
+	if len(s.URLs) > 0 {
+		return s.URLs
+	}
+	return []string{s.URL}
+}
+
+// balanced reports whether the server has, or may come to have, several endpoints.
+func (s *settings) balanced() bool { return len(s.URLs) > 1 || s.ResolveAll }
 
 // transport takes the one that a handshake has found, if any.
 func (s *settings) transport(found string) string {
 	switch {
 	case s.Command != "":
 		return upstream.Stdio
-	case s.URL != "":
+	case s.urls()[0] != "":
 		return cmp.Or(s.Transport, found, upstream.HTTP)
 	default:
 		return s.Transport

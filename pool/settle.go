@@ -20,20 +20,26 @@ func (c *call) settle(ctx context.Context, slot *backend.Slot, reply *upstream.R
 	attempt := backend.Attempt{Reply: reply, Asked: c.asked.Load(), Ended: time.Now()}
 	c.info.Attempts++
 	c.info.Upstream += reply.Took
-	c.info.Generation = session.Generation
+	c.info.Generation, c.info.Endpoint = session.Generation, session.Backend.Label()
 	c.retries.noteAttempt(slot, attempt.Ended)
 
 	reply.UnderWay = reply.UnderWay || attempt.Asked
 	attempt.Verdict = c.verdict(ctx, session, reply)
 	end := outcome{reply: reply, session: session, blame: backend.Blame{Session: session}, recovery: attempt.Verdict.Recovery}
 	if attempt.Verdict.Reason != "" {
-		end.failure, end.cause = c.describe(reply, attempt.Verdict), c.explain(reply.Summary(), reply, attempt.Verdict)
+		end.failure, end.cause = c.describe(session, reply, attempt.Verdict), c.explain(session, reply.Summary(), reply, attempt.Verdict)
 		attempt.Cause = end.cause
 	}
 
 	s.mu.Lock()
 	if reply.Task != nil {
 		end.hold = session.HoldLocked()
+	}
+	if e := endpointOf(session); c.info.Endpoint != "" && c.held == nil {
+		e.load.add(attempt.Verdict, reply.Took, attempt.Ended)
+		if end.failure != nil && end.failure.Execution != classify.Answered {
+			c.retries.failedOn, end.vouched = append(c.retries.failedOn, e), e.catalog.currentLocked()
+		}
 	}
 	settled := slot.SettleLocked(attempt)
 	s.queue.dispatchLocked(session)
@@ -45,7 +51,7 @@ func (c *call) settle(ctx context.Context, slot *backend.Slot, reply *upstream.R
 	s.mu.Unlock()
 
 	end.effect, c.info.NewSession = settled.Effect, c.info.NewSession || session.Private && settled.FirstAnswer
-	if settled.Probed != nil {
+	if settled.Probed != nil && c.info.Endpoint == "" { // With several endpoints, the next call goes to another.
 		await(ctx, settled.Probed, settled.ProbedBy)
 	}
 	return end
@@ -67,7 +73,7 @@ func (c *call) verdict(ctx context.Context, session *backend.Session, reply *ups
 }
 
 // explain makes a sentence of a reply's detail.
-func (c *call) explain(detail string, reply *upstream.Reply, verdict classify.Verdict) string {
+func (c *call) explain(session *backend.Session, detail string, reply *upstream.Reply, verdict classify.Verdict) string {
 	switch {
 	case verdict.Reason == classify.Timeout && reply.Took >= c.request.MaxTimeout && c.request.MaxTimeout > c.request.Timeout:
 		detail = "reported progress, but did not answer within the max_timeout of " + c.request.MaxTimeout.String()
@@ -76,13 +82,13 @@ func (c *call) explain(detail string, reply *upstream.Reply, verdict classify.Ve
 	case verdict.Recovery == classify.RenewSession:
 		detail = "rejected the session: it " + detail
 	}
-	return c.server.env.Sentence(detail)
+	return session.Backend.Sentence(detail)
 }
 
 // describe puts a verdict into words for the caller.
-func (c *call) describe(reply *upstream.Reply, verdict classify.Verdict) *Failure {
+func (c *call) describe(session *backend.Session, reply *upstream.Reply, verdict classify.Verdict) *Failure {
 	env := &c.server.env
-	failure := &Failure{Reason: verdict.Reason, Execution: verdict.Execution, Message: c.explain(reply.Detail, reply, verdict), HTTPStatus: reply.HTTPStatus}
+	failure := &Failure{Reason: verdict.Reason, Execution: verdict.Execution, Message: c.explain(session, reply.Detail, reply, verdict), HTTPStatus: reply.HTTPStatus}
 	if verdict.Execution == classify.MayHaveRun && c.Tool != "" {
 		failure.Message += " The tool may have run."
 	}

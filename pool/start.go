@@ -129,5 +129,5 @@ func (c *call) checkBeforeStarting(ctx context.Context, count int) (failure *Fai
 	if count >= c.config.MaxPending {
 		return refusal(classify.Overloaded, "Server %q has %d started calls that have not ended, and max_pending is %d.", s.name, count, c.config.MaxPending)
 	}
-	return c.findTool(ctx)
+	return c.findTool(ctx, nil)
 }

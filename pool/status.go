@@ -49,6 +49,8 @@ type Status struct {
 	// Sessions lists the shared sessions. Private ones are only counted.
 	Sessions        []SessionStatus
 	PrivateSessions int
+	// Endpoints is empty unless the server has several URLs, or resolves one.
+	Endpoints []EndpointStatus
 	// Queued counts the calls that wait for a session.
 	Queued int
 	// Tools is the last known list, ordered by name. It must not be changed.
@@ -69,6 +71,20 @@ type Status struct {
 	ServerName    string
 	ServerVersion string
 	Instructions  string
+}
+
+// EndpointStatus describes one endpoint of a server.
+type EndpointStatus struct {
+	// Name is its URL without credentials or query, and then its address if that was resolved.
+	Name    string
+	State   ServerState
+	Breaker BreakerStatus
+	// Sessions are those of [Status.Sessions] that are to this endpoint.
+	Sessions    []SessionStatus
+	LastError   string
+	NextAttempt time.Time
+	// Answered and Failed count the attempts that were sent to it.
+	Answered, Failed uint64
 }
 
 // BreakerStatus describes a server's breaker.
@@ -127,11 +143,14 @@ type Event struct {
 	Server   string
 	// Cause says why, in one sentence.
 	Cause string
+	// Endpoint names the endpoint that Session or EndpointState is about, if the server has several.
+	Endpoint string
 
-	Session *SessionChange
-	State   *StateChange
-	Breaker *BreakerChange
-	Catalog *CatalogChange
+	EndpointState *EndpointChange
+	Session       *SessionChange
+	State         *StateChange
+	Breaker       *BreakerChange
+	Catalog       *CatalogChange
 }
 
 // SessionChange is a shared session entering a state.
@@ -145,6 +164,13 @@ type StateChange struct{ Previous, Current ServerState }
 
 // BreakerChange is a breaker changing state.
 type BreakerChange struct{ Previous, Current BreakerState }
+
+// EndpointChange is one of a server's several endpoints changing its state or that of
+// its breaker. One that has been removed is [ServerStopped].
+type EndpointChange struct {
+	State   ServerState
+	Breaker BreakerState
+}
 
 // CatalogChange names the tools that changed.
 type CatalogChange struct {

@@ -14,10 +14,11 @@ func (s *server) supervise() {
 	for {
 		schedule := backend.Schedule{Now: time.Now(), Sleep: time.Hour}
 		s.mu.Lock()
-		if !s.removed {
-			s.private.expireLocked(&schedule)
-			s.backend.ReconcileLocked(&schedule)
-			s.catalog.refreshIfDueLocked(&schedule)
+		s.private.expireLocked(&schedule)
+		s.endpoints.reconcileLocked(&schedule)
+		s.resolver.refreshIfDueLocked(&schedule)
+		if len(s.endpoints.active) > 0 {
+			s.queue.dispatchLocked(nil) // Another endpoint, or its breaker, may have become the best.
 		}
 		gone := s.goneLocked()
 		s.mu.Unlock()
@@ -39,7 +40,7 @@ func (s *server) wakeSupervisor() {
 	}
 }
 
-func (s *server) goneLocked() bool { return s.removed && len(s.backend.SessionsLocked()) == 0 }
+func (s *server) goneLocked() bool { return s.removed && !s.endpoints.hasSessionsLocked() }
 
 // leavePool reports false if a reload has brought the server back meanwhile.
 func (s *server) leavePool() bool {

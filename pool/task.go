@@ -26,6 +26,8 @@ type task struct {
 	call *call
 	// state is the latest that the server has reported.
 	state upstream.TaskState
+	// endpoint is the label of the one that has the task. No other is asked about it.
+	endpoint string
 	// hold keeps the task's session open. It is the zero slot once that session is gone.
 	hold backend.Slot
 	// followed is nil until the held session is known to have the task.
@@ -52,7 +54,7 @@ type task struct {
 
 // followTask turns the outcome of an attempt that created a task into that of the task.
 func (c *call) followTask(ctx context.Context, created outcome) outcome {
-	t := &task{call: c, state: created.reply.Task.First, hold: created.hold, followed: created.reply.Task}
+	t := &task{call: c, endpoint: c.info.Endpoint, state: created.reply.Task.First, hold: created.hold, followed: created.reply.Task}
 	end := t.follow(ctx)
 	if end.failure != nil {
 		// The retry rule must judge the request that started the tool, and never a poll.
@@ -229,13 +231,13 @@ func (t *task) handOver() *outcome {
 }
 
 func (t *task) fail(reason classify.Reason, detail string) *outcome {
-	return &outcome{failure: unfinished(reason, "%s The tool may have run.", t.call.server.env.Sentence(detail))}
+	return &outcome{failure: unfinished(reason, "%s The tool may have run.", t.call.server.env.SentenceAt(t.endpoint, detail))}
 }
 
 func (t *task) answered(reply upstream.Reply) *outcome {
 	end := &outcome{reply: &reply}
 	if verdict := reply.Verdict(); verdict.Reason != "" {
-		end.failure = t.call.describe(&reply, verdict)
+		end.failure = t.call.describe(t.hold.Session, &reply, verdict)
 	}
 	return end
 }
@@ -264,7 +266,7 @@ func (t *task) openFetch(ctx context.Context) {
 	}
 	fetch, about := make(chan outcome, 1), t.about(upstream.TaskRequest(upstream.MethodTaskResult, t.state.ID))
 	t.fetch = fetch
-	t.call.server.pool.calls.Go(func() { fetch <- about.attempt(ctx, about.held.Backend, nil) })
+	t.call.server.pool.calls.Go(func() { fetch <- about.attempt(ctx, &outcome{}) })
 }
 
 // awaitFetch returns nil if no tasks/result is open, or if it does not end in time.

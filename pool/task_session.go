@@ -15,7 +15,7 @@ func (t *task) request(ctx context.Context, request upstream.Request) outcome {
 		return outcome{failure: failure}
 	}
 	request.Timeout, request.Hold, request.CannotAnswer = t.patience(), t.call.request.Hold, t.call.request.CannotAnswer
-	return t.about(request).attempt(ctx, t.hold.Session.Backend, nil)
+	return t.about(request).attempt(ctx, &outcome{})
 }
 
 // patience bounds one request about the task, so that one that hangs leaves time for another.
@@ -41,7 +41,11 @@ func (t *task) findSession(ctx context.Context) *Failure {
 	if t.dropSession(); c.SessionKey != "" {
 		return refusal(classify.SessionLost, "The private session is gone.")
 	}
-	slot, failed := t.about(upstream.Request{Timeout: t.patience()}).acquire(ctx, c.server.pick())
+	about := t.about(upstream.Request{Timeout: t.patience()})
+	if about.pinned = c.server.endpoints.labelled(ctx, t.endpoint); about.pinned == nil {
+		return refusal(classify.ServerNotFound, "The task's endpoint has been removed.")
+	}
+	slot, failed := about.acquire(ctx)
 	if failed != nil {
 		return failed.failure
 	}

@@ -24,6 +24,8 @@ const maxFreeTasks = 1024
 type taskRef struct {
 	ID        string `json:"id"`
 	CreatedAt string `json:"created_at,omitempty"`
+	// Endpoint is the label of the one that has the task, if the server has several.
+	Endpoint string `json:"endpoint,omitempty"`
 	// Session is nil if the task's session ends with its process.
 	Session *upstream.SessionRef `json:"session,omitempty"`
 }
@@ -45,7 +47,7 @@ func (t *task) watchAsStarted(interrupt func()) (stop func()) {
 	}
 	t.save()
 	unwatch := func() bool { return false }
-	if c.request.Durable && c.config.URL != "" && (t.hold.Session == nil || t.hold.Session.Conn.Ref() != nil) {
+	if c.request.Durable && c.config.Command == "" && (t.hold.Session == nil || t.hold.Session.Conn.Ref() != nil) {
 		unwatch = context.AfterFunc(p.open, interrupt)
 	}
 	return func() {
@@ -60,7 +62,7 @@ func (t *task) save() {
 	if s == nil || t.followed == nil {
 		return
 	}
-	ref := &taskRef{ID: t.state.ID, CreatedAt: t.state.CreatedAt, Session: t.hold.Session.Conn.Ref()}
+	ref := &taskRef{ID: t.state.ID, CreatedAt: t.state.CreatedAt, Endpoint: t.endpoint, Session: t.hold.Session.Conn.Ref()}
 	if !reflect.DeepEqual(ref, s.record.read().Task) {
 		_ = s.record.save(func(n *note) { n.Task = ref })
 	}
@@ -98,9 +100,10 @@ func (s *startedCall) pickUp(n *note) ending {
 
 func (c *call) followAdopted(ctx context.Context) ending {
 	n := c.adopted
-	t := &task{call: c, state: upstream.TaskState{ID: n.Task.ID, CreatedAt: n.Task.CreatedAt}, showsOldQuestions: n.State == CallInputRequired}
-	if ref := n.Task.Session; ref != nil {
-		c.server.withLock(func() { t.hold = c.server.pick().ResumeLocked(ref) })
+	t := &task{call: c, endpoint: n.Task.Endpoint, state: upstream.TaskState{ID: n.Task.ID, CreatedAt: n.Task.CreatedAt}, showsOldQuestions: n.State == CallInputRequired}
+	c.info.Endpoint = t.endpoint
+	if e := c.server.endpoints.labelled(ctx, t.endpoint); e != nil && n.Task.Session != nil {
+		c.server.withLock(func() { t.hold = e.backend.ResumeLocked(n.Task.Session) })
 	}
 	if t.hold.Session != nil {
 		conn := t.hold.Session.Conn

@@ -60,6 +60,9 @@ type Host struct {
 	Budget *budget.Budget
 	// Dial, if set, replaces the network.
 	Dial DialFunc
+	// Address, if set, returns the IP address to connect to for the URL's host. TLS and
+	// the Host header keep the name.
+	Address func(context.Context) (string, error)
 }
 
 // Hooks tell a session's owner what the server did unasked. They must not block.

@@ -46,7 +46,7 @@ func newEndpoint(cfg Config, host Host) (*endpoint, error) {
 	e := &endpoint{
 		url:       address,
 		header:    http.Header{"User-Agent": {"toolpool/" + host.Version}},
-		transport: &sharedTransport{cfg: cfg, dial: host.Dial},
+		transport: &sharedTransport{cfg: cfg, dial: host.Dial, host: address.Hostname(), address: host.Address},
 	}
 	if user := address.User; user != nil {
 		password, _ := user.Password()

@@ -148,6 +148,7 @@ func (b *handshakeBridge) SendRequest(ctx context.Context, request transport.JSO
 
 func (b *handshakeBridge) SendNotification(ctx context.Context, notification mcp.JSONRPCNotification) error {
 	if b.failed = b.session.wire.post(ctx, notificationFrame(notification.Method, "{}")); b.failed != nil {
+		b.session.suspectBalancer(b.failed)
 		return errHandshake
 	}
 	return nil

@@ -55,7 +55,7 @@ func (r *Reply) Summary() string {
 	if r.Error == nil {
 		return r.Detail
 	}
-	return strings.TrimSuffix(r.Detail, ": "+r.Error.Message)
+	return strings.Replace(r.Detail, ": "+r.Error.Message, "", 1)
 }
 
 func (r *Reply) sameError(other *Reply) bool {

@@ -2,6 +2,7 @@ package upstream
 
 import (
 	"context"
+	"strings"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -19,6 +20,8 @@ const (
 	farewellWait = time.Second
 	// pingWait bounds the ping that checks a server's claim about its session.
 	pingWait = 10 * time.Second
+	// youngSession is too soon for a server to have forgotten a session.
+	youngSession = 2 * time.Second
 	// rejectionSlack is how much longer than that ping's a rejection may take.
 	rejectionSlack = 100 * time.Millisecond
 )
@@ -37,6 +40,7 @@ type wire interface {
 type Session struct {
 	Info Info
 
+	opened   time.Time
 	dialer   *Dialer
 	hooks    Hooks
 	wire     wire
@@ -73,7 +77,7 @@ type Session struct {
 }
 
 func (d *Dialer) start(ctx context.Context, hooks Hooks, transport string) (*Session, *Reply) {
-	s := &Session{Info: Info{Transport: transport}, dialer: d, hooks: hooks, pending: map[int64]*exchange{}}
+	s := &Session{Info: Info{Transport: transport}, opened: time.Now(), dialer: d, hooks: hooks, pending: map[int64]*exchange{}}
 	s.life, s.stop = context.WithCancelCause(context.Background())
 	s.protocol.Store("")
 	var failed *Reply
@@ -130,7 +134,16 @@ func (s *Session) Send(ctx context.Context, r *Request) Reply {
 		reply.Verdict().Execution == classify.Answered && classify.DoubtsSession(reply.Evidence) {
 		s.checkRejection(ctx, &reply)
 	}
+	s.suspectBalancer(&reply)
 	return reply
+}
+
+// suspectBalancer explains the rejection of a session that has only just been opened.
+func (s *Session) suspectBalancer(reply *Reply) {
+	if reply.End != classify.Result && reply.NamedSession && time.Since(s.opened) < youngSession && reply.Verdict().Recovery == classify.RenewSession {
+		reply.Detail = strings.TrimRight(reply.Detail, ". ") + ". The session was new, so a load balancer that is not sticky may be " +
+			"in front of it: make that sticky, or list the replicas in `url`"
+	}
 }
 
 // checkRejection tests an error that says that the session is gone. A ping starts

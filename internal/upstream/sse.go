@@ -110,6 +110,7 @@ func (w *sseWire) send(ctx context.Context, frame []byte, x *exchange) *Reply {
 	}
 	response, failed := w.endpoint.do(ctx, request)
 	if failed != nil {
+		failed.NamedSession = true
 		return failed
 	}
 	// The body is usually "Accepted", but some servers put an error there.

@@ -195,6 +195,8 @@ func (w *streamableWire) post(ctx context.Context, frame []byte) *Reply {
 	response, failed := w.endpoint.do(ctx, w.request(http.MethodPost, frame))
 	if failed == nil {
 		_ = response.Body.Close()
+	} else {
+		failed.NamedSession = w.target.Load().sessionID != ""
 	}
 	return failed
 }

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"net"
 	"net/http"
+	"net/url"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -26,8 +27,11 @@ var errTLSFiles = errors.New("its TLS files are unusable")
 // sharedTransport is the connection pool of one server. It is built on first
 // use and dropped with the last session, so rotated TLS files are read again.
 type sharedTransport struct {
-	cfg     Config
-	dial    DialFunc
+	cfg  Config
+	dial DialFunc
+	// address, if set, stands for host. See [Host.Address].
+	host    string
+	address func(context.Context) (string, error)
 	current atomic.Pointer[http.Transport]
 
 	mu    sync.Mutex
@@ -96,8 +100,33 @@ func (t *sharedTransport) build() (*http.Transport, error) {
 		transport.Proxy = http.ProxyFromEnvironment
 		transport.DialContext = (&net.Dialer{Timeout: 30 * time.Second}).DialContext
 	}
+	if t.address != nil {
+		t.pinAddress(transport)
+	}
 	t.current.Store(transport)
 	return transport, nil
+}
+
+// pinAddress leaves other hosts, such as an authorization server, as they are. A proxy
+// would look the name up itself, so the server's host gets none.
+func (t *sharedTransport) pinAddress(transport *http.Transport) {
+	dial, proxy := transport.DialContext, transport.Proxy
+	transport.Proxy = func(request *http.Request) (*url.URL, error) {
+		if proxy == nil || strings.EqualFold(request.URL.Hostname(), t.host) {
+			return nil, nil
+		}
+		return proxy(request)
+	}
+	transport.DialContext = func(ctx context.Context, network, target string) (net.Conn, error) {
+		if host, port, _ := net.SplitHostPort(target); strings.EqualFold(host, t.host) {
+			address, err := t.address(ctx)
+			if err != nil {
+				return nil, err
+			}
+			target = net.JoinHostPort(address, port)
+		}
+		return dial(ctx, network, target)
+	}
 }
 
 func loadTLS(cfg *Config) (*tls.Config, error) {

@@ -16,7 +16,8 @@ const maxBatch = 256
 
 var (
 	errDiskFull = fmt.Errorf("%w: the disk that holds its file has no room", store.ErrFull)
-	errUnsure   = fmt.Errorf("%w: a write to its file has failed", store.ErrUnsure)
+	// errUnsure means that the commit may be on disk all the same.
+	errUnsure = fmt.Errorf("%w", errFailed)
 )
 
 type write struct {

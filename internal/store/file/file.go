@@ -133,11 +133,14 @@ func (s *Store) begin(db *database, local *memory.Lease, request store.Request, 
 			Caller: request.Caller, Owner: l.owner, TTL: request.TTL, Note: request.Note,
 		}, payload)
 	})
-	if err != nil {
-		local.Release()
-		return nil, nil, err
+	if err == nil {
+		return l, nil, nil
 	}
-	return l, nil, nil
+	local.Release()
+	if errors.Is(err, errUnsure) && len(payload) > 0 { // The next process may find the call and run it.
+		return nil, &store.Outcome{Abandoned: true}, nil
+	}
+	return nil, nil, err
 }
 
 // Knows implements [store.Store].

@@ -8,6 +8,7 @@ package backend
 
 import (
 	"slices"
+	"sync/atomic"
 	"time"
 
 	"github.com/toolpool/toolpool/internal/upstream"
@@ -30,6 +31,8 @@ const (
 
 // Settings can change while sessions stay open. See pool.ServerConfig.
 type Settings struct {
+	// Label names the endpoint in messages. It is empty if the server has no other.
+	Label                                          string
 	ConnectTimeout, IdleTimeout, KeepaliveInterval time.Duration
 	MaxSessions, MaxInFlight, MaxMessageBytes      int
 	BreakerThreshold                               int
@@ -39,22 +42,20 @@ type Settings struct {
 
 // Backend is one endpoint under one identity.
 type Backend struct {
-	// Breaker needs the lock.
+	// Owner and Dialer never change. Breaker needs the lock.
+	Owner   Owner
+	Dialer  *upstream.Dialer
 	Breaker *breaker.Breaker
 
 	env      *Env
+	label    atomic.Pointer[string]
 	settings Settings
-	// dialer is nil if the server is disabled or its settings have a problem.
-	dialer *upstream.Dialer
 	// active is set while the backend should have a shared session.
-	active   bool
-	lastUsed time.Time
+	active bool
 
 	sessions sessions
 	// wantMore is set when a call has had to share a session.
 	wantMore bool
-	// exiting has a channel for each closed session whose child may still be running.
-	exiting []<-chan struct{}
 	// answers counts the answered calls.
 	answers uint64
 
@@ -63,32 +64,24 @@ type Backend struct {
 	health health
 }
 
-// New returns a backend that does nothing until it has been given a dialer.
-func New(env *Env) *Backend {
-	return &Backend{env: env, Breaker: breaker.New(env.Owner.BreakerChangedLocked)}
+// New returns an idle backend. Configure it before anything else.
+func New(env *Env, owner Owner, dialer *upstream.Dialer) *Backend {
+	return &Backend{env: env, Owner: owner, Dialer: dialer, Breaker: breaker.New(func(_, _ breaker.State, cause string) { owner.BreakerChangedLocked(cause) })}
 }
+
+// Label is that of the backend's settings. It needs no lock.
+func (b *Backend) Label() string { return *b.label.Load() }
 
 // ConfigureLocked applies settings, and has a backend that is down tried at once.
 func (b *Backend) ConfigureLocked(settings Settings) {
 	b.settings = settings
+	b.label.Store(&settings.Label)
 	b.Breaker.Threshold, b.Breaker.Cooldown = settings.BreakerThreshold, settings.BreakerCooldown
-	if b.dialer != nil {
-		b.dialer.SetMessageLimit(settings.MaxMessageBytes)
-	}
+	b.Dialer.SetMessageLimit(settings.MaxMessageBytes)
 	b.outage.retryNow()
 }
 
-// RestartLocked replaces the dialer, which may be nil, and forgets all that was
-// learned through the old one. The backend connects if it is eager or was active.
-func (b *Backend) RestartLocked(dialer *upstream.Dialer, eager bool, cause string) {
-	b.dialer, b.active, b.lastUsed = dialer, dialer != nil && (eager || b.active), time.Now()
-	b.info, b.outage, b.health = upstream.Info{}, outage{}, health{}
-	b.ConfigureLocked(b.settings)
-	b.Breaker.Reset(cause)
-	b.retireLocked(b.sessions, cause)
-}
-
-// StopLocked retires every session, and opens no more until a restart.
+// StopLocked retires every session, and opens no more.
 func (b *Backend) StopLocked(cause string) {
 	b.active = false
 	b.retireLocked(b.sessions, cause)
@@ -96,8 +89,8 @@ func (b *Backend) StopLocked(cause string) {
 
 // ActivateLocked makes sure that the backend is, or will be, connected.
 func (b *Backend) ActivateLocked(cause string) {
-	b.lastUsed, b.active = time.Now(), b.dialer != nil
-	b.env.Owner.ChangedLocked(cause)
+	b.env.lastUsed, b.active = time.Now(), true
+	b.Owner.ChangedLocked(cause)
 }
 
 // WakeLocked is ActivateLocked for a request that does not wait in the queue. It
@@ -120,7 +113,7 @@ func (b *Backend) retireLocked(retiring sessions, cause string) {
 	for _, session := range slices.Clone(retiring) {
 		session.RetireLocked(cause)
 	}
-	b.env.Owner.ChangedLocked(cause)
+	b.Owner.ChangedLocked(cause)
 }
 
 // StateLocked derives the backend's state.
@@ -149,8 +142,6 @@ func (b *Backend) SessionsLocked() []*Session { return b.sessions }
 
 // Status describes a backend, but for its sessions and its breaker.
 type Status struct {
-	// Dialer is nil if the backend has none.
-	Dialer *upstream.Dialer
 	// Info is from the latest shared session, with its texts masked and cut.
 	Info      upstream.Info
 	LastError string
@@ -160,9 +151,9 @@ type Status struct {
 
 // StatusLocked describes the backend.
 func (b *Backend) StatusLocked() Status {
-	status := Status{Dialer: b.dialer, Info: b.info, LastError: b.health.lastError}
+	status := Status{Info: b.info, LastError: b.health.lastError}
 	if b.active && b.sessions.count(SessionReady)+b.sessions.count(SessionConnecting) == 0 {
-		status.NextAttempt = b.outage.nextConnect(b.env.Owner.WaitingLocked())
+		status.NextAttempt = b.outage.nextConnect(b.Owner.WaitingLocked())
 	}
 	return status
 }

@@ -26,7 +26,7 @@ func (b *Backend) OpenPrivateLocked(replaced *Session) *Session {
 func (b *Backend) openLocked(private bool, after ...<-chan struct{}) *Session {
 	b.env.generation++
 	s := &Session{
-		Backend: b, Generation: b.env.generation, Private: private, Dialer: b.dialer,
+		Backend: b, Generation: b.env.generation, Private: private, Dialer: b.Dialer,
 		LastUsed: time.Now(), gone: make(chan struct{}),
 	}
 	s.Life, s.end = context.WithCancel(b.env.Life)
@@ -37,8 +37,8 @@ func (b *Backend) openLocked(private bool, after ...<-chan struct{}) *Session {
 	s.setStateLocked(SessionConnecting, "The server needs a session.")
 
 	// A child that is on its way out may hold a lock that the new one needs.
-	b.exiting = slices.DeleteFunc(b.exiting, isClosed)
-	after, timeout := append(after, b.exiting...), b.settings.ConnectTimeout
+	b.env.exiting = slices.DeleteFunc(b.env.exiting, isClosed)
+	after, timeout := append(after, b.env.exiting...), b.settings.ConnectTimeout
 	b.env.Workers.Go(func() {
 		defer close(s.gone)
 		for _, gone := range after {
@@ -63,7 +63,7 @@ func (s *Session) run(connectTimeout time.Duration) {
 	conn, failed := s.Dialer.Dial(ctx, s.hooks(), s.Private)
 	if failed != nil {
 		if failed.Stderr != "" && s.Life.Err() == nil {
-			env.Logger.Warn("connect failed", "server", env.Name, "error", env.Sentence(failed.Detail), "stderr", failed.Stderr)
+			env.Logger.Warn("connect failed", "server", env.Name, "error", s.Backend.Sentence(failed.Detail), "stderr", failed.Stderr)
 		}
 		env.withLock(func() { s.Backend.connectFailedLocked(s, failed) })
 		return
@@ -71,7 +71,7 @@ func (s *Session) run(connectTimeout time.Duration) {
 	defer s.logLoss(conn)
 	defer conn.Close()
 
-	installLocked := env.Owner.Connected(ctx, s, conn)
+	installLocked := s.Backend.Owner.Connected(ctx, s, conn)
 	env.withLock(func() { s.installLocked(conn, installLocked) })
 	select {
 	case <-conn.Done():
@@ -86,7 +86,7 @@ func (s *Session) hooks() upstream.Hooks {
 	return upstream.Hooks{
 		ToolsChanged: func() {
 			if !s.Private {
-				env.withLock(env.Owner.ToolsChangedLocked)
+				env.withLock(s.Backend.Owner.ToolsChangedLocked)
 			}
 		},
 		Doubt:   func() { env.withLock(func() { s.startProbeLocked(whenIdle) }) },
@@ -101,7 +101,7 @@ func (s *Session) installLocked(conn *upstream.Session, ownersPart func()) {
 		return
 	}
 	if conn.Ended() {
-		s.loss = newLoss(conn, lostConnection, b.env.Sentence(conn.Cause()))
+		s.loss = newLoss(conn, lostConnection, b.Sentence(conn.Cause()))
 		b.connectFailedLocked(s, &upstream.Reply{Detail: conn.Cause(), Exited: s.Dialer.StartsChildren()})
 		return
 	}
@@ -150,13 +150,13 @@ func (s *Session) ListedLocked(failed *upstream.Reply) bool {
 	b.health.listRefused = refused
 	cause := "The server answered."
 	if failed != nil {
-		if cause = b.env.Sentence("was asked for its tools and " + failed.Detail); s.State == SessionConnecting {
+		if cause = b.Sentence("was asked for its tools and " + failed.Detail); s.State == SessionConnecting {
 			cause += s.IgnoredLocked()
 		}
 		b.health.judgeCredentials(cause, refused || b.health.needsAuth)
 	}
 	if s.State == SessionReady {
-		b.env.Owner.ChangedLocked(cause)
+		b.Owner.ChangedLocked(cause)
 	}
 	return true
 }

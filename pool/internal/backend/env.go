@@ -6,10 +6,10 @@ import (
 	"log/slog"
 	"strings"
 	"sync"
+	"time"
 
 	"github.com/toolpool/toolpool/internal/redact"
 	"github.com/toolpool/toolpool/internal/upstream"
-	"github.com/toolpool/toolpool/pool/internal/breaker"
 )
 
 // MaxQuote bounds a server's own words in a message.
@@ -20,7 +20,6 @@ type Env struct {
 	Name string
 	// Mu is the server's lock. A change and its event happen under it together.
 	Mu       *sync.Mutex
-	Owner    Owner
 	Logger   *slog.Logger
 	Redactor redact.Redactor
 	// Life ends every session, and Workers waits for their goroutines.
@@ -32,9 +31,13 @@ type Env struct {
 	Connects, SessionsLost map[string]uint64
 	// generation numbers the server's latest session.
 	generation uint64
+	// lastUsed is when any backend last had a call, so that standbys do not idle out.
+	lastUsed time.Time
+	// exiting has a channel for each closed session whose child may still be running.
+	exiting []<-chan struct{}
 }
 
-// Owner is the server that a backend belongs to.
+// Owner is the part of a server that a backend reports to.
 type Owner interface {
 	// Connected runs between a session's handshake and its first call. What it
 	// returns is called under the lock, just before the session turns ready.
@@ -42,7 +45,7 @@ type Owner interface {
 	// ConnectFailedLocked is called before that session is closed.
 	ConnectFailedLocked(*Session, *ConnectFailure)
 	SessionChangedLocked(session *Session, cause string)
-	BreakerChangedLocked(previous, current breaker.State, cause string)
+	BreakerChangedLocked(cause string)
 	// ChangedLocked is called whenever the backend's state, or what it has to do
 	// next, may have changed.
 	ChangedLocked(cause string)
@@ -61,8 +64,18 @@ func (e *Env) withLock(do func()) {
 }
 
 // Sentence completes "Server NAME …", and is safe to show.
-func (e *Env) Sentence(detail string) string {
-	return fmt.Sprintf("Server %q %s.", e.Name, strings.TrimRight(e.Quote(detail, MaxQuote), ". \n"))
+func (e *Env) Sentence(detail string) string { return e.SentenceAt("", detail) }
+
+// Sentence is [Env.SentenceAt] for this backend.
+func (b *Backend) Sentence(detail string) string { return b.env.SentenceAt(b.Label(), detail) }
+
+// SentenceAt is Sentence for the endpoint with a label, which may be empty.
+func (e *Env) SentenceAt(label, detail string) string {
+	where := ""
+	if label != "" {
+		where = " at " + label
+	}
+	return fmt.Sprintf("Server %q%s %s.", e.Name, where, strings.TrimRight(e.Quote(detail, MaxQuote), ". \n"))
 }
 
 // Quote masks the secrets in text that may come from the server, and then cuts it.

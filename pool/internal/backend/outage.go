@@ -103,7 +103,7 @@ func (b *Backend) connectFailedLocked(session *Session, failed *upstream.Reply) 
 		return // The attempt is no longer wanted.
 	}
 	failure := &ConnectFailure{
-		Reason: connectReason(failed), Message: b.env.Sentence(failed.Detail) + session.IgnoredLocked(), HTTPStatus: failed.HTTPStatus,
+		Reason: connectReason(failed), Message: b.Sentence(failed.Detail) + session.IgnoredLocked(), HTTPStatus: failed.HTTPStatus,
 		generation: session.Generation,
 	}
 	b.env.Connects[connectOutcome(failed)]++
@@ -120,7 +120,7 @@ func (b *Backend) connectFailedLocked(session *Session, failed *upstream.Reply) 
 			failure.Lasting = failure.Reason != classify.ServerUnavailable || b.StateLocked() == Parked
 		}
 	}
-	b.env.Owner.ConnectFailedLocked(session, failure)
+	b.Owner.ConnectFailedLocked(session, failure)
 	session.closeLocked(failure.Message)
 }
 
@@ -135,7 +135,7 @@ type Outage struct {
 
 // OutageLocked says why the backend has no shared session.
 func (b *Backend) OutageLocked() Outage {
-	o := Outage{ConnectFailure: ConnectFailure{Reason: classify.ServerUnavailable, Message: b.env.Sentence("is still connecting")}}
+	o := Outage{ConnectFailure: ConnectFailure{Reason: classify.ServerUnavailable, Message: b.Sentence("is still connecting")}}
 	if b.outage.last != nil {
 		o.ConnectFailure = *b.outage.last
 	} else if b.health.lastError != "" {
@@ -157,6 +157,14 @@ func (b *Backend) OutageLocked() Outage {
 		o.Blame = &Blame{connect: b.outage.attempt}
 	}
 	return o
+}
+
+// AbandonedLocked counts a strike for a call that has given up on the backend without
+// having been admitted by its breaker.
+func (b *Backend) AbandonedLocked(o *Outage) {
+	if o.Blame != nil && b.claimStrikeLocked(*o.Blame) {
+		b.Breaker.Strike(o.Message)
+	}
 }
 
 // FirstConnectLocked reports whether no connect has ended since the backend started.

@@ -85,7 +85,7 @@ func (s *Session) probedLocked(health upstream.Health, detail string) {
 	p := s.probe
 	defer close(p.done)
 	s.probe, s.lastProbed = nil, time.Now()
-	s.Backend.env.Owner.ChangedLocked("")
+	s.Backend.Owner.ChangedLocked("")
 	excused := s.Conn.SignsOfLife() != p.signsOfLife || p.older > 0 || p.cause != afterGivingUp && s.InFlight > 0
 	switch {
 	case s.State != SessionReady:

@@ -35,7 +35,7 @@ func (b *Backend) ReconcileLocked(schedule *Schedule) {
 	if limit := b.settings.IdleTimeout; b.active && limit > 0 && schedule.Due(b.idleSinceLocked(schedule.Now).Add(limit)) {
 		b.active, b.outage = false, outage{}
 		b.health.acceptCredentials()
-		b.env.Owner.StoppedLocked()
+		b.Owner.StoppedLocked()
 		b.retireLocked(b.sessions.shared(), "It has not been used for "+limit.String()+".")
 	}
 	for _, session := range slices.Backward(slices.Clone(b.sessions)) {
@@ -48,10 +48,10 @@ func (b *Backend) ReconcileLocked(schedule *Schedule) {
 
 func (b *Backend) idleSinceLocked(now time.Time) time.Time {
 	busy := func(s *Session) bool { return !s.Private && (s.busyLocked() || s.State == SessionConnecting) }
-	if b.env.Owner.WaitingLocked() || slices.ContainsFunc(b.sessions, busy) {
+	if b.Owner.WaitingLocked() || slices.ContainsFunc(b.sessions, busy) {
 		return now
 	}
-	return b.lastUsed
+	return b.env.lastUsed
 }
 
 // reconcileLocked retires a session that is not needed, and keeps the others alive.
@@ -70,7 +70,7 @@ func (b *Backend) connectIfDueLocked(schedule *Schedule) {
 	if !b.active || b.sessions.count(SessionConnecting) > 0 {
 		return
 	}
-	ready, callsWait := b.sessions.count(SessionReady), b.env.Owner.WaitingLocked()
+	ready, callsWait := b.sessions.count(SessionReady), b.Owner.WaitingLocked()
 	if ready > 0 && (ready >= b.settings.MaxSessions || !b.wantMore && !callsWait) {
 		b.wantMore = false
 		return

@@ -10,14 +10,11 @@ import (
 // the zero slot if that is not this endpoint's. The session is none of the backend's
 // own: it takes no calls, and closes when the hold is released.
 func (b *Backend) ResumeLocked(ref *upstream.SessionRef) Slot {
-	if b.dialer == nil {
-		return Slot{}
-	}
-	conn := b.dialer.Resume(ref)
+	conn := b.Dialer.Resume(ref)
 	if conn == nil {
 		return Slot{}
 	}
-	s := &Session{Backend: b, Private: true, Dialer: b.dialer, Conn: conn, State: SessionDraining}
+	s := &Session{Backend: b, Private: true, Dialer: b.Dialer, Conn: conn, State: SessionDraining}
 	s.Life, s.end = context.WithCancel(b.env.Life)
 	b.env.Workers.Go(func() {
 		<-s.Life.Done()

@@ -77,7 +77,7 @@ func (s *Session) loseLocked(kind lossKind, detail string) {
 		return
 	}
 	b := s.Backend
-	cause := b.env.Sentence(detail)
+	cause := b.Sentence(detail)
 	if s.State == SessionReady {
 		s.loss = newLoss(s.Conn, kind, cause)
 		b.env.SessionsLost[string(s.loss.kind)]++
@@ -111,7 +111,7 @@ func (s *Session) closeLocked(cause string) {
 	b := s.Backend
 	b.sessions = slices.DeleteFunc(b.sessions, func(other *Session) bool { return other == s })
 	if s.Dialer.StartsChildren() {
-		b.exiting = append(slices.DeleteFunc(b.exiting, isClosed), s.gone)
+		b.env.exiting = append(slices.DeleteFunc(b.env.exiting, isClosed), s.gone)
 	}
 	s.end()
 	s.setStateLocked(SessionClosed, cause)
@@ -123,7 +123,7 @@ func (s *Session) setStateLocked(state SessionState, cause string) {
 	if s.EndCause == "" && (state == SessionDraining || state == SessionClosed) {
 		s.EndCause = cause
 	}
-	s.Backend.env.Owner.SessionChangedLocked(s, cause)
+	s.Backend.Owner.SessionChangedLocked(s, cause)
 }
 
 func (s *Session) busyLocked() bool { return s.InFlight+s.holds > 0 }

@@ -52,7 +52,7 @@ func (slot *Slot) SettleLocked(a Attempt) Settlement {
 		}
 	case a.Reply.NeedsCredentials() && s.State == SessionReady:
 		b.health.judgeCredentials(a.Cause, true)
-		b.env.Owner.ChangedLocked(a.Cause)
+		b.Owner.ChangedLocked(a.Cause)
 	case a.Verdict.Reason == classify.Timeout && (b.answers != slot.answers || s.Conn.SignsOfLife() != slot.signsOfLife || a.Asked):
 		settled.Effect = classify.Neutral // One slow tool, or a slow user, is no outage.
 	}
@@ -72,7 +72,7 @@ func (s *Session) answeredLocked() {
 	s.answers++
 	s.proveLocked()
 	if s.State == SessionReady && b.health.acceptCredentials() {
-		b.env.Owner.ChangedLocked("The server answered.")
+		b.Owner.ChangedLocked("The server answered.")
 	}
 }
 

@@ -44,7 +44,7 @@ func (b *Backend) PickLocked(demand Demand) (best *Session) {
 	}
 	if ready := b.sessions.count(SessionReady); (best == nil || best.InFlight > 0) && !b.wantMore && ready > 0 && ready < b.settings.MaxSessions {
 		b.wantMore = true
-		b.env.Owner.ChangedLocked("")
+		b.Owner.ChangedLocked("")
 	}
 	return best
 }
@@ -101,7 +101,7 @@ func (slot *Slot) ReleaseLocked(now time.Time) {
 		s.acceptingInput--
 	}
 	if s.LastUsed = now; !s.Private {
-		s.Backend.lastUsed = now
+		s.Backend.env.lastUsed = now
 	}
 	if s.probe != nil && !slot.forTask && slot.number <= s.probe.sent {
 		s.probe.older--

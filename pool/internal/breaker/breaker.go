@@ -79,6 +79,9 @@ func (b *Breaker) newCircuit(open bool) *circuit {
 	return c
 }
 
+// Admits reports whether Admit would let a call through now.
+func (b *Breaker) Admits() bool { return b.state == Closed || !time.Now().Before(b.retryTime) }
+
 // Admit reports whether a call may go ahead.
 func (b *Breaker) Admit() (Ticket, bool) {
 	if b.state == Closed {

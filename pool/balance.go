@@ -1,0 +1,161 @@
+package pool
+
+import (
+	"cmp"
+	"math"
+	"slices"
+	"time"
+
+	"github.com/toolpool/toolpool/classify"
+	"github.com/toolpool/toolpool/pool/internal/backend"
+)
+
+const (
+	// An endpoint's recent failures and busy time halve in these times.
+	failureHalfLife, busyHalfLife = time.Second, 5 * time.Second
+	// primaryWait is how long calls wait at the start for an endpoint that failover
+	// prefers, while a later one is ready.
+	primaryWait = 5 * time.Second
+)
+
+// load is how an endpoint has fared lately.
+type load struct {
+	answered, failed uint64
+	// failures and busy, in seconds, are as they were at updated.
+	failures, busy float64
+	updated        time.Time
+}
+
+func (l *load) decay(now time.Time) {
+	age := now.Sub(l.updated).Seconds()
+	l.failures *= math.Exp2(-age / failureHalfLife.Seconds())
+	l.busy *= math.Exp2(-age / busyHalfLife.Seconds())
+	l.updated = now
+}
+
+func (l *load) add(verdict classify.Verdict, took time.Duration, now time.Time) {
+	l.decay(now)
+	l.busy += max(took, time.Millisecond/10).Seconds()
+	if verdict.Execution == classify.Answered {
+		l.answered++
+	} else if verdict.Reason != classify.Cancelled {
+		l.failed++
+		l.failures++
+	}
+}
+
+// rank orders the endpoints for one attempt. The least is the best.
+type rank struct {
+	// standing is 0 for one that is ready, and more the further it is from that.
+	standing int
+	// The rest is zero under failover, where the order decides. A recent failure counts as a
+	// running call, so that an endpoint which fails fast does not look idle.
+	hindered, calls int
+	busy            float64
+}
+
+// The standings of an endpoint.
+const (
+	standingReady = iota
+	standingTried
+	standingStarting
+	standingDown
+)
+
+func (r rank) less(other rank) bool {
+	return cmp.Or(r.standing-other.standing, r.hindered-other.hindered, r.calls-other.calls, cmp.Compare(r.busy, other.busy)) < 0
+}
+
+// chooseLocked returns the best endpoint for the call's next attempt, which may have no
+// session yet. It returns nil if no breaker would admit the call.
+func (c *call) chooseLocked() (best *endpoint) {
+	active := c.server.endpoints.active
+	switch {
+	case c.pinned != nil:
+		return c.pinned
+	case len(active) == 1 && c.admission.accepts(active[0]):
+		return active[0]
+	}
+	var least rank
+	now, needsTool := time.Now(), slices.ContainsFunc(active, c.hasToolOn)
+	for _, e := range active {
+		if !c.admission.accepts(e) || needsTool && !c.hasToolOn(e) && !now.Before(e.awaitedUntilLocked()) {
+			continue
+		}
+		if r := c.rankLocked(e, now); best == nil || r.less(least) {
+			best, least = e, r
+		}
+	}
+	return best
+}
+
+// hasToolOn reports whether an endpoint lists the call's tool. During a rolling upgrade some may not.
+func (c *call) hasToolOn(e *endpoint) bool {
+	list := e.catalog.list.Load()
+	return c.request.Method == methodCallTool && list != nil && list.Tools[c.Tool] != nil
+}
+
+func (c *call) rankLocked(e *endpoint, now time.Time) (r rank) {
+	tried := slices.Contains(c.retries.failedOn, e)
+	switch ready := e.readyLocked(); {
+	case ready && tried:
+		r.standing = standingTried
+	case ready && c.preferred != "" && c.preferred == e.backend.Label():
+		return rank{standing: standingReady - 1}
+	case ready, !tried && now.Before(e.awaitedUntilLocked()):
+	case !tried && e.backend.FirstConnectLocked():
+		r.standing = standingStarting
+	default:
+		r.standing = standingDown
+	}
+	config := c.server.config.Load()
+	if config.Balance == BalanceFailover {
+		return r
+	}
+	e.load.decay(now)
+	failures, room := int(math.Round(e.load.failures)), false
+	for _, session := range e.backend.SessionsLocked() {
+		if session.Private && c.SessionKey != "" {
+			r.calls++
+		} else if !session.Private && session.State == backend.SessionReady {
+			r.calls, room = r.calls+session.InFlight, room || session.HasRoomLocked()
+		}
+	}
+	if !room || failures > 0 {
+		r.hindered = 1
+	}
+	r.calls, r.busy = r.calls+failures, e.load.busy
+	return r
+}
+
+// awaitedUntilLocked is how long failover waits for an endpoint's first connect. It is
+// zero if that is not under way.
+func (e *endpoint) awaitedUntilLocked() time.Time {
+	config := e.server.config.Load()
+	if config.Balance != BalanceFailover || e.joinedLate || e.backend.StateLocked() != backend.Connecting {
+		return time.Time{}
+	}
+	began := time.Now()
+	for _, session := range e.backend.SessionsLocked() {
+		if !session.Private {
+			began = session.LastUsed
+		}
+	}
+	return began.Add(min(primaryWait, config.ReadyWait/2))
+}
+
+// isParticularLocked reports whether the call may have to wait while an endpoint has room.
+func (c *call) isParticularLocked() bool {
+	active := c.server.endpoints.active
+	lacksTool := func(e *endpoint) bool { return e.readyLocked() && !c.hasToolOn(e) }
+	return len(active) > 1 && (c.pinned != nil || c.preferred != "" || len(c.retries.failedOn) > 0 ||
+		c.request.Method == methodCallTool && slices.ContainsFunc(active, lacksTool))
+}
+
+// canMove reports whether an endpoint that has not failed the call may take it soon.
+func (c *call) canMove() bool {
+	c.server.mu.Lock()
+	defer c.server.mu.Unlock()
+	e := c.chooseLocked()
+	return e != nil && !slices.Contains(c.retries.failedOn, e) && (e.readyLocked() || e.backend.FirstConnectLocked())
+}

@@ -1,0 +1,107 @@
+package pool
+
+import (
+	"context"
+
+	"github.com/toolpool/toolpool/internal/upstream"
+	"github.com/toolpool/toolpool/pool/internal/backend"
+)
+
+// endpoint is one place where a server runs: a command, a URL, or one address of a
+// URL's host. It joins a backend to the server, and is that backend's [backend.Owner].
+type endpoint struct {
+	server  *server
+	id      endpointID
+	backend *backend.Backend
+	catalog catalog
+	load    load
+	// removed is set once it takes no more calls. It stays until its sessions have closed.
+	removed bool
+	// joinedLate is set if another endpoint was ready when this one was added.
+	joinedLate bool
+	// published is what the latest event has said of it.
+	published EndpointChange
+}
+
+// endpointID has an address only if that was resolved.
+type endpointID struct{ url, address string }
+
+func endpointOf(session *backend.Session) *endpoint { return session.Backend.Owner.(*endpoint) }
+
+func (e *endpoint) readyLocked() bool { return e.backend.LeastLoadedLocked() != nil }
+
+// publishLocked reports a change of an endpoint that has a label.
+func (e *endpoint) publishLocked(cause string) {
+	now := EndpointChange{State: ServerState(e.backend.StateLocked()), Breaker: BreakerState(e.backend.Breaker.Status().State)}
+	if e.removed {
+		now = EndpointChange{State: ServerStopped, Breaker: BreakerClosed}
+	}
+	if label := e.backend.Label(); label != "" && now != e.published {
+		e.published = now
+		e.server.publishLocked(Event{Cause: cause, Endpoint: label, EndpointState: &now})
+	}
+}
+
+func (e *endpoint) statusLocked() EndpointStatus {
+	b := e.backend.StatusLocked()
+	status := EndpointStatus{
+		Name: e.backend.Label(), State: ServerState(e.backend.StateLocked()), Breaker: breakerStatus(e.backend.Breaker),
+		LastError: b.LastError, NextAttempt: b.NextAttempt, Answered: e.load.answered, Failed: e.load.failed,
+	}
+	for _, session := range e.backend.SessionsLocked() {
+		if !session.Private {
+			status.Sessions = append(status.Sessions, sessionStatus(session))
+		}
+	}
+	return status
+}
+
+func (e *endpoint) Connected(ctx context.Context, session *backend.Session, conn *upstream.Session) func() {
+	return e.catalog.connected(ctx, session, conn)
+}
+
+func (e *endpoint) ConnectFailedLocked(session *backend.Session, failed *backend.ConnectFailure) {
+	s := e.server
+	if session.Private {
+		s.private.connectFailedLocked(session, failed)
+		return
+	}
+	for _, other := range s.endpoints.active {
+		if !other.backend.OutageLocked().Lasting {
+			return
+		}
+	}
+	s.queue.failLocked(nil, s.unavailableLocked)
+}
+
+func (e *endpoint) SessionChangedLocked(session *backend.Session, cause string) {
+	s := e.server
+	if !session.Private {
+		change := &SessionChange{Generation: session.Generation, State: SessionState(session.State)}
+		s.publishLocked(Event{Cause: cause, Endpoint: e.backend.Label(), Session: change})
+	} else if session.EndCause != "" {
+		s.queue.failLocked(session, func() outcome { return outcome{failure: s.private.lostLocked(session)} })
+	}
+	e.ChangedLocked(cause)
+	if session.State == backend.SessionReady {
+		s.queue.dispatchLocked(session)
+	}
+}
+
+func (e *endpoint) BreakerChangedLocked(cause string) {
+	if !e.removed { // Its last call is counted after its last event.
+		e.ChangedLocked(cause)
+	}
+}
+
+func (e *endpoint) ChangedLocked(cause string) {
+	e.publishLocked(cause)
+	e.server.updateStateLocked(cause)
+	e.server.wakeSupervisor()
+}
+
+func (e *endpoint) ToolsChangedLocked() { e.catalog.wantRefreshLocked() }
+
+func (e *endpoint) StoppedLocked() { e.catalog.setLocked(nil) }
+
+func (e *endpoint) WaitingLocked() bool { return e.server.queue.turns.Len() > 0 }

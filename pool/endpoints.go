@@ -1,0 +1,202 @@
+package pool
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"iter"
+	"net/url"
+	"slices"
+
+	"github.com/toolpool/toolpool/internal/upstream"
+	"github.com/toolpool/toolpool/pool/internal/backend"
+)
+
+// maxEndpoints bounds a server's URLs, and the addresses that are used of each.
+const maxEndpoints = 64
+
+// endpoints are those of one server.
+type endpoints struct {
+	server *server
+	// active is in the order of the configuration, and empty if the server is
+	// disabled, misconfigured or removed.
+	active []*endpoint
+	// leaving have been removed, and may still have sessions.
+	leaving []*endpoint
+}
+
+// sessionsLocked yields every session that is not closed. The loop must not change them.
+func (all *endpoints) sessionsLocked() iter.Seq[*backend.Session] {
+	return func(yield func(*backend.Session) bool) {
+		for _, list := range [...][]*endpoint{all.leaving, all.active} {
+			for _, e := range list {
+				for _, session := range e.backend.SessionsLocked() {
+					if !yield(session) {
+						return
+					}
+				}
+			}
+		}
+	}
+}
+
+func (all *endpoints) hasSessionsLocked() bool {
+	for range all.sessionsLocked() {
+		return true
+	}
+	return false
+}
+
+// labelled returns the active endpoint with a label, or nil. The empty label is that of
+// a server's only endpoint, which is its first if a reload has added others.
+func (all *endpoints) labelled(ctx context.Context, label string) (found *endpoint) {
+	s := all.server
+	find := func() {
+		if i := slices.IndexFunc(all.active, func(e *endpoint) bool { return label == "" || e.backend.Label() == label }); i >= 0 {
+			found = all.active[i]
+		}
+	}
+	if s.withLock(find); found == nil && s.config.Load().ResolveAll { // The names may have yet to be looked up.
+		for _, url := range s.config.Load().urls() {
+			_, _ = s.resolver.resolve(ctx, url)
+		}
+		s.withLock(find)
+	}
+	return found
+}
+
+// wantedLocked lists the endpoints that the configuration and the latest lookups call
+// for. A URL that has yet to be resolved has one without an address.
+func (all *endpoints) wantedLocked() (wanted []endpointID) {
+	for _, url := range all.server.config.Load().urls() {
+		addresses := all.server.resolver.addresses[url]
+		if len(addresses) == 0 {
+			wanted = append(wanted, endpointID{url: url})
+		}
+		for _, address := range addresses {
+			wanted = append(wanted, endpointID{url, address})
+		}
+	}
+	return wanted
+}
+
+// planLocked returns an endpoint for each that is wanted, and changes nothing. With
+// keep, those that are active are used again.
+func (all *endpoints) planLocked(keep bool) (next []*endpoint, _ error) {
+	s := all.server
+	for _, id := range all.wantedLocked() {
+		if i := slices.IndexFunc(all.active, func(e *endpoint) bool { return e.id == id }); keep && i >= 0 {
+			next = append(next, all.active[i])
+			continue
+		}
+		config, host := s.config.Load(), s.pool.host
+		if host.Redactor = &s.env.Redactor; id.address != "" {
+			host.Address = func(context.Context) (string, error) { return id.address, nil }
+		} else if config.ResolveAll {
+			host.Address = func(ctx context.Context) (string, error) { return s.resolver.resolve(ctx, id.url) }
+		}
+		dialer, err := upstream.NewDialer(config.forDialer(s.name, id.url), host)
+		if err != nil {
+			return nil, err
+		}
+		e := &endpoint{server: s, id: id, joinedLate: keep && s.state == ServerReady}
+		e.backend, e.catalog.endpoint = backend.New(&s.env, e, dialer), e
+		next = append(next, e)
+	}
+	return next, nil
+}
+
+// replaceLocked makes next the active endpoints, under the current settings. Those that
+// it leaves out finish their calls. The new ones connect if eager is set, or if the
+// server was not idle.
+func (all *endpoints) replaceLocked(next []*endpoint, eager bool, cause string) {
+	s, before := all.server, all.active
+	var leaving []*endpoint
+	for _, e := range before {
+		eager = eager || e.backend.StateLocked() != backend.Idle
+		if e.removed = !slices.Contains(next, e); e.removed {
+			leaving = append(leaving, e)
+		}
+	}
+	all.active, all.leaving = next, append(all.leaving, leaving...)
+	labels := map[string]bool{}
+	for i, e := range next {
+		label := all.label(e.id)
+		if labels[label] { // They differ only in what is masked or left out.
+			label = fmt.Sprintf("%s #%d", label, i+1)
+		}
+		labels[label] = true
+		e.backend.ConfigureLocked(s.config.Load().forBackend(label))
+	}
+	s.tools.mergeLocked()
+
+	// The server's state is published once, when all of them have changed.
+	s.replacing = true
+	for _, e := range next {
+		if eager && !s.pool.draining() && !slices.Contains(before, e) {
+			e.backend.ActivateLocked(cause)
+		}
+		e.publishLocked(cause)
+	}
+	for _, e := range leaving {
+		e.catalog.dropRefreshLocked()
+		e.backend.StopLocked(cause)
+	}
+	s.replacing = false
+	s.updateStateLocked(cause)
+	s.wakeSupervisor()
+}
+
+// label names an endpoint without its secrets, or is empty if the server has no other.
+func (all *endpoints) label(id endpointID) string {
+	parsed, err := url.Parse(id.url)
+	if err != nil || !all.server.config.Load().balanced() {
+		return ""
+	}
+	label := all.server.env.Quote(parsed.Scheme+"://"+parsed.Host+parsed.EscapedPath(), maxKeyBytes)
+	if id.address != "" {
+		label += " (" + id.address + ")"
+	}
+	return label
+}
+
+// reconcileLocked does what is due for each endpoint, and forgets those that have left.
+func (all *endpoints) reconcileLocked(schedule *backend.Schedule) {
+	all.leaving = slices.DeleteFunc(all.leaving, func(e *endpoint) bool { return len(e.backend.SessionsLocked()) == 0 })
+	for _, e := range all.active {
+		e.backend.ReconcileLocked(schedule)
+		e.catalog.refreshIfDueLocked(schedule)
+		if until := e.awaitedUntilLocked(); !until.IsZero() {
+			schedule.Due(until)
+		}
+	}
+}
+
+// byHope orders the states of endpoints. A server is in the first that any of them is in.
+var byHope = []backend.State{
+	backend.Ready, backend.Connecting, backend.Reconnecting, backend.NeedsAuth, backend.Parked, backend.Misconfigured, backend.Idle,
+}
+
+// bestLocked returns the first endpoint in the server's state, or nil if there is none.
+func (all *endpoints) bestLocked() *endpoint {
+	if len(all.active) == 0 {
+		return nil
+	}
+	return slices.MinFunc(all.active, func(a, b *endpoint) int {
+		return slices.Index(byHope, a.backend.StateLocked()) - slices.Index(byHope, b.backend.StateLocked())
+	})
+}
+
+// breakerLocked describes the breaker that is nearest to letting a call through.
+func (all *endpoints) breakerLocked() BreakerStatus {
+	order := []BreakerState{BreakerClosed, BreakerHalfOpen, BreakerOpen}
+	best := BreakerStatus{State: BreakerClosed, Threshold: all.server.config.Load().BreakerThreshold}
+	for i, e := range all.active {
+		status := breakerStatus(e.backend.Breaker)
+		if i == 0 || cmp.Or(slices.Index(order, status.State)-slices.Index(order, best.State),
+			status.RetryTime.Compare(best.RetryTime), status.ConsecutiveFailures-best.ConsecutiveFailures) < 0 {
+			best = status
+		}
+	}
+	return best
+}

@@ -1,0 +1,98 @@
+package pool
+
+import (
+	"context"
+	"maps"
+	"reflect"
+	"slices"
+	"sync/atomic"
+	"time"
+
+	"github.com/toolpool/toolpool/internal/upstream"
+)
+
+// tools is what a server's endpoints list, taken together.
+type tools struct {
+	server *server
+	// known is replaced under the server's lock, and may be read without it.
+	known atomic.Pointer[knownTools]
+}
+
+// knownTools is never changed, only replaced.
+type knownTools struct {
+	// list is nil until an endpoint, as it is now configured and running, has listed.
+	list *upstream.ToolList
+	// visible is the last known list, ordered by name, under filter.
+	visible []Tool
+	filter  *ToolsConfig
+	// warning is set if that list was cut at a limit.
+	warning string
+}
+
+// mergeLocked brings the known tools up to date with the endpoints and the filters, and
+// reports whether that changed what callers see. While no endpoint has a list, the last
+// known tools stay visible, unless the server is disabled or misconfigured.
+func (t *tools) mergeLocked() bool {
+	s, old := t.server, t.known.Load()
+	known := &knownTools{list: t.unionLocked(), filter: &s.config.Load().Tools}
+	switch list := known.list; {
+	case list != nil && list == old.list && reflect.DeepEqual(known.filter, old.filter):
+		return false
+	case list != nil:
+		known.visible = make([]Tool, 0, len(list.Tools))
+		for _, name := range slices.Sorted(maps.Keys(list.Tools)) {
+			known.visible = append(known.visible, Tool{Name: name, JSON: list.Tools[name].JSON, TaskSupport: list.Tools[name].TaskSupport})
+		}
+		if list.Cut != "" {
+			known.warning = s.env.Sentence(list.Cut)
+		}
+	case s.removed || len(s.endpoints.active) > 0:
+		known.visible, known.warning = slices.Clone(old.visible), old.warning
+	}
+	known.visible = slices.DeleteFunc(known.visible, func(tool Tool) bool { return !known.filter.allows(tool.Name) })
+	t.known.Store(known)
+
+	change := compareTools(old.visible, known.visible)
+	if change != nil {
+		s.publishLocked(Event{Cause: "The list of tools changed.", Catalog: change})
+	}
+	return change != nil
+}
+
+// unionLocked takes each tool from the first endpoint that has it.
+func (t *tools) unionLocked() (union *upstream.ToolList) {
+	var lists []*upstream.ToolList
+	for _, e := range t.server.endpoints.active {
+		if list := e.catalog.list.Load(); list != nil {
+			lists, union = append(lists, list), list
+		}
+	}
+	if len(lists) > 1 {
+		union = &upstream.ToolList{Tools: map[string]*upstream.Tool{}}
+		for _, list := range slices.Backward(lists) {
+			if maps.Copy(union.Tools, list.Tools); list.Cut != "" {
+				union.Cut = list.Cut
+			}
+		}
+	}
+	return union
+}
+
+// refresh has the tools listed again for a call that names an unknown one.
+func (t *tools) refresh(ctx context.Context, limit time.Duration) *Failure {
+	s, deadline := t.server, time.Now().Add(limit)
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	var waits []func()
+	for _, e := range s.endpoints.active {
+		before, done := e.catalog.count, e.catalog.demandLocked()
+		waits = append(waits, func() { e.catalog.awaitLocked(ctx, done, before, deadline) })
+	}
+	for _, wait := range waits {
+		wait()
+	}
+	if ctx.Err() != nil {
+		return cancelled(s.name)
+	}
+	return s.unusableLocked()
+}
