@@ -1,7 +1,6 @@
 package history
 
 import (
-	"bytes"
 	"errors"
 	"fmt"
 	"log/slog"
@@ -20,8 +19,6 @@ const (
 	formatName = "toolpool-history"
 	fileFormat = "1"
 
-	// fillPercent leaves room in each page for calls that end after later ones.
-	fillPercent = 0.9
 	// growthBytes is how much the file grows at a time, and so how far it can overshoot.
 	growthBytes = 256 << 10
 )
@@ -160,38 +157,19 @@ func (f *fileStorage) releasePages(db *bolt.DB) {
 
 func bucket(tx *bolt.Tx, kind Kind) *bolt.Bucket {
 	b := tx.Bucket([]byte(kindNames[kind]))
-	b.FillPercent = fillPercent
+	b.FillPercent = 1 // Nearly all entries go in at the end.
 	return b
 }
 
 func (f *fileStorage) write(kind Kind, entries []entry) error {
 	return f.use(true, func(tx *bolt.Tx) error {
-		b := bucket(tx, kind)
-		var key []byte
-		for _, e := range entries {
-			key = append(key[:0], e.id...)
-			if e.value[0] == rankEnded || e.replaces(b.Get(key)) { // Nothing outranks an end.
-				if err := b.Put(key, e.value); err != nil {
-					return err
-				}
-			}
-		}
-		return nil
+		return writeEntries(bucket(tx, kind), entries)
 	}, func() error { return f.spare.write(kind, entries) })
 }
 
 func (f *fileStorage) scan(kind Kind, below string, limit int) (found []entry, err error) {
 	err = f.use(false, func(tx *bolt.Tx) error {
-		cursor := bucket(tx, kind).Cursor()
-		key, value := cursor.Seek([]byte(below))
-		if key == nil {
-			key, value = cursor.Last()
-		} else {
-			key, value = cursor.Prev()
-		}
-		for ; key != nil && len(found) < limit; key, value = cursor.Prev() {
-			found = append(found, entry{string(key), bytes.Clone(value)})
-		}
+		found = scanEntries(bucket(tx, kind), below, limit)
 		return nil
 	}, func() (err error) {
 		found, err = f.spare.scan(kind, below, limit)
@@ -205,22 +183,11 @@ var errNothingToDrop = errors.New("nothing to drop")
 
 func (f *fileStorage) drop(kind Kind, below string, limit int) (dropped int, err error) {
 	err = f.use(true, func(tx *bolt.Tx) error {
-		var keys [][]byte
-		cursor := bucket(tx, kind).Cursor()
-		for key, _ := cursor.First(); key != nil && string(key) < below && len(keys) < limit; key, _ = cursor.Next() {
-			keys = append(keys, key)
-		}
-		if dropped = len(keys); dropped == 0 {
+		var err error
+		if dropped, err = dropEntries(bucket(tx, kind), below, limit); err == nil && dropped == 0 {
 			return errNothingToDrop
 		}
-		// From the last key to the first, a page's other keys need not move up.
-		for i := len(keys) - 1; i >= 0; i-- {
-			cursor.Seek(keys[i])
-			if err := cursor.Delete(); err != nil {
-				return err
-			}
-		}
-		return nil
+		return err
 	}, func() (err error) {
 		dropped, err = f.spare.drop(kind, below, limit)
 		return err

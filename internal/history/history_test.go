@@ -4,6 +4,7 @@ import (
 	"encoding/binary"
 	"fmt"
 	"log/slog"
+	"math/rand/v2"
 	"path/filepath"
 	"reflect"
 	"slices"
@@ -107,6 +108,22 @@ func contract(t *testing.T, newStorage func(*testing.T) Storage) {
 		}
 		equal(t, must(h.List(t.Context(), Query{Limit: 10, Wanted: all}))(t).Next, "")
 		equal(t, numbers(t, h, Query{Limit: 2, Since: callAt(now, 3, 0).Created, Until: callAt(now, 7, 0).Created}), []int{6, 5, 4, 3})
+	})
+	t.Run("records come in any order, and more than once", func(t *testing.T) {
+		h, random := open(t, newStorage(t), Limits{}), rand.New(rand.NewPCG(1, 2))
+		var want []int
+		for i := range 3000 {
+			n := random.IntN(2000)
+			want = append(want, n)
+			if h.Add(callAt(now, n, Ordinary)); i%100 == 0 {
+				h.Flush(t.Context())
+			}
+		}
+		slices.Sort(want)
+		slices.Reverse(want)
+		want = slices.Compact(want)
+		equal(t, numbers(t, h, Query{Limit: 77}), want)
+		equal(t, len(must(h.storage.scan(Ordinary, aboveAll, 3000))(t)), len(want))
 	})
 	t.Run("a state never goes back", func(t *testing.T) {
 		h := open(t, newStorage(t), Limits{})

@@ -22,8 +22,8 @@ type entry struct {
 	value []byte
 }
 
-// replaces reports whether e takes the place of a stored value, which may be nil.
-func (e entry) replaces(stored []byte) bool { return len(stored) == 0 || e.value[0] >= stored[0] }
+// replaces reports whether e takes the place of a stored value.
+func (e entry) replaces(stored []byte) bool { return e.value[0] >= stored[0] }
 
 // aboveAll is greater than every id.
 const aboveAll = "\x7f"

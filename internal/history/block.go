@@ -1,0 +1,130 @@
+package history
+
+import (
+	"bytes"
+	"encoding/binary"
+	"errors"
+
+	bolt "go.etcd.io/bbolt"
+)
+
+// The file keeps entries in blocks, because bbolt's cost is by the key. A block's key
+// is its first id. Its value has each id and value in order, after its length as a uvarint.
+
+// blockBytes lets four blocks and their keys fill a page of 4 KiB.
+const blockBytes = 960
+
+// errDamagedBlock is raised as a panic, as bbolt reports a damaged page.
+var errDamagedBlock = errors.New("a block of records cannot be read")
+
+// unpack copies the entries out of a block.
+func unpack(block []byte) []entry {
+	const usualEntries = 10
+	entries, rest := make([]entry, 0, usualEntries), bytes.Clone(block)
+	field := func() (field []byte) {
+		size, n := binary.Uvarint(rest)
+		if n <= 0 || size == 0 || size > uint64(len(rest[n:])) {
+			panic(errDamagedBlock)
+		}
+		field, rest = rest[n:][:size], rest[n:][size:]
+		return field
+	}
+	for len(rest) > 0 {
+		entries = append(entries, entry{string(field()), field()})
+	}
+	return entries
+}
+
+// putBlocks stores entries, which are sorted, in as many blocks as they need.
+func putBlocks(b *bolt.Bucket, entries []entry) error {
+	for len(entries) > 0 {
+		key, block := []byte(entries[0].id), make([]byte, 0, blockBytes)
+		for ; len(entries) > 0; entries = entries[1:] {
+			const lengthBytes = 3
+			e := entries[0]
+			if len(block) > 0 && len(block)+len(e.id)+len(e.value)+lengthBytes > blockBytes {
+				break
+			}
+			block = append(binary.AppendUvarint(block, uint64(len(e.id))), e.id...)
+			block = append(binary.AppendUvarint(block, uint64(len(e.value))), e.value...)
+		}
+		if err := b.Put(key, block); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// blockBelow moves the cursor to the last block whose key is less than id. It returns
+// that block, if there is one, and the key of the block after it.
+func blockBelow(cursor *bolt.Cursor, id string) (block []byte, next string) {
+	key, _ := cursor.Seek([]byte(id))
+	if key == nil {
+		_, block = cursor.Last()
+		return block, aboveAll
+	}
+	_, block = cursor.Prev()
+	return block, string(key)
+}
+
+func writeEntries(b *bolt.Bucket, entries []entry) error {
+	for len(entries) > 0 {
+		block, next := blockBelow(b.Cursor(), justAbove(entries[0].id))
+		n := 1
+		for n < len(entries) && entries[n].id < next {
+			n++
+		}
+		if err := putBlocks(b, merge(unpack(block), entries[:n])); err != nil {
+			return err
+		}
+		entries = entries[n:]
+	}
+	return nil
+}
+
+// merge returns stored with the added entries in their places. Both are sorted.
+func merge(stored, added []entry) []entry {
+	merged := make([]entry, 0, len(stored)+len(added))
+	for _, e := range added {
+		for len(stored) > 0 && stored[0].id <= e.id {
+			merged, stored = append(merged, stored[0]), stored[1:]
+		}
+		if last := len(merged) - 1; last < 0 || merged[last].id != e.id {
+			merged = append(merged, e)
+		} else if e.replaces(merged[last].value) {
+			merged[last] = e
+		}
+	}
+	return append(merged, stored...)
+}
+
+func scanEntries(b *bolt.Bucket, below string, limit int) (found []entry) {
+	cursor := b.Cursor()
+	for block, _ := blockBelow(cursor, below); block != nil && len(found) < limit; _, block = cursor.Prev() {
+		entries := unpack(block)
+		for i := len(entries) - 1; i >= 0 && len(found) < limit; i-- {
+			if entries[i].id < below {
+				found = append(found, entries[i])
+			}
+		}
+	}
+	return found
+}
+
+func dropEntries(b *bolt.Bucket, below string, limit int) (dropped int, err error) {
+	var keys [][]byte
+	var kept []entry
+	cursor := b.Cursor()
+	for key, block := cursor.First(); key != nil && string(key) < below && dropped < limit; key, block = cursor.Next() {
+		keys = append(keys, key)
+		for kept = unpack(block); len(kept) > 0 && kept[0].id < below && dropped < limit; kept = kept[1:] {
+			dropped++
+		}
+	}
+	for _, key := range keys {
+		if err := b.Delete(key); err != nil {
+			return 0, err
+		}
+	}
+	return dropped, putBlocks(b, kept)
+}
