@@ -14,10 +14,12 @@ FROM $BASE
 RUN apt-get update \
     && apt-get install --yes --no-install-recommends ca-certificates tini \
     && rm -rf /var/lib/apt/lists/* \
-    && useradd --uid 10001 --create-home toolpool
+    && useradd --uid 10001 --create-home toolpool \
+    && install --directory --owner toolpool --mode 0700 /home/toolpool/.local /home/toolpool/.local/state
 COPY --from=build /toolpool /usr/local/bin/toolpool
 USER 10001
 WORKDIR /home/toolpool
+# Mount a volume on /home/toolpool/.local/state, or keys, calls and OAuth tokens end with the container.
 EXPOSE 50051
 # A server's orphans pass to PID 1, which has to be an init that reaps them.
 ENTRYPOINT ["tini", "--", "toolpool"]

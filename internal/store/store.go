@@ -38,6 +38,7 @@ type Store interface {
 	//
 	// After any error the request must not be sent. If this process knows that the
 	// same request is running or has run, the only possible error is that of ctx.
+	// After ErrUnsure a durable call may have been recorded, and may yet be adopted.
 	Claim(ctx context.Context, request Request) (Lease, *Outcome, error)
 
 	// Knows reports whether a call with this key is running or has an outcome.

@@ -16,8 +16,7 @@ const maxBatch = 256
 
 var (
 	errDiskFull = fmt.Errorf("%w: the disk that holds its file has no room", store.ErrFull)
-	// errUnsure means that the commit may be on disk all the same.
-	errUnsure = fmt.Errorf("%w", errFailed)
+	errUnsure   = fmt.Errorf("%w: a write to its file has failed", store.ErrUnsure)
 )
 
 type write struct {

@@ -133,14 +133,11 @@ func (s *Store) begin(db *database, local *memory.Lease, request store.Request, 
 			Caller: request.Caller, Owner: l.owner, TTL: request.TTL, Note: request.Note,
 		}, payload)
 	})
-	if err == nil {
-		return l, nil, nil
+	if err != nil {
+		local.Release()
+		return nil, nil, err
 	}
-	local.Release()
-	if errors.Is(err, errUnsure) && len(payload) > 0 { // The next process may find the call and run it.
-		return nil, &store.Outcome{Abandoned: true}, nil
-	}
-	return nil, nil, err
+	return l, nil, nil
 }
 
 // Knows implements [store.Store].

@@ -289,15 +289,3 @@ func TestFormat1Opens(t *testing.T) {
 		storetest.WantKnown(t, s, "ended", store.No)
 	})
 }
-
-var typical = store.Outcome{Head: storetest.Pattern(120), Note: storetest.Pattern(200), Body: storetest.Pattern(100)}
-
-// BenchmarkKeyedCalls claims and finishes with 64 calls in flight.
-func BenchmarkKeyedCalls(b *testing.B) {
-	s, err := Open(filepath.Join(b.TempDir(), "store.db"), memory.DefaultSize, discard)
-	if err != nil {
-		b.Fatal(err)
-	}
-	defer s.Close()
-	finishMany(b, s, b.N, typical)
-}

@@ -91,7 +91,7 @@ func TestAFileThatCannotBeMadeLeavesNothing(t *testing.T) {
 func TestReadingALargeFileLeavesLittleOfItResident(t *testing.T) {
 	withPath(t, func(t *testing.T, path string) {
 		s, outcome := mustOpen(t, path), store.Outcome{Head: []byte("h"), Body: storetest.Pattern(1 << 20)}
-		const count = 3 * maxMappedBytes >> 20
+		const count = 2 * maxMappedBytes >> 20
 		finishMany(t, s, count, outcome)
 		for i := range count {
 			if _, err := s.Peek(t.Context(), strconv.Itoa(i), true); err != nil {

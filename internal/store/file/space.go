@@ -18,9 +18,10 @@ const (
 	copyTxBytes  = 8 << 20
 
 	// The mapped pages are given up each time reads may have brought in
-	// maxMappedBytes. Linux maps about faultBytes around a page that is read.
-	maxMappedBytes = 32 << 20
-	faultBytes     = 64 << 10
+	// maxMappedBytes. A lookup reads about three new pages, and Linux maps 64 KiB
+	// around each.
+	maxMappedBytes = 48 << 20
+	lookupBytes    = 3 * 64 << 10
 )
 
 // usedBytes is what the records take, without the free pages.
@@ -40,7 +41,7 @@ func (d *database) remeasure() error {
 
 // touch notes a read, so that resident memory does not grow with the file.
 func (d *database) touch(tx *bbolt.Tx, size int) {
-	if d.touched.Add(int64(faultBytes+size)) > maxMappedBytes {
+	if d.touched.Add(int64(lookupBytes+size)) > maxMappedBytes {
 		d.touched.Store(0)
 		releasePages(tx)
 	}

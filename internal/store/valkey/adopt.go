@@ -45,7 +45,9 @@ func (s *Store) tick(holder store.Holder, steady bool) (busy bool, _ error) {
 	}
 	s.held.moved(len(moves))
 
-	reply, err := s.runOnIndex(tickScript, millis(s.timing.renew), strconv.Itoa(batchSize), strconv.FormatBool(steady))
+	// A replica that leaves calls is stopping. Two of those would pass calls back and forth.
+	taking := s.held.sinceLeaving() > s.timing.lease
+	reply, err := s.runOnIndex(tickScript, millis(s.timing.renew), strconv.Itoa(batchSize), strconv.FormatBool(steady), strconv.FormatBool(taking))
 	if err != nil {
 		return false, err
 	}

@@ -87,23 +87,19 @@ func (c *claim) makeDurable(local *memory.Lease, request store.Request) (store.L
 	if err == nil {
 		deadline, err = s.addToIndex(l.entry())
 	}
-	unsure := false
 	if err == nil {
 		err = l.run(commitScript, deadline, append(last, "payload", chunks))
-		unsure = errors.Is(err, errNoReply)
 	}
 	if err == nil {
 		return l, nil, nil
 	}
+	// If the commit was made and this replica dies before the release is, another
+	// runs the call. The error is then store.ErrUnsure.
 	l.Release()
-	switch {
-	case unsure: // If this replica dies before the release is written, another runs the call.
-		return nil, &store.Outcome{Abandoned: true}, nil
-	case errors.Is(err, store.ErrLeaseLost):
-		return nil, nil, store.ErrUnavailable
-	default:
-		return nil, nil, err
+	if errors.Is(err, store.ErrLeaseLost) {
+		err = store.ErrUnavailable
 	}
+	return nil, nil, err
 }
 
 func (l *durableLease) entry() string { return l.owner + " " + l.key }

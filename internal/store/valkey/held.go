@@ -3,6 +3,7 @@ package valkey
 import (
 	"slices"
 	"sync"
+	"time"
 )
 
 // heldCalls is the durable calls of this replica, and the changes to the index
@@ -11,6 +12,7 @@ type heldCalls struct {
 	mu       sync.Mutex
 	byRecord map[string]*durableLease
 	moves    []move
+	lastLeft time.Time
 }
 
 func (h *heldCalls) get(record string) *durableLease {
@@ -50,6 +52,15 @@ func (h *heldCalls) remove(l *durableLease, to place) {
 		return
 	}
 	h.moves = append(h.moves, move{l.entry(), held, to})
+	if to == left {
+		h.lastLeft = time.Now()
+	}
+}
+
+func (h *heldCalls) sinceLeaving() time.Duration {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	return time.Since(h.lastLeft)
 }
 
 // nextMoves returns the oldest moves, which stay until moved is called.

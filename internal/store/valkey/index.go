@@ -92,14 +92,15 @@ func (s *Store) move(moves []move) error {
 // is no durable call it writes nothing.
 //
 // ARGV[4] is the time between heartbeats, and ARGV[5] the size of a batch.
-// ARGV[6] says whether a heartbeat that has run out can be trusted.
+// ARGV[6] says whether a heartbeat that has run out can be trusted, and
+// ARGV[7] whether this replica takes entries at all.
 var tickScript = valkey.NewLuaScript(indexPrelude + `
 local renew, batch, steady = ARGV[4], tonumber(ARGV[5]), ARGV[6] == 'true'
 local mine = entries(me .. '?', batch)
 local replicas = redis.call('ZRANGE', KEYS[1], 0, -1, 'WITHSCORES')
 for i = 1, #replicas, 2 do
   local other, deadline = replicas[i], tonumber(replicas[i + 1])
-  if other ~= me and #mine < batch then
+  if other ~= me and #mine < batch and ARGV[7] == 'true' then
     local dead = deadline == 0 or (steady and deadline < now())
     for _, entry in ipairs(entries(dead and other or other .. '-', batch - #mine)) do
       mine[#mine + 1] = me .. '?' .. entry:sub(#other + 2)

@@ -26,7 +26,7 @@ type lease struct {
 
 func newLease(c *claim, local *memory.Lease) *lease {
 	l := &lease{claim: c, local: local, ended: make(chan struct{}), written: make(chan struct{})}
-	l.notes.writer = l
+	l.writer = l
 	go l.keep(c.store.known.lease(c.known))
 	return l
 }
