@@ -46,7 +46,8 @@ type database struct {
 	writes          chan *write
 	closing, closed chan struct{}
 	failed          atomic.Bool
-	used, touched   atomic.Int64
+	used            atomic.Int64
+	pages           mappedPages
 }
 
 func openDatabase(path string, logger *slog.Logger) (*database, error) {

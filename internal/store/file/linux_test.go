@@ -91,7 +91,7 @@ func TestAFileThatCannotBeMadeLeavesNothing(t *testing.T) {
 func TestReadingALargeFileLeavesLittleOfItResident(t *testing.T) {
 	withPath(t, func(t *testing.T, path string) {
 		s, outcome := mustOpen(t, path), store.Outcome{Head: []byte("h"), Body: storetest.Pattern(1 << 20)}
-		const count = 2 * maxMappedBytes >> 20
+		const count = 3 * maxMappedBytes >> 20
 		finishMany(t, s, count, outcome)
 		for i := range count {
 			if _, err := s.Peek(t.Context(), strconv.Itoa(i), true); err != nil {
@@ -99,7 +99,7 @@ func TestReadingALargeFileLeavesLittleOfItResident(t *testing.T) {
 			}
 		}
 		rss := regexp.MustCompile(`(?s)` + regexp.QuoteMeta(path) + `\n.*?Rss: +(\d+) kB`).FindSubmatch(contents(t, "/proc/self/smaps"))
-		if kB, err := strconv.Atoi(string(rss[1])); err != nil || kB<<10 > maxMappedBytes {
+		if kB, err := strconv.Atoi(string(rss[1])); err != nil || kB<<10 > maxMappedBytes*3/2 {
 			t.Errorf("%s kB of %d MiB are resident", rss[1], count)
 		}
 	})

@@ -1,12 +1,46 @@
 package file
 
 import (
+	"fmt"
+	"os"
+	"sync/atomic"
+
 	"go.etcd.io/bbolt"
 	"golang.org/x/sys/unix"
 )
 
-// releasePages takes the file's pages out of this process's resident memory.
-// They stay in the page cache, and the transaction keeps the mapping in place.
-func releasePages(tx *bbolt.Tx) {
-	_, _, _ = unix.Syscall(unix.SYS_MADVISE, tx.DB().Info().Data, uintptr(tx.Size()), unix.MADV_DONTNEED)
+const (
+	maxMappedBytes = 32 << 20
+	// Resident memory is measured after checkBytes of reads, where a read counts as at
+	// least lookupBytes. It cannot be worked out, as Linux may map megabytes around a page.
+	checkBytes  = 2 << 20
+	lookupBytes = 256 << 10
+)
+
+// mappedPages keeps resident memory from growing with the file.
+type mappedPages struct {
+	read atomic.Int64
+	// floor is what was resident of all files after the last release.
+	floor atomic.Int64
+}
+
+// touch notes a read. The pages that it releases stay in the page cache, and the
+// transaction keeps the mapping in place meanwhile.
+func (p *mappedPages) touch(tx *bbolt.Tx, size int) {
+	if p.read.Add(int64(max(size, lookupBytes))) < checkBytes {
+		return
+	}
+	p.read.Store(0)
+	if residentFileBytes() > p.floor.Load()+maxMappedBytes {
+		_, _, _ = unix.Syscall(unix.SYS_MADVISE, tx.DB().Info().Data, uintptr(tx.Size()), unix.MADV_DONTNEED)
+		p.floor.Store(residentFileBytes())
+	}
+}
+
+// residentFileBytes is zero without /proc.
+func residentFileBytes() int64 {
+	var size, resident, shared int64
+	text, _ := os.ReadFile("/proc/self/statm")
+	_, _ = fmt.Sscan(string(text), &size, &resident, &shared)
+	return shared * int64(os.Getpagesize())
 }

@@ -4,5 +4,7 @@ package file
 
 import "go.etcd.io/bbolt"
 
-// releasePages leaves it to the system to reclaim the file's pages.
-func releasePages(*bbolt.Tx) {}
+// mappedPages leaves it to the system to reclaim the file's pages.
+type mappedPages struct{}
+
+func (*mappedPages) touch(*bbolt.Tx, int) {}

@@ -16,12 +16,6 @@ const (
 	minFreeBytes = 4 << 20
 	maxCopyBytes = 256 << 20
 	copyTxBytes  = 8 << 20
-
-	// The mapped pages are given up each time reads may have brought in
-	// maxMappedBytes. A lookup reads about three new pages, and Linux maps 64 KiB
-	// around each.
-	maxMappedBytes = 48 << 20
-	lookupBytes    = 3 * 64 << 10
 )
 
 // usedBytes is what the records take, without the free pages.
@@ -37,14 +31,6 @@ func (d *database) remeasure() error {
 		d.measure(tx.Size())
 		return nil
 	})
-}
-
-// touch notes a read, so that resident memory does not grow with the file.
-func (d *database) touch(tx *bbolt.Tx, size int) {
-	if d.touched.Add(int64(lookupBytes+size)) > maxMappedBytes {
-		d.touched.Store(0)
-		releasePages(tx)
-	}
 }
 
 func (d *database) copyPath() string { return d.path + ".copy" }

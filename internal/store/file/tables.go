@@ -33,7 +33,7 @@ type tables struct {
 
 func (t tables) get(bucket, key []byte) []byte {
 	value := t.tx.Bucket(bucket).Get(key)
-	t.db.touch(t.tx, len(value))
+	t.db.pages.touch(t.tx, len(value))
 	return value
 }
 
@@ -64,7 +64,7 @@ func (t tables) putRunning(key digest, r *record) error {
 
 func (t tables) eachRunning(use func(*record) error) error {
 	return t.tx.Bucket(runningBucket).ForEach(func(_, data []byte) error {
-		t.db.touch(t.tx, len(data))
+		t.db.pages.touch(t.tx, len(data))
 		r, err := decode(data)
 		if err != nil {
 			return err
@@ -246,7 +246,7 @@ func (t tables) readBlob(b blob) ([]byte, error) {
 func (t tables) removeBlobs(blobs ...blob) (err error) {
 	for _, b := range blobs {
 		for offset := 0; offset < b.Size && err == nil; offset += chunkBytes {
-			t.db.touch(t.tx, 0)
+			t.db.pages.touch(t.tx, 0)
 			err = t.delete(blobsBucket, b.chunkName(offset))
 		}
 	}
