@@ -25,7 +25,7 @@ func (s *Store) takeOver() error {
 		return t.eachRunning(func(r *record) error {
 			key := string(r.Key)
 			local, _, err := s.Store.Claim(context.Background(), store.Request{
-				Key: key, Fingerprint: string(r.Fingerprint), Caller: r.Caller, TTL: r.TTL, Note: r.Note,
+				Key: key, Fingerprint: string(r.Fingerprint), Caller: r.Caller, TTL: r.TTL,
 			})
 			if err != nil {
 				return err

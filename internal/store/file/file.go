@@ -75,7 +75,7 @@ func Open(path string, localSize int, logger *slog.Logger) (*Store, error) {
 }
 
 func open(path string, localSize int, maxBytes int64, logger *slog.Logger) (*Store, error) {
-	s := &Store{Store: memory.New(localSize), path: path, maxBytes: maxBytes, logger: logger.With("store", path), stopped: make(chan struct{})}
+	s := &Store{Store: memory.NewFront(localSize), path: path, maxBytes: maxBytes, logger: logger.With("store", path), stopped: make(chan struct{})}
 	err := Create(path)
 	if err == nil {
 		err = s.takeOver()
@@ -94,12 +94,13 @@ func open(path string, localSize int, maxBytes int64, logger *slog.Logger) (*Sto
 
 // Claim returns a lease only once the claim is on disk.
 func (s *Store) Claim(ctx context.Context, request store.Request) (store.Lease, *store.Outcome, error) {
-	db, payload := s.db.Load(), request.Payload
+	db := s.db.Load()
 	if db == nil {
 		return nil, nil, errWaiting
 	}
-	request.Payload = nil
-	claimed, outcome, err := s.Store.Claim(ctx, request)
+	brief := request
+	brief.Note, brief.Payload = nil, nil // The memory keeps only the notes that are posted.
+	claimed, outcome, err := s.Store.Claim(ctx, brief)
 	if outcome != nil || (claimed == nil && ctx.Err() != nil) {
 		return nil, outcome, err
 	}
@@ -117,13 +118,13 @@ func (s *Store) Claim(ctx context.Context, request store.Request) (store.Lease, 
 		local.Pass(outcome)
 		return nil, outcome, lookErr
 	}
-	return s.begin(db, local, request, payload)
+	return s.begin(db, local, request)
 }
 
 // begin writes the claim of a key that is free.
-func (s *Store) begin(db *database, local *memory.Lease, request store.Request, payload []byte) (store.Lease, *store.Outcome, error) {
+func (s *Store) begin(db *database, local *memory.Lease, request store.Request) (store.Lease, *store.Outcome, error) {
 	l := &lease{store: s, local: local, digest: digestOf(request.Key), owner: rand.Uint64()}
-	if used, needed := db.usedBytes(), int64(len(payload)+len(request.Note)); used+needed > s.maxBytes {
+	if used, needed := db.usedBytes(), int64(len(request.Payload)+len(request.Note)); used+needed > s.maxBytes {
 		local.Release()
 		return nil, nil, fmt.Errorf("%w: the limit for its file is %d bytes, and the records there take %d", store.ErrFull, s.maxBytes, used)
 	}
@@ -131,7 +132,7 @@ func (s *Store) begin(db *database, local *memory.Lease, request store.Request, 
 		return t.begin(l.digest, record{
 			Key: []byte(request.Key), Fingerprint: []byte(request.Fingerprint),
 			Caller: request.Caller, Owner: l.owner, TTL: request.TTL, Note: request.Note,
-		}, payload)
+		}, request.Payload)
 	})
 	if err != nil {
 		local.Release()
@@ -168,14 +169,15 @@ func (s *Store) Peek(ctx context.Context, key string, withBody bool) (*store.Rec
 	var found *store.Record
 	err := db.view(func(t tables) error {
 		r, err := t.find(digestOf(key))
-		if r == nil || !r.Ended {
-			if r != nil {
-				found = local
-			}
+		if r == nil {
 			return err
 		}
 		found = &store.Record{Note: r.Note}
-		found.Outcome, err = t.outcome(r, withBody)
+		if r.Ended {
+			found.Outcome, err = t.outcome(r, withBody)
+		} else if local != nil && local.Note != nil {
+			found = local
+		}
 		return err
 	})
 	if err != nil {

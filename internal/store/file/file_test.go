@@ -191,6 +191,27 @@ func TestTheLimitDropsBodiesAndThenRefusesKeys(t *testing.T) {
 	})
 }
 
+// A memory_limit of 512 MiB gives the store 128 MiB, for 100,000 pending calls.
+// This is a hundredth of both.
+func TestPendingCallsTakeLittleMemory(t *testing.T) {
+	withPath(t, func(t *testing.T, path string) {
+		s, err := Open(path, 128<<20/100, discard)
+		storetest.Must(t, err)
+		defer s.Close()
+		var wg sync.WaitGroup
+		for i := range 1000 {
+			wg.Go(func() {
+				request := storetest.DurableRequest(strconv.Itoa(i))
+				request.Note = storetest.Pattern(300)
+				if _, _, err := s.Claim(t.Context(), request); err != nil {
+					t.Error(err)
+				}
+			})
+		}
+		wg.Wait()
+	})
+}
+
 func editWithBolt(t *testing.T, path string, edit func(*bbolt.Tx) error) {
 	db, err := bbolt.Open(path, fileMode, nil)
 	storetest.Must(t, err)

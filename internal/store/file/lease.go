@@ -94,7 +94,7 @@ func (l *lease) Save(note []byte) error {
 	if err != nil {
 		return err
 	}
-	return l.local.Save(note)
+	return l.local.Save(nil) // This drops a posted note.
 }
 
 func (l *lease) Post(note []byte) { l.local.Post(note) }

@@ -11,10 +11,15 @@ import (
 // It covers the lease too, which is gone by the time that there is a head.
 const runningBytes = store.MaxHeadBytes
 
+// leaseBytes is what a lease takes.
+const leaseBytes = 256
+
 // keyTable holds the keyed calls of one process, running and ended.
 type keyTable struct {
 	table[record]
 	bodies bodies
+	// reserve is charged for each running call, besides its note and payload.
+	reserve int
 }
 
 type record struct {
@@ -37,7 +42,7 @@ func (r *record) outcome() *store.Outcome {
 }
 
 func newKeyTable(maxKeyBytes, maxBodyBytes int) *keyTable {
-	t := &keyTable{bodies: bodies{maxBytes: maxBodyBytes, byCaller: map[string]*share{}}}
+	t := &keyTable{reserve: runningBytes, bodies: bodies{maxBytes: maxBodyBytes, byCaller: map[string]*share{}}}
 	t.name, t.maxBytes = "idempotency keys", maxKeyBytes
 	t.removed = func(r *record) { t.bodies.drop(r.body) }
 	return t
@@ -79,7 +84,7 @@ func (t *keyTable) tryClaim(request store.Request) (lease *Lease, mine bool, _ *
 			return nil, false, r.outcome(), nil
 		}
 	}
-	e, err := t.add(key, runningBytes+len(request.Note)+len(request.Payload))
+	e, err := t.add(key, t.reserve+len(request.Note)+len(request.Payload))
 	if err != nil {
 		return nil, false, nil, err
 	}

@@ -81,7 +81,7 @@ func (l *Lease) Save(note []byte) error {
 		}
 	}
 	r.note = bytes.Clone(note)
-	t.resize(l.entry, runningBytes+len(note)+len(l.payload))
+	t.resize(l.entry, t.reserve+len(note)+len(l.payload))
 	return nil
 }
 

@@ -43,6 +43,14 @@ func New(size int) *Store {
 	}
 }
 
+// NewFront is New for a store that writes outcomes elsewhere. It sets no room aside
+// for the end of a call, and so holds more running ones.
+func NewFront(size int) *Store {
+	m := New(size)
+	m.keys.reserve = leaseBytes
+	return m
+}
+
 // Claim implements [store.Store]. Its leases have the type [*Lease].
 func (m *Store) Claim(ctx context.Context, request store.Request) (store.Lease, *store.Outcome, error) {
 	lease, outcome, err := m.keys.claim(ctx, request)
