@@ -6,8 +6,6 @@ import (
 	"errors"
 	"time"
 
-	"github.com/mark3labs/mcp-go/mcp"
-
 	"github.com/toolpool/toolpool/classify"
 	"github.com/toolpool/toolpool/internal/upstream"
 	"github.com/toolpool/toolpool/pool/internal/backend"
@@ -78,7 +76,7 @@ func (t *task) follow(ctx context.Context) outcome {
 
 	var end *outcome
 	if t.state.Status != "" {
-		if t.report(); t.state.Status == mcp.TaskStatusWorking {
+		if t.report(); t.state.Status == upstream.TaskWorking {
 			end = t.wait(ctx)
 		}
 	}
@@ -159,19 +157,19 @@ func (t *task) poll(ctx context.Context) *outcome {
 
 	var end *outcome
 	switch extension := got.reply.Stateless; {
-	case state.Status == mcp.TaskStatusCancelled:
+	case state.Status == upstream.TaskCancelled:
 		return t.fail(classify.Cancelled, "cancelled its task"+t.quoteStatus())
 	case t.ended && extension:
 		return t.answered(state.Answer())
 	case t.ended:
 		end = t.fetchResult(ctx)
-	case state.Status == mcp.TaskStatusInputRequired && extension:
+	case state.Status == upstream.TaskInputRequired && extension:
 		t.report()
 		end = t.exchangeInput(ctx, got.reply.Result)
-	case state.Status == mcp.TaskStatusInputRequired:
+	case state.Status == upstream.TaskInputRequired:
 		t.report()
 		t.openFetch(ctx)
-	case state.Status == mcp.TaskStatusWorking:
+	case state.Status == upstream.TaskWorking:
 		t.report()
 	default:
 		end = &outcome{failure: refusal(classify.BadResponse, "Server %q reported no status that a task can have.", t.call.Server)}
@@ -204,8 +202,7 @@ func (t *task) failed(ctx context.Context, got outcome, began time.Time) *outcom
 		return t.fail(classify.ConnectionLost, "had not finished its task when toolpool closed the session")
 	case got.reply != nil && got.reply.Verdict().Recovery == classify.RenewSession:
 		t.dropSession()
-	case failure.Reason == classify.UpstreamError && failure.RPCError != nil &&
-		(failure.RPCError.Code == mcp.INVALID_PARAMS || failure.RPCError.Code == mcp.METHOD_NOT_FOUND):
+	case failure.Reason == classify.UpstreamError && got.reply.DeniesTask():
 		if fetched := t.awaitFetch(ctx); fetched != nil && fetched.failure == nil {
 			t.ended = true
 			return fetched // The server dropped the task as it sent the result.
@@ -290,7 +287,7 @@ func (t *task) fetchResult(ctx context.Context) *outcome {
 	if end == nil || end.failure != nil {
 		end = new(t.request(ctx, upstream.TaskRequest(upstream.MethodTaskResult, t.state.ID)))
 	}
-	if end.failure != nil && t.state.Status == mcp.TaskStatusFailed && t.state.Message != "" {
+	if end.failure != nil && t.state.Status == upstream.TaskFailed && t.state.Message != "" {
 		end.failure.Message += " Its task failed" + t.quoteStatus()
 	}
 	return end

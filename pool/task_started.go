@@ -7,8 +7,6 @@ import (
 	"strconv"
 	"time"
 
-	"github.com/mark3labs/mcp-go/mcp"
-
 	"github.com/toolpool/toolpool/classify"
 	"github.com/toolpool/toolpool/internal/store/memory"
 	"github.com/toolpool/toolpool/internal/upstream"
@@ -126,7 +124,7 @@ func (t *task) reviewQuestions(extension bool) {
 	if !t.showsOldQuestions {
 		return
 	}
-	if asking := t.state.Status == mcp.TaskStatusInputRequired; !asking || !extension && len(t.inherited) == 0 {
+	if asking := t.state.Status == upstream.TaskInputRequired; !asking || !extension && len(t.inherited) == 0 {
 		_ = t.call.owner.record.save((*note).closeQuestions) // The next save makes up for a failure.
 	} else if !extension {
 		t.call.request.Listener.Ask(t.inherited...)

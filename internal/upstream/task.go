@@ -40,6 +40,14 @@ const (
 	TaskServerDecides = "server_decides"
 )
 
+// The statuses that the pool tells apart. A task may also be completed.
+const (
+	TaskWorking       = mcp.TaskStatusWorking
+	TaskInputRequired = mcp.TaskStatusInputRequired
+	TaskFailed        = mcp.TaskStatusFailed
+	TaskCancelled     = mcp.TaskStatusCancelled
+)
+
 // TaskState is what a server says about a task.
 type TaskState struct {
 	ID, CreatedAt string
@@ -87,6 +95,11 @@ func (t *TaskState) Answer() Reply {
 		return malformed("ended its task as %s, with neither a result nor an error", t.Status)
 	}
 	return m.reply(0)
+}
+
+// DeniesTask reports whether the reply to a request about a task says that there is none.
+func (r *Reply) DeniesTask() bool {
+	return r.Error != nil && (r.Error.Code == mcp.INVALID_PARAMS || r.Error.Code == mcp.METHOD_NOT_FOUND)
 }
 
 func offersTasks(capabilities *mcp.ServerCapabilities, stateless bool) bool {

@@ -96,7 +96,7 @@ func TestAToolShowsItsTaskSupportAndIsAskedForATaskOnlyIfItNeedsOne(t *testing.T
 		"no tasks":      {plainHTTP, "NONE NONE NONE", ""},
 		"no extension":  {statelessHTTP, "NONE NONE NONE", ""},
 		"2025-11-25":    {mcptest.Options{Tasks: mcptest.SessionTasks}, "NONE OPTIONAL REQUIRED", "required"},
-		"the extension": {mcptest.Options{Tasks: mcptest.SharedTasks, Stateless: true}, "SERVER_DECIDES SERVER_DECIDES SERVER_DECIDES", "forbiddenoptionalrequired"},
+		"the extension": {mcptest.Options{Tasks: mcptest.SharedTasks, Stateless: true}, "SERVER_DECIDES SERVER_DECIDES SERVER_DECIDES", "forbidden optional required"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			r := newRig(t, c.kind)
@@ -107,16 +107,15 @@ func TestAToolShowsItsTaskSupportAndIsAskedForATaskOnlyIfItNeedsOne(t *testing.T
 			r.start()
 			list, err := r.tools.ListTools(r.ctx(), &pb.ListToolsRequest{})
 			r.must(err)
-			var listed []string
-			wanting := ""
+			var listed, wanting []string
 			for i, tool := range list.GetTools()[2:] {
 				listed = append(listed, strings.TrimPrefix(tool.GetTaskSupport().String(), "TASK_SUPPORT_"))
 				if r.call(answered, tool.GetName()); r.fake.Last("tools/call").WantsTask() {
-					wanting += supports[i]
+					wanting = append(wanting, supports[i])
 				}
 			}
 			r.equal("support", strings.Join(listed, " "), c.listed)
-			r.equal("calls that allowed a task", wanting, c.wanting)
+			r.equal("calls that allowed a task", strings.Join(wanting, " "), c.wanting)
 		})
 	}
 }
