@@ -37,7 +37,7 @@ func toStore(result *Result, failure *Failure) store.Outcome {
 // brief leaves out the parts of a failure that can be long.
 func brief(f Failure) *Failure {
 	f.Message = "The call with this idempotency key failed, and the details are no longer stored."
-	f.Similar, f.Info.Warning = nil, ""
+	f.Similar, f.Info.Warning, f.Info.Endpoint = nil, "", ""
 	if f.RPCError != nil {
 		f.RPCError = &classify.RPCError{Code: f.RPCError.Code}
 	}

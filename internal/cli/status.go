@@ -42,21 +42,35 @@ func (a *app) listServers(ctx context.Context, c *client) error {
 	}
 	rows := [][]cell{headings("SERVER", "STATE", "BREAKER", "TOOLS", "CALLS", "NEXT TRY", "PROBLEM")}
 	for _, server := range response.GetServers() {
-		rows = append(rows, []cell{
-			{text: server.GetName()},
-			stateCell(server.GetState()),
-			breakerCell(server.GetBreaker()),
-			{text: fmt.Sprint(server.GetToolCount())},
-			{text: calls(server)},
-			{text: cmp.Or(nextTry(server, time.Now()), "-")},
-			{text: cmp.Or(server.GetLastError(), "-")},
-		})
+		rows = append(rows, statusRow(server, fmt.Sprint(server.GetToolCount())))
+		for _, endpoint := range server.GetEndpoints() {
+			rows = append(rows, endpointRow(endpoint, "  "))
+		}
 	}
 	a.stdout.table("", rows)
 	for _, server := range response.GetServers() {
 		a.warn(server.GetWarning())
 	}
 	return nil
+}
+
+func statusRow(server *toolpoolv1.Server, tools string) []cell {
+	return []cell{
+		{text: server.GetName()},
+		stateCell(server.GetState()),
+		breakerCell(server.GetBreaker()),
+		{text: tools},
+		{text: calls(server)},
+		{text: cmp.Or(nextTry(server, time.Now()), "-")},
+		{text: cmp.Or(server.GetLastError(), "-")},
+	}
+}
+
+func endpointRow(e *toolpoolv1.Endpoint, indent string) []cell {
+	return statusRow(&toolpoolv1.Server{
+		Name: indent + e.GetName(), State: e.GetState(), Breaker: e.GetBreaker(), Sessions: e.GetSessions(),
+		LastError: e.GetLastError(), NextAttemptTime: e.GetNextAttemptTime(),
+	}, "")
 }
 
 func (a *app) showServer(ctx context.Context, c *client, name string) error {
@@ -68,6 +82,14 @@ func (a *app) showServer(ctx context.Context, c *client, name string) error {
 		return a.stdout.message(response)
 	}
 	a.stdout.table("", serverFacts(response.GetServer()))
+	if endpoints := response.GetServer().GetEndpoints(); len(endpoints) > 0 {
+		a.stdout.heading("Endpoints")
+		rows := [][]cell{headings("NAME", "STATE", "BREAKER", "", "CALLS", "NEXT TRY", "PROBLEM")}
+		for _, endpoint := range endpoints {
+			rows = append(rows, endpointRow(endpoint, ""))
+		}
+		a.stdout.table("  ", rows)
+	}
 	if events := response.GetRecentEvents(); len(events) > 0 {
 		a.stdout.heading("Recent events")
 		var rows [][]cell

@@ -154,7 +154,17 @@ func changeCell(event *toolpoolv1.ServerEvent) cell {
 		}
 		return cell{previous + " -> " + change.text, change.colour}
 	case *toolpoolv1.ServerEvent_Session:
-		return cell{text: fmt.Sprintf("session %d %s", kind.Session.GetGeneration(), enumName(kind.Session.GetState()))}
+		text := fmt.Sprintf("session %d %s", kind.Session.GetGeneration(), enumName(kind.Session.GetState()))
+		if event.GetEndpoint() != "" {
+			text += " at " + event.GetEndpoint()
+		}
+		return cell{text: text}
+	case *toolpoolv1.ServerEvent_EndpointState:
+		state := stateCell(kind.EndpointState.GetState())
+		if breaker := kind.EndpointState.GetBreaker(); breaker != toolpoolv1.BreakerState_BREAKER_STATE_CLOSED {
+			state = cell{state.text + ", breaker " + enumName(breaker), stateColours[enumName(breaker)]}
+		}
+		return cell{event.GetEndpoint() + " " + state.text, state.colour}
 	case *toolpoolv1.ServerEvent_Breaker:
 		state := enumName(kind.Breaker.GetCurrent())
 		return cell{"breaker " + state, cmp.Or(stateColours[state], green)}

@@ -131,6 +131,13 @@ func (p *printer) endpoint(c *pool.ServerConfig, mask func(string) string) {
 	p.value("cwd", mask(c.Dir))
 	p.pairs("env", c.Env, mask)
 	p.value("url", mask(c.URL))
+	p.list("url", mapAll(c.URLs, mask))
+	if c.ResolveAll {
+		p.value("resolve", "all")
+	}
+	if c.ResolveAll || len(c.URLs) > 1 {
+		p.value("balance", string(c.Balance))
+	}
 	p.value("transport", c.Transport)
 	p.pairs("headers", c.Headers, mask)
 	p.section("tls", func() {

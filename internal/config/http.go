@@ -3,19 +3,48 @@ package config
 import (
 	"net/textproto"
 	"net/url"
+	"slices"
 	"strings"
 
 	"golang.org/x/net/http/httpguts"
 
 	"github.com/toolpool/toolpool/internal/config/dialect"
 	"github.com/toolpool/toolpool/internal/config/syntax"
+	"github.com/toolpool/toolpool/pool"
 )
 
 func (e *entry) url(n *node) {
-	if !n.Empty() {
-		e.claim("url", n)
-		e.config.URL = e.address(n)
+	if n.Empty() {
+		return
 	}
+	e.claim("url", n)
+	e.config.URL, e.config.URLs = "", nil
+	for _, item := range e.items(n) {
+		address := e.address(item)
+		if slices.Contains(e.config.URLs, address) {
+			e.fail(item, "expected each URL once")
+		}
+		e.config.URLs = append(e.config.URLs, address)
+	}
+	if len(e.config.URLs) == 1 {
+		e.config.URL, e.config.URLs = e.config.URLs[0], nil
+	}
+}
+
+func (e *entry) balance(n *node) {
+	mode := pool.BalanceMode(strings.ToLower(e.word(n)))
+	if mode != pool.BalanceLeastBusy && mode != pool.BalanceFailover {
+		e.fail(n, "expected least_busy or failover")
+	}
+	e.config.Balance = mode
+}
+
+func (e *entry) resolveAll(n *node) {
+	word := strings.ToLower(e.word(n))
+	if word != "all" && word != "one" {
+		e.fail(n, "expected all or one")
+	}
+	e.config.ResolveAll = word == "all"
 }
 
 func (r *reader) address(n *node) string {

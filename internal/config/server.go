@@ -58,6 +58,8 @@ var (
 		"env_file":            {byCommand, (*entry).envFiles},
 		"cwd":                 {byCommand, (*entry).cwd},
 		"url":                 {byURL, (*entry).url},
+		"balance":             {byURL, (*entry).balance},
+		"resolve":             {byURL, (*entry).resolveAll},
 		"headers":             {byURL, (*entry).headers},
 		"tls":                 {byURL, (*entry).tls},
 		"auth":                {byURL, (*entry).auth},
@@ -142,6 +144,9 @@ func (e *entry) decode(outer scope, adjust func(*entry)) {
 		e.finishCommand()
 	case e.reach == byURL:
 		e.finishAuth()
+		if err := e.config.Validate(); err != nil && len(e.config.URLs) > 1 && !e.failed(e.own) {
+			e.fail(e.own, "%v", err)
+		}
 	case e.own.Get("settings") != nil:
 		e.fail(e.own, "expected command or url; a server that an editor's extension starts has neither")
 	case e.source(e.own).dialect == dialect.Toolpool && e.own.Parent.Parent.HasAny("import"):

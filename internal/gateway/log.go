@@ -51,11 +51,19 @@ func (g *Gateway) logEvent(event *pool.Event) {
 		if event.Breaker.Current == pool.BreakerOpen {
 			level = slog.LevelWarn
 		}
+	case event.EndpointState != nil:
+		message, change = "endpoint state", []any{"state", string(event.EndpointState.State), "breaker", string(event.EndpointState.Breaker)}
+		if isTrouble[event.EndpointState.State] || event.EndpointState.Breaker == pool.BreakerOpen {
+			level = slog.LevelWarn
+		}
 	case event.Session != nil:
 		message, change = "session state", []any{"state", string(event.Session.State), "generation", event.Session.Generation}
 	case event.Catalog != nil:
 		tools := event.Catalog
 		message, change = "tools changed", []any{"added", len(tools.Added), "removed", len(tools.Removed), "changed", len(tools.Changed)}
+	}
+	if event.Endpoint != "" {
+		change = append(change, "endpoint", event.Endpoint)
 	}
 	g.log.With("server", event.Server).Log(context.Background(), level, message, append(change, "cause", event.Cause)...)
 }

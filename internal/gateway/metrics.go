@@ -22,6 +22,11 @@ var (
 	connectsDesc = serverDesc("toolpool_connects_total", "Attempts to open a session, by their outcome.", "outcome")
 	lostDesc     = serverDesc("toolpool_sessions_lost_total", "Sessions that failed, by the cause.", "cause")
 
+	endpointStateDesc    = serverDesc("toolpool_endpoint_state", "1 for the state that the endpoint is in.", "endpoint", "state")
+	endpointBreakerDesc  = serverDesc("toolpool_endpoint_breaker_state", "1 for the state that the endpoint's breaker is in.", "endpoint", "state")
+	endpointInFlightDesc = serverDesc("toolpool_endpoint_in_flight_calls", "Calls that run on the endpoint's shared sessions.", "endpoint")
+	endpointAttemptsDesc = serverDesc("toolpool_endpoint_attempts_total", "Attempts that were sent to the endpoint, answered or failed.", "endpoint", "outcome")
+
 	serverStates = []pool.ServerState{
 		pool.ServerIdle, pool.ServerConnecting, pool.ServerReady, pool.ServerReconnecting, pool.ServerParked,
 		pool.ServerNeedsAuth, pool.ServerMisconfigured, pool.ServerDraining, pool.ServerStopped,
@@ -127,7 +132,10 @@ func (m *metrics) Describe(descs chan<- *prometheus.Desc) {
 	for _, collector := range m.collectors() {
 		collector.Describe(descs)
 	}
-	for _, desc := range []*prometheus.Desc{queuedDesc, inFlightDesc, sessionsDesc, stateDesc, breakerDesc, connectsDesc, lostDesc} {
+	for _, desc := range []*prometheus.Desc{
+		queuedDesc, inFlightDesc, sessionsDesc, stateDesc, breakerDesc, connectsDesc, lostDesc,
+		endpointStateDesc, endpointBreakerDesc, endpointInFlightDesc, endpointAttemptsDesc,
+	} {
 		descs <- desc
 	}
 }
@@ -149,12 +157,8 @@ func collectServer(samples chan<- prometheus.Metric, server *pool.Status) {
 		labels = append([]string{name}, labels...)
 		samples <- prometheus.MustNewConstMetric(desc, prometheus.GaugeValue, float64(value), labels...)
 	}
-	inFlight := 0
-	for _, session := range server.Sessions {
-		inFlight += session.InFlight
-	}
 	gauge(queuedDesc, server.Queued)
-	gauge(inFlightDesc, inFlight)
+	gauge(inFlightDesc, inFlight(server.Sessions))
 	gauge(sessionsDesc, len(server.Sessions), "shared")
 	gauge(sessionsDesc, server.PrivateSessions, "private")
 	for _, state := range serverStates {
@@ -169,6 +173,25 @@ func collectServer(samples chan<- prometheus.Metric, server *pool.Status) {
 	for cause, n := range server.SessionsLost {
 		samples <- prometheus.MustNewConstMetric(lostDesc, prometheus.CounterValue, float64(n), name, cause)
 	}
+	for _, e := range server.Endpoints {
+		gauge(endpointInFlightDesc, inFlight(e.Sessions), e.Name)
+		for _, state := range serverStates {
+			gauge(endpointStateDesc, oneIf(state == e.State), e.Name, string(state))
+		}
+		for _, state := range breakerStates {
+			gauge(endpointBreakerDesc, oneIf(state == e.Breaker.State), e.Name, string(state))
+		}
+		for outcome, n := range map[string]uint64{"answered": e.Answered, "failed": e.Failed} {
+			samples <- prometheus.MustNewConstMetric(endpointAttemptsDesc, prometheus.CounterValue, float64(n), name, e.Name, outcome)
+		}
+	}
+}
+
+func inFlight(sessions []pool.SessionStatus) (calls int) {
+	for _, session := range sessions {
+		calls += session.InFlight
+	}
+	return calls
 }
 
 func oneIf(condition bool) int {

@@ -90,15 +90,11 @@ func fitInstructions(servers []*pb.Server) {
 
 func describeServer(status *pool.Status) *pb.Server {
 	server := &pb.Server{
-		Name:      ValidUTF8(status.Name),
-		Transport: ValidUTF8(status.Transport),
-		State:     serverState(status.State),
-		Breaker: &pb.Breaker{
-			State:               breakerState(status.Breaker.State),
-			ConsecutiveFailures: count(status.Breaker.ConsecutiveFailures),
-			Threshold:           count(status.Breaker.Threshold),
-			RetryTime:           optionalTime(status.Breaker.RetryTime),
-		},
+		Name:            ValidUTF8(status.Name),
+		Transport:       ValidUTF8(status.Transport),
+		State:           serverState(status.State),
+		Breaker:         describeBreaker(status.Breaker),
+		Sessions:        describeSessions(status.Sessions),
 		ToolCount:       count(len(status.Tools)),
 		LastError:       ValidUTF8(status.LastError),
 		NextAttemptTime: optionalTime(status.NextAttempt),
@@ -109,20 +105,46 @@ func describeServer(status *pool.Status) *pb.Server {
 		SkippedLines:    status.SkippedLines,
 		Warning:         fitWarning(status.Warning, maxWarningBytes),
 	}
-	for _, session := range status.Sessions {
-		server.Sessions = append(server.Sessions, &pb.Session{
+	for _, e := range status.Endpoints {
+		server.Endpoints = append(server.Endpoints, &pb.Endpoint{
+			Name:            ValidUTF8(e.Name),
+			State:           serverState(e.State),
+			Breaker:         describeBreaker(e.Breaker),
+			Sessions:        describeSessions(e.Sessions),
+			LastError:       ValidUTF8(e.LastError),
+			NextAttemptTime: optionalTime(e.NextAttempt),
+		})
+	}
+	return server
+}
+
+func describeBreaker(status pool.BreakerStatus) *pb.Breaker {
+	return &pb.Breaker{
+		State:               breakerState(status.State),
+		ConsecutiveFailures: count(status.ConsecutiveFailures),
+		Threshold:           count(status.Threshold),
+		RetryTime:           optionalTime(status.RetryTime),
+	}
+}
+
+func describeSessions(statuses []pool.SessionStatus) (sessions []*pb.Session) {
+	for _, session := range statuses {
+		sessions = append(sessions, &pb.Session{
 			Generation:      session.Generation,
 			State:           sessionState(session.State),
 			InFlight:        count(session.InFlight),
 			ProtocolVersion: ValidUTF8(session.ProtocolVersion),
 		})
 	}
-	return server
+	return sessions
 }
 
 func describeEvent(e *pool.Event) *pb.ServerEvent {
 	event := &pb.ServerEvent{Sequence: e.Sequence, Time: timestamppb.New(e.Time), Server: ValidUTF8(e.Server), Cause: ValidUTF8(e.Cause)}
-	switch {
+	switch event.Endpoint = ValidUTF8(e.Endpoint); {
+	case e.EndpointState != nil:
+		change := &pb.EndpointChange{State: serverState(e.EndpointState.State), Breaker: breakerState(e.EndpointState.Breaker)}
+		event.Kind = &pb.ServerEvent_EndpointState{EndpointState: change}
 	case e.Session != nil:
 		change := &pb.SessionChange{Generation: e.Session.Generation, State: sessionState(e.Session.State)}
 		event.Kind = &pb.ServerEvent_Session{Session: change}

@@ -34,10 +34,10 @@ func toolResponse(result *pool.Result, limit int) *pb.CallToolResponse {
 		blocks.add(unknownContent(result.JSON))
 	}
 	if size := proto.Size(resp) + blocks.size; size > limit {
-		truncate(resp, &blocks, result.Info.Warning, size, limit)
+		truncate(resp, &blocks, &result.Info, size, limit)
 	} else {
 		resp.Content = blocks.kept
-		resp.Info.Warning = fitWarning(result.Info.Warning, limit-size-framingBytes)
+		addRemarks(resp.GetInfo(), &result.Info, limit-size)
 	}
 	return resp
 }
@@ -82,7 +82,7 @@ func inputResponse(server string, result *pool.Result, limit int) (*pb.CallToolR
 		failure.Execution = classify.MayHaveRun
 		return nil, failure
 	}
-	resp.Info.Warning = fitWarning(result.Info.Warning, limit-size-framingBytes)
+	addRemarks(resp.GetInfo(), &result.Info, limit-size)
 	return resp, nil
 }
 
@@ -105,6 +105,14 @@ func tooLarge(server string, result *pool.Result, size, limit int) *pool.Failure
 		Message:   fmt.Sprintf("The answer of server %s is %d bytes, and max_result_bytes is %d.", clip.Quote(server), size, limit),
 		Info:      result.Info,
 	}
+}
+
+// addRemarks adds the parts of a call's info that can be long, as far as they fit in room.
+func addRemarks(to *pb.CallInfo, info *pool.CallInfo, room int) {
+	if size := len(info.Endpoint) + framingBytes; info.Endpoint != "" && size <= room {
+		to.Endpoint, room = ValidUTF8(info.Endpoint), room-size
+	}
+	to.Warning = fitWarning(info.Warning, room-framingBytes)
 }
 
 func callInfo(info pool.CallInfo) *pb.CallInfo {

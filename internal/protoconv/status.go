@@ -127,6 +127,7 @@ func callFailure(failure *pool.Failure) *pb.CallFailure {
 		HttpStatus: count(failure.HTTPStatus),
 		Replayed:   failure.Info.Replayed,
 		CallId:     ValidUTF8(failure.Info.CallID),
+		Endpoint:   clip.Name(ValidUTF8(failure.Info.Endpoint)),
 	}
 	if rpc := failure.RPCError; rpc != nil {
 		detail.JsonrpcCode = new(rpc.Code)

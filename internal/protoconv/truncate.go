@@ -8,6 +8,7 @@ import (
 
 	pb "github.com/toolpool/toolpool/gen/toolpool/v1"
 	"github.com/toolpool/toolpool/internal/clip"
+	"github.com/toolpool/toolpool/pool"
 )
 
 const (
@@ -22,11 +23,11 @@ const (
 // truncate fills resp, which would take size bytes in full, up to limit. Blocks
 // go in by their order, and one that does not fit is cut if it is text and left
 // out if not.
-func truncate(resp *pb.CallToolResponse, blocks *blockList, warning string, size, limit int) {
+func truncate(resp *pb.CallToolResponse, blocks *blockList, info *pool.CallInfo, size, limit int) {
 	structured, meta := resp.GetStructuredContentJson(), resp.GetMetaJson()
 	resp.StructuredContentJson, resp.MetaJson = "", ""
 	resp.Truncation = &pb.Truncation{OriginalBytes: uint64(max(size, 0))}
-	resp.Info.Warning = fitWarning(warning, (limit-minResultBytes)/4)
+	addRemarks(resp.GetInfo(), info, (limit-minResultBytes)/4)
 	room := limit - proto.Size(resp) - noticeBytes
 
 	keepJSON := func(field *string, value string, share int) {

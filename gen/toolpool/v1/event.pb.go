@@ -41,7 +41,10 @@ type ServerEvent struct {
 	//	*ServerEvent_ServerState
 	//	*ServerEvent_Breaker
 	//	*ServerEvent_Catalog
-	Kind          isServerEvent_Kind `protobuf_oneof:"kind"`
+	//	*ServerEvent_EndpointState
+	Kind isServerEvent_Kind `protobuf_oneof:"kind"`
+	// The endpoint that `session` or `endpoint_state` is about, if there are several.
+	Endpoint      string `protobuf:"bytes,9,opt,name=endpoint,proto3" json:"endpoint,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -147,6 +150,22 @@ func (x *ServerEvent) GetCatalog() *CatalogChange {
 	return nil
 }
 
+func (x *ServerEvent) GetEndpointState() *EndpointChange {
+	if x != nil {
+		if x, ok := x.Kind.(*ServerEvent_EndpointState); ok {
+			return x.EndpointState
+		}
+	}
+	return nil
+}
+
+func (x *ServerEvent) GetEndpoint() string {
+	if x != nil {
+		return x.Endpoint
+	}
+	return ""
+}
+
 type isServerEvent_Kind interface {
 	isServerEvent_Kind()
 }
@@ -171,6 +190,11 @@ type ServerEvent_Catalog struct {
 	Catalog *CatalogChange `protobuf:"bytes,8,opt,name=catalog,proto3,oneof"`
 }
 
+type ServerEvent_EndpointState struct {
+	// One of its several endpoints.
+	EndpointState *EndpointChange `protobuf:"bytes,10,opt,name=endpoint_state,json=endpointState,proto3,oneof"`
+}
+
 func (*ServerEvent_Session) isServerEvent_Kind() {}
 
 func (*ServerEvent_ServerState) isServerEvent_Kind() {}
@@ -178,6 +202,63 @@ func (*ServerEvent_ServerState) isServerEvent_Kind() {}
 func (*ServerEvent_Breaker) isServerEvent_Kind() {}
 
 func (*ServerEvent_Catalog) isServerEvent_Kind() {}
+
+func (*ServerEvent_EndpointState) isServerEvent_Kind() {}
+
+// An endpoint was added or removed, or it or its breaker changed state.
+type EndpointChange struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Its state. STOPPED means that it was removed.
+	State ServerState `protobuf:"varint,1,opt,name=state,proto3,enum=toolpool.v1.ServerState" json:"state,omitempty"`
+	// The state of its breaker.
+	Breaker       BreakerState `protobuf:"varint,2,opt,name=breaker,proto3,enum=toolpool.v1.BreakerState" json:"breaker,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *EndpointChange) Reset() {
+	*x = EndpointChange{}
+	mi := &file_toolpool_v1_event_proto_msgTypes[1]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *EndpointChange) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*EndpointChange) ProtoMessage() {}
+
+func (x *EndpointChange) ProtoReflect() protoreflect.Message {
+	mi := &file_toolpool_v1_event_proto_msgTypes[1]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use EndpointChange.ProtoReflect.Descriptor instead.
+func (*EndpointChange) Descriptor() ([]byte, []int) {
+	return file_toolpool_v1_event_proto_rawDescGZIP(), []int{1}
+}
+
+func (x *EndpointChange) GetState() ServerState {
+	if x != nil {
+		return x.State
+	}
+	return ServerState_SERVER_STATE_UNSPECIFIED
+}
+
+func (x *EndpointChange) GetBreaker() BreakerState {
+	if x != nil {
+		return x.Breaker
+	}
+	return BreakerState_BREAKER_STATE_UNSPECIFIED
+}
 
 // A session entered a state.
 type SessionChange struct {
@@ -192,7 +273,7 @@ type SessionChange struct {
 
 func (x *SessionChange) Reset() {
 	*x = SessionChange{}
-	mi := &file_toolpool_v1_event_proto_msgTypes[1]
+	mi := &file_toolpool_v1_event_proto_msgTypes[2]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -204,7 +285,7 @@ func (x *SessionChange) String() string {
 func (*SessionChange) ProtoMessage() {}
 
 func (x *SessionChange) ProtoReflect() protoreflect.Message {
-	mi := &file_toolpool_v1_event_proto_msgTypes[1]
+	mi := &file_toolpool_v1_event_proto_msgTypes[2]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -217,7 +298,7 @@ func (x *SessionChange) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SessionChange.ProtoReflect.Descriptor instead.
 func (*SessionChange) Descriptor() ([]byte, []int) {
-	return file_toolpool_v1_event_proto_rawDescGZIP(), []int{1}
+	return file_toolpool_v1_event_proto_rawDescGZIP(), []int{2}
 }
 
 func (x *SessionChange) GetGeneration() uint64 {
@@ -247,7 +328,7 @@ type ServerStateChange struct {
 
 func (x *ServerStateChange) Reset() {
 	*x = ServerStateChange{}
-	mi := &file_toolpool_v1_event_proto_msgTypes[2]
+	mi := &file_toolpool_v1_event_proto_msgTypes[3]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -259,7 +340,7 @@ func (x *ServerStateChange) String() string {
 func (*ServerStateChange) ProtoMessage() {}
 
 func (x *ServerStateChange) ProtoReflect() protoreflect.Message {
-	mi := &file_toolpool_v1_event_proto_msgTypes[2]
+	mi := &file_toolpool_v1_event_proto_msgTypes[3]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -272,7 +353,7 @@ func (x *ServerStateChange) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ServerStateChange.ProtoReflect.Descriptor instead.
 func (*ServerStateChange) Descriptor() ([]byte, []int) {
-	return file_toolpool_v1_event_proto_rawDescGZIP(), []int{2}
+	return file_toolpool_v1_event_proto_rawDescGZIP(), []int{3}
 }
 
 func (x *ServerStateChange) GetPrevious() ServerState {
@@ -302,7 +383,7 @@ type BreakerChange struct {
 
 func (x *BreakerChange) Reset() {
 	*x = BreakerChange{}
-	mi := &file_toolpool_v1_event_proto_msgTypes[3]
+	mi := &file_toolpool_v1_event_proto_msgTypes[4]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -314,7 +395,7 @@ func (x *BreakerChange) String() string {
 func (*BreakerChange) ProtoMessage() {}
 
 func (x *BreakerChange) ProtoReflect() protoreflect.Message {
-	mi := &file_toolpool_v1_event_proto_msgTypes[3]
+	mi := &file_toolpool_v1_event_proto_msgTypes[4]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -327,7 +408,7 @@ func (x *BreakerChange) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use BreakerChange.ProtoReflect.Descriptor instead.
 func (*BreakerChange) Descriptor() ([]byte, []int) {
-	return file_toolpool_v1_event_proto_rawDescGZIP(), []int{3}
+	return file_toolpool_v1_event_proto_rawDescGZIP(), []int{4}
 }
 
 func (x *BreakerChange) GetPrevious() BreakerState {
@@ -361,7 +442,7 @@ type CatalogChange struct {
 
 func (x *CatalogChange) Reset() {
 	*x = CatalogChange{}
-	mi := &file_toolpool_v1_event_proto_msgTypes[4]
+	mi := &file_toolpool_v1_event_proto_msgTypes[5]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -373,7 +454,7 @@ func (x *CatalogChange) String() string {
 func (*CatalogChange) ProtoMessage() {}
 
 func (x *CatalogChange) ProtoReflect() protoreflect.Message {
-	mi := &file_toolpool_v1_event_proto_msgTypes[4]
+	mi := &file_toolpool_v1_event_proto_msgTypes[5]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -386,7 +467,7 @@ func (x *CatalogChange) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CatalogChange.ProtoReflect.Descriptor instead.
 func (*CatalogChange) Descriptor() ([]byte, []int) {
-	return file_toolpool_v1_event_proto_rawDescGZIP(), []int{4}
+	return file_toolpool_v1_event_proto_rawDescGZIP(), []int{5}
 }
 
 func (x *CatalogChange) GetAdded() []string {
@@ -433,7 +514,7 @@ type Snapshot struct {
 
 func (x *Snapshot) Reset() {
 	*x = Snapshot{}
-	mi := &file_toolpool_v1_event_proto_msgTypes[5]
+	mi := &file_toolpool_v1_event_proto_msgTypes[6]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -445,7 +526,7 @@ func (x *Snapshot) String() string {
 func (*Snapshot) ProtoMessage() {}
 
 func (x *Snapshot) ProtoReflect() protoreflect.Message {
-	mi := &file_toolpool_v1_event_proto_msgTypes[5]
+	mi := &file_toolpool_v1_event_proto_msgTypes[6]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -458,7 +539,7 @@ func (x *Snapshot) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Snapshot.ProtoReflect.Descriptor instead.
 func (*Snapshot) Descriptor() ([]byte, []int) {
-	return file_toolpool_v1_event_proto_rawDescGZIP(), []int{5}
+	return file_toolpool_v1_event_proto_rawDescGZIP(), []int{6}
 }
 
 func (x *Snapshot) GetServers() []*Server {
@@ -493,7 +574,7 @@ type Heartbeat struct {
 
 func (x *Heartbeat) Reset() {
 	*x = Heartbeat{}
-	mi := &file_toolpool_v1_event_proto_msgTypes[6]
+	mi := &file_toolpool_v1_event_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -505,7 +586,7 @@ func (x *Heartbeat) String() string {
 func (*Heartbeat) ProtoMessage() {}
 
 func (x *Heartbeat) ProtoReflect() protoreflect.Message {
-	mi := &file_toolpool_v1_event_proto_msgTypes[6]
+	mi := &file_toolpool_v1_event_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -518,7 +599,7 @@ func (x *Heartbeat) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Heartbeat.ProtoReflect.Descriptor instead.
 func (*Heartbeat) Descriptor() ([]byte, []int) {
-	return file_toolpool_v1_event_proto_rawDescGZIP(), []int{6}
+	return file_toolpool_v1_event_proto_rawDescGZIP(), []int{7}
 }
 
 func (x *Heartbeat) GetTime() *timestamppb.Timestamp {
@@ -532,7 +613,7 @@ var File_toolpool_v1_event_proto protoreflect.FileDescriptor
 
 const file_toolpool_v1_event_proto_rawDesc = "" +
 	"\n" +
-	"\x17toolpool/v1/event.proto\x12\vtoolpool.v1\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x18toolpool/v1/server.proto\"\xfc\x02\n" +
+	"\x17toolpool/v1/event.proto\x12\vtoolpool.v1\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x18toolpool/v1/server.proto\"\xde\x03\n" +
 	"\vServerEvent\x12\x1a\n" +
 	"\bsequence\x18\x01 \x01(\x04R\bsequence\x12.\n" +
 	"\x04time\x18\x02 \x01(\v2\x1a.google.protobuf.TimestampR\x04time\x12\x16\n" +
@@ -541,8 +622,14 @@ const file_toolpool_v1_event_proto_rawDesc = "" +
 	"\asession\x18\x05 \x01(\v2\x1a.toolpool.v1.SessionChangeH\x00R\asession\x12C\n" +
 	"\fserver_state\x18\x06 \x01(\v2\x1e.toolpool.v1.ServerStateChangeH\x00R\vserverState\x126\n" +
 	"\abreaker\x18\a \x01(\v2\x1a.toolpool.v1.BreakerChangeH\x00R\abreaker\x126\n" +
-	"\acatalog\x18\b \x01(\v2\x1a.toolpool.v1.CatalogChangeH\x00R\acatalogB\x06\n" +
-	"\x04kind\"`\n" +
+	"\acatalog\x18\b \x01(\v2\x1a.toolpool.v1.CatalogChangeH\x00R\acatalog\x12D\n" +
+	"\x0eendpoint_state\x18\n" +
+	" \x01(\v2\x1b.toolpool.v1.EndpointChangeH\x00R\rendpointState\x12\x1a\n" +
+	"\bendpoint\x18\t \x01(\tR\bendpointB\x06\n" +
+	"\x04kind\"u\n" +
+	"\x0eEndpointChange\x12.\n" +
+	"\x05state\x18\x01 \x01(\x0e2\x18.toolpool.v1.ServerStateR\x05state\x123\n" +
+	"\abreaker\x18\x02 \x01(\x0e2\x19.toolpool.v1.BreakerStateR\abreaker\"`\n" +
 	"\rSessionChange\x12\x1e\n" +
 	"\n" +
 	"generation\x18\x01 \x01(\x04R\n" +
@@ -580,39 +667,43 @@ func file_toolpool_v1_event_proto_rawDescGZIP() []byte {
 	return file_toolpool_v1_event_proto_rawDescData
 }
 
-var file_toolpool_v1_event_proto_msgTypes = make([]protoimpl.MessageInfo, 7)
+var file_toolpool_v1_event_proto_msgTypes = make([]protoimpl.MessageInfo, 8)
 var file_toolpool_v1_event_proto_goTypes = []any{
 	(*ServerEvent)(nil),           // 0: toolpool.v1.ServerEvent
-	(*SessionChange)(nil),         // 1: toolpool.v1.SessionChange
-	(*ServerStateChange)(nil),     // 2: toolpool.v1.ServerStateChange
-	(*BreakerChange)(nil),         // 3: toolpool.v1.BreakerChange
-	(*CatalogChange)(nil),         // 4: toolpool.v1.CatalogChange
-	(*Snapshot)(nil),              // 5: toolpool.v1.Snapshot
-	(*Heartbeat)(nil),             // 6: toolpool.v1.Heartbeat
-	(*timestamppb.Timestamp)(nil), // 7: google.protobuf.Timestamp
-	(SessionState)(0),             // 8: toolpool.v1.SessionState
+	(*EndpointChange)(nil),        // 1: toolpool.v1.EndpointChange
+	(*SessionChange)(nil),         // 2: toolpool.v1.SessionChange
+	(*ServerStateChange)(nil),     // 3: toolpool.v1.ServerStateChange
+	(*BreakerChange)(nil),         // 4: toolpool.v1.BreakerChange
+	(*CatalogChange)(nil),         // 5: toolpool.v1.CatalogChange
+	(*Snapshot)(nil),              // 6: toolpool.v1.Snapshot
+	(*Heartbeat)(nil),             // 7: toolpool.v1.Heartbeat
+	(*timestamppb.Timestamp)(nil), // 8: google.protobuf.Timestamp
 	(ServerState)(0),              // 9: toolpool.v1.ServerState
 	(BreakerState)(0),             // 10: toolpool.v1.BreakerState
-	(*Server)(nil),                // 11: toolpool.v1.Server
+	(SessionState)(0),             // 11: toolpool.v1.SessionState
+	(*Server)(nil),                // 12: toolpool.v1.Server
 }
 var file_toolpool_v1_event_proto_depIdxs = []int32{
-	7,  // 0: toolpool.v1.ServerEvent.time:type_name -> google.protobuf.Timestamp
-	1,  // 1: toolpool.v1.ServerEvent.session:type_name -> toolpool.v1.SessionChange
-	2,  // 2: toolpool.v1.ServerEvent.server_state:type_name -> toolpool.v1.ServerStateChange
-	3,  // 3: toolpool.v1.ServerEvent.breaker:type_name -> toolpool.v1.BreakerChange
-	4,  // 4: toolpool.v1.ServerEvent.catalog:type_name -> toolpool.v1.CatalogChange
-	8,  // 5: toolpool.v1.SessionChange.state:type_name -> toolpool.v1.SessionState
-	9,  // 6: toolpool.v1.ServerStateChange.previous:type_name -> toolpool.v1.ServerState
-	9,  // 7: toolpool.v1.ServerStateChange.current:type_name -> toolpool.v1.ServerState
-	10, // 8: toolpool.v1.BreakerChange.previous:type_name -> toolpool.v1.BreakerState
-	10, // 9: toolpool.v1.BreakerChange.current:type_name -> toolpool.v1.BreakerState
-	11, // 10: toolpool.v1.Snapshot.servers:type_name -> toolpool.v1.Server
-	7,  // 11: toolpool.v1.Heartbeat.time:type_name -> google.protobuf.Timestamp
-	12, // [12:12] is the sub-list for method output_type
-	12, // [12:12] is the sub-list for method input_type
-	12, // [12:12] is the sub-list for extension type_name
-	12, // [12:12] is the sub-list for extension extendee
-	0,  // [0:12] is the sub-list for field type_name
+	8,  // 0: toolpool.v1.ServerEvent.time:type_name -> google.protobuf.Timestamp
+	2,  // 1: toolpool.v1.ServerEvent.session:type_name -> toolpool.v1.SessionChange
+	3,  // 2: toolpool.v1.ServerEvent.server_state:type_name -> toolpool.v1.ServerStateChange
+	4,  // 3: toolpool.v1.ServerEvent.breaker:type_name -> toolpool.v1.BreakerChange
+	5,  // 4: toolpool.v1.ServerEvent.catalog:type_name -> toolpool.v1.CatalogChange
+	1,  // 5: toolpool.v1.ServerEvent.endpoint_state:type_name -> toolpool.v1.EndpointChange
+	9,  // 6: toolpool.v1.EndpointChange.state:type_name -> toolpool.v1.ServerState
+	10, // 7: toolpool.v1.EndpointChange.breaker:type_name -> toolpool.v1.BreakerState
+	11, // 8: toolpool.v1.SessionChange.state:type_name -> toolpool.v1.SessionState
+	9,  // 9: toolpool.v1.ServerStateChange.previous:type_name -> toolpool.v1.ServerState
+	9,  // 10: toolpool.v1.ServerStateChange.current:type_name -> toolpool.v1.ServerState
+	10, // 11: toolpool.v1.BreakerChange.previous:type_name -> toolpool.v1.BreakerState
+	10, // 12: toolpool.v1.BreakerChange.current:type_name -> toolpool.v1.BreakerState
+	12, // 13: toolpool.v1.Snapshot.servers:type_name -> toolpool.v1.Server
+	8,  // 14: toolpool.v1.Heartbeat.time:type_name -> google.protobuf.Timestamp
+	15, // [15:15] is the sub-list for method output_type
+	15, // [15:15] is the sub-list for method input_type
+	15, // [15:15] is the sub-list for extension type_name
+	15, // [15:15] is the sub-list for extension extendee
+	0,  // [0:15] is the sub-list for field type_name
 }
 
 func init() { file_toolpool_v1_event_proto_init() }
@@ -626,6 +717,7 @@ func file_toolpool_v1_event_proto_init() {
 		(*ServerEvent_ServerState)(nil),
 		(*ServerEvent_Breaker)(nil),
 		(*ServerEvent_Catalog)(nil),
+		(*ServerEvent_EndpointState)(nil),
 	}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
@@ -633,7 +725,7 @@ func file_toolpool_v1_event_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_toolpool_v1_event_proto_rawDesc), len(file_toolpool_v1_event_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   7,
+			NumMessages:   8,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

@@ -268,7 +268,9 @@ type CallFailure struct {
 	// The failure is that of an earlier request with the same idempotency key.
 	Replayed bool `protobuf:"varint,7,opt,name=replayed,proto3" json:"replayed,omitempty"`
 	// The id of the call that failed, as in CallInfo. Empty for other requests.
-	CallId        string `protobuf:"bytes,8,opt,name=call_id,json=callId,proto3" json:"call_id,omitempty"`
+	CallId string `protobuf:"bytes,8,opt,name=call_id,json=callId,proto3" json:"call_id,omitempty"`
+	// The endpoint of the last attempt, if the server has several.
+	Endpoint      string `protobuf:"bytes,9,opt,name=endpoint,proto3" json:"endpoint,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -359,11 +361,18 @@ func (x *CallFailure) GetCallId() string {
 	return ""
 }
 
+func (x *CallFailure) GetEndpoint() string {
+	if x != nil {
+		return x.Endpoint
+	}
+	return ""
+}
+
 var File_toolpool_v1_failure_proto protoreflect.FileDescriptor
 
 const file_toolpool_v1_failure_proto_rawDesc = "" +
 	"\n" +
-	"\x19toolpool/v1/failure.proto\x12\vtoolpool.v1\"\xdb\x02\n" +
+	"\x19toolpool/v1/failure.proto\x12\vtoolpool.v1\"\xf7\x02\n" +
 	"\vCallFailure\x122\n" +
 	"\x06reason\x18\x01 \x01(\x0e2\x1a.toolpool.v1.FailureReasonR\x06reason\x124\n" +
 	"\texecution\x18\x02 \x01(\x0e2\x16.toolpool.v1.ExecutionR\texecution\x12&\n" +
@@ -373,7 +382,8 @@ const file_toolpool_v1_failure_proto_rawDesc = "" +
 	"\vhttp_status\x18\x06 \x01(\rR\n" +
 	"httpStatus\x12\x1a\n" +
 	"\breplayed\x18\a \x01(\bR\breplayed\x12\x17\n" +
-	"\acall_id\x18\b \x01(\tR\x06callIdB\x0f\n" +
+	"\acall_id\x18\b \x01(\tR\x06callId\x12\x1a\n" +
+	"\bendpoint\x18\t \x01(\tR\bendpointB\x0f\n" +
 	"\r_jsonrpc_code*u\n" +
 	"\tExecution\x12\x19\n" +
 	"\x15EXECUTION_UNSPECIFIED\x10\x00\x12\x19\n" +

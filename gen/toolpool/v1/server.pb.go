@@ -252,7 +252,10 @@ type Server struct {
 	// How many lines of its output were not MCP messages and were skipped.
 	SkippedLines uint64 `protobuf:"varint,13,opt,name=skipped_lines,json=skippedLines,proto3" json:"skipped_lines,omitempty"`
 	// Says that its list of tools was cut at a limit, for as long as that is so.
-	Warning       string `protobuf:"bytes,14,opt,name=warning,proto3" json:"warning,omitempty"`
+	Warning string `protobuf:"bytes,14,opt,name=warning,proto3" json:"warning,omitempty"`
+	// Empty unless it has several URLs, or resolves all addresses of one. It is READY
+	// while any endpoint is, and its breaker is OPEN only when all of theirs are.
+	Endpoints     []*Endpoint `protobuf:"bytes,15,rep,name=endpoints,proto3" json:"endpoints,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -385,6 +388,104 @@ func (x *Server) GetWarning() string {
 	return ""
 }
 
+func (x *Server) GetEndpoints() []*Endpoint {
+	if x != nil {
+		return x.Endpoints
+	}
+	return nil
+}
+
+// One of the places where a server runs.
+type Endpoint struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Its URL without secrets or query, and then its address if that was resolved.
+	Name string `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
+	// Its state.
+	State ServerState `protobuf:"varint,2,opt,name=state,proto3,enum=toolpool.v1.ServerState" json:"state,omitempty"`
+	// Its own circuit breaker.
+	Breaker *Breaker `protobuf:"bytes,3,opt,name=breaker,proto3" json:"breaker,omitempty"`
+	// Those of the server's sessions that are to it.
+	Sessions []*Session `protobuf:"bytes,4,rep,name=sessions,proto3" json:"sessions,omitempty"`
+	// The latest thing that went wrong with it.
+	LastError string `protobuf:"bytes,5,opt,name=last_error,json=lastError,proto3" json:"last_error,omitempty"`
+	// When toolpool next tries to connect to it. Unset unless it is waiting to.
+	NextAttemptTime *timestamppb.Timestamp `protobuf:"bytes,6,opt,name=next_attempt_time,json=nextAttemptTime,proto3" json:"next_attempt_time,omitempty"`
+	unknownFields   protoimpl.UnknownFields
+	sizeCache       protoimpl.SizeCache
+}
+
+func (x *Endpoint) Reset() {
+	*x = Endpoint{}
+	mi := &file_toolpool_v1_server_proto_msgTypes[1]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Endpoint) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Endpoint) ProtoMessage() {}
+
+func (x *Endpoint) ProtoReflect() protoreflect.Message {
+	mi := &file_toolpool_v1_server_proto_msgTypes[1]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Endpoint.ProtoReflect.Descriptor instead.
+func (*Endpoint) Descriptor() ([]byte, []int) {
+	return file_toolpool_v1_server_proto_rawDescGZIP(), []int{1}
+}
+
+func (x *Endpoint) GetName() string {
+	if x != nil {
+		return x.Name
+	}
+	return ""
+}
+
+func (x *Endpoint) GetState() ServerState {
+	if x != nil {
+		return x.State
+	}
+	return ServerState_SERVER_STATE_UNSPECIFIED
+}
+
+func (x *Endpoint) GetBreaker() *Breaker {
+	if x != nil {
+		return x.Breaker
+	}
+	return nil
+}
+
+func (x *Endpoint) GetSessions() []*Session {
+	if x != nil {
+		return x.Sessions
+	}
+	return nil
+}
+
+func (x *Endpoint) GetLastError() string {
+	if x != nil {
+		return x.LastError
+	}
+	return ""
+}
+
+func (x *Endpoint) GetNextAttemptTime() *timestamppb.Timestamp {
+	if x != nil {
+		return x.NextAttemptTime
+	}
+	return nil
+}
+
 // A server's circuit breaker.
 type Breaker struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -402,7 +503,7 @@ type Breaker struct {
 
 func (x *Breaker) Reset() {
 	*x = Breaker{}
-	mi := &file_toolpool_v1_server_proto_msgTypes[1]
+	mi := &file_toolpool_v1_server_proto_msgTypes[2]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -414,7 +515,7 @@ func (x *Breaker) String() string {
 func (*Breaker) ProtoMessage() {}
 
 func (x *Breaker) ProtoReflect() protoreflect.Message {
-	mi := &file_toolpool_v1_server_proto_msgTypes[1]
+	mi := &file_toolpool_v1_server_proto_msgTypes[2]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -427,7 +528,7 @@ func (x *Breaker) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Breaker.ProtoReflect.Descriptor instead.
 func (*Breaker) Descriptor() ([]byte, []int) {
-	return file_toolpool_v1_server_proto_rawDescGZIP(), []int{1}
+	return file_toolpool_v1_server_proto_rawDescGZIP(), []int{2}
 }
 
 func (x *Breaker) GetState() BreakerState {
@@ -475,7 +576,7 @@ type Session struct {
 
 func (x *Session) Reset() {
 	*x = Session{}
-	mi := &file_toolpool_v1_server_proto_msgTypes[2]
+	mi := &file_toolpool_v1_server_proto_msgTypes[3]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -487,7 +588,7 @@ func (x *Session) String() string {
 func (*Session) ProtoMessage() {}
 
 func (x *Session) ProtoReflect() protoreflect.Message {
-	mi := &file_toolpool_v1_server_proto_msgTypes[2]
+	mi := &file_toolpool_v1_server_proto_msgTypes[3]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -500,7 +601,7 @@ func (x *Session) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Session.ProtoReflect.Descriptor instead.
 func (*Session) Descriptor() ([]byte, []int) {
-	return file_toolpool_v1_server_proto_rawDescGZIP(), []int{2}
+	return file_toolpool_v1_server_proto_rawDescGZIP(), []int{3}
 }
 
 func (x *Session) GetGeneration() uint64 {
@@ -535,7 +636,7 @@ var File_toolpool_v1_server_proto protoreflect.FileDescriptor
 
 const file_toolpool_v1_server_proto_rawDesc = "" +
 	"\n" +
-	"\x18toolpool/v1/server.proto\x12\vtoolpool.v1\x1a\x1fgoogle/protobuf/timestamp.proto\"\x95\x04\n" +
+	"\x18toolpool/v1/server.proto\x12\vtoolpool.v1\x1a\x1fgoogle/protobuf/timestamp.proto\"\xca\x04\n" +
 	"\x06Server\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x1c\n" +
 	"\ttransport\x18\x02 \x01(\tR\ttransport\x12.\n" +
@@ -554,7 +655,16 @@ const file_toolpool_v1_server_proto_rawDesc = "" +
 	"\finstructions\x18\v \x01(\tR\finstructions\x12\x16\n" +
 	"\x06queued\x18\f \x01(\rR\x06queued\x12#\n" +
 	"\rskipped_lines\x18\r \x01(\x04R\fskippedLines\x12\x18\n" +
-	"\awarning\x18\x0e \x01(\tR\awarning\"\xc6\x01\n" +
+	"\awarning\x18\x0e \x01(\tR\awarning\x123\n" +
+	"\tendpoints\x18\x0f \x03(\v2\x15.toolpool.v1.EndpointR\tendpoints\"\x97\x02\n" +
+	"\bEndpoint\x12\x12\n" +
+	"\x04name\x18\x01 \x01(\tR\x04name\x12.\n" +
+	"\x05state\x18\x02 \x01(\x0e2\x18.toolpool.v1.ServerStateR\x05state\x12.\n" +
+	"\abreaker\x18\x03 \x01(\v2\x14.toolpool.v1.BreakerR\abreaker\x120\n" +
+	"\bsessions\x18\x04 \x03(\v2\x14.toolpool.v1.SessionR\bsessions\x12\x1d\n" +
+	"\n" +
+	"last_error\x18\x05 \x01(\tR\tlastError\x12F\n" +
+	"\x11next_attempt_time\x18\x06 \x01(\v2\x1a.google.protobuf.TimestampR\x0fnextAttemptTime\"\xc6\x01\n" +
 	"\aBreaker\x12/\n" +
 	"\x05state\x18\x01 \x01(\x0e2\x19.toolpool.v1.BreakerStateR\x05state\x121\n" +
 	"\x14consecutive_failures\x18\x02 \x01(\rR\x13consecutiveFailures\x12\x1c\n" +
@@ -604,29 +714,35 @@ func file_toolpool_v1_server_proto_rawDescGZIP() []byte {
 }
 
 var file_toolpool_v1_server_proto_enumTypes = make([]protoimpl.EnumInfo, 3)
-var file_toolpool_v1_server_proto_msgTypes = make([]protoimpl.MessageInfo, 3)
+var file_toolpool_v1_server_proto_msgTypes = make([]protoimpl.MessageInfo, 4)
 var file_toolpool_v1_server_proto_goTypes = []any{
 	(ServerState)(0),              // 0: toolpool.v1.ServerState
 	(SessionState)(0),             // 1: toolpool.v1.SessionState
 	(BreakerState)(0),             // 2: toolpool.v1.BreakerState
 	(*Server)(nil),                // 3: toolpool.v1.Server
-	(*Breaker)(nil),               // 4: toolpool.v1.Breaker
-	(*Session)(nil),               // 5: toolpool.v1.Session
-	(*timestamppb.Timestamp)(nil), // 6: google.protobuf.Timestamp
+	(*Endpoint)(nil),              // 4: toolpool.v1.Endpoint
+	(*Breaker)(nil),               // 5: toolpool.v1.Breaker
+	(*Session)(nil),               // 6: toolpool.v1.Session
+	(*timestamppb.Timestamp)(nil), // 7: google.protobuf.Timestamp
 }
 var file_toolpool_v1_server_proto_depIdxs = []int32{
-	0, // 0: toolpool.v1.Server.state:type_name -> toolpool.v1.ServerState
-	4, // 1: toolpool.v1.Server.breaker:type_name -> toolpool.v1.Breaker
-	5, // 2: toolpool.v1.Server.sessions:type_name -> toolpool.v1.Session
-	6, // 3: toolpool.v1.Server.next_attempt_time:type_name -> google.protobuf.Timestamp
-	2, // 4: toolpool.v1.Breaker.state:type_name -> toolpool.v1.BreakerState
-	6, // 5: toolpool.v1.Breaker.retry_time:type_name -> google.protobuf.Timestamp
-	1, // 6: toolpool.v1.Session.state:type_name -> toolpool.v1.SessionState
-	7, // [7:7] is the sub-list for method output_type
-	7, // [7:7] is the sub-list for method input_type
-	7, // [7:7] is the sub-list for extension type_name
-	7, // [7:7] is the sub-list for extension extendee
-	0, // [0:7] is the sub-list for field type_name
+	0,  // 0: toolpool.v1.Server.state:type_name -> toolpool.v1.ServerState
+	5,  // 1: toolpool.v1.Server.breaker:type_name -> toolpool.v1.Breaker
+	6,  // 2: toolpool.v1.Server.sessions:type_name -> toolpool.v1.Session
+	7,  // 3: toolpool.v1.Server.next_attempt_time:type_name -> google.protobuf.Timestamp
+	4,  // 4: toolpool.v1.Server.endpoints:type_name -> toolpool.v1.Endpoint
+	0,  // 5: toolpool.v1.Endpoint.state:type_name -> toolpool.v1.ServerState
+	5,  // 6: toolpool.v1.Endpoint.breaker:type_name -> toolpool.v1.Breaker
+	6,  // 7: toolpool.v1.Endpoint.sessions:type_name -> toolpool.v1.Session
+	7,  // 8: toolpool.v1.Endpoint.next_attempt_time:type_name -> google.protobuf.Timestamp
+	2,  // 9: toolpool.v1.Breaker.state:type_name -> toolpool.v1.BreakerState
+	7,  // 10: toolpool.v1.Breaker.retry_time:type_name -> google.protobuf.Timestamp
+	1,  // 11: toolpool.v1.Session.state:type_name -> toolpool.v1.SessionState
+	12, // [12:12] is the sub-list for method output_type
+	12, // [12:12] is the sub-list for method input_type
+	12, // [12:12] is the sub-list for extension type_name
+	12, // [12:12] is the sub-list for extension extendee
+	0,  // [0:12] is the sub-list for field type_name
 }
 
 func init() { file_toolpool_v1_server_proto_init() }
@@ -640,7 +756,7 @@ func file_toolpool_v1_server_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_toolpool_v1_server_proto_rawDesc), len(file_toolpool_v1_server_proto_rawDesc)),
 			NumEnums:      3,
-			NumMessages:   3,
+			NumMessages:   4,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

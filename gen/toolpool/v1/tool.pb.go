@@ -436,7 +436,10 @@ type CallInfo struct {
 	Warning string `protobuf:"bytes,7,opt,name=warning,proto3" json:"warning,omitempty"`
 	// The call's id in CallService, the history, logs and spans. A replayed outcome
 	// has the id of the first call.
-	CallId        string `protobuf:"bytes,8,opt,name=call_id,json=callId,proto3" json:"call_id,omitempty"`
+	CallId string `protobuf:"bytes,8,opt,name=call_id,json=callId,proto3" json:"call_id,omitempty"`
+	// The endpoint that answered, if the server has several. Left out where
+	// `max_result_bytes` leaves no room.
+	Endpoint      string `protobuf:"bytes,9,opt,name=endpoint,proto3" json:"endpoint,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -523,6 +526,13 @@ func (x *CallInfo) GetWarning() string {
 func (x *CallInfo) GetCallId() string {
 	if x != nil {
 		return x.CallId
+	}
+	return ""
+}
+
+func (x *CallInfo) GetEndpoint() string {
+	if x != nil {
+		return x.Endpoint
 	}
 	return ""
 }
@@ -1889,7 +1899,7 @@ const file_toolpool_v1_tool_proto_rawDesc = "" +
 	"\x04info\x18\a \x01(\v2\x15.toolpool.v1.CallInfoR\x04info\"3\n" +
 	"\n" +
 	"Truncation\x12%\n" +
-	"\x0eoriginal_bytes\x18\x01 \x01(\x04R\roriginalBytes\"\xbf\x02\n" +
+	"\x0eoriginal_bytes\x18\x01 \x01(\x04R\roriginalBytes\"\xdb\x02\n" +
 	"\bCallInfo\x12\x1a\n" +
 	"\battempts\x18\x01 \x01(\rR\battempts\x12-\n" +
 	"\x12session_generation\x18\x02 \x01(\x04R\x11sessionGeneration\x12\x1f\n" +
@@ -1900,7 +1910,8 @@ const file_toolpool_v1_tool_proto_rawDesc = "" +
 	"queue_time\x18\x05 \x01(\v2\x19.google.protobuf.DurationR\tqueueTime\x12>\n" +
 	"\rupstream_time\x18\x06 \x01(\v2\x19.google.protobuf.DurationR\fupstreamTime\x12\x18\n" +
 	"\awarning\x18\a \x01(\tR\awarning\x12\x17\n" +
-	"\acall_id\x18\b \x01(\tR\x06callId\"\\\n" +
+	"\acall_id\x18\b \x01(\tR\x06callId\x12\x1a\n" +
+	"\bendpoint\x18\t \x01(\tR\bendpoint\"\\\n" +
 	"\rInputRequired\x12\x14\n" +
 	"\x05token\x18\x01 \x01(\tR\x05token\x125\n" +
 	"\brequests\x18\x02 \x03(\v2\x19.toolpool.v1.InputRequestR\brequests\"q\n" +
