@@ -93,6 +93,24 @@ func TestCallsAndTheirHistoryOutliveTheService(t *testing.T) {
 	s.run("calls").exits(0).prints(`\AID .*\n` + pending + ` .*COMPLETED.*\n` + sent + ` .*FAILED .*MAY_HAVE_RUN\n.* echo +COMPLETED.*\n\z`)
 }
 
+func TestAKeyedCallThatACrashCutOffIsListedOnce(t *testing.T) {
+	t.Parallel()
+	fake := mcptest.Start(t, mcptest.Options{})
+	fake.Tool(`{"name":"hang"}`, mcptest.Hang)
+	config := configFile(t, "store: file:calls.db", "mcp_servers:", "  fake: "+entry(fake))
+	s := serve(t, "--config", config)
+	s.run("call", "fake", "hang", "--idempotency-key", "k").start()
+	wait.Until(t, "the tool runs", func() bool { return fake.Runs("hang") == 1 })
+	must(t, s.Process.Kill())
+	<-s.done
+
+	s = serve(t, "--config", config)
+	for range 2 {
+		s.run("call", "fake", "hang", "--idempotency-key", "k").exits(exitFailed).says(`^CONNECTION_LOST, MAY_HAVE_RUN`)
+	}
+	s.run("calls").exits(0).prints(`\AID .*\n.* hang +FAILED .*MAY_HAVE_RUN\n\z`)
+}
+
 func TestTheAuditLogHasCallsAdminActionsAndRefusedCredentials(t *testing.T) {
 	t.Parallel()
 	dir := t.TempDir()
@@ -104,13 +122,15 @@ func TestTheAuditLogHasCallsAdminActionsAndRefusedCredentials(t *testing.T) {
 	s.run("reconnect", "demo").env(token).exits(0)
 	s.run("status").env(token).exits(0)
 	s.run("status").env("TOOLPOOL_TOKEN=secret").exits(exitFailed)
+	must(t, s.Process.Signal(syscall.SIGHUP))
+	s.stderr.await(t, `reloaded`)
 	must(t, s.Process.Signal(syscall.SIGTERM))
 	s.exits(0)
 
 	log, err := os.ReadFile(filepath.Join(dir, "audit.jsonl"))
 	must(t, err)
 	matches(t, string(log), `\A\{"time":"[^"]+","action":"call","call_id":"\w+","caller":"ops","server":"demo","tool":"echo","state":"COMPLETED",.*\}\n`+
-		`.*"action":"reconnect","caller":"ops","server":"demo"\}\n.*"action":"list_servers","reason":"UNAUTHENTICATED"\}\n\z`)
+		`.*"action":"reconnect","caller":"ops","server":"demo"\}\n.*"action":"list_servers","reason":"UNAUTHENTICATED"\}\n.*"action":"reload_config"\}\n\z`)
 	if strings.Contains(string(log), "secret") {
 		t.Errorf("the log has an argument, a result or a token:\n%s", log)
 	}

@@ -10,10 +10,14 @@ import (
 	"github.com/toolpool/toolpool/classify"
 	"github.com/toolpool/toolpool/internal/config"
 	"github.com/toolpool/toolpool/internal/gateway"
+	"github.com/toolpool/toolpool/internal/history"
 	"github.com/toolpool/toolpool/pool"
 )
 
 const demoName = "demo"
+
+// requestTrigger names a reload that came by RPC.
+const requestTrigger = "ReloadConfig"
 
 // load reads the file, if there is one, and adds the demo server.
 func (o *Options) load() (*config.File, error) {
@@ -58,6 +62,9 @@ func (d *daemon) reload(trigger string) (pool.Changes, []string, error) {
 	d.history.SetLimits(d.historyLimits(file))
 	d.current = file
 
+	if d.audit != nil && trigger != requestTrigger { // The gateway logs a request, with its caller.
+		d.audit.Add(history.Event{Action: "reload_config", Record: history.Record{Kind: history.Ordinary}})
+	}
 	problems := d.logProblems(file)
 	d.Logger.Info("reloaded", "trigger", trigger,
 		"added", changes.Added, "removed", changes.Removed, "restarted", changes.Restarted, "retuned", changes.Retuned)
@@ -108,7 +115,7 @@ func (d *daemon) logRefusal(err error) {
 }
 
 func (d *daemon) reloadOnRequest(context.Context) (pool.Changes, []string, error) {
-	changes, problems, err := d.reload("ReloadConfig")
+	changes, problems, err := d.reload(requestTrigger)
 	d.logRefusal(err)
 	return changes, problems, err
 }

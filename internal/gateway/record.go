@@ -56,7 +56,8 @@ func (g *Gateway) recordRequest(ctx context.Context, op *operation, err error) e
 		record.State, record.Reason, record.Execution = string(pool.CallFailed), failure.Reason, failure.Execution
 		if failure.Reason == classify.Cancelled {
 			record.State = string(pool.CallCancelled)
-		} else if failure.Reason == classify.Unauthenticated {
+		}
+		if failure.Reason == classify.Unauthenticated {
 			record.Kind = history.Unauthenticated
 		}
 	}
@@ -67,8 +68,9 @@ func (g *Gateway) recordRequest(ctx context.Context, op *operation, err error) e
 	if info.Attempts > 0 {
 		record.Started = record.Created.Add(info.Queued)
 	}
-	if op.idempotencyKey != "" && record.Reason == classify.Cancelled && record.Execution == classify.MayHaveRun && !info.Replayed {
-		record = g.leftBehind(ctx, op, record)
+	left := record.Reason == classify.Cancelled && record.Execution == classify.MayHaveRun && !info.Replayed
+	if orphaned := info.Replayed && info.CallID == ""; op.idempotencyKey != "" && (left || orphaned) {
+		record = g.keyedRecord(ctx, op, record)
 	}
 
 	if err != nil || op.started == nil { // The pool reports a started call itself.
@@ -85,17 +87,18 @@ func (g *Gateway) recordRequest(ctx context.Context, op *operation, err error) e
 	return err
 }
 
-// leftBehind returns the record of a keyed call whose request has left. The call
-// usually goes on, and the request may have been a repeat of it.
-func (g *Gateway) leftBehind(ctx context.Context, op *operation, left history.Record) history.Record {
+// keyedRecord asks the pool for the record of a keyed call that its request cannot
+// describe. Either the request has left, perhaps as a repeat, and the call usually goes
+// on; or it repeated a call whose process died, and which has no record yet.
+func (g *Gateway) keyedRecord(ctx context.Context, op *operation, request history.Record) history.Record {
 	ctx = context.WithoutCancel(ctx)
 	status, err := g.pool.GetCall(ctx, pool.CallRef{ID: op.callID}, 0)
 	if err != nil {
 		status, err = g.pool.GetCall(ctx, pool.CallRef{Caller: op.Who.Name(), Server: op.server, IdempotencyKey: op.idempotencyKey}, 0)
 	}
 	if err != nil || status.ID == "" {
-		left.Provisional = true
-		return left
+		request.Provisional = true
+		return request
 	}
 	return describe(status).record()
 }

@@ -128,8 +128,15 @@ func contract(t *testing.T, newStorage func(*testing.T) Storage) {
 	t.Run("a state never goes back", func(t *testing.T) {
 		h := open(t, newStorage(t), Limits{})
 		for _, step := range [][2]string{
-			{"RUNNING", "RUNNING"}, {"PENDING", "RUNNING"}, {"INPUT_REQUIRED", "INPUT_REQUIRED"}, {"RUNNING", "RUNNING"},
-			{"FAILED?", "FAILED"}, {"RUNNING", "FAILED"}, {"COMPLETED", "COMPLETED"}, {"FAILED?", "COMPLETED"}, {"PENDING", "COMPLETED"},
+			{"RUNNING", "RUNNING"},
+			{"PENDING", "RUNNING"},
+			{"INPUT_REQUIRED", "INPUT_REQUIRED"},
+			{"RUNNING", "RUNNING"},
+			{"FAILED?", "FAILED"},
+			{"RUNNING", "FAILED"},
+			{"COMPLETED", "COMPLETED"},
+			{"FAILED?", "COMPLETED"},
+			{"PENDING", "COMPLETED"},
 		} {
 			record := callAt(now, 1, Started)
 			record.State, record.Provisional = strings.CutSuffix(step[0], "?")
