@@ -27,10 +27,10 @@ func TestToolsAreConverted(t *testing.T) {
 			`"annotations":{"title":"A","readOnlyHint":false,"destructiveHint":true,"idempotentHint":true,"openWorldHint":null}}]}`))
 	})
 	wantProto(t, must(f.ListTools(f.ctx, &pb.ListToolsRequest{Servers: []string{"a"}}))(t), `
-		tools{server:'a' name:'bare' input_schema_json:'{"type":"object"}'}
-		tools{server:'a' name:'full' title:'T' description:'D' input_schema_json:'{"max":9007199254740993}' output_schema_json:'{}'
+		tools{server:'a' name:'bare' task_support:TASK_SUPPORT_NONE input_schema_json:'{"type":"object"}'}
+		tools{server:'a' name:'full' task_support:TASK_SUPPORT_NONE title:'T' description:'D' input_schema_json:'{"max":9007199254740993}' output_schema_json:'{}'
 			meta_json:'{"k":1}' annotations{title:'A' read_only_hint:false destructive_hint:true idempotent_hint:true}}
-		tools{server:'a' name:'odd' input_schema_json:'true' output_schema_json:'"{\\"max\\":NaN}"'}
+		tools{server:'a' name:'odd' task_support:TASK_SUPPORT_NONE input_schema_json:'true' output_schema_json:'"{\\"max\\":NaN}"'}
 		servers{name:'a' state:SERVER_STATE_READY}`)
 }
 
@@ -63,5 +63,5 @@ func TestNoPageExceedsWhatClientsAccept(t *testing.T) {
 	if got := toolNames(first) + " | " + toolNames(second); got != "a/echo a/giant a/half1 | a/half2 a/read b/echo b/read" {
 		t.Fatalf("pages are %s", got)
 	}
-	wantProto(t, first.GetTools()[1], `server:'a' name:'giant' input_schema_json:'{"kept":1}' truncated:true`)
+	wantProto(t, first.GetTools()[1], `server:'a' name:'giant' task_support:TASK_SUPPORT_NONE input_schema_json:'{"kept":1}' truncated:true`)
 }
