@@ -37,6 +37,8 @@ type server struct {
 	tools     tools
 	repeats   repeatThrottle
 
+	subscriptions subscriptions
+
 	resultSizes resultSizes
 	// startedTasks counts the tasks of started calls that are being followed.
 	startedTasks atomic.Int64
@@ -65,6 +67,7 @@ func newServer(p *Pool, name string) *server {
 	}
 	s.endpoints.server, s.resolver.server, s.queue.server, s.private.server, s.tools.server = s, s, s, s, s
 	s.tools.known.Store(&knownTools{})
+	s.subscriptions.server = s
 	return s
 }
 

@@ -14,6 +14,7 @@ func (s *server) supervise() {
 	for {
 		schedule := backend.Schedule{Now: time.Now(), Sleep: time.Hour}
 		s.mu.Lock()
+		s.subscriptions.reconcileLocked()
 		s.private.expireLocked(&schedule)
 		s.endpoints.reconcileLocked(&schedule)
 		s.resolver.refreshIfDueLocked(&schedule)
@@ -33,12 +34,7 @@ func (s *server) supervise() {
 	}
 }
 
-func (s *server) wakeSupervisor() {
-	select {
-	case s.wake <- struct{}{}:
-	default:
-	}
-}
+func (s *server) wakeSupervisor() { wakeUp(s.wake) }
 
 func (s *server) goneLocked() bool { return s.removed && !s.endpoints.hasSessionsLocked() }
 

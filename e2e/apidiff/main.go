@@ -11,6 +11,7 @@ import (
 	"fmt"
 	"go/types"
 	"os"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -29,6 +30,10 @@ func main() {
 	}
 }
 
+// newRPC matches the method that a new RPC adds to the interface of a generated client.
+// gRPC counts that as compatible, since only its own code implements the interface.
+var newRPC = regexp.MustCompile(`^\./gen/\S+ServiceClient\.\w+: added$`)
+
 // compare returns an error that lists the incompatible changes, if there are any.
 func compare(oldDir, newDir string, patterns []string) error {
 	before, oldErr := load(oldDir, patterns)
@@ -38,7 +43,7 @@ func compare(oldDir, newDir string, patterns []string) error {
 	}
 	var breaks []error
 	for _, change := range apidiff.ModuleChanges(before, after).Changes {
-		if !change.Compatible {
+		if !change.Compatible && !newRPC.MatchString(change.Message) {
 			breaks = append(breaks, errors.New(change.Message))
 		}
 	}

@@ -45,6 +45,13 @@ func (g *Gateway) GetPrompt(ctx context.Context, req Request, server, name strin
 	})
 }
 
+// Complete asks for the values that an argument of a prompt or a resource template could have.
+func (g *Gateway) Complete(ctx context.Context, req Request, server string, completion pool.Completion, encode Encoder) error {
+	return g.query(ctx, req, server, "completion/complete", encode, func(q pool.Query) (*pool.Result, error) {
+		return g.pool.Complete(ctx, q, completion)
+	})
+}
+
 // query makes a call that the history lists with its MCP method in the place of a tool.
 func (g *Gateway) query(ctx context.Context, req Request, server, method string, encode Encoder, send func(pool.Query) (*pool.Result, error)) error {
 	op := &operation{Request: req, needs: needsWholeServer, server: server, tool: method}

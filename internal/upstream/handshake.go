@@ -22,6 +22,8 @@ type Info struct {
 	Name, Version   string
 	Instructions    string
 
+	// listsFilter is what a stateless session listens for.
+	listsFilter          string
 	announcesToolChanges bool
 	logs, tasks          bool
 }
@@ -54,6 +56,7 @@ func (s *Session) handshake(ctx context.Context, protocol string, timeout time.D
 	s.Info.Name, s.Info.Version = result.ServerInfo.Name, result.ServerInfo.Version
 	s.Info.Instructions = result.Instructions
 	s.Info.announcesToolChanges = result.Capabilities.Tools != nil && result.Capabilities.Tools.ListChanged
+	s.Info.listsFilter = listsFilter(&result.Capabilities)
 	s.Info.logs = result.Capabilities.Logging != nil
 	s.Info.tasks = offersTasks(&result.Capabilities, bridge.stateless)
 	if bridge.stateless {

@@ -22,13 +22,16 @@ const (
 // transport does not have one anyway. A server need not offer it.
 func (s *Session) startListening() {
 	if s.stateless() {
-		if s.Info.announcesToolChanges {
-			s.listeners.Go(func() { s.keepListening(s.subscribe) })
+		if s.Info.listsFilter == "" {
+			s.changes.setTried()
+		} else {
+			s.listeners.Go(func() { s.keepListening(s.listenForLists) })
 		}
 		return
 	}
 	w, streamable := s.wire.(*streamableWire)
 	if !streamable {
+		s.changes.setTried()
 		return
 	}
 	opened := make(chan struct{}, 1)
@@ -48,6 +51,8 @@ func (s *Session) keepListening(listen func() *Reply) {
 		began := time.Now()
 		failed := listen()
 		if s.Ended() || failed != nil && !worked && !mayPass(failed) {
+			s.changes.noStream.Store(true)
+			s.changes.setTried()
 			return // The server does not offer the stream.
 		}
 		if time.Since(began) >= steadyStream {
@@ -74,8 +79,11 @@ func mayPass(failed *Reply) bool {
 	return failed.End == classify.Lost || status == http.StatusTooManyRequests || status >= http.StatusBadGateway
 }
 
-func (s *Session) subscribe() *Reply {
-	reply := s.exchange(s.life, &Request{Method: methodListen, Params: []byte(`"notifications":{"toolsListChanged":true}`)})
+func (s *Session) listenForLists() *Reply {
+	reply := s.exchange(s.life, &Request{
+		Method: methodListen, Params: []byte(`"notifications":{` + s.Info.listsFilter + `}`),
+		acknowledged: func([]byte) { s.streamOpened(ListsMissed) },
+	})
 	if reply.End == classify.Result || reply.End == classify.Lost && reply.Written {
 		return nil
 	}
@@ -88,6 +96,7 @@ func (w *streamableWire) listen(opened chan struct{}) *Reply {
 	if failed != nil {
 		return failed
 	}
+	w.session.streamOpened(AllMissed)
 	w.session.receiveEvents(newEventReader(response.Body, w.session.dialer.messageLimit, &intake{session: w.session, done: w.session.Done()}))
 	_ = response.Body.Close()
 	return nil

@@ -131,6 +131,8 @@ func (s *Session) receiveNotification(m *message, origin *exchange) {
 		if listen := s.waiting(parseID(rawjson.Field(m.params, "requestId"))); listen != nil && listen.Method == methodListen {
 			listen.offer(Reply{Evidence: classify.Evidence{End: classify.Lost, Written: true}})
 		}
+	default:
+		s.receiveChange(m, origin)
 	}
 	if x != nil && x.Listener != nil && (x.Verbose || m.method == methodProgress) {
 		x.Listener.Notify(m.method, m.params)

@@ -48,6 +48,9 @@ type Request struct {
 	TaskTTL time.Duration
 	// Hold, if set, keeps the bytes of a large reply in the budget after it was read.
 	Hold *budget.Hold
+
+	// acknowledged gets the filter that the server has agreed to, in a subscriptions/listen.
+	acknowledged func(filter []byte)
 }
 
 // Listener gets what a server sends about one request before it answers. Its

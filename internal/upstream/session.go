@@ -48,6 +48,7 @@ type Session struct {
 	meta     []byte       // what each request of a stateless session carries
 	logsOn   sync.Once
 	cookies  cookies
+	changes  changes
 	// stderr is what the session's own child wrote.
 	stderr tail
 	// signsOfLife counts replies to callers, however late, and progress.
@@ -79,6 +80,7 @@ type Session struct {
 func (d *Dialer) start(ctx context.Context, hooks Hooks, transport string) (*Session, *Reply) {
 	s := &Session{Info: Info{Transport: transport}, opened: time.Now(), dialer: d, hooks: hooks, pending: map[int64]*exchange{}}
 	s.life, s.stop = context.WithCancelCause(context.Background())
+	s.changes.tried, s.changes.setTried = context.WithCancel(s.life)
 	s.protocol.Store("")
 	var failed *Reply
 	switch transport {

@@ -553,6 +553,70 @@ func (x *ContentAnnotations) GetLastModified() string {
 	return ""
 }
 
+// The values that a server suggests for an argument.
+type Completion struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Up to 100, the best first.
+	Values []string `protobuf:"bytes,1,rep,name=values,proto3" json:"values,omitempty"`
+	// How many there are in all, if the server says.
+	Total *int64 `protobuf:"varint,2,opt,name=total,proto3,oneof" json:"total,omitempty"`
+	// There are more than `values` holds.
+	HasMore       bool `protobuf:"varint,3,opt,name=has_more,json=hasMore,proto3" json:"has_more,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Completion) Reset() {
+	*x = Completion{}
+	mi := &file_toolpool_v1_content_proto_msgTypes[5]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Completion) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Completion) ProtoMessage() {}
+
+func (x *Completion) ProtoReflect() protoreflect.Message {
+	mi := &file_toolpool_v1_content_proto_msgTypes[5]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Completion.ProtoReflect.Descriptor instead.
+func (*Completion) Descriptor() ([]byte, []int) {
+	return file_toolpool_v1_content_proto_rawDescGZIP(), []int{5}
+}
+
+func (x *Completion) GetValues() []string {
+	if x != nil {
+		return x.Values
+	}
+	return nil
+}
+
+func (x *Completion) GetTotal() int64 {
+	if x != nil && x.Total != nil {
+		return *x.Total
+	}
+	return 0
+}
+
+func (x *Completion) GetHasMore() bool {
+	if x != nil {
+		return x.HasMore
+	}
+	return false
+}
+
 var File_toolpool_v1_content_proto protoreflect.FileDescriptor
 
 const file_toolpool_v1_content_proto_rawDesc = "" +
@@ -593,7 +657,13 @@ const file_toolpool_v1_content_proto_rawDesc = "" +
 	"\baudience\x18\x01 \x03(\tR\baudience\x12\x1f\n" +
 	"\bpriority\x18\x02 \x01(\x01H\x00R\bpriority\x88\x01\x01\x12#\n" +
 	"\rlast_modified\x18\x03 \x01(\tR\flastModifiedB\v\n" +
-	"\t_priorityB9Z7github.com/toolpool/toolpool/gen/toolpool/v1;toolpoolv1b\x06proto3"
+	"\t_priority\"d\n" +
+	"\n" +
+	"Completion\x12\x16\n" +
+	"\x06values\x18\x01 \x03(\tR\x06values\x12\x19\n" +
+	"\x05total\x18\x02 \x01(\x03H\x00R\x05total\x88\x01\x01\x12\x19\n" +
+	"\bhas_more\x18\x03 \x01(\bR\ahasMoreB\b\n" +
+	"\x06_totalB9Z7github.com/toolpool/toolpool/gen/toolpool/v1;toolpoolv1b\x06proto3"
 
 var (
 	file_toolpool_v1_content_proto_rawDescOnce sync.Once
@@ -607,13 +677,14 @@ func file_toolpool_v1_content_proto_rawDescGZIP() []byte {
 	return file_toolpool_v1_content_proto_rawDescData
 }
 
-var file_toolpool_v1_content_proto_msgTypes = make([]protoimpl.MessageInfo, 5)
+var file_toolpool_v1_content_proto_msgTypes = make([]protoimpl.MessageInfo, 6)
 var file_toolpool_v1_content_proto_goTypes = []any{
 	(*Content)(nil),            // 0: toolpool.v1.Content
 	(*Media)(nil),              // 1: toolpool.v1.Media
 	(*Resource)(nil),           // 2: toolpool.v1.Resource
 	(*EmbeddedResource)(nil),   // 3: toolpool.v1.EmbeddedResource
 	(*ContentAnnotations)(nil), // 4: toolpool.v1.ContentAnnotations
+	(*Completion)(nil),         // 5: toolpool.v1.Completion
 }
 var file_toolpool_v1_content_proto_depIdxs = []int32{
 	1, // 0: toolpool.v1.Content.image:type_name -> toolpool.v1.Media
@@ -649,13 +720,14 @@ func file_toolpool_v1_content_proto_init() {
 		(*EmbeddedResource_UnknownJson)(nil),
 	}
 	file_toolpool_v1_content_proto_msgTypes[4].OneofWrappers = []any{}
+	file_toolpool_v1_content_proto_msgTypes[5].OneofWrappers = []any{}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_toolpool_v1_content_proto_rawDesc), len(file_toolpool_v1_content_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   5,
+			NumMessages:   6,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

@@ -469,6 +469,134 @@ func (x *PromptMessage) GetContent() *Content {
 	return nil
 }
 
+// Which argument of a prompt to complete.
+type CompletePromptRequest struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The server's name.
+	Server string `protobuf:"bytes,1,opt,name=server,proto3" json:"server,omitempty"`
+	// The prompt's name.
+	Name string `protobuf:"bytes,2,opt,name=name,proto3" json:"name,omitempty"`
+	// The argument's name.
+	Argument string `protobuf:"bytes,3,opt,name=argument,proto3" json:"argument,omitempty"`
+	// What has been typed of it.
+	Value string `protobuf:"bytes,4,opt,name=value,proto3" json:"value,omitempty"`
+	// The other arguments that have been filled in.
+	Arguments     map[string]string `protobuf:"bytes,5,rep,name=arguments,proto3" json:"arguments,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *CompletePromptRequest) Reset() {
+	*x = CompletePromptRequest{}
+	mi := &file_toolpool_v1_prompt_proto_msgTypes[7]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *CompletePromptRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*CompletePromptRequest) ProtoMessage() {}
+
+func (x *CompletePromptRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_toolpool_v1_prompt_proto_msgTypes[7]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use CompletePromptRequest.ProtoReflect.Descriptor instead.
+func (*CompletePromptRequest) Descriptor() ([]byte, []int) {
+	return file_toolpool_v1_prompt_proto_rawDescGZIP(), []int{7}
+}
+
+func (x *CompletePromptRequest) GetServer() string {
+	if x != nil {
+		return x.Server
+	}
+	return ""
+}
+
+func (x *CompletePromptRequest) GetName() string {
+	if x != nil {
+		return x.Name
+	}
+	return ""
+}
+
+func (x *CompletePromptRequest) GetArgument() string {
+	if x != nil {
+		return x.Argument
+	}
+	return ""
+}
+
+func (x *CompletePromptRequest) GetValue() string {
+	if x != nil {
+		return x.Value
+	}
+	return ""
+}
+
+func (x *CompletePromptRequest) GetArguments() map[string]string {
+	if x != nil {
+		return x.Arguments
+	}
+	return nil
+}
+
+// What the argument could be.
+type CompletePromptResponse struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The server's suggestions.
+	Completion    *Completion `protobuf:"bytes,1,opt,name=completion,proto3" json:"completion,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *CompletePromptResponse) Reset() {
+	*x = CompletePromptResponse{}
+	mi := &file_toolpool_v1_prompt_proto_msgTypes[8]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *CompletePromptResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*CompletePromptResponse) ProtoMessage() {}
+
+func (x *CompletePromptResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_toolpool_v1_prompt_proto_msgTypes[8]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use CompletePromptResponse.ProtoReflect.Descriptor instead.
+func (*CompletePromptResponse) Descriptor() ([]byte, []int) {
+	return file_toolpool_v1_prompt_proto_rawDescGZIP(), []int{8}
+}
+
+func (x *CompletePromptResponse) GetCompletion() *Completion {
+	if x != nil {
+		return x.Completion
+	}
+	return nil
+}
+
 var File_toolpool_v1_prompt_proto protoreflect.FileDescriptor
 
 const file_toolpool_v1_prompt_proto_rawDesc = "" +
@@ -505,10 +633,24 @@ const file_toolpool_v1_prompt_proto_rawDesc = "" +
 	"\tmeta_json\x18\x03 \x01(\tR\bmetaJson\"S\n" +
 	"\rPromptMessage\x12\x12\n" +
 	"\x04role\x18\x01 \x01(\tR\x04role\x12.\n" +
-	"\acontent\x18\x02 \x01(\v2\x14.toolpool.v1.ContentR\acontent2\xad\x01\n" +
+	"\acontent\x18\x02 \x01(\v2\x14.toolpool.v1.ContentR\acontent\"\x84\x02\n" +
+	"\x15CompletePromptRequest\x12\x16\n" +
+	"\x06server\x18\x01 \x01(\tR\x06server\x12\x12\n" +
+	"\x04name\x18\x02 \x01(\tR\x04name\x12\x1a\n" +
+	"\bargument\x18\x03 \x01(\tR\bargument\x12\x14\n" +
+	"\x05value\x18\x04 \x01(\tR\x05value\x12O\n" +
+	"\targuments\x18\x05 \x03(\v21.toolpool.v1.CompletePromptRequest.ArgumentsEntryR\targuments\x1a<\n" +
+	"\x0eArgumentsEntry\x12\x10\n" +
+	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
+	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"Q\n" +
+	"\x16CompletePromptResponse\x127\n" +
+	"\n" +
+	"completion\x18\x01 \x01(\v2\x17.toolpool.v1.CompletionR\n" +
+	"completion2\x88\x02\n" +
 	"\rPromptService\x12P\n" +
 	"\vListPrompts\x12\x1f.toolpool.v1.ListPromptsRequest\x1a .toolpool.v1.ListPromptsResponse\x12J\n" +
-	"\tGetPrompt\x12\x1d.toolpool.v1.GetPromptRequest\x1a\x1e.toolpool.v1.GetPromptResponseB9Z7github.com/toolpool/toolpool/gen/toolpool/v1;toolpoolv1b\x06proto3"
+	"\tGetPrompt\x12\x1d.toolpool.v1.GetPromptRequest\x1a\x1e.toolpool.v1.GetPromptResponse\x12Y\n" +
+	"\x0eCompletePrompt\x12\".toolpool.v1.CompletePromptRequest\x1a#.toolpool.v1.CompletePromptResponseB9Z7github.com/toolpool/toolpool/gen/toolpool/v1;toolpoolv1b\x06proto3"
 
 var (
 	file_toolpool_v1_prompt_proto_rawDescOnce sync.Once
@@ -522,33 +664,41 @@ func file_toolpool_v1_prompt_proto_rawDescGZIP() []byte {
 	return file_toolpool_v1_prompt_proto_rawDescData
 }
 
-var file_toolpool_v1_prompt_proto_msgTypes = make([]protoimpl.MessageInfo, 8)
+var file_toolpool_v1_prompt_proto_msgTypes = make([]protoimpl.MessageInfo, 11)
 var file_toolpool_v1_prompt_proto_goTypes = []any{
-	(*ListPromptsRequest)(nil),  // 0: toolpool.v1.ListPromptsRequest
-	(*ListPromptsResponse)(nil), // 1: toolpool.v1.ListPromptsResponse
-	(*Prompt)(nil),              // 2: toolpool.v1.Prompt
-	(*PromptArgument)(nil),      // 3: toolpool.v1.PromptArgument
-	(*GetPromptRequest)(nil),    // 4: toolpool.v1.GetPromptRequest
-	(*GetPromptResponse)(nil),   // 5: toolpool.v1.GetPromptResponse
-	(*PromptMessage)(nil),       // 6: toolpool.v1.PromptMessage
-	nil,                         // 7: toolpool.v1.GetPromptRequest.ArgumentsEntry
-	(*Content)(nil),             // 8: toolpool.v1.Content
+	(*ListPromptsRequest)(nil),     // 0: toolpool.v1.ListPromptsRequest
+	(*ListPromptsResponse)(nil),    // 1: toolpool.v1.ListPromptsResponse
+	(*Prompt)(nil),                 // 2: toolpool.v1.Prompt
+	(*PromptArgument)(nil),         // 3: toolpool.v1.PromptArgument
+	(*GetPromptRequest)(nil),       // 4: toolpool.v1.GetPromptRequest
+	(*GetPromptResponse)(nil),      // 5: toolpool.v1.GetPromptResponse
+	(*PromptMessage)(nil),          // 6: toolpool.v1.PromptMessage
+	(*CompletePromptRequest)(nil),  // 7: toolpool.v1.CompletePromptRequest
+	(*CompletePromptResponse)(nil), // 8: toolpool.v1.CompletePromptResponse
+	nil,                            // 9: toolpool.v1.GetPromptRequest.ArgumentsEntry
+	nil,                            // 10: toolpool.v1.CompletePromptRequest.ArgumentsEntry
+	(*Content)(nil),                // 11: toolpool.v1.Content
+	(*Completion)(nil),             // 12: toolpool.v1.Completion
 }
 var file_toolpool_v1_prompt_proto_depIdxs = []int32{
-	2, // 0: toolpool.v1.ListPromptsResponse.prompts:type_name -> toolpool.v1.Prompt
-	3, // 1: toolpool.v1.Prompt.arguments:type_name -> toolpool.v1.PromptArgument
-	7, // 2: toolpool.v1.GetPromptRequest.arguments:type_name -> toolpool.v1.GetPromptRequest.ArgumentsEntry
-	6, // 3: toolpool.v1.GetPromptResponse.messages:type_name -> toolpool.v1.PromptMessage
-	8, // 4: toolpool.v1.PromptMessage.content:type_name -> toolpool.v1.Content
-	0, // 5: toolpool.v1.PromptService.ListPrompts:input_type -> toolpool.v1.ListPromptsRequest
-	4, // 6: toolpool.v1.PromptService.GetPrompt:input_type -> toolpool.v1.GetPromptRequest
-	1, // 7: toolpool.v1.PromptService.ListPrompts:output_type -> toolpool.v1.ListPromptsResponse
-	5, // 8: toolpool.v1.PromptService.GetPrompt:output_type -> toolpool.v1.GetPromptResponse
-	7, // [7:9] is the sub-list for method output_type
-	5, // [5:7] is the sub-list for method input_type
-	5, // [5:5] is the sub-list for extension type_name
-	5, // [5:5] is the sub-list for extension extendee
-	0, // [0:5] is the sub-list for field type_name
+	2,  // 0: toolpool.v1.ListPromptsResponse.prompts:type_name -> toolpool.v1.Prompt
+	3,  // 1: toolpool.v1.Prompt.arguments:type_name -> toolpool.v1.PromptArgument
+	9,  // 2: toolpool.v1.GetPromptRequest.arguments:type_name -> toolpool.v1.GetPromptRequest.ArgumentsEntry
+	6,  // 3: toolpool.v1.GetPromptResponse.messages:type_name -> toolpool.v1.PromptMessage
+	11, // 4: toolpool.v1.PromptMessage.content:type_name -> toolpool.v1.Content
+	10, // 5: toolpool.v1.CompletePromptRequest.arguments:type_name -> toolpool.v1.CompletePromptRequest.ArgumentsEntry
+	12, // 6: toolpool.v1.CompletePromptResponse.completion:type_name -> toolpool.v1.Completion
+	0,  // 7: toolpool.v1.PromptService.ListPrompts:input_type -> toolpool.v1.ListPromptsRequest
+	4,  // 8: toolpool.v1.PromptService.GetPrompt:input_type -> toolpool.v1.GetPromptRequest
+	7,  // 9: toolpool.v1.PromptService.CompletePrompt:input_type -> toolpool.v1.CompletePromptRequest
+	1,  // 10: toolpool.v1.PromptService.ListPrompts:output_type -> toolpool.v1.ListPromptsResponse
+	5,  // 11: toolpool.v1.PromptService.GetPrompt:output_type -> toolpool.v1.GetPromptResponse
+	8,  // 12: toolpool.v1.PromptService.CompletePrompt:output_type -> toolpool.v1.CompletePromptResponse
+	10, // [10:13] is the sub-list for method output_type
+	7,  // [7:10] is the sub-list for method input_type
+	7,  // [7:7] is the sub-list for extension type_name
+	7,  // [7:7] is the sub-list for extension extendee
+	0,  // [0:7] is the sub-list for field type_name
 }
 
 func init() { file_toolpool_v1_prompt_proto_init() }
@@ -563,7 +713,7 @@ func file_toolpool_v1_prompt_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_toolpool_v1_prompt_proto_rawDesc), len(file_toolpool_v1_prompt_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   8,
+			NumMessages:   11,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

@@ -19,8 +19,9 @@ import (
 const _ = grpc.SupportPackageIsVersion9
 
 const (
-	PromptService_ListPrompts_FullMethodName = "/toolpool.v1.PromptService/ListPrompts"
-	PromptService_GetPrompt_FullMethodName   = "/toolpool.v1.PromptService/GetPrompt"
+	PromptService_ListPrompts_FullMethodName    = "/toolpool.v1.PromptService/ListPrompts"
+	PromptService_GetPrompt_FullMethodName      = "/toolpool.v1.PromptService/GetPrompt"
+	PromptService_CompletePrompt_FullMethodName = "/toolpool.v1.PromptService/CompletePrompt"
 )
 
 // PromptServiceClient is the client API for PromptService service.
@@ -34,6 +35,8 @@ type PromptServiceClient interface {
 	ListPrompts(ctx context.Context, in *ListPromptsRequest, opts ...grpc.CallOption) (*ListPromptsResponse, error)
 	// Fills in one prompt.
 	GetPrompt(ctx context.Context, in *GetPromptRequest, opts ...grpc.CallOption) (*GetPromptResponse, error)
+	// Suggests values for an argument of a prompt.
+	CompletePrompt(ctx context.Context, in *CompletePromptRequest, opts ...grpc.CallOption) (*CompletePromptResponse, error)
 }
 
 type promptServiceClient struct {
@@ -64,6 +67,16 @@ func (c *promptServiceClient) GetPrompt(ctx context.Context, in *GetPromptReques
 	return out, nil
 }
 
+func (c *promptServiceClient) CompletePrompt(ctx context.Context, in *CompletePromptRequest, opts ...grpc.CallOption) (*CompletePromptResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(CompletePromptResponse)
+	err := c.cc.Invoke(ctx, PromptService_CompletePrompt_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
 // PromptServiceServer is the server API for PromptService service.
 // All implementations must embed UnimplementedPromptServiceServer
 // for forward compatibility.
@@ -75,6 +88,8 @@ type PromptServiceServer interface {
 	ListPrompts(context.Context, *ListPromptsRequest) (*ListPromptsResponse, error)
 	// Fills in one prompt.
 	GetPrompt(context.Context, *GetPromptRequest) (*GetPromptResponse, error)
+	// Suggests values for an argument of a prompt.
+	CompletePrompt(context.Context, *CompletePromptRequest) (*CompletePromptResponse, error)
 	mustEmbedUnimplementedPromptServiceServer()
 }
 
@@ -90,6 +105,9 @@ func (UnimplementedPromptServiceServer) ListPrompts(context.Context, *ListPrompt
 }
 func (UnimplementedPromptServiceServer) GetPrompt(context.Context, *GetPromptRequest) (*GetPromptResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method GetPrompt not implemented")
+}
+func (UnimplementedPromptServiceServer) CompletePrompt(context.Context, *CompletePromptRequest) (*CompletePromptResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method CompletePrompt not implemented")
 }
 func (UnimplementedPromptServiceServer) mustEmbedUnimplementedPromptServiceServer() {}
 func (UnimplementedPromptServiceServer) testEmbeddedByValue()                       {}
@@ -148,6 +166,24 @@ func _PromptService_GetPrompt_Handler(srv interface{}, ctx context.Context, dec 
 	return interceptor(ctx, in, info, handler)
 }
 
+func _PromptService_CompletePrompt_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(CompletePromptRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(PromptServiceServer).CompletePrompt(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: PromptService_CompletePrompt_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(PromptServiceServer).CompletePrompt(ctx, req.(*CompletePromptRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
 // PromptService_ServiceDesc is the grpc.ServiceDesc for PromptService service.
 // It's only intended for direct use with grpc.RegisterService,
 // and not to be introspected or modified (even as a copy)
@@ -162,6 +198,10 @@ var PromptService_ServiceDesc = grpc.ServiceDesc{
 		{
 			MethodName: "GetPrompt",
 			Handler:    _PromptService_GetPrompt_Handler,
+		},
+		{
+			MethodName: "CompletePrompt",
+			Handler:    _PromptService_CompletePrompt_Handler,
 		},
 	},
 	Streams:  []grpc.StreamDesc{},

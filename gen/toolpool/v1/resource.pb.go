@@ -451,11 +451,473 @@ func (x *ReadResourceResponse) GetMetaJson() string {
 	return ""
 }
 
+// Which variable of a resource template to complete.
+type CompleteResourceTemplateRequest struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The server's name.
+	Server string `protobuf:"bytes,1,opt,name=server,proto3" json:"server,omitempty"`
+	// The template, as it is listed.
+	UriTemplate string `protobuf:"bytes,2,opt,name=uri_template,json=uriTemplate,proto3" json:"uri_template,omitempty"`
+	// The variable's name.
+	Argument string `protobuf:"bytes,3,opt,name=argument,proto3" json:"argument,omitempty"`
+	// What has been typed of it.
+	Value string `protobuf:"bytes,4,opt,name=value,proto3" json:"value,omitempty"`
+	// The other variables that have been filled in.
+	Arguments     map[string]string `protobuf:"bytes,5,rep,name=arguments,proto3" json:"arguments,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *CompleteResourceTemplateRequest) Reset() {
+	*x = CompleteResourceTemplateRequest{}
+	mi := &file_toolpool_v1_resource_proto_msgTypes[7]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *CompleteResourceTemplateRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*CompleteResourceTemplateRequest) ProtoMessage() {}
+
+func (x *CompleteResourceTemplateRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_toolpool_v1_resource_proto_msgTypes[7]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use CompleteResourceTemplateRequest.ProtoReflect.Descriptor instead.
+func (*CompleteResourceTemplateRequest) Descriptor() ([]byte, []int) {
+	return file_toolpool_v1_resource_proto_rawDescGZIP(), []int{7}
+}
+
+func (x *CompleteResourceTemplateRequest) GetServer() string {
+	if x != nil {
+		return x.Server
+	}
+	return ""
+}
+
+func (x *CompleteResourceTemplateRequest) GetUriTemplate() string {
+	if x != nil {
+		return x.UriTemplate
+	}
+	return ""
+}
+
+func (x *CompleteResourceTemplateRequest) GetArgument() string {
+	if x != nil {
+		return x.Argument
+	}
+	return ""
+}
+
+func (x *CompleteResourceTemplateRequest) GetValue() string {
+	if x != nil {
+		return x.Value
+	}
+	return ""
+}
+
+func (x *CompleteResourceTemplateRequest) GetArguments() map[string]string {
+	if x != nil {
+		return x.Arguments
+	}
+	return nil
+}
+
+// What the variable could be.
+type CompleteResourceTemplateResponse struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The server's suggestions.
+	Completion    *Completion `protobuf:"bytes,1,opt,name=completion,proto3" json:"completion,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *CompleteResourceTemplateResponse) Reset() {
+	*x = CompleteResourceTemplateResponse{}
+	mi := &file_toolpool_v1_resource_proto_msgTypes[8]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *CompleteResourceTemplateResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*CompleteResourceTemplateResponse) ProtoMessage() {}
+
+func (x *CompleteResourceTemplateResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_toolpool_v1_resource_proto_msgTypes[8]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use CompleteResourceTemplateResponse.ProtoReflect.Descriptor instead.
+func (*CompleteResourceTemplateResponse) Descriptor() ([]byte, []int) {
+	return file_toolpool_v1_resource_proto_rawDescGZIP(), []int{8}
+}
+
+func (x *CompleteResourceTemplateResponse) GetCompletion() *Completion {
+	if x != nil {
+		return x.Completion
+	}
+	return nil
+}
+
+// What to watch.
+type WatchResourcesRequest struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The server's name.
+	Server string `protobuf:"bytes,1,opt,name=server,proto3" json:"server,omitempty"`
+	// Up to 256 resources. With none, the watch gets only the changes of lists,
+	// and neither wakes the server nor keeps it from idling out.
+	Uris          []string `protobuf:"bytes,2,rep,name=uris,proto3" json:"uris,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *WatchResourcesRequest) Reset() {
+	*x = WatchResourcesRequest{}
+	mi := &file_toolpool_v1_resource_proto_msgTypes[9]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *WatchResourcesRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*WatchResourcesRequest) ProtoMessage() {}
+
+func (x *WatchResourcesRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_toolpool_v1_resource_proto_msgTypes[9]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use WatchResourcesRequest.ProtoReflect.Descriptor instead.
+func (*WatchResourcesRequest) Descriptor() ([]byte, []int) {
+	return file_toolpool_v1_resource_proto_rawDescGZIP(), []int{9}
+}
+
+func (x *WatchResourcesRequest) GetServer() string {
+	if x != nil {
+		return x.Server
+	}
+	return ""
+}
+
+func (x *WatchResourcesRequest) GetUris() []string {
+	if x != nil {
+		return x.Uris
+	}
+	return nil
+}
+
+// One message of a watch. Changes that wait to be read are merged.
+type WatchResourcesResponse struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Ignore kinds that you do not know.
+	//
+	// Types that are valid to be assigned to Kind:
+	//
+	//	*WatchResourcesResponse_Started
+	//	*WatchResourcesResponse_Updated
+	//	*WatchResourcesResponse_ResourcesChanged
+	//	*WatchResourcesResponse_PromptsChanged
+	//	*WatchResourcesResponse_Heartbeat
+	Kind          isWatchResourcesResponse_Kind `protobuf_oneof:"kind"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *WatchResourcesResponse) Reset() {
+	*x = WatchResourcesResponse{}
+	mi := &file_toolpool_v1_resource_proto_msgTypes[10]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *WatchResourcesResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*WatchResourcesResponse) ProtoMessage() {}
+
+func (x *WatchResourcesResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_toolpool_v1_resource_proto_msgTypes[10]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use WatchResourcesResponse.ProtoReflect.Descriptor instead.
+func (*WatchResourcesResponse) Descriptor() ([]byte, []int) {
+	return file_toolpool_v1_resource_proto_rawDescGZIP(), []int{10}
+}
+
+func (x *WatchResourcesResponse) GetKind() isWatchResourcesResponse_Kind {
+	if x != nil {
+		return x.Kind
+	}
+	return nil
+}
+
+func (x *WatchResourcesResponse) GetStarted() *WatchStarted {
+	if x != nil {
+		if x, ok := x.Kind.(*WatchResourcesResponse_Started); ok {
+			return x.Started
+		}
+	}
+	return nil
+}
+
+func (x *WatchResourcesResponse) GetUpdated() *ResourceUpdated {
+	if x != nil {
+		if x, ok := x.Kind.(*WatchResourcesResponse_Updated); ok {
+			return x.Updated
+		}
+	}
+	return nil
+}
+
+func (x *WatchResourcesResponse) GetResourcesChanged() *ListChanged {
+	if x != nil {
+		if x, ok := x.Kind.(*WatchResourcesResponse_ResourcesChanged); ok {
+			return x.ResourcesChanged
+		}
+	}
+	return nil
+}
+
+func (x *WatchResourcesResponse) GetPromptsChanged() *ListChanged {
+	if x != nil {
+		if x, ok := x.Kind.(*WatchResourcesResponse_PromptsChanged); ok {
+			return x.PromptsChanged
+		}
+	}
+	return nil
+}
+
+func (x *WatchResourcesResponse) GetHeartbeat() *Heartbeat {
+	if x != nil {
+		if x, ok := x.Kind.(*WatchResourcesResponse_Heartbeat); ok {
+			return x.Heartbeat
+		}
+	}
+	return nil
+}
+
+type isWatchResourcesResponse_Kind interface {
+	isWatchResourcesResponse_Kind()
+}
+
+type WatchResourcesResponse_Started struct {
+	// The first message.
+	Started *WatchStarted `protobuf:"bytes,1,opt,name=started,proto3,oneof"`
+}
+
+type WatchResourcesResponse_Updated struct {
+	// A resource should be read again.
+	Updated *ResourceUpdated `protobuf:"bytes,2,opt,name=updated,proto3,oneof"`
+}
+
+type WatchResourcesResponse_ResourcesChanged struct {
+	// The resources and their templates should be listed again.
+	ResourcesChanged *ListChanged `protobuf:"bytes,3,opt,name=resources_changed,json=resourcesChanged,proto3,oneof"`
+}
+
+type WatchResourcesResponse_PromptsChanged struct {
+	// The prompts should be listed again.
+	PromptsChanged *ListChanged `protobuf:"bytes,4,opt,name=prompts_changed,json=promptsChanged,proto3,oneof"`
+}
+
+type WatchResourcesResponse_Heartbeat struct {
+	// Nothing has changed for 15 seconds.
+	Heartbeat *Heartbeat `protobuf:"bytes,5,opt,name=heartbeat,proto3,oneof"`
+}
+
+func (*WatchResourcesResponse_Started) isWatchResourcesResponse_Kind() {}
+
+func (*WatchResourcesResponse_Updated) isWatchResourcesResponse_Kind() {}
+
+func (*WatchResourcesResponse_ResourcesChanged) isWatchResourcesResponse_Kind() {}
+
+func (*WatchResourcesResponse_PromptsChanged) isWatchResourcesResponse_Kind() {}
+
+func (*WatchResourcesResponse_Heartbeat) isWatchResourcesResponse_Kind() {}
+
+// The server has agreed to report updates. Read the resources after this, and
+// no update is lost in between.
+type WatchStarted struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *WatchStarted) Reset() {
+	*x = WatchStarted{}
+	mi := &file_toolpool_v1_resource_proto_msgTypes[11]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *WatchStarted) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*WatchStarted) ProtoMessage() {}
+
+func (x *WatchStarted) ProtoReflect() protoreflect.Message {
+	mi := &file_toolpool_v1_resource_proto_msgTypes[11]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use WatchStarted.ProtoReflect.Descriptor instead.
+func (*WatchStarted) Descriptor() ([]byte, []int) {
+	return file_toolpool_v1_resource_proto_rawDescGZIP(), []int{11}
+}
+
+// A resource has changed.
+type ResourceUpdated struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// A watched resource, or a part of one.
+	Uri string `protobuf:"bytes,1,opt,name=uri,proto3" json:"uri,omitempty"`
+	// The server did not report this. toolpool could not hear it for a while, or
+	// the watcher fell behind.
+	MayHaveMissed bool `protobuf:"varint,2,opt,name=may_have_missed,json=mayHaveMissed,proto3" json:"may_have_missed,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ResourceUpdated) Reset() {
+	*x = ResourceUpdated{}
+	mi := &file_toolpool_v1_resource_proto_msgTypes[12]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ResourceUpdated) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ResourceUpdated) ProtoMessage() {}
+
+func (x *ResourceUpdated) ProtoReflect() protoreflect.Message {
+	mi := &file_toolpool_v1_resource_proto_msgTypes[12]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ResourceUpdated.ProtoReflect.Descriptor instead.
+func (*ResourceUpdated) Descriptor() ([]byte, []int) {
+	return file_toolpool_v1_resource_proto_rawDescGZIP(), []int{12}
+}
+
+func (x *ResourceUpdated) GetUri() string {
+	if x != nil {
+		return x.Uri
+	}
+	return ""
+}
+
+func (x *ResourceUpdated) GetMayHaveMissed() bool {
+	if x != nil {
+		return x.MayHaveMissed
+	}
+	return false
+}
+
+// A list has changed.
+type ListChanged struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The server did not report this. toolpool could not hear it for a while.
+	MayHaveMissed bool `protobuf:"varint,1,opt,name=may_have_missed,json=mayHaveMissed,proto3" json:"may_have_missed,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ListChanged) Reset() {
+	*x = ListChanged{}
+	mi := &file_toolpool_v1_resource_proto_msgTypes[13]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ListChanged) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ListChanged) ProtoMessage() {}
+
+func (x *ListChanged) ProtoReflect() protoreflect.Message {
+	mi := &file_toolpool_v1_resource_proto_msgTypes[13]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ListChanged.ProtoReflect.Descriptor instead.
+func (*ListChanged) Descriptor() ([]byte, []int) {
+	return file_toolpool_v1_resource_proto_rawDescGZIP(), []int{13}
+}
+
+func (x *ListChanged) GetMayHaveMissed() bool {
+	if x != nil {
+		return x.MayHaveMissed
+	}
+	return false
+}
+
 var File_toolpool_v1_resource_proto protoreflect.FileDescriptor
 
 const file_toolpool_v1_resource_proto_rawDesc = "" +
 	"\n" +
-	"\x1atoolpool/v1/resource.proto\x12\vtoolpool.v1\x1a\x19toolpool/v1/content.proto\"M\n" +
+	"\x1atoolpool/v1/resource.proto\x12\vtoolpool.v1\x1a\x19toolpool/v1/content.proto\x1a\x17toolpool/v1/event.proto\"M\n" +
 	"\x14ListResourcesRequest\x12\x16\n" +
 	"\x06server\x18\x01 \x01(\tR\x06server\x12\x1d\n" +
 	"\n" +
@@ -483,11 +945,42 @@ const file_toolpool_v1_resource_proto_rawDesc = "" +
 	"\x03uri\x18\x02 \x01(\tR\x03uri\"n\n" +
 	"\x14ReadResourceResponse\x129\n" +
 	"\bcontents\x18\x01 \x03(\v2\x1d.toolpool.v1.EmbeddedResourceR\bcontents\x12\x1b\n" +
-	"\tmeta_json\x18\x02 \x01(\tR\bmetaJson2\xae\x02\n" +
+	"\tmeta_json\x18\x02 \x01(\tR\bmetaJson\"\xa7\x02\n" +
+	"\x1fCompleteResourceTemplateRequest\x12\x16\n" +
+	"\x06server\x18\x01 \x01(\tR\x06server\x12!\n" +
+	"\furi_template\x18\x02 \x01(\tR\vuriTemplate\x12\x1a\n" +
+	"\bargument\x18\x03 \x01(\tR\bargument\x12\x14\n" +
+	"\x05value\x18\x04 \x01(\tR\x05value\x12Y\n" +
+	"\targuments\x18\x05 \x03(\v2;.toolpool.v1.CompleteResourceTemplateRequest.ArgumentsEntryR\targuments\x1a<\n" +
+	"\x0eArgumentsEntry\x12\x10\n" +
+	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
+	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"[\n" +
+	" CompleteResourceTemplateResponse\x127\n" +
+	"\n" +
+	"completion\x18\x01 \x01(\v2\x17.toolpool.v1.CompletionR\n" +
+	"completion\"C\n" +
+	"\x15WatchResourcesRequest\x12\x16\n" +
+	"\x06server\x18\x01 \x01(\tR\x06server\x12\x12\n" +
+	"\x04uris\x18\x02 \x03(\tR\x04uris\"\xd7\x02\n" +
+	"\x16WatchResourcesResponse\x125\n" +
+	"\astarted\x18\x01 \x01(\v2\x19.toolpool.v1.WatchStartedH\x00R\astarted\x128\n" +
+	"\aupdated\x18\x02 \x01(\v2\x1c.toolpool.v1.ResourceUpdatedH\x00R\aupdated\x12G\n" +
+	"\x11resources_changed\x18\x03 \x01(\v2\x18.toolpool.v1.ListChangedH\x00R\x10resourcesChanged\x12C\n" +
+	"\x0fprompts_changed\x18\x04 \x01(\v2\x18.toolpool.v1.ListChangedH\x00R\x0epromptsChanged\x126\n" +
+	"\theartbeat\x18\x05 \x01(\v2\x16.toolpool.v1.HeartbeatH\x00R\theartbeatB\x06\n" +
+	"\x04kind\"\x0e\n" +
+	"\fWatchStarted\"K\n" +
+	"\x0fResourceUpdated\x12\x10\n" +
+	"\x03uri\x18\x01 \x01(\tR\x03uri\x12&\n" +
+	"\x0fmay_have_missed\x18\x02 \x01(\bR\rmayHaveMissed\"5\n" +
+	"\vListChanged\x12&\n" +
+	"\x0fmay_have_missed\x18\x01 \x01(\bR\rmayHaveMissed2\x84\x04\n" +
 	"\x0fResourceService\x12V\n" +
 	"\rListResources\x12!.toolpool.v1.ListResourcesRequest\x1a\".toolpool.v1.ListResourcesResponse\x12n\n" +
 	"\x15ListResourceTemplates\x12).toolpool.v1.ListResourceTemplatesRequest\x1a*.toolpool.v1.ListResourceTemplatesResponse\x12S\n" +
-	"\fReadResource\x12 .toolpool.v1.ReadResourceRequest\x1a!.toolpool.v1.ReadResourceResponseB9Z7github.com/toolpool/toolpool/gen/toolpool/v1;toolpoolv1b\x06proto3"
+	"\fReadResource\x12 .toolpool.v1.ReadResourceRequest\x1a!.toolpool.v1.ReadResourceResponse\x12w\n" +
+	"\x18CompleteResourceTemplate\x12,.toolpool.v1.CompleteResourceTemplateRequest\x1a-.toolpool.v1.CompleteResourceTemplateResponse\x12[\n" +
+	"\x0eWatchResources\x12\".toolpool.v1.WatchResourcesRequest\x1a#.toolpool.v1.WatchResourcesResponse0\x01B9Z7github.com/toolpool/toolpool/gen/toolpool/v1;toolpoolv1b\x06proto3"
 
 var (
 	file_toolpool_v1_resource_proto_rawDescOnce sync.Once
@@ -501,35 +994,56 @@ func file_toolpool_v1_resource_proto_rawDescGZIP() []byte {
 	return file_toolpool_v1_resource_proto_rawDescData
 }
 
-var file_toolpool_v1_resource_proto_msgTypes = make([]protoimpl.MessageInfo, 7)
+var file_toolpool_v1_resource_proto_msgTypes = make([]protoimpl.MessageInfo, 15)
 var file_toolpool_v1_resource_proto_goTypes = []any{
-	(*ListResourcesRequest)(nil),          // 0: toolpool.v1.ListResourcesRequest
-	(*ListResourcesResponse)(nil),         // 1: toolpool.v1.ListResourcesResponse
-	(*ListResourceTemplatesRequest)(nil),  // 2: toolpool.v1.ListResourceTemplatesRequest
-	(*ListResourceTemplatesResponse)(nil), // 3: toolpool.v1.ListResourceTemplatesResponse
-	(*ResourceTemplate)(nil),              // 4: toolpool.v1.ResourceTemplate
-	(*ReadResourceRequest)(nil),           // 5: toolpool.v1.ReadResourceRequest
-	(*ReadResourceResponse)(nil),          // 6: toolpool.v1.ReadResourceResponse
-	(*Resource)(nil),                      // 7: toolpool.v1.Resource
-	(*ContentAnnotations)(nil),            // 8: toolpool.v1.ContentAnnotations
-	(*EmbeddedResource)(nil),              // 9: toolpool.v1.EmbeddedResource
+	(*ListResourcesRequest)(nil),             // 0: toolpool.v1.ListResourcesRequest
+	(*ListResourcesResponse)(nil),            // 1: toolpool.v1.ListResourcesResponse
+	(*ListResourceTemplatesRequest)(nil),     // 2: toolpool.v1.ListResourceTemplatesRequest
+	(*ListResourceTemplatesResponse)(nil),    // 3: toolpool.v1.ListResourceTemplatesResponse
+	(*ResourceTemplate)(nil),                 // 4: toolpool.v1.ResourceTemplate
+	(*ReadResourceRequest)(nil),              // 5: toolpool.v1.ReadResourceRequest
+	(*ReadResourceResponse)(nil),             // 6: toolpool.v1.ReadResourceResponse
+	(*CompleteResourceTemplateRequest)(nil),  // 7: toolpool.v1.CompleteResourceTemplateRequest
+	(*CompleteResourceTemplateResponse)(nil), // 8: toolpool.v1.CompleteResourceTemplateResponse
+	(*WatchResourcesRequest)(nil),            // 9: toolpool.v1.WatchResourcesRequest
+	(*WatchResourcesResponse)(nil),           // 10: toolpool.v1.WatchResourcesResponse
+	(*WatchStarted)(nil),                     // 11: toolpool.v1.WatchStarted
+	(*ResourceUpdated)(nil),                  // 12: toolpool.v1.ResourceUpdated
+	(*ListChanged)(nil),                      // 13: toolpool.v1.ListChanged
+	nil,                                      // 14: toolpool.v1.CompleteResourceTemplateRequest.ArgumentsEntry
+	(*Resource)(nil),                         // 15: toolpool.v1.Resource
+	(*ContentAnnotations)(nil),               // 16: toolpool.v1.ContentAnnotations
+	(*EmbeddedResource)(nil),                 // 17: toolpool.v1.EmbeddedResource
+	(*Completion)(nil),                       // 18: toolpool.v1.Completion
+	(*Heartbeat)(nil),                        // 19: toolpool.v1.Heartbeat
 }
 var file_toolpool_v1_resource_proto_depIdxs = []int32{
-	7, // 0: toolpool.v1.ListResourcesResponse.resources:type_name -> toolpool.v1.Resource
-	4, // 1: toolpool.v1.ListResourceTemplatesResponse.resource_templates:type_name -> toolpool.v1.ResourceTemplate
-	8, // 2: toolpool.v1.ResourceTemplate.annotations:type_name -> toolpool.v1.ContentAnnotations
-	9, // 3: toolpool.v1.ReadResourceResponse.contents:type_name -> toolpool.v1.EmbeddedResource
-	0, // 4: toolpool.v1.ResourceService.ListResources:input_type -> toolpool.v1.ListResourcesRequest
-	2, // 5: toolpool.v1.ResourceService.ListResourceTemplates:input_type -> toolpool.v1.ListResourceTemplatesRequest
-	5, // 6: toolpool.v1.ResourceService.ReadResource:input_type -> toolpool.v1.ReadResourceRequest
-	1, // 7: toolpool.v1.ResourceService.ListResources:output_type -> toolpool.v1.ListResourcesResponse
-	3, // 8: toolpool.v1.ResourceService.ListResourceTemplates:output_type -> toolpool.v1.ListResourceTemplatesResponse
-	6, // 9: toolpool.v1.ResourceService.ReadResource:output_type -> toolpool.v1.ReadResourceResponse
-	7, // [7:10] is the sub-list for method output_type
-	4, // [4:7] is the sub-list for method input_type
-	4, // [4:4] is the sub-list for extension type_name
-	4, // [4:4] is the sub-list for extension extendee
-	0, // [0:4] is the sub-list for field type_name
+	15, // 0: toolpool.v1.ListResourcesResponse.resources:type_name -> toolpool.v1.Resource
+	4,  // 1: toolpool.v1.ListResourceTemplatesResponse.resource_templates:type_name -> toolpool.v1.ResourceTemplate
+	16, // 2: toolpool.v1.ResourceTemplate.annotations:type_name -> toolpool.v1.ContentAnnotations
+	17, // 3: toolpool.v1.ReadResourceResponse.contents:type_name -> toolpool.v1.EmbeddedResource
+	14, // 4: toolpool.v1.CompleteResourceTemplateRequest.arguments:type_name -> toolpool.v1.CompleteResourceTemplateRequest.ArgumentsEntry
+	18, // 5: toolpool.v1.CompleteResourceTemplateResponse.completion:type_name -> toolpool.v1.Completion
+	11, // 6: toolpool.v1.WatchResourcesResponse.started:type_name -> toolpool.v1.WatchStarted
+	12, // 7: toolpool.v1.WatchResourcesResponse.updated:type_name -> toolpool.v1.ResourceUpdated
+	13, // 8: toolpool.v1.WatchResourcesResponse.resources_changed:type_name -> toolpool.v1.ListChanged
+	13, // 9: toolpool.v1.WatchResourcesResponse.prompts_changed:type_name -> toolpool.v1.ListChanged
+	19, // 10: toolpool.v1.WatchResourcesResponse.heartbeat:type_name -> toolpool.v1.Heartbeat
+	0,  // 11: toolpool.v1.ResourceService.ListResources:input_type -> toolpool.v1.ListResourcesRequest
+	2,  // 12: toolpool.v1.ResourceService.ListResourceTemplates:input_type -> toolpool.v1.ListResourceTemplatesRequest
+	5,  // 13: toolpool.v1.ResourceService.ReadResource:input_type -> toolpool.v1.ReadResourceRequest
+	7,  // 14: toolpool.v1.ResourceService.CompleteResourceTemplate:input_type -> toolpool.v1.CompleteResourceTemplateRequest
+	9,  // 15: toolpool.v1.ResourceService.WatchResources:input_type -> toolpool.v1.WatchResourcesRequest
+	1,  // 16: toolpool.v1.ResourceService.ListResources:output_type -> toolpool.v1.ListResourcesResponse
+	3,  // 17: toolpool.v1.ResourceService.ListResourceTemplates:output_type -> toolpool.v1.ListResourceTemplatesResponse
+	6,  // 18: toolpool.v1.ResourceService.ReadResource:output_type -> toolpool.v1.ReadResourceResponse
+	8,  // 19: toolpool.v1.ResourceService.CompleteResourceTemplate:output_type -> toolpool.v1.CompleteResourceTemplateResponse
+	10, // 20: toolpool.v1.ResourceService.WatchResources:output_type -> toolpool.v1.WatchResourcesResponse
+	16, // [16:21] is the sub-list for method output_type
+	11, // [11:16] is the sub-list for method input_type
+	11, // [11:11] is the sub-list for extension type_name
+	11, // [11:11] is the sub-list for extension extendee
+	0,  // [0:11] is the sub-list for field type_name
 }
 
 func init() { file_toolpool_v1_resource_proto_init() }
@@ -538,13 +1052,21 @@ func file_toolpool_v1_resource_proto_init() {
 		return
 	}
 	file_toolpool_v1_content_proto_init()
+	file_toolpool_v1_event_proto_init()
+	file_toolpool_v1_resource_proto_msgTypes[10].OneofWrappers = []any{
+		(*WatchResourcesResponse_Started)(nil),
+		(*WatchResourcesResponse_Updated)(nil),
+		(*WatchResourcesResponse_ResourcesChanged)(nil),
+		(*WatchResourcesResponse_PromptsChanged)(nil),
+		(*WatchResourcesResponse_Heartbeat)(nil),
+	}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_toolpool_v1_resource_proto_rawDesc), len(file_toolpool_v1_resource_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   7,
+			NumMessages:   15,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

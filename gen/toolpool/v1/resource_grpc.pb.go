@@ -19,9 +19,11 @@ import (
 const _ = grpc.SupportPackageIsVersion9
 
 const (
-	ResourceService_ListResources_FullMethodName         = "/toolpool.v1.ResourceService/ListResources"
-	ResourceService_ListResourceTemplates_FullMethodName = "/toolpool.v1.ResourceService/ListResourceTemplates"
-	ResourceService_ReadResource_FullMethodName          = "/toolpool.v1.ResourceService/ReadResource"
+	ResourceService_ListResources_FullMethodName            = "/toolpool.v1.ResourceService/ListResources"
+	ResourceService_ListResourceTemplates_FullMethodName    = "/toolpool.v1.ResourceService/ListResourceTemplates"
+	ResourceService_ReadResource_FullMethodName             = "/toolpool.v1.ResourceService/ReadResource"
+	ResourceService_CompleteResourceTemplate_FullMethodName = "/toolpool.v1.ResourceService/CompleteResourceTemplate"
+	ResourceService_WatchResources_FullMethodName           = "/toolpool.v1.ResourceService/WatchResources"
 )
 
 // ResourceServiceClient is the client API for ResourceService service.
@@ -37,6 +39,11 @@ type ResourceServiceClient interface {
 	ListResourceTemplates(ctx context.Context, in *ListResourceTemplatesRequest, opts ...grpc.CallOption) (*ListResourceTemplatesResponse, error)
 	// Reads one resource.
 	ReadResource(ctx context.Context, in *ReadResourceRequest, opts ...grpc.CallOption) (*ReadResourceResponse, error)
+	// Suggests values for a variable of a resource template.
+	CompleteResourceTemplate(ctx context.Context, in *CompleteResourceTemplateRequest, opts ...grpc.CallOption) (*CompleteResourceTemplateResponse, error)
+	// Reports updates of resources, and changes of the lists of resources and
+	// prompts. The watch outlasts the server's restarts.
+	WatchResources(ctx context.Context, in *WatchResourcesRequest, opts ...grpc.CallOption) (grpc.ServerStreamingClient[WatchResourcesResponse], error)
 }
 
 type resourceServiceClient struct {
@@ -77,6 +84,35 @@ func (c *resourceServiceClient) ReadResource(ctx context.Context, in *ReadResour
 	return out, nil
 }
 
+func (c *resourceServiceClient) CompleteResourceTemplate(ctx context.Context, in *CompleteResourceTemplateRequest, opts ...grpc.CallOption) (*CompleteResourceTemplateResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(CompleteResourceTemplateResponse)
+	err := c.cc.Invoke(ctx, ResourceService_CompleteResourceTemplate_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *resourceServiceClient) WatchResources(ctx context.Context, in *WatchResourcesRequest, opts ...grpc.CallOption) (grpc.ServerStreamingClient[WatchResourcesResponse], error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	stream, err := c.cc.NewStream(ctx, &ResourceService_ServiceDesc.Streams[0], ResourceService_WatchResources_FullMethodName, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	x := &grpc.GenericClientStream[WatchResourcesRequest, WatchResourcesResponse]{ClientStream: stream}
+	if err := x.ClientStream.SendMsg(in); err != nil {
+		return nil, err
+	}
+	if err := x.ClientStream.CloseSend(); err != nil {
+		return nil, err
+	}
+	return x, nil
+}
+
+// This type alias is provided for backwards compatibility with existing code that references the prior non-generic stream type by name.
+type ResourceService_WatchResourcesClient = grpc.ServerStreamingClient[WatchResourcesResponse]
+
 // ResourceServiceServer is the server API for ResourceService service.
 // All implementations must embed UnimplementedResourceServiceServer
 // for forward compatibility.
@@ -90,6 +126,11 @@ type ResourceServiceServer interface {
 	ListResourceTemplates(context.Context, *ListResourceTemplatesRequest) (*ListResourceTemplatesResponse, error)
 	// Reads one resource.
 	ReadResource(context.Context, *ReadResourceRequest) (*ReadResourceResponse, error)
+	// Suggests values for a variable of a resource template.
+	CompleteResourceTemplate(context.Context, *CompleteResourceTemplateRequest) (*CompleteResourceTemplateResponse, error)
+	// Reports updates of resources, and changes of the lists of resources and
+	// prompts. The watch outlasts the server's restarts.
+	WatchResources(*WatchResourcesRequest, grpc.ServerStreamingServer[WatchResourcesResponse]) error
 	mustEmbedUnimplementedResourceServiceServer()
 }
 
@@ -108,6 +149,12 @@ func (UnimplementedResourceServiceServer) ListResourceTemplates(context.Context,
 }
 func (UnimplementedResourceServiceServer) ReadResource(context.Context, *ReadResourceRequest) (*ReadResourceResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method ReadResource not implemented")
+}
+func (UnimplementedResourceServiceServer) CompleteResourceTemplate(context.Context, *CompleteResourceTemplateRequest) (*CompleteResourceTemplateResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method CompleteResourceTemplate not implemented")
+}
+func (UnimplementedResourceServiceServer) WatchResources(*WatchResourcesRequest, grpc.ServerStreamingServer[WatchResourcesResponse]) error {
+	return status.Error(codes.Unimplemented, "method WatchResources not implemented")
 }
 func (UnimplementedResourceServiceServer) mustEmbedUnimplementedResourceServiceServer() {}
 func (UnimplementedResourceServiceServer) testEmbeddedByValue()                         {}
@@ -184,6 +231,35 @@ func _ResourceService_ReadResource_Handler(srv interface{}, ctx context.Context,
 	return interceptor(ctx, in, info, handler)
 }
 
+func _ResourceService_CompleteResourceTemplate_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(CompleteResourceTemplateRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(ResourceServiceServer).CompleteResourceTemplate(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: ResourceService_CompleteResourceTemplate_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(ResourceServiceServer).CompleteResourceTemplate(ctx, req.(*CompleteResourceTemplateRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _ResourceService_WatchResources_Handler(srv interface{}, stream grpc.ServerStream) error {
+	m := new(WatchResourcesRequest)
+	if err := stream.RecvMsg(m); err != nil {
+		return err
+	}
+	return srv.(ResourceServiceServer).WatchResources(m, &grpc.GenericServerStream[WatchResourcesRequest, WatchResourcesResponse]{ServerStream: stream})
+}
+
+// This type alias is provided for backwards compatibility with existing code that references the prior non-generic stream type by name.
+type ResourceService_WatchResourcesServer = grpc.ServerStreamingServer[WatchResourcesResponse]
+
 // ResourceService_ServiceDesc is the grpc.ServiceDesc for ResourceService service.
 // It's only intended for direct use with grpc.RegisterService,
 // and not to be introspected or modified (even as a copy)
@@ -203,7 +279,17 @@ var ResourceService_ServiceDesc = grpc.ServiceDesc{
 			MethodName: "ReadResource",
 			Handler:    _ResourceService_ReadResource_Handler,
 		},
+		{
+			MethodName: "CompleteResourceTemplate",
+			Handler:    _ResourceService_CompleteResourceTemplate_Handler,
+		},
 	},
-	Streams:  []grpc.StreamDesc{},
+	Streams: []grpc.StreamDesc{
+		{
+			StreamName:    "WatchResources",
+			Handler:       _ResourceService_WatchResources_Handler,
+			ServerStreams: true,
+		},
+	},
 	Metadata: "toolpool/v1/resource.proto",
 }

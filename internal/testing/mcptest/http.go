@@ -72,8 +72,7 @@ func (r *Request) admitHTTP() bool {
 	case s.session(r.Session) == nil:
 		r.rejectSession()
 	case method == http.MethodGet:
-		r.exchange.open()
-		s.listen(r.ctx, r)
+		s.listenAfter(r.ctx, r, r.exchange.open)
 	case method == http.MethodDelete:
 		s.discard(r.session)
 		r.Status(http.StatusOK, "")

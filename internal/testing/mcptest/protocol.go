@@ -51,7 +51,7 @@ func (r *Request) Serve() {
 		if cancel, ok := r.session.calls.Load(string(r.Param("requestId"))); ok {
 			cancel.(context.CancelFunc)()
 		}
-	case r.ID == nil:
+	case r.ID == nil, r.serveSubscription():
 	case r.server.opts.Stateless:
 		r.serveStateless()
 	default:
@@ -89,7 +89,7 @@ func (r *Request) initialize() {
 		r.exchange.w.Header().Set(sessionHeader, n.id)
 	}
 	s.countHandshake()
-	r.Result(`{"protocolVersion":` + quote(version) + `,"serverInfo":` + serverInfo + `,` + s.description() + `}`)
+	r.Result(`{"protocolVersion":` + quote(version) + `,"serverInfo":` + serverInfo + `,` + s.withSubscriptions(s.description()) + `}`)
 }
 
 func (s *Server) countHandshake() {
@@ -108,10 +108,11 @@ func (r *Request) serveStateless() {
 		r.refuse(http.StatusBadRequest, -32020, "Header mismatch")
 	case r.Method == "server/discover":
 		r.server.countHandshake()
-		r.cacheable(`"supportedVersions":["` + statelessVersion + `"],"_meta":{"io.modelcontextprotocol/serverInfo":` + serverInfo + `},` + r.server.description())
+		r.cacheable(`"supportedVersions":["` + statelessVersion + `"],"_meta":{"io.modelcontextprotocol/serverInfo":` + serverInfo + `},` + r.server.withSubscriptions(r.server.description()))
 	case r.Method == "subscriptions/listen":
-		r.Notify("notifications/subscriptions/acknowledged", r.subscribed(`{"notifications":{"toolsListChanged":true}}`))
-		r.server.listen(r.ctx, r)
+		r.server.listenAfter(r.ctx, r, func() {
+			r.Notify("notifications/subscriptions/acknowledged", r.subscribed(`{"notifications":{"toolsListChanged":true}}`))
+		})
 	default:
 		r.serveFeature()
 	}

@@ -48,6 +48,8 @@ type Options struct {
 	HTTP2 bool
 	// Tasks makes the server offer the tasks of its era. See [AsTask].
 	Tasks TaskScope
+	// Subscriptions makes the server offer them for any resource. See [Server.Update].
+	Subscriptions bool
 }
 
 // Handler deals with one message. If it returns without an answer, none is sent.
@@ -82,6 +84,8 @@ type Server struct {
 	tasks      map[string]*Task
 	handshakes int
 	listTTL    time.Duration
+	// subscribers may hold those of sessions that have ended.
+	subscribers []subscriber
 	// stale answers the sessions that ForgetWith has dropped.
 	stale map[string]Handler
 }

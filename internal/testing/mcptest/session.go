@@ -40,10 +40,15 @@ func (s *Server) session(id string) *session {
 }
 
 // listen has [Server.Notify] write to r until ctx ends.
-func (s *Server) listen(ctx context.Context, r *Request) {
+func (s *Server) listen(ctx context.Context, r *Request) { s.listenAfter(ctx, r, func() {}) }
+
+// listenAfter calls open once r is a listener, so that a client that has seen the
+// stream open misses nothing.
+func (s *Server) listenAfter(ctx context.Context, r *Request, open func()) {
 	s.mu.Lock()
 	s.listeners[r] = true
 	s.mu.Unlock()
+	open()
 	<-ctx.Done()
 	s.mu.Lock()
 	delete(s.listeners, r)

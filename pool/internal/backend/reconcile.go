@@ -58,7 +58,7 @@ func (b *Backend) idleSinceLocked(now time.Time) time.Time {
 func (s *Session) reconcileLocked(schedule *Schedule) {
 	settings, idleSince := &s.Backend.settings, s.IdleSinceLocked(schedule.Now)
 	if ready := s.Backend.sessions.count(SessionReady); !s.Private && ready > 1 &&
-		(ready > settings.MaxSessions || schedule.Due(idleSince.Add(shrinkAfter))) {
+		(ready > settings.MaxSessions || !s.subscribed && schedule.Due(idleSince.Add(shrinkAfter))) {
 		s.RetireLocked("The pool no longer needs this session.")
 	} else if interval := settings.KeepaliveInterval; interval > 0 && s.probe == nil &&
 		schedule.Due(idleSince.Add(interval)) && schedule.Due(s.lastProbed.Add(interval)) {

@@ -49,6 +49,8 @@ type Session struct {
 	probe         *probe
 	lastProbed    time.Time
 
+	// subscribed is set while the session carries subscriptions.
+	subscribed bool
 	// early is set if a call brought the connect forward.
 	early bool
 	// proven is set by an answer or a keepalive, and not by the handshake.
