@@ -82,6 +82,7 @@ func (s *service) begin(ctx context.Context) *rpc {
 	if !s.open {
 		r.who = g.Identify(credentialsOf(ctx))
 		r.refused = gateway.Authenticate(r.who)
+		r.room.ForCaller(r.who.Name())
 	}
 	return r
 }

@@ -230,7 +230,7 @@ func leaveUnread[T any](s *siege, count int, meanwhile func(), open func(context
 func (s *siege) awaitCalls() {
 	for busy := true; busy; {
 		time.Sleep(2 * time.Second) // This outlasts a wait for room.
-		server := must(s.tp.Tools.GetServer(s.as, &pb.GetServerRequest{Name: "large"})).Server
+		server := must(s.tp.Tools.GetServer(withToken(s.ctx, "quiet"), &pb.GetServerRequest{Name: "large"})).Server
 		busy = server.Queued > 0 || slices.ContainsFunc(server.Sessions, func(session *pb.Session) bool { return session.InFlight > 0 })
 	}
 }

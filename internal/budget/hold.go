@@ -56,17 +56,24 @@ func (h *Hold) Release() {
 	}
 }
 
-// TakeSmall draws bytes for a small request, if there is room.
-func (b *Budget) TakeSmall(bytes int) bool {
-	if b.small.Add(int64(bytes)) <= b.smallLimit() {
+// TakeSmall draws bytes for a small request, if there is room. ofCaller, unless it is
+// nil, counts them for a caller, which may have three quarters of the room.
+func (b *Budget) TakeSmall(bytes int, ofCaller *atomic.Int64) bool {
+	withinShare := ofCaller == nil || ofCaller.Add(int64(bytes)) <= b.smallLimit()/4*3
+	if b.small.Add(int64(bytes)) <= b.smallLimit() && withinShare {
 		return true
 	}
-	b.ReturnSmall(bytes)
+	b.ReturnSmall(bytes, ofCaller)
 	return b.refuse()
 }
 
 // ReturnSmall undoes [Budget.TakeSmall].
-func (b *Budget) ReturnSmall(bytes int) { b.small.Add(-int64(bytes)) }
+func (b *Budget) ReturnSmall(bytes int, ofCaller *atomic.Int64) {
+	b.small.Add(-int64(bytes))
+	if ofCaller != nil {
+		ofCaller.Add(-int64(bytes))
+	}
+}
 
 // Admit draws bytes for new work. It waits briefly, and reports whether there was room.
 func (h *Hold) Admit(ctx context.Context, bytes int) bool {

@@ -29,6 +29,8 @@ const (
 type limits struct {
 	// inFlight holds an *atomic.Int64 for each caller that has had a max_in_flight.
 	inFlight sync.Map
+	// smallBytes holds an *atomic.Int64 for each caller, with what its small requests have drawn.
+	smallBytes sync.Map
 	// Anyone may watch health, so those watches cannot take the places of callers.
 	watchers, healthWatchers atomic.Int64
 
@@ -46,10 +48,27 @@ type Reservation struct {
 	Hold    *budget.Hold
 	gateway *Gateway
 	small   int
+	// ofCaller is nil if there are no callers to share between.
+	ofCaller *atomic.Int64
 }
 
 // Reserve returns an empty reservation.
 func (g *Gateway) Reserve() Reservation { return Reservation{Hold: g.Budget().NewHold(), gateway: g} }
+
+// ForCaller keeps one caller from taking all the room for small requests. It comes before any draw.
+func (r *Reservation) ForCaller(name string) {
+	if name != "" {
+		r.ofCaller = counterOf(&r.gateway.limits.smallBytes, name)
+	}
+}
+
+func counterOf(counters *sync.Map, caller string) *atomic.Int64 {
+	entry, known := counters.Load(caller)
+	if !known {
+		entry, _ = counters.LoadOrStore(caller, new(atomic.Int64))
+	}
+	return entry.(*atomic.Int64)
+}
 
 // ForBody draws for a request of the given size.
 func (r *Reservation) ForBody(ctx context.Context, bytes int) error {
@@ -72,7 +91,7 @@ func (r *Reservation) ForValues(ctx context.Context, values int) error {
 func (r *Reservation) draw(ctx context.Context, bytes int, small bool) error {
 	switch {
 	case bytes == 0:
-	case small && r.gateway.Budget().TakeSmall(bytes):
+	case small && r.gateway.Budget().TakeSmall(bytes, r.ofCaller):
 		r.small += bytes
 	case small:
 		return NoRoom("another request")
@@ -84,7 +103,7 @@ func (r *Reservation) draw(ctx context.Context, bytes int, small bool) error {
 
 // Release gives back all that no running call still needs.
 func (r *Reservation) Release() {
-	r.gateway.Budget().ReturnSmall(r.small)
+	r.gateway.Budget().ReturnSmall(r.small, r.ofCaller)
 	r.Hold.Release()
 }
 
@@ -108,11 +127,7 @@ func (g *Gateway) enterCall(op *operation) (*atomic.Int64, error) {
 	if limit == 0 || op.name != "" {
 		return nil, nil
 	}
-	entry, known := g.limits.inFlight.Load(op.Who.Name())
-	if !known {
-		entry, _ = g.limits.inFlight.LoadOrStore(op.Who.Name(), new(atomic.Int64))
-	}
-	if count := entry.(*atomic.Int64); raiseBelow(count, int64(limit)) {
+	if count := counterOf(&g.limits.inFlight, op.Who.Name()); raiseBelow(count, int64(limit)) {
 		return count, nil
 	}
 	g.limits.overInFlight.Add(1)
