@@ -58,7 +58,7 @@ func newEndpoint(cfg Config, host Host) (*endpoint, error) {
 	}
 	if cfg.Auth.Kind != "" {
 		e.credentials, err = auth.New(cfg.Auth, auth.Env{
-			Server: cfg.Name, URL: address.String(), Transport: e.transport,
+			Server: cfg.Name, URL: address.String(), Transport: borrower{e.transport},
 			Vault: host.Vault, Mask: host.Redactor.Learn, Logger: host.Logger,
 		})
 	}

@@ -5,6 +5,7 @@ import (
 	"crypto/tls"
 	"errors"
 	"fmt"
+	"io"
 	"net"
 	"net/http"
 	"net/url"
@@ -36,6 +37,8 @@ type sharedTransport struct {
 
 	mu    sync.Mutex
 	users int
+	// hangUp closes the connections of current.
+	hangUp context.CancelFunc
 }
 
 func (t *sharedTransport) RoundTrip(request *http.Request) (*http.Response, error) {
@@ -63,7 +66,55 @@ func (t *sharedTransport) release() {
 	}
 	if transport := t.current.Swap(nil); transport != nil {
 		transport.CloseIdleConnections()
+		// That misses an HTTP/2 connection that is still being made, or whose last stream is being reset.
+		t.hangUp()
 	}
+}
+
+// borrower sends requests that belong to no session, such as those for tokens. Each
+// counts as a user until its response is closed, so that no session's end cuts it off.
+type borrower struct{ transport *sharedTransport }
+
+func (b borrower) RoundTrip(request *http.Request) (*http.Response, error) {
+	b.transport.acquire()
+	response, err := b.transport.RoundTrip(request)
+	if err != nil {
+		b.transport.release()
+		return nil, err
+	}
+	response.Body = borrowedBody{response.Body, sync.OnceFunc(b.transport.release)}
+	return response, nil
+}
+
+type borrowedBody struct {
+	io.ReadCloser
+	release func()
+}
+
+func (b borrowedBody) Close() error {
+	defer b.release()
+	return b.ReadCloser.Close()
+}
+
+// closedWith makes the connections of dial end with life at the latest.
+func closedWith(life context.Context, dial DialFunc) DialFunc {
+	return func(ctx context.Context, network, address string) (net.Conn, error) {
+		conn, err := dial(ctx, network, address)
+		if err != nil {
+			return nil, err
+		}
+		return &boundConn{conn, context.AfterFunc(life, func() { _ = conn.Close() })}, nil
+	}
+}
+
+type boundConn struct {
+	net.Conn
+	unbind func() bool
+}
+
+func (c *boundConn) Close() error {
+	c.unbind()
+	return c.Conn.Close()
 }
 
 func (t *sharedTransport) build() (*http.Transport, error) {
@@ -103,6 +154,9 @@ func (t *sharedTransport) build() (*http.Transport, error) {
 	if t.address != nil {
 		t.pinAddress(transport)
 	}
+	var life context.Context
+	life, t.hangUp = context.WithCancel(context.Background())
+	transport.DialContext = closedWith(life, transport.DialContext)
 	t.current.Store(transport)
 	return transport, nil
 }
