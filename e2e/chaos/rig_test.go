@@ -8,14 +8,10 @@ import (
 	"fmt"
 	"os"
 	"strconv"
-	"strings"
 	"sync"
 	"testing"
 	"time"
 
-	"google.golang.org/grpc/status"
-
-	"github.com/toolpool/toolpool/classify"
 	"github.com/toolpool/toolpool/e2e/internal/harness"
 	pb "github.com/toolpool/toolpool/gen/toolpool/v1"
 	"github.com/toolpool/toolpool/internal/testing/chaostest"
@@ -76,20 +72,27 @@ func newRig(t *testing.T) *rig {
 	return r
 }
 
+// entry is the server in toolpool's configuration.
+func (s *server) entry() map[string]any {
+	entry := map[string]any{}
+	if variant := map[string]string{"VARIANT": strconv.Itoa(s.reloads / 2)}; s.URL != "" {
+		entry["url"], entry["headers"] = s.URL, variant
+	} else {
+		entry["command"], entry["args"], entry["env"] = s.Command, s.Args, variant
+	}
+	if s.opts.HTTP2 {
+		entry["tls"] = map[string]string{"ca_file": s.CAFile}
+	}
+	return entry
+}
+
 // config lets each server have up to maxSessions. Its reloads take turns at
 // retuning it and restarting it.
 func (r *rig) config(maxSessions int) string {
 	servers := map[string]any{}
 	for _, s := range r.servers {
-		entry := map[string]any{"max_sessions": min(1+(s.reloads+1)/2%3, maxSessions)}
-		if variant := map[string]string{"VARIANT": strconv.Itoa(s.reloads / 2)}; s.URL != "" {
-			entry["url"], entry["headers"] = s.URL, variant
-		} else {
-			entry["command"], entry["args"], entry["env"] = s.Command, s.Args, variant
-		}
-		if s.opts.HTTP2 {
-			entry["tls"] = map[string]string{"ca_file": s.CAFile}
-		}
+		entry := s.entry()
+		entry["max_sessions"] = min(1+(s.reloads+1)/2%3, maxSessions)
 		servers[s.name] = entry
 	}
 	config, _ := json.Marshal(map[string]any{
@@ -185,28 +188,5 @@ func (r *rig) settle(when string) {
 }
 
 func (r *rig) send(ctx context.Context, c chaostest.Call) chaostest.Reply {
-	result, err := r.Tools.CallTool(ctx, &pb.CallToolRequest{
-		Server: c.Server, Tool: c.Tool, Args: &pb.CallToolRequest_ArgumentsJson{ArgumentsJson: c.Arguments},
-		MetaJson: c.Meta, IdempotencyKey: c.IdempotencyKey, SessionKey: c.SessionKey,
-	})
-	if err == nil {
-		reply := chaostest.Reply{Execution: classify.Answered, Replayed: result.GetInfo().GetReplayed()}
-		for _, block := range result.Content {
-			reply.Text += block.GetText()
-		}
-		return reply
-	}
-	// A status without details is the client's own, and says nothing about the tool.
-	failed := status.Convert(err)
-	reply := chaostest.Reply{Reason: classify.Reason("gRPC " + failed.Code().String()), Execution: classify.MayHaveRun, Text: failed.Message()}
-	for _, detail := range failed.Details() {
-		if failure, ok := detail.(*pb.CallFailure); ok {
-			reply.Reason = classify.Reason(strings.TrimPrefix(failure.Reason.String(), "FAILURE_REASON_"))
-			reply.Execution = classify.Execution(strings.TrimPrefix(failure.Execution.String(), "EXECUTION_"))
-			if reply.Replayed = failure.Replayed; reply.Reason == classify.UpstreamError {
-				reply.Text = failure.JsonrpcMessage
-			}
-		}
-	}
-	return reply
+	return replyOf(r.Tools.CallTool(ctx, requestOf(c)))
 }

@@ -56,6 +56,52 @@ func TestCheckCalls(t *testing.T) {
 	}
 }
 
+func TestCheckCallsAcrossCrashes(t *testing.T) {
+	a, b := Run{Answer: "a", Answered: time.Now()}, Run{Answer: "b"}
+	answer := func(text string) Reply { return Reply{Execution: classify.Answered, Text: text} }
+	var (
+		killed      = Reply{Execution: classify.MayHaveRun}
+		interrupted = Reply{Reason: classify.ConnectionLost, Execution: classify.MayHaveRun}
+		unsent      = Reply{Reason: classify.Cancelled, Execution: classify.NotStarted}
+		unknown     = Reply{Reason: classify.CallNotFound, Execution: classify.MayHaveRun}
+		otherStore  = Reply{Reason: classify.StoreChanged, Execution: classify.MayHaveRun}
+
+		keyed, started  = Plan{Repeats: 1}, Plan{Started: true}
+		safe, cancelled = Plan{Started: true, Safe: true}, Plan{Started: true, CancelAfter: 1}
+	)
+	ran := func(reply Reply, runs ...Run) []Request {
+		return []Request{{Reply: reply, Runs: runs, Ended: time.Now()}}
+	}
+	for name, c := range map[string]struct {
+		plan     Plan
+		requests []Request
+		endings  []Reply
+		want     []Kind
+	}{
+		"an answer that stays":           {started, ran(Reply{}, a), []Reply{answer("a"), answer("a")}, nil},
+		"an answer that a crash took":    {keyed, ran(killed, a), []Reply{interrupted}, nil},
+		"a late answer under a key":      {keyed, ran(killed, a), []Reply{interrupted, answer("a")}, nil},
+		"a safe call that is sent again": {safe, ran(Reply{}, b, a), []Reply{answer("a")}, nil},
+		"a cancellation in time":         {cancelled, nil, []Reply{unsent}, nil},
+		"an adopter that sends again":    {started, ran(Reply{}, b, a), []Reply{answer("a")}, []Kind{DoubleRun}},
+		"a retry that runs again":        {keyed, append(ran(killed, b), ran(answer("a"), a)...), []Reply{answer("a")}, []Kind{DoubleRun}},
+		"a refused start that runs":      {started, ran(unsent, a), nil, []Kind{FalseNotStarted}},
+		"a cancelled call that runs":     {cancelled, ran(Reply{}, a), []Reply{unsent}, []Kind{FalseNotStarted}},
+		"an ending that changes":         {started, ran(Reply{}, a), []Reply{interrupted, answer("a")}, []Kind{WrongAnswer}},
+		"an answer that is taken back":   {keyed, ran(answer("a"), a), []Reply{answer("a"), interrupted}, []Kind{WrongAnswer}},
+		"an answer that no run gave":     {started, ran(Reply{}, a), []Reply{answer("")}, []Kind{WrongAnswer}},
+		"a call that is forgotten":       {started, ran(Reply{}, a), []Reply{answer("a"), unknown}, []Kind{LostCall}},
+		"a store that has changed":       {keyed, ran(killed), []Reply{otherStore}, []Kind{LostCall}},
+		"a pending call that is dropped": {started, nil, []Reply{unsent}, []Kind{LostCall}},
+		"a call that nobody adopts":      {started, nil, nil, []Kind{EndlessCall}},
+	} {
+		durable := &Durable{Endings: c.endings, GaveUp: c.requests == nil && c.endings == nil}
+		if found := kinds(CheckCalls([]*Operation{{Plan: c.plan, Requests: c.requests, Durable: durable}})); !slices.Equal(found, c.want) {
+			t.Errorf("%s: found %v, want %v", name, found, c.want)
+		}
+	}
+}
+
 func TestCheckWatches(t *testing.T) {
 	a, b := Subject{"a", "server"}, Subject{"b", "server"}
 	start := Update{Snapshot: State{}}

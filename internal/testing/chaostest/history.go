@@ -16,6 +16,8 @@ import (
 type Operation struct {
 	Plan
 	Requests []Request
+	// Durable is set if toolpool may be killed meanwhile.
+	Durable *Durable
 }
 
 // Request is one call as both ends saw it.
@@ -60,11 +62,13 @@ const (
 	HungCall        Kind = "hung calls"
 	WrongAnswer     Kind = "wrong answers"
 	LostAnswer      Kind = "lost answers"
+	LostCall        Kind = "lost calls"
+	EndlessCall     Kind = "calls without end"
 	BrokenWatch     Kind = "broken watches"
 )
 
 // Kinds lists them all.
-var Kinds = []Kind{DoubleRun, FalseNotStarted, HungCall, WrongAnswer, LostAnswer, BrokenWatch}
+var Kinds = []Kind{DoubleRun, FalseNotStarted, HungCall, WrongAnswer, LostAnswer, LostCall, EndlessCall, BrokenWatch}
 
 // Violation is one broken promise.
 type Violation struct {
@@ -84,6 +88,10 @@ var rules = []struct {
 	{HungCall, inAnyRequest((*Operation).hung)},
 	{WrongAnswer, inAnyRequest((*Operation).gotWrongAnswer)},
 	{LostAnswer, inAnyRequest((*Operation).lostAnswer)},
+	{FalseNotStarted, inAnyEnding((*Operation).endedAsNotStarted)},
+	{WrongAnswer, inAnyEnding((*Operation).endedOtherwise)},
+	{LostCall, inAnyEnding((*Operation).wasLost)},
+	{EndlessCall, (*Operation).neverEnded},
 }
 
 // CheckCalls returns the promises about calls that a history breaks.
@@ -91,7 +99,7 @@ func CheckCalls(history []*Operation) (violations []Violation) {
 	for id, op := range history {
 		for _, rule := range rules {
 			if rule.broken(op) {
-				violations = append(violations, Violation{rule.kind, fmt.Sprintf("operation %d: %+v", id, *op)})
+				violations = append(violations, Violation{rule.kind, fmt.Sprintf("operation %d: %+v, %+v", id, *op, op.Durable)})
 			}
 		}
 	}
@@ -109,6 +117,10 @@ func (op *Operation) runs() (runs []Run) {
 		runs = append(runs, r.Runs...)
 	}
 	return runs
+}
+
+func (op *Operation) answered(text string) bool {
+	return slices.ContainsFunc(op.runs(), func(run Run) bool { return run.Answer == text })
 }
 
 // ranTwice allows a safe tool to be retried within a request, but no tool to be
@@ -129,18 +141,19 @@ func (op *Operation) hung(r Request) bool {
 // gotWrongAnswer requires an answer from one of the operation's own runs, and
 // the same one for all of its requests.
 func (op *Operation) gotWrongAnswer(r Request) bool {
-	return r.Execution == classify.Answered && (!slices.ContainsFunc(op.runs(), func(run Run) bool { return run.Answer == r.Text }) ||
+	return r.Execution == classify.Answered && (!op.answered(r.Text) ||
 		slices.ContainsFunc(op.Requests, func(other Request) bool { return other.Execution == classify.Answered && other.Text != r.Text }))
 }
 
 // lostAnswer is an answer that was sent in time over a sound connection, to a
 // caller that was still waiting and did not get it. No tool here asks a question,
-// so a failure for want of input has given up an answer too.
+// so a failure for want of input has given up an answer too. An answer is rightly lost
+// with the process that was to get it.
 func (op *Operation) lostAnswer(r Request) bool {
 	if r.Reason == classify.InputRequired {
 		return true
 	}
-	if r.Execution != classify.MayHaveRun || r.Left || r.Hung {
+	if r.Execution != classify.MayHaveRun || r.Left || r.Hung || op.Durable != nil {
 		return false
 	}
 	inTime := r.Ended

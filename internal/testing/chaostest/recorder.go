@@ -23,6 +23,11 @@ type Plan struct {
 	// request is waited for.
 	Work, Patience time.Duration
 	Style          Style
+
+	// These are for [Recorder.Persist], where any Repeats stands for a key. Started
+	// picks StartCall, and CancelAfter, if set, is when CancelCall is tried once.
+	Started     bool
+	CancelAfter time.Duration
 }
 
 // Style is the form of a tool's answer.
@@ -47,6 +52,8 @@ type Call struct {
 type Recorder struct {
 	// Send makes a call through toolpool.
 	Send func(context.Context, Call) Reply
+	// Service is needed by Persist.
+	Service Service
 	// HungAfter is longer than the configured timeouts let any call take.
 	HungAfter time.Duration
 
@@ -59,10 +66,7 @@ type Recorder struct {
 // Do carries out an operation, and returns the reply to its first request.
 func (rec *Recorder) Do(plan Plan) Reply {
 	op := &Operation{Plan: plan, Requests: make([]Request, max(plan.Repeats, 1))}
-	rec.mu.Lock()
-	id := len(rec.history)
-	rec.history = append(rec.history, op)
-	rec.mu.Unlock()
+	id := rec.add(op)
 
 	var requests sync.WaitGroup
 	for i := range op.Requests {
@@ -84,7 +88,15 @@ func (rec *Recorder) Do(plan Plan) Reply {
 	return op.Requests[0].Reply
 }
 
-func (rec *Recorder) request(id int, op *Operation, index int) {
+func (rec *Recorder) add(op *Operation) (id int) {
+	rec.mu.Lock()
+	defer rec.mu.Unlock()
+	rec.history = append(rec.history, op)
+	return len(rec.history) - 1
+}
+
+// call is one of the operation's requests.
+func (op *Operation) call(id, index int) Call {
 	// The meta is no part of what a key stands for, so it can tell repeats apart.
 	call := Call{
 		Server: op.Server, Tool: "echo", SessionKey: op.SessionKey,
@@ -99,6 +111,10 @@ func (rec *Recorder) request(id int, op *Operation, index int) {
 	if op.Repeats > 0 {
 		call.IdempotencyKey = strconv.Itoa(id)
 	}
+	return call
+}
+
+func (rec *Recorder) request(id int, op *Operation, index int) {
 	impatient, wait := index == 0 && op.Patience > 0, rec.HungAfter
 	if impatient {
 		wait = op.Patience
@@ -106,7 +122,7 @@ func (rec *Recorder) request(id int, op *Operation, index int) {
 	began := time.Now()
 	ctx, cancel := context.WithTimeout(context.Background(), wait)
 	defer cancel()
-	reply := rec.Send(ctx, call)
+	reply := rec.Send(ctx, op.call(id, index))
 	ended := time.Now()
 
 	rec.mu.Lock()
@@ -138,7 +154,7 @@ func (rec *Recorder) started(id, index int, isCut func() bool) *running {
 	return &running{op.Plan, answer, func(change func(*Run)) {
 		rec.mu.Lock()
 		defer rec.mu.Unlock()
-		change(&r.Runs[run])
+		change(&op.Requests[index].Runs[run]) // Further requests may have moved r.
 	}}
 }
 

@@ -1,0 +1,169 @@
+package chaostest
+
+import (
+	"context"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/toolpool/toolpool/classify"
+)
+
+// retryPause is how long a caller waits before it tries toolpool again.
+const retryPause = 100 * time.Millisecond
+
+// Durable is what an operation has learned that goes on while toolpool is killed.
+type Durable struct {
+	// ID is set once StartCall has accepted the call.
+	ID string
+	// Endings are all reports of the call's end, from whichever process gave one.
+	Endings []Reply
+	// GaveUp is set if the call had no end in time.
+	GaveUp bool
+}
+
+// Service is toolpool's CallService, in whichever process is alive. A Reply without
+// an Execution is a call that has not ended, or a request that got no answer.
+type Service interface {
+	// Start returns the call's id, or else why there is none.
+	Start(context.Context, Call) (id string, _ Reply)
+	Get(ctx context.Context, id string) Reply
+	// Cancel names the call by its key if id is empty.
+	Cancel(ctx context.Context, id string, call Call) Reply
+}
+
+// Persist carries out an operation as a caller does that has to know how it ended:
+// it repeats what is safe to repeat until some process tells it, or until ctx ends.
+func (rec *Recorder) Persist(ctx context.Context, plan Plan) {
+	op := &Operation{Plan: plan, Durable: &Durable{}}
+	id := rec.add(op)
+	var callID string
+	if plan.Started {
+		if callID = rec.start(ctx, id, op); callID == "" {
+			return
+		}
+	}
+	var cancelling sync.WaitGroup
+	defer cancelling.Wait()
+	if plan.CancelAfter > 0 {
+		cancelling.Go(func() {
+			time.Sleep(plan.CancelAfter)
+			// A keyed call that has not arrived is rightly unknown.
+			if reply := rec.Service.Cancel(ctx, callID, op.call(id, 0)); plan.Started || reply.Reason != classify.CallNotFound {
+				rec.noteEnding(op, reply)
+			}
+		})
+	}
+	rec.collect(ctx, id, op)
+}
+
+// start returns no id if a call without a key may have been recorded, since that cannot be repeated.
+func (rec *Recorder) start(ctx context.Context, id int, op *Operation) (callID string) {
+	rec.retry(ctx, op, func() bool {
+		reply := rec.addRequest(id, op, func(call Call) (reply Reply) {
+			callID, reply = rec.Service.Start(ctx, call)
+			return reply
+		})
+		return callID != "" || op.Repeats == 0 && reply.Execution != classify.NotStarted
+	})
+	rec.mu.Lock()
+	defer rec.mu.Unlock()
+	op.Durable.ID = callID
+	return callID
+}
+
+// collect asks for a started call, or repeats a keyed one, until it has an ending.
+func (rec *Recorder) collect(ctx context.Context, id int, op *Operation) {
+	rec.retry(ctx, op, func() bool {
+		if op.Started {
+			return rec.noteEnding(op, rec.Service.Get(ctx, op.Durable.ID))
+		}
+		reply := rec.addRequest(id, op, func(call Call) Reply { return rec.Send(ctx, call) })
+		// Any other failure may be about this request alone. If not, the next gets it as a replay.
+		return (reply.Execution == classify.Answered || reply.Replayed || op.wasLost(reply)) && rec.noteEnding(op, reply)
+	})
+}
+
+// Recollect asks once more for the end of every call that [Recorder.Persist] has seen end.
+func (rec *Recorder) Recollect() {
+	var asking sync.WaitGroup
+	slots := make(chan struct{}, 16)
+	for id, op := range rec.History() {
+		if op.Durable == nil || len(op.Durable.Endings) == 0 || op.Durable.GaveUp {
+			continue
+		}
+		slots <- struct{}{}
+		asking.Go(func() {
+			defer func() { <-slots }()
+			ctx, cancel := context.WithTimeout(context.Background(), rec.HungAfter)
+			defer cancel()
+			rec.collect(ctx, id, op)
+		})
+	}
+	asking.Wait()
+}
+
+func (rec *Recorder) retry(ctx context.Context, op *Operation, done func() bool) {
+	for ctx.Err() == nil {
+		if done() {
+			return
+		}
+		time.Sleep(retryPause)
+	}
+	rec.mu.Lock()
+	defer rec.mu.Unlock()
+	op.Durable.GaveUp = true
+}
+
+func (rec *Recorder) addRequest(id int, op *Operation, send func(Call) Reply) Reply {
+	rec.mu.Lock()
+	index := len(op.Requests)
+	op.Requests = append(op.Requests, Request{})
+	rec.mu.Unlock()
+	reply := send(op.call(id, index))
+	rec.mu.Lock()
+	defer rec.mu.Unlock()
+	op.Requests[index].Reply, op.Requests[index].Ended = reply, time.Now()
+	return reply
+}
+
+func (rec *Recorder) noteEnding(op *Operation, reply Reply) (ended bool) {
+	rec.mu.Lock()
+	defer rec.mu.Unlock()
+	if ended = reply.Execution != ""; ended {
+		op.Durable.Endings = append(op.Durable.Endings, reply)
+	}
+	return ended
+}
+
+func inAnyEnding(broken func(*Operation, Reply) bool) func(*Operation) bool {
+	return func(op *Operation) bool {
+		return op.Durable != nil && slices.ContainsFunc(op.Durable.Endings, func(r Reply) bool { return broken(op, r) })
+	}
+}
+
+// endedAsNotStarted covers every request, since an ending is about the whole call.
+func (op *Operation) endedAsNotStarted(r Reply) bool {
+	return r.Execution == classify.NotStarted && len(op.runs()) > 0
+}
+
+// wasLost is a call that the store has forgotten, or an accepted one that was given
+// up before it was sent although nobody cancelled it.
+func (op *Operation) wasLost(r Reply) bool {
+	return r.Reason == classify.CallNotFound || r.Reason == classify.StoreChanged ||
+		op.Started && op.CancelAfter == 0 && r.Execution == classify.NotStarted
+}
+
+// endedOtherwise is an answer that no run gave, or an ending that has changed. The
+// holder of a keyed call may still answer after others have given it up.
+func (op *Operation) endedOtherwise(r Reply) bool {
+	first := op.Durable.Endings[0]
+	if r.Execution == classify.Answered && !op.answered(r.Text) {
+		return true
+	} else if op.wasLost(r) || !op.Started && first.Execution != classify.Answered {
+		return false
+	}
+	return r.Reason != first.Reason || r.Execution != first.Execution || r.Execution == classify.Answered && r.Text != first.Text
+}
+
+func (op *Operation) neverEnded() bool { return op.Durable != nil && op.Durable.GaveUp }
