@@ -206,7 +206,7 @@ func TestASafeCallThatHasAskedIsNeverSentAgain(t *testing.T) {
 
 func asksOnce(r *mcptest.Request) {
 	if r.Param("inputResponses") == nil {
-		r.Result(`{"resultType":"input_required","inputRequests":{"1":{"method":"elicitation/create","params":{}}}}`)
+		r.Result(`{"resultType":"input_required","requestState":"kept","inputRequests":{"1":{"method":"elicitation/create","params":{}}}}`)
 	} else {
 		r.Text(string(r.Param("inputResponses", "1")))
 	}
@@ -226,6 +226,33 @@ func TestAStoredPauseIsAnsweredAfterARestart(t *testing.T) {
 		b.contains(string(next.get(early, time.Hour, "COMPLETED").Result.JSON), "accept")
 		next.get(late, time.Hour, "COMPLETED")
 		b.is("requests", b.host.Runs("asks"), 4)
+	})
+}
+
+func TestAStoredPauseKeepsItsStateAcrossARestartOnTheFile(t *testing.T) {
+	acrossRestarts(t, map[string]mcptest.Options{"2026": statelessHTTP}, func(b *bubble, restart restarter) {
+		b.tool("asks", asksOnce)
+		b.reload(takesInput)
+		ref := b.start(Call{Tool: "asks"})
+		b.get(ref, time.Hour, "INPUT_REQUIRED")
+		restart(nothing)
+		b.answer(ref)
+		b.get(ref, time.Hour, "COMPLETED")
+		b.is("the state that came back", string(b.host.Last("tools/call").Param("requestState")), `"kept"`)
+	})
+}
+
+func TestAKeyedCallThatIsRefusedAsItIsCancelledEndsAsCancelled(t *testing.T) {
+	inBubble(t, ServerConfig{}, func(b *bubble) {
+		b.host.On("tools/call", delayed(time.Second, func(r *mcptest.Request) {
+			// The cancellation has reached the record, and not yet the job.
+			held := b.heldRecord(storeKey("", "s", "k", ""))
+			held.listen(func(signal) {})
+			held.signal(signal{Cancel: true})
+			r.Status(429, "")
+		}))
+		b.ends("CANCELLED NOT_STARTED", Call{Tool: "echo", IdempotencyKey: "k"})
+		b.get(byKey("k"), 0, "CANCELLED CANCELLED NOT_STARTED")
 	})
 }
 

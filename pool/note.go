@@ -42,6 +42,9 @@ type note struct {
 	Token     string         `json:"token,omitempty"`
 	Questions []InputRequest `json:"questions,omitempty"`
 	Next      string         `json:"next,omitempty"`
+	// RequestState and Answered are the rest of a started call's [pause].
+	RequestState string `json:"request_state,omitempty"`
+	Answered     string `json:"answered,omitempty"`
 
 	// The rest tells whoever adopts a started call what may be done with it. Sent is
 	// set while it may have run, and Repeatable if its tool was safe to repeat each time.
@@ -98,13 +101,13 @@ func decodeNote(data []byte) (n note, err error) {
 func (n *note) isStarted() bool { return n.Expires != 0 }
 
 func (n *note) closeQuestions() {
-	n.State, n.Token, n.Questions, n.QuestionIDs = CallRunning, "", nil, nil
+	n.State, n.Token, n.Questions, n.QuestionIDs, n.RequestState, n.Answered = CallRunning, "", nil, nil, "", ""
 }
 
 // end moves the note to the state that follows an ending.
 func (n *note) end(end ending) {
-	n.Token, n.Questions, n.Ended = "", nil, time.Now().UnixMilli()
-	n.Task, n.QuestionIDs = nil, nil
+	n.closeQuestions()
+	n.Task, n.Ended = nil, time.Now().UnixMilli()
 	if !n.isStarted() {
 		n.Attempts = end.info().Attempts
 	}

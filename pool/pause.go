@@ -72,14 +72,13 @@ func (p *pause) callEnded(answered bool) {
 // tokenKey binds a token to the caller and the tool that it was issued for.
 func (c *call) tokenKey(token string) string { return storeKey(c.Caller, c.Server, c.Tool, token) }
 
-// storePause keeps a pause in the store, and returns its questions for the caller.
+// storePause keeps a pause in the store, and returns its questions for the caller. A
+// started call keeps its own, in its note, which outlasts a restart on any store.
 func (c *call) storePause(ctx context.Context, p *pause, token string) ending {
 	p.Key = c.IdempotencyKey
-	ttl := continuationTTL
 	if c.owner != nil {
-		ttl = max(ttl, time.Until(c.owner.expires()))
-	}
-	if err := c.server.pool.store.Stash(context.WithoutCancel(ctx), c.tokenKey(token), encode(p), ttl); err != nil {
+		c.owner.pause = p
+	} else if err := c.server.pool.store.Stash(context.WithoutCancel(ctx), c.tokenKey(token), encode(p), continuationTTL); err != nil {
 		return ending{failure: unfinished(classify.InputRequired, "Server %q asked for input, and toolpool could not keep the request: %v.", c.Server, err)}
 	}
 	return ending{result: &Result{InputRequired: &InputRequired{Token: token, Requests: p.Requests}, Info: c.info}}
@@ -96,6 +95,28 @@ func (c *call) resume(ctx context.Context, a *attendee) (*job, *Failure) {
 	if strings.HasPrefix(token, heldPrefix) {
 		return c.resumeHeld(ctx, a)
 	}
+	p, failure := c.takePause(ctx, token)
+	if failure != nil {
+		return nil, failure
+	}
+	c.recordAs(ctx, a, p.Key)
+	return c.startJob(ctx, a, func(ctx context.Context) (end ending) {
+		var responses []string
+		if responses, end.failure = c.Continuation.responsesTo(p.Requests); end.failure == nil {
+			c.continueWith(p, responses)
+			end = c.run(ctx)
+		}
+		if end.failure != nil && end.failure.Execution == classify.NotStarted {
+			c.storePause(ctx, p, token) // If this fails, the next try learns that the token is gone.
+		}
+		return end
+	}), nil
+}
+
+func (c *call) takePause(ctx context.Context, token string) (*pause, *Failure) {
+	if c.owner != nil {
+		return c.owner.pause, nil
+	}
 	stored, err := c.server.pool.store.Take(ctx, c.tokenKey(token))
 	if err != nil {
 		return nil, storeFailure(err)
@@ -104,18 +125,7 @@ func (c *call) resume(ctx context.Context, a *attendee) (*job, *Failure) {
 	if json.Unmarshal(stored, &p) != nil {
 		return nil, continuationExpired()
 	}
-	c.recordAs(ctx, a, p.Key)
-	return c.startJob(ctx, a, func(ctx context.Context) (end ending) {
-		var responses []string
-		if responses, end.failure = c.Continuation.responsesTo(p.Requests); end.failure == nil {
-			c.continueWith(&p, responses)
-			end = c.run(ctx)
-		}
-		if end.failure != nil && end.failure.Execution == classify.NotStarted {
-			c.storePause(ctx, &p, token) // If this fails, the next try learns that the token is gone.
-		}
-		return end
-	}), nil
+	return &p, nil
 }
 
 func (c *call) resumeHeld(ctx context.Context, a *attendee) (*job, *Failure) {

@@ -34,10 +34,9 @@ type record struct {
 	// onSignal gets the signals. Until it is set, they wait in signals.
 	onSignal func(signal)
 	signals  []signal
-	// kept is set once somebody other than its request may ask how the call ended, and
-	// left once that request has gone.
-	kept, left bool
-	closed     bool
+	// cancelled is set by CancelCall, kept by StartCall, and left once the call's request has gone.
+	cancelled, kept, left bool
+	closed                bool
 }
 
 // hold makes a record of a lease. End it with finish or close.
@@ -132,7 +131,7 @@ func (r *record) listen(onSignal func(signal)) {
 
 func (r *record) signal(s signal) {
 	r.mu.Lock()
-	r.kept = r.kept || s.Cancel || s.Keep
+	r.cancelled, r.kept = r.cancelled || s.Cancel, r.kept || s.Keep
 	onSignal := r.onSignal
 	if onSignal == nil && !s.Keep {
 		r.signals = append(r.signals, s)
@@ -165,12 +164,16 @@ func (r *record) finish(end ending, next string) {
 	r.saving.Lock()
 	defer r.saving.Unlock()
 	r.mu.Lock()
-	n, kept := r.note, r.kept
+	n, kept, cancel := r.note, r.kept, r.cancelled
 	r.mu.Unlock()
+	unsent := end.failure != nil && end.failure.Execution == classify.NotStarted
+	if unsent && cancel { // A refusal that came first would be replayed as if it might still pass.
+		*end.failure = Failure{Reason: classify.Cancelled, Execution: classify.NotStarted, Message: cancelled(n.Server).Message, Info: end.failure.Info, keyChecked: true}
+	}
 	n.end(end)
 	n.Next, end.info().CallID = next, n.ID
 
-	if end.failure != nil && end.failure.Execution == classify.NotStarted && !kept && !n.isStarted() {
+	if unsent && !kept && !cancel && !n.isStarted() {
 		r.lease.Release()
 	} else {
 		outcome := toStore(end.result, end.failure)

@@ -30,6 +30,8 @@ type startedCall struct {
 	answered chan struct{}
 	// job is the latest that the call has had. It stays open during a held pause.
 	job *job
+	// pause is the latest that is not held.
+	pause *pause
 	// handedOver is set once its task is for another process to follow.
 	handedOver atomic.Bool
 	// sessionGone is set if the call's private session was in another process.
@@ -92,6 +94,7 @@ func (s *startedCall) begin() ending {
 	case !n.Sent:
 		return s.send(nil, nil)
 	case n.State == CallInputRequired && !strings.HasPrefix(n.Token, heldPrefix):
+		s.pause = &pause{Requests: n.Questions, State: n.RequestState, Answered: n.Answered}
 		return ending{result: &Result{InputRequired: &InputRequired{Token: n.Token, Requests: n.Questions}}}
 	case n.Repeatable && !n.Asked:
 		return s.send(nil, interrupted())

@@ -1,7 +1,6 @@
 package pool
 
 import (
-	"context"
 	"strings"
 	"time"
 
@@ -14,23 +13,19 @@ const leaseCheck = 30 * time.Second
 
 // ask puts a pause's questions to whoever follows the call, and continues it with their responses.
 func (s *startedCall) ask(input *InputRequired) ending {
-	p, n := s.record.pool, s.record.read()
+	p := s.record.pool
 	p.started.yield(s)
 	// A stored pause can be handed over. A held one ends with its job, at a shutdown too.
 	held, over := strings.HasPrefix(input.Token, heldPrefix), p.open.Done()
 	if held {
-		over = s.job.finished
+		over, s.pause = s.job.finished, &pause{}
 	}
 	answers, end := s.awaitAnswers(input, over)
 	if answers != nil {
 		end = s.send(&Continuation{Token: input.Token, Responses: answers.Responses}, nil)
 	}
-	switch lost := s.record.lost.Load(); {
-	case end.result != nil:
-	case held:
-		end = s.endHeld(end)
-	case end != toSuccessor && !lost:
-		p.dropPause(context.Background(), storeKey(n.Caller, n.Server, n.Tool, input.Token))
+	if held && end.result == nil {
+		return s.endHeld(end)
 	}
 	return end
 }
@@ -59,7 +54,8 @@ func (s *startedCall) awaitAnswers(input *InputRequired, over <-chan struct{}) (
 		answered := answers != nil && answers.Token == input.Token
 		err := s.record.save(func(n *note) {
 			n.State, n.Token, n.Questions, n.Asked = CallInputRequired, input.Token, input.Requests, true
-			if n.QuestionIDs = ids; answered {
+			n.QuestionIDs, n.RequestState, n.Answered = ids, s.pause.State, s.pause.Answered
+			if answered {
 				n.closeQuestions()
 			}
 		})
