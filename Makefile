@@ -99,10 +99,10 @@ e2e-servers: export PATH := $(PATH):/usr/sbin
 e2e-servers: .tools/servers/node_modules/.package-lock.json .tools/fastmcp/installed $(BIN)/grpcurl
 e2e-examples: .tools/servers/node_modules/.package-lock.json examples
 
-bench: build .tools/bench/node_modules/.package-lock.json ## Measure the binary against its speed targets (Linux; needs npm)
+bench: build .tools/bench/node_modules/.package-lock.json ## Measure the binary against its speed targets (Linux; needs npm and micromamba)
 	go run -C e2e ./bench $(BENCHFLAGS)
 
-chaos: build ## Load the binary while its servers fail, and check its promises (Linux)
+chaos: build ## Load the binary while it and its servers fail, and check its promises (Linux; needs micromamba)
 	go test -C e2e/chaos -count=1 -timeout 20m $(CHAOSFLAGS)
 
 conformance: build .tools/node22/bin/node .tools/conformance/node_modules/.package-lock.json ## Run the official MCP client conformance suite (needs npm and micromamba)
@@ -110,7 +110,8 @@ conformance: build .tools/node22/bin/node .tools/conformance/node_modules/.packa
 
 # A valkey-server on PATH is used as it is. Debian puts haproxy and nginx in /usr/sbin.
 VALKEY := $(if $(shell command -v valkey-server),,.tools/valkey/bin/valkey-server)
-e2e-replicas test-valkey: export PATH := $(PATH):$(CURDIR)/.tools/valkey/bin:/usr/sbin
+bench chaos: $(VALKEY)
+bench chaos e2e-replicas test-valkey: export PATH := $(PATH):$(CURDIR)/.tools/valkey/bin:/usr/sbin
 e2e-replicas: TESTFLAGS := -v # for the counts
 e2e-replicas: test-valkey
 

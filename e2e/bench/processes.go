@@ -19,6 +19,8 @@ import (
 // settings are one server's keys in toolpool's configuration.
 type settings map[string]any
 
+func (s settings) String() string { return string(must(json.Marshal(s))) }
+
 func role(name string, size, tools int) *exec.Cmd {
 	return exec.Command(must(os.Executable()), name, strconv.Itoa(size), strconv.Itoa(tools))
 }
@@ -47,8 +49,13 @@ func (b *bench) httpServer(size int) settings {
 
 // toolpool starts the binary and returns once all of its servers are ready.
 func (b *bench) toolpool(servers map[string]settings) *harness.Toolpool {
-	config := must(json.Marshal(map[string]any{"mcp_servers": servers}))
-	tp := must(harness.Start(b.ctx, harness.Options{Config: string(config)}))
+	return b.toolpoolWith(settings{}, servers)
+}
+
+// toolpoolWith is toolpool with more keys at the top of the configuration.
+func (b *bench) toolpoolWith(config settings, servers map[string]settings) *harness.Toolpool {
+	config["mcp_servers"] = servers
+	tp := must(harness.Start(b.ctx, harness.Options{Config: config.String()}))
 	b.onCleanup(func() { check(tp.Stop()) })
 
 	watch, stop := b.watch(tp.Tools)

@@ -1,0 +1,212 @@
+//go:build linux
+
+package main
+
+import (
+	"context"
+	"crypto/rand"
+	"encoding/binary"
+	"encoding/hex"
+	"fmt"
+	"log/slog"
+	"net"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strconv"
+	"sync/atomic"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/toolpool/toolpool/classify"
+	"github.com/toolpool/toolpool/e2e/internal/harness"
+	pb "github.com/toolpool/toolpool/gen/toolpool/v1"
+	"github.com/toolpool/toolpool/internal/callid"
+	"github.com/toolpool/toolpool/internal/history"
+	"github.com/toolpool/toolpool/internal/store"
+	"github.com/toolpool/toolpool/internal/store/file"
+	"github.com/toolpool/toolpool/internal/store/memory"
+)
+
+var durableCases = []benchmark{
+	{"durable: history, 64 in flight", historyCost},
+	{"durable: keyed calls, 64 in flight", keyedRate},
+	{"durable: 100,000 pending calls", pendingCalls},
+	{"durable: a million records", manyRecords},
+}
+
+func historyCost(b *bench) {
+	with := func(history string) subject {
+		return b.toolpoolSubject("history "+history, b.toolpoolWith(settings{"history": history}, oneServer()), 100)
+	}
+	off, on := with("off"), with("on")
+	measure(off, 64, *round/2) // These warm them up.
+	measure(on, 64, *round/2)
+	b.atLeast("calls/s, on / off", fineRatio(64, 250*time.Millisecond, func(s sample) float64 { return s.rate }, off, on), 0.9)
+}
+
+func oneServer() map[string]settings { return map[string]settings{"s": stdioServer(100, 0)} }
+
+func keyedRate(b *bench) {
+	on := func(name, store string) subject {
+		tp, want := b.toolpoolWith(settings{"store": store}, oneServer()), text(100)
+		return subject{name: name, pid: tp.Pid(), call: func() error {
+			request := newRequest("s", "text")
+			request.IdempotencyKey = rand.Text()
+			got, err := b.callText(tp.Tools, request)
+			if err != nil {
+				return err
+			}
+			return checkText(got, want)
+		}}
+	}
+	results := compare(64, on("Valkey", b.syncedValkey()), on("file", "file:"+filepath.Join(b.tempDir(), "store.db")))
+	b.atLeast("calls/s, file / Valkey", results[1].rate/results[0].rate, 0.5)
+}
+
+// syncedValkey returns the URL of a Valkey that syncs each write, as the file does.
+func (b *bench) syncedValkey() string {
+	addr := must(harness.FreeAddr())
+	host, port, _ := net.SplitHostPort(addr)
+	valkey := b.start(exec.Command("valkey-server", "--bind", host, "--port", port, "--dir", b.tempDir(),
+		"--save", "", "--appendonly", "yes", "--appendfsync", "always"))
+	must(valkey.Expect(b.ctx, "Ready to accept connections"))
+	return "redis://" + addr
+}
+
+func (b *bench) tempDir() string {
+	dir := must(os.MkdirTemp("", "toolpool-bench-"))
+	b.onCleanup(func() { check(os.RemoveAll(dir)) })
+	return dir
+}
+
+// pendingCalls starts calls behind a tool that hangs, and has a successor adopt them.
+func pendingCalls(b *bench) {
+	const count = 100_000
+	top := settings{"memory_limit": "512MiB", "store": "file:" + filepath.Join(b.tempDir(), "store.db"), "mcp_servers": oneServer()}
+	first := b.crashable(top)
+	calls := pb.NewCallServiceClient(first.Conn)
+	var last atomic.Pointer[pb.Call]
+	began := time.Now()
+	inParallel(0, count, 64, func(int) error {
+		started, err := calls.StartCall(b.ctx, &pb.StartCallRequest{Call: newRequest("s", "hang")})
+		last.Store(started.GetCall())
+		return err
+	})
+	fmt.Printf("  started in %s\n", time.Since(began).Round(time.Second))
+	b.atMost("peak MiB", peakMiB(first.Pid()), 512)
+	first.Kill()
+
+	successor := b.crashable(top)
+	calls = pb.NewCallServiceClient(successor.Conn)
+	// Only a process that has adopted a call can end it.
+	cancelled := must(calls.CancelCall(b.ctx, &pb.CancelCallRequest{Ref: &pb.CancelCallRequest_Id{Id: last.Load().Id}})).Call
+	if cancelled.GetFailure().GetExecution() != pb.Execution_EXECUTION_NOT_STARTED {
+		panic(fmt.Sprint("the last call was not pending: ", cancelled))
+	}
+	b.atMost("peak MiB of a successor", peakMiB(successor.Pid()), 512)
+}
+
+// crashable starts the binary, which is killed at the end.
+func (b *bench) crashable(config settings) *harness.Toolpool {
+	tp := must(harness.Start(b.ctx, harness.Options{Config: config.String()}))
+	b.onCleanup(func() { tp.Kill(); _ = tp.Stop() })
+	return tp
+}
+
+// inParallel fails on the calling goroutine, so that the case's processes are stopped.
+func inParallel(from, to, workers int, do func(int) error) {
+	work, failed := errgroup.WithContext(context.Background())
+	work.SetLimit(workers)
+	for n := from; n < to && failed.Err() == nil; n++ {
+		work.Go(func() error { return do(n) })
+	}
+	check(work.Wait())
+}
+
+// archive is a store and its history, with the same calls in both.
+type archive struct {
+	path  string
+	count int
+	began time.Time
+}
+
+func (a *archive) call(n int) (id, key string, created time.Time) {
+	created = a.began.Add(time.Duration(n) * time.Microsecond)
+	keyBytes := binary.BigEndian.AppendUint64(make([]byte, 8), uint64(n))
+	return callid.Encoding.EncodeToString(append(binary.BigEndian.AppendUint64(nil, uint64(created.UnixNano())), keyBytes...)), hex.EncodeToString(keyBytes), created
+}
+
+// newArchive writes the records of finished calls straight to the files, which takes
+// a fraction of the time of making the calls.
+func (b *bench) newArchive(count int) *archive {
+	a := &archive{filepath.Join(b.tempDir(), "store.db"), count, time.Now().Add(-time.Minute).Truncate(time.Second)}
+	logger, result := slog.Default(), textResult(text(100))
+	calls, past := must(file.Open(a.path, memory.DefaultSize, logger)), history.New(history.InFile(a.path+".history", logger), history.Limits{}, logger)
+	defer calls.Close()
+	defer past.Close()
+	const batch = 4000
+	for from := 0; from < count; from += batch {
+		inParallel(from, min(from+batch, count), 512, func(n int) error {
+			id, key, created := a.call(n)
+			note := fmt.Appendf(nil, `{"v":1,"id":%q,"server":"s","tool":"text","state":"COMPLETED","created":%d}`, id, created.UnixMilli())
+			lease, _, err := calls.Claim(b.ctx, store.Request{Key: key, TTL: time.Hour})
+			if err != nil {
+				return err
+			}
+			lease.Finish(store.Outcome{Head: []byte("{}"), Note: note, Body: result})
+			past.Add(history.Record{
+				Kind: history.Ordinary, ID: id, Server: "s", Tool: "text", State: "COMPLETED",
+				Created: created, Ended: created, Attempts: 1, Execution: classify.Answered,
+			})
+			return nil
+		})
+		past.Flush(b.ctx)
+	}
+	if lost := past.Dropped() + past.Evicted(); lost > 0 {
+		panic("the history has lost records: " + strconv.FormatUint(lost, 10))
+	}
+	return a
+}
+
+// visit starts toolpool on an archive, and returns the milliseconds until its first
+// answer, of a GetCall and of a page.
+func (b *bench) visit(a *archive, seed int) [3]float64 {
+	began := time.Now()
+	tp := must(harness.Start(b.ctx, harness.Options{Config: settings{"store": "file:" + a.path, "mcp_servers": oneServer()}.String()}))
+	defer func() { check(tp.Stop()) }()
+	calls := pb.NewCallServiceClient(tp.Conn)
+	get := func(func()) {
+		seed++
+		id, _, _ := a.call(seed * 7919 % a.count)
+		call := must(calls.GetCall(b.ctx, &pb.GetCallRequest{Ref: &pb.GetCallRequest_Id{Id: id}})).Call
+		check(checkText(call.GetResult().GetContent()[0].GetText(), text(100)))
+	}
+	page := func(func()) {
+		if got := len(must(calls.ListCalls(b.ctx, &pb.ListCallsRequest{})).Calls); got != 100 {
+			panic(fmt.Sprint("a page has ", got, " calls"))
+		}
+	}
+	get(nil)
+	page(nil)
+	return [3]float64{millis(time.Since(began)), medianMillis(200, get), medianMillis(50, page)}
+}
+
+func manyRecords(b *bench) {
+	began := time.Now()
+	archives := [2]*archive{b.newArchive(100_000), b.newArchive(1_000_000)}
+	fmt.Printf("  written in %s\n", time.Since(began).Round(time.Second))
+	var times [2][3][]float64
+	for round := range *rounds {
+		for i, a := range archives {
+			for j, took := range b.visit(a, round*1000) {
+				times[i][j] = append(times[i][j], took)
+			}
+		}
+	}
+	for j, name := range []string{"start-up", "GetCall", "a page of ListCalls"} {
+		few, many := percentile(times[0][j], 50), percentile(times[1][j], 50)
+		b.atMost(fmt.Sprintf("%s, %.2f ms / %.2f ms at 100,000", name, many, few), many/few, 2)
+	}
+}
