@@ -352,6 +352,19 @@ func TestAKeyedCallThatStartCallHasReturnedKeepsItsRecord(t *testing.T) {
 	})
 }
 
+func TestARepeatTellsTheStoreThatItHasReturnedAPendingCall(t *testing.T) {
+	inBubble(t, ServerConfig{}, func(b *bubble) {
+		holder, other := b.replicas(ServerConfig{})
+		holder.link.down.Store(true) // As it is while a claim fails.
+		call := Call{Tool: "echo", IdempotencyKey: "k"}
+		ref := holder.start(call)
+		b.is("the repeat", other.start(call), ref)
+		other.link.mu.Lock()
+		defer other.link.mu.Unlock()
+		b.is("signals", fmt.Sprintf("%s", other.link.running[recordKeyOf(ref.ID)].signals), `[{"keep":true}]`)
+	})
+}
+
 func TestARepeatThatWaitsForAPendingCallDoesNotHoldUpAShutdown(t *testing.T) {
 	inBubble(t, oneAtATime, func(b *bubble) {
 		b.start(Call{Tool: "slow", IdempotencyKey: "running"})

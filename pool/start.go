@@ -2,11 +2,15 @@ package pool
 
 import (
 	"context"
+	"errors"
 	"time"
 
 	"github.com/toolpool/toolpool/classify"
 	"github.com/toolpool/toolpool/internal/store"
 )
+
+// claimPause is about the time that a store takes to record a call.
+const claimPause = 10 * time.Millisecond
 
 // StartCall records a call and returns at once. The call runs without its caller, waits
 // for a server that is busy or down, and with a store outlives this process. It shares
@@ -101,22 +105,27 @@ func (c *call) claimStarted(ctx context.Context, key string, n note) (store.Leas
 		} else if failure.Reason != classify.CallNotFound || !running || ctx.Err() != nil {
 			return nil, nil, failure
 		}
-		// The earlier call has just ended without starting, and has freed the key.
+		// The earlier call has just freed the key, or is still being recorded.
+		await(ctx, nil, time.Now().Add(claimPause))
 	}
 }
 
-// keepEarlier returns the call that has the key. One from CallTool would leave no record
-// if it did not start, so its holder is told that it must.
+// keepEarlier returns the call that has the key, and makes sure that its record stays.
+// That of a CallTool goes if it does not start, and that of any call if its claim fails.
 func (c *call) keepEarlier(ctx context.Context, key string) (*view, *Failure) {
 	p := c.server.pool
 	if r := p.heldRecord(key); r != nil {
 		r.keep()
 	}
 	v, failure := p.look(ctx, c.byKey(), nil)
-	if failure == nil && !v.isStarted() && v.State == CallRunning && v.changed == nil {
-		_ = p.store.Signal(ctx, key, encode(signal{Keep: true})) // An earlier release cannot be told.
+	// A record without an id is of an earlier release, which cannot be told.
+	if failure != nil || v.changed != nil || v.end != (ending{}) || v.Attempts > 0 || v.ID == "" {
+		return v, failure
 	}
-	return v, failure
+	if err := p.store.Signal(ctx, key, encode(signal{Keep: true})); err != nil && !errors.Is(err, store.ErrTooManySignals) {
+		return nil, unfinished(classify.StoreUnavailable, "The call with this idempotency key cannot be reached: %v.", err)
+	}
+	return p.look(ctx, CallRef{ID: v.ID}, nil)
 }
 
 // checkBeforeStarting refuses a call that waiting would not help. count is that of the

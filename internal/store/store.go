@@ -133,7 +133,8 @@ type Lease interface {
 	// Finish stores the outcome and hands it to those who wait for it. The store
 	// ignores it if the call has gone to another holder.
 	Finish(Outcome)
-	// Release frees the key, because the call did not start.
+	// Release frees the key, because the call did not start. A store that replicas share
+	// abandons a call that has had a signal instead, as it does if such a claim fails.
 	Release()
 	// Leave gives a durable call to a successor. A store does not adopt from itself.
 	Leave()

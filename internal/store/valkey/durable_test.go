@@ -235,3 +235,18 @@ func TestAPendingCallHasNoGoroutine(t *testing.T) {
 		t.Errorf("%d more goroutines", added)
 	}
 }
+
+// A repeat may have been told of the call while its claim was still failing.
+func TestACallThatHasHadASignalIsAbandonedAndNotReleased(t *testing.T) {
+	v := startValkey(t)
+	a, _ := holding(t, v.Addr)
+	b := replica(t, v.Addr)
+	signalled, unseen := startDurable(t, a, "signalled"), startDurable(t, a, "unseen")
+	storetest.Must(t, b.Signal(t.Context(), "signalled", []byte("keep")))
+	signalled.Release()
+	unseen.Release()
+	awaitIdle(t, a)
+	storetest.WantRecord(t, b, "signalled", &store.Record{Note: []byte("pending"), Outcome: &store.Outcome{Abandoned: true}})
+	storetest.WantRecord(t, b, "unseen", nil)
+	awaitEmptyIndex(t, v)
+}

@@ -179,9 +179,16 @@ remove('body:')
 // key never starts again. The mark stops a claim or a renewal that is still in
 // the network, and lasts as long as a replica remembers seeing the call run.
 // ARGV[6], if given, is the term of a durable call's holder.
+// A call that has had a signal is abandoned instead, since its sender will ask for it.
 var releaseScript = script(callPrelude + `
 if get('owner') == owner and get('term') and get('term') ~= ARGV[6] then return {} end
 evenIfFull()
+if get('owner') == owner and get('signals') and get('state') ~= 'done' then
+  remove('payload', 'signal:', 'posted', 'term')
+  set('state', 'abandoned')
+  expire(grace + ttl)
+  return {}
+end
 if get('owner') == owner and get('state') == 'running' then redis.call('DEL', KEYS[1]) end
 redis.call('HSET', KEYS[2], 'v', '1')
 redis.call('PEXPIRE', KEYS[2], string.format('%d', math.max(60000, ttl)))
