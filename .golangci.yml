@@ -115,7 +115,7 @@ linters:
           deny:
             - { pkg: github.com/toolpool/toolpool/internal/cli$, desc: only cmd imports the command line }
         mcp-go:
-          files: ["!${base-path}/{e2e,internal/{upstream,demo,testing/mcptest}}/**", "!$test"]
+          files: ["!${base-path}/{e2e,internal/{upstream,front/mcp,demo,testing/mcptest}}/**", "!$test"]
           deny:
             - { pkg: github.com/mark3labs/mcp-go, desc: go through internal/upstream }
         plumbing:

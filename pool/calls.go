@@ -30,6 +30,9 @@ func (p *Pool) StoreIsDurable() bool {
 	return !inMemory
 }
 
+// CallTTL returns [Config.CallTTL] as it is in effect.
+func (p *Pool) CallTTL() time.Duration { return time.Duration(p.callTTL.Load()) }
+
 // GetCall describes a call, after waiting up to wait for it to end or to ask a
 // question. It never starts a tool.
 func (p *Pool) GetCall(ctx context.Context, ref CallRef, wait time.Duration) (*CallStatus, error) {

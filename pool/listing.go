@@ -42,6 +42,17 @@ func (p *Pool) ListToolsWhere(ctx context.Context, include func(server string) b
 	return listTools(ctx, servers)
 }
 
+// KnownTool returns a tool from a server's last known list, or the zero Tool. It wakes no server.
+func (p *Pool) KnownTool(server, name string) Tool {
+	if s, _ := p.find(server); s != nil {
+		tools := s.tools.known.Load().visible
+		if i, found := slices.BinarySearchFunc(tools, name, func(t Tool, name string) int { return cmp.Compare(t.Name, name) }); found {
+			return tools[i]
+		}
+	}
+	return Tool{}
+}
+
 func listTools(ctx context.Context, servers []*server) ([]Listing, error) {
 	began, giveUpAt := time.Now(), beforeDeadline(ctx)
 	refreshes := make([][]<-chan struct{}, len(servers))

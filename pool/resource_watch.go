@@ -23,6 +23,8 @@ const (
 	ResourceUpdated     ResourceChangeKind = "RESOURCE_UPDATED"
 	ResourceListChanged ResourceChangeKind = "RESOURCE_LIST_CHANGED"
 	PromptListChanged   ResourceChangeKind = "PROMPT_LIST_CHANGED"
+	// ToolListAnnounced is the server's word. An [Event] follows if the list turns out to differ.
+	ToolListAnnounced ResourceChangeKind = "TOOL_LIST_ANNOUNCED"
 )
 
 // ResourceChange says that a resource or a list should be read again.

@@ -122,6 +122,8 @@ func (all *subscriptions) deliverLocked(change upstream.Change) {
 		toAll(ResourceChange{Kind: ResourceListChanged})
 	case upstream.PromptsChanged:
 		toAll(ResourceChange{Kind: PromptListChanged})
+	case upstream.ToolsChanged:
+		toAll(ResourceChange{Kind: ToolListAnnounced})
 	case upstream.ResourceUpdated:
 		for uri, sub := range all.byURI {
 			if uri == change.Subscribed || change.Subscribed == "" && isWithin(change.URI, uri) {

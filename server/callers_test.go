@@ -95,6 +95,16 @@ func TestEveryRPCIsGuarded(t *testing.T) {
 				}
 				return
 			}
+			if path == pb.McpService_Exchange_FullMethodName { // Its refusals are JSON-RPC errors.
+				list := &pb.ExchangeRequest{Server: "b", Message: []byte(`{"jsonrpc":"2.0","id":1,"method":"tools/list"}`)}
+				for caller, reason := range map[string]string{"limited": "RATE_LIMITED", "user": "PERMISSION_DENIED"} {
+					stream := must(pb.NewMcpServiceClient(f.conn).Exchange(f.as(caller), list))(t)
+					if got := must(stream.Recv())(t); !strings.Contains(got.String(), reason) {
+						t.Errorf("got %v, want %s", got, reason)
+					}
+				}
+				return
+			}
 			err := f.try(f.as("limited"), path, req)
 			if method.Input().Fields().ByName("id") != nil { // It is about a call, which may have run.
 				wantFailure(t, err, codes.Aborted, "RATE_LIMITED")

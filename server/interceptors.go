@@ -74,7 +74,7 @@ func needsGuard(_ context.Context, rpc interceptors.CallMeta) bool {
 	switch rpc.Service {
 	case pb.ToolService_ServiceDesc.ServiceName, pb.ResourceService_ServiceDesc.ServiceName,
 		pb.PromptService_ServiceDesc.ServiceName, pb.AdminService_ServiceDesc.ServiceName,
-		pb.CallService_ServiceDesc.ServiceName, grpc_health_v1.Health_ServiceDesc.ServiceName:
+		pb.CallService_ServiceDesc.ServiceName, pb.McpService_ServiceDesc.ServiceName, grpc_health_v1.Health_ServiceDesc.ServiceName:
 		return false
 	}
 	return true

@@ -25,6 +25,7 @@ import (
 
 	pb "github.com/toolpool/toolpool/gen/toolpool/v1"
 	"github.com/toolpool/toolpool/internal/budget"
+	"github.com/toolpool/toolpool/internal/front/mcp"
 	"github.com/toolpool/toolpool/internal/gateway"
 	"github.com/toolpool/toolpool/pool"
 )
@@ -113,6 +114,7 @@ func NewFront(g *gateway.Gateway, opts Options) (*Server, error) {
 	pb.RegisterResourceServiceServer(own, resourceService{Server: s})
 	pb.RegisterPromptServiceServer(own, promptService{Server: s})
 	pb.RegisterAdminServiceServer(own, adminService{Server: s})
+	pb.RegisterMcpServiceServer(own, mcpService{Server: s, front: mcp.New(g, s.log)})
 	grpc_health_v1.RegisterHealthServer(own, &healthService{health: g.Health()})
 	reflection.Register(s.grpc)
 	return s, nil

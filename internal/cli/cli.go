@@ -79,7 +79,7 @@ func (a *app) root() *cobra.Command {
 	root.SetVersionTemplate("toolpool {{.Version}}\n")
 	root.SetFlagErrorFunc(usageError)
 	root.AddCommand(a.demoCommand(), a.versionCommand())
-	addGroup(root, "Run a service:", a.serveCommand(), a.checkCommand())
+	addGroup(root, "Run a service:", a.serveCommand(), a.mcpCommand(), a.checkCommand())
 	addGroup(root, "Use a running service:", a.statusCommand(), a.toolsCommand(), a.callCommand(), a.callsCommand(),
 		a.watchCommand(), a.reloadCommand(), a.reconnectCommand(), a.loginCommand())
 	addCompletionCommand(root)

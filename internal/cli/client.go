@@ -45,6 +45,7 @@ type client struct {
 	toolpoolv1.ToolServiceClient
 	toolpoolv1.CallServiceClient
 	toolpoolv1.AdminServiceClient
+	toolpoolv1.McpServiceClient
 	close func()
 }
 
@@ -107,7 +108,7 @@ func (f *clientFlags) connect(ctx context.Context) (*client, error) {
 	}
 	c := &client{
 		toolpoolv1.NewToolServiceClient(conn), toolpoolv1.NewCallServiceClient(conn), toolpoolv1.NewAdminServiceClient(conn),
-		func() { _ = conn.Close() },
+		toolpoolv1.NewMcpServiceClient(conn), func() { _ = conn.Close() },
 	}
 
 	ctx, cancel := context.WithTimeout(ctx, connectTimeout)

@@ -43,6 +43,9 @@ type Options struct {
 	Watch   bool
 	Version string
 	Logger  *slog.Logger
+
+	// stdio is set if the only client is the program that started this one.
+	stdio bool
 }
 
 // daemon is a running service.
@@ -144,6 +147,7 @@ func (d *daemon) start(metrics prometheus.Registerer, traces trace.TracerProvide
 	}
 	d.gateway, err = gateway.New(d.pool, gateway.Options{
 		Logger:   d.Logger,
+		Version:  d.Version,
 		Callers:  d.first.Callers,
 		Insecure: d.Insecure,
 		HasTLS:   tlsConfig != nil,

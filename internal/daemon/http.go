@@ -7,6 +7,7 @@ import (
 	"net"
 
 	"github.com/toolpool/toolpool/internal/config"
+	"github.com/toolpool/toolpool/internal/front/mcp"
 	"github.com/toolpool/toolpool/internal/front/web"
 )
 
@@ -36,5 +37,6 @@ func (d *daemon) newWeb(tlsConfig *tls.Config) *web.Server {
 		AllowedHosts:   d.first.HTTP.AllowedHosts,
 		AllowedOrigins: d.first.HTTP.AllowedOrigins,
 	})
+	mcp.New(d.gateway, d.Logger).Mount(s)
 	return s
 }

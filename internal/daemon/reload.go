@@ -1,6 +1,7 @@
 package daemon
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"maps"
@@ -27,6 +28,10 @@ func (o *Options) load() (*config.File, error) {
 		if file, err = config.Load(o.ConfigPath, config.Options{Dialect: o.Dialect}); err != nil {
 			return nil, err
 		}
+	}
+	if o.stdio {
+		// The client has the file and its secrets, and may run several of these processes at once.
+		file.Callers, file.TLS, file.Store = nil, config.TLS{}, cmp.Or(file.Store, "memory")
 	}
 	if o.Demo != nil {
 		if _, taken := file.Pool.Servers[demoName]; taken {

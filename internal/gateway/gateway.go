@@ -15,6 +15,7 @@ import (
 	"log/slog"
 	"sync"
 	"sync/atomic"
+	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
 
@@ -25,6 +26,8 @@ import (
 
 // Options configures a [Gateway]. Every field is optional.
 type Options struct {
+	// Version is what clients are told is toolpool's version.
+	Version string
 	// Logger gets the pool's events.
 	Logger *slog.Logger
 	// Callers may use the service. With none, everyone may, as an admin.
@@ -93,6 +96,12 @@ func New(p *pool.Pool, opts Options) (*Gateway, error) {
 	go g.follow(watcher)
 	return g, nil
 }
+
+// Version returns toolpool's version.
+func (g *Gateway) Version() string { return cmp.Or(g.opts.Version, "dev") }
+
+// CallTTL returns how long a started call is kept.
+func (g *Gateway) CallTTL() time.Duration { return g.pool.CallTTL() }
 
 // Shutdown reports the service as unhealthy, refuses new calls, and waits for
 // running ones until ctx ends. Then it stops the pool, which ends all watches.

@@ -26,6 +26,9 @@ type Request struct {
 	Key, Token, StoreID string
 	// Refused is why the front did not read the request whole, if it did not. See [Reservation].
 	Refused error
+	// Query, if set, has the rest of a request about a resource or a prompt. Its ID,
+	// Caller and Server are set here.
+	Query *pool.Query
 }
 
 // operation is one request on its way through the gateway.

@@ -57,9 +57,13 @@ func (g *Gateway) query(ctx context.Context, req Request, server, method string,
 	op := &operation{Request: req, needs: needsWholeServer, server: server, tool: method}
 	return g.runCall(ctx, op, func() (err error) {
 		op.callID = pool.NewCallID(&pool.Call{})
-		query := pool.Query{ID: op.callID, Caller: op.Who.Name(), Server: server}
+		var query pool.Query
+		if req.Query != nil {
+			query = *req.Query
+		}
+		query.ID, query.Caller, query.Server = op.callID, op.Who.Name(), server
 		if g.opts.Tracing {
-			query.Meta = traceRequest(ctx, server, "")
+			query.Meta = traceRequest(ctx, server, query.Meta)
 		}
 		if op.result, err = send(query); err != nil {
 			return err

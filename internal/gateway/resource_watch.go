@@ -65,6 +65,8 @@ func (g *Gateway) sendNextChange(ctx context.Context, op *operation, watcher *po
 		return ctx.Err()
 	case failed:
 		return err
+	case change.Kind == pool.ToolListAnnounced:
+		return nil
 	case err == nil:
 		return send(ResourceMessage{Change: &change})
 	case errors.Is(err, context.DeadlineExceeded):

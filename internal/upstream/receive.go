@@ -115,6 +115,7 @@ func (s *Session) receiveNotification(m *message, origin *exchange) {
 	switch m.method {
 	case mcp.MethodNotificationToolsListChanged:
 		s.hooks.ToolsChanged()
+		s.reportChange(Change{Kind: ToolsChanged})
 	case methodProgress:
 		s.signsOfLife.Add(1)
 		token := parseID(rawjson.Field(m.params, "progressToken"))

@@ -28,6 +28,7 @@ const (
 	ResourceUpdated ChangeKind = iota
 	ResourcesChanged
 	PromptsChanged
+	ToolsChanged
 	// ListsMissed says that the stream for changes of lists has opened, so that earlier
 	// ones may be lost. AllMissed is the same for a stream that carries updates too.
 	ListsMissed

@@ -1,0 +1,110 @@
+package cli
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"os"
+	"slices"
+	"time"
+
+	"github.com/spf13/cobra"
+	"google.golang.org/grpc"
+
+	"github.com/toolpool/toolpool/classify"
+	toolpoolv1 "github.com/toolpool/toolpool/gen/toolpool/v1"
+	"github.com/toolpool/toolpool/internal/daemon"
+	"github.com/toolpool/toolpool/internal/front/mcp"
+	"github.com/toolpool/toolpool/pool"
+)
+
+func (a *app) mcpCommand() *cobra.Command {
+	opts := daemon.Options{Version: a.version}
+	var server string
+	var withDemo bool
+	cmd := a.clientCommand(&cobra.Command{
+		Use:   "mcp",
+		Short: "Be an MCP server on standard input and output",
+		Long: `Be an MCP server on standard input and output, for a client that starts programs.
+
+With --config or --demo it runs a pool of its own. Otherwise it uses a running service.
+Tools are named SERVER__TOOL, unless --server picks one server.`,
+		Example: `  toolpool mcp --config toolpool.yaml
+  toolpool mcp --addr 127.0.0.1:50051 --server github`,
+		Args:              takes(0, 0),
+		ValidArgsFunction: cobra.NoFileCompletions,
+	}, func(ctx context.Context, c *client, _ []string) error {
+		(&mcp.Stdio{In: os.Stdin, Out: os.Stdout, Server: server, Carry: c.carry}).Run(ctx)
+		return nil
+	})
+	flags := cmd.Flags()
+	flags.StringVar(&server, "server", "", "serve only the server `NAME`, with its names unchanged")
+	addConfigFlags(cmd, &opts)
+	flags.BoolVar(&opts.Watch, "watch", false, "reload when the configuration, or any file that it reads, changes")
+	flags.BoolVar(&withDemo, "demo", false, `serve the bundled MCP server as "demo"`)
+	for _, unused := range []string{"json", "insecure"} {
+		flags.Lookup(unused).Hidden = true
+	}
+	cmd.MarkFlagsMutuallyExclusive("addr", "config")
+	cmd.MarkFlagsMutuallyExclusive("addr", "demo")
+
+	useService := cmd.RunE
+	cmd.RunE = func(cmd *cobra.Command, args []string) (err error) {
+		a.json = false // Standard output is for MCP alone.
+		if opts.ConfigPath == "" && opts.Watch {
+			return usageError(cmd, errors.New("--watch needs --config"))
+		}
+		if opts.ConfigPath == "" && !withDemo {
+			return useService(cmd, args)
+		}
+		if err := checkFlags(opts); err != nil {
+			return usageError(cmd, err)
+		}
+		if opts.Logger, err = newLogger("text", "info"); err == nil && withDemo {
+			opts.Demo, err = demoServer()
+		}
+		if err != nil {
+			return err
+		}
+		if err := daemon.RunStdio(opts, server); err != nil {
+			return rejection{err}
+		}
+		return nil
+	}
+	return cmd
+}
+
+// carry takes an MCP message to the service. It waits for one that is restarting.
+func (c *client) carry(ctx context.Context, x *mcp.Exchange) (mcp.Response, error) {
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	patience := time.AfterFunc(connectTimeout, cancel)
+	stream, err := c.Exchange(ctx, &toolpoolv1.ExchangeRequest{Server: x.Server, Session: x.Session, Message: x.Body}, grpc.WaitForReady(true))
+	if patience.Stop(); err != nil {
+		return mcp.Response{}, &pool.Failure{Reason: classify.ServerUnavailable, Execution: classify.NotStarted, Message: "The toolpool service cannot be reached."}
+	}
+	for {
+		message, err := stream.Recv()
+		if err != nil {
+			return mcp.Response{}, carryFailure(err)
+		}
+		if message.GetLast() {
+			return mcp.Response{Parts: message.GetParts(), Session: message.GetSession()}, nil
+		}
+		var ahead []byte
+		if len(message.GetParts()) > 0 {
+			ahead = slices.Concat(message.GetParts()...)
+		}
+		if err := x.Send(ahead); err != nil {
+			return mcp.Response{}, err
+		}
+	}
+}
+
+func carryFailure(err error) error {
+	f := describeFailure(err)
+	if f.Reason == "" {
+		f.Message = "The connection to the toolpool service was lost."
+	}
+	return &pool.Failure{Reason: cmp.Or(f.Reason, classify.ConnectionLost), Execution: cmp.Or(f.Execution, classify.MayHaveRun), Message: f.Message}
+}

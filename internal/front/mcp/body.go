@@ -1,0 +1,117 @@
+package mcp
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"io"
+	"net/http"
+	"slices"
+
+	"github.com/toolpool/toolpool/internal/budget"
+	"github.com/toolpool/toolpool/internal/gateway"
+)
+
+// maxOutlineBytes bounds what is kept of a request that is refused.
+const maxOutlineBytes = 8 << 10
+
+// readBody reads as much as the budget allows into x. A refused body leaves an outline.
+func readBody(ctx context.Context, r *http.Request, x *Exchange, room *gateway.Reservation, out *responder) error {
+	source := io.Reader(r.Body)
+	if r.ContentLength < 0 || r.ContentLength > budget.Small {
+		transfer := out.transfer()
+		defer transfer.End()
+		source = progressReader{source, transfer}
+	}
+	// A body of unknown length is drawn for in steps that double.
+	step := int(min(r.ContentLength, 1<<30))
+	if step < 0 {
+		step = 16 << 10
+	}
+	for ; ; step = min(len(x.Body), gateway.MaxRequestBytes+1-len(x.Body)) {
+		if x.Request.Bytes = len(x.Body) + step; len(x.Body) > gateway.MaxRequestBytes {
+			step = len(x.Body) // The gateway refuses this in its own words.
+		}
+		if x.Request.Refused = room.ForBody(ctx, step); x.Request.Refused != nil {
+			x.Body = outline(io.MultiReader(bytes.NewReader(x.Body), source))
+			return nil
+		}
+		x.Body = slices.Grow(x.Body, step)
+		n, err := io.ReadFull(source, x.Body[len(x.Body):len(x.Body)+step])
+		x.Body = x.Body[:len(x.Body)+n]
+		if x.Request.Bytes = len(x.Body); r.ContentLength >= 0 {
+			return err
+		} else if errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF) {
+			return nil // A body that was cut short is not JSON.
+		} else if err != nil {
+			return err
+		}
+	}
+}
+
+type progressReader struct {
+	io.Reader
+	transfer *budget.Transfer
+}
+
+func (r progressReader) Read(p []byte) (int, error) {
+	r.transfer.Progress()
+	return r.Reader.Read(p)
+}
+
+// outline reads a message to its end, and keeps all but its arguments and its responses
+// to questions. A refusal needs the id, which may come last, and the idempotency key.
+// If too much is left even so, the outline has only the message's id and method.
+func outline(source io.Reader) []byte {
+	var o outliner
+	if _, err := io.Copy(&o, source); err != nil || len(o.whole) > maxOutlineBytes || o.depth != 0 {
+		return with(o.top, "params", nil)
+	}
+	return o.whole
+}
+
+type outliner struct {
+	// whole lacks only what is skipped, and top all that is nested.
+	whole, top []byte
+	// skipFrom is the depth of what is being skipped, or zero.
+	depth, skipFrom   int
+	inString, escaped bool
+}
+
+func (o *outliner) Write(text []byte) (int, error) {
+	for _, b := range text {
+		if !o.inString || o.skipFrom == 0 || o.escaped || b == '"' || b == '\\' {
+			o.add(b)
+		}
+	}
+	return len(text), nil
+}
+
+func (o *outliner) add(b byte) {
+	level := o.depth // A bracket belongs to what is around it.
+	switch {
+	case o.escaped:
+		o.escaped = false
+	case o.inString:
+		o.escaped, o.inString = b == '\\', b != '"'
+	case b == '"':
+		o.inString = true
+	case b == '{' || b == '[':
+		if o.depth++; o.depth == 3 && (bytes.HasSuffix(o.whole, []byte(`"arguments":`)) || bytes.HasSuffix(o.whole, []byte(`"inputResponses":`))) {
+			o.skipFrom = o.depth
+		}
+	case b == '}' || b == ']':
+		if o.depth--; o.depth < o.skipFrom {
+			o.skipFrom = 0
+		}
+		level = o.depth
+	case b <= ' ':
+		return
+	}
+	if (o.skipFrom == 0 || level < o.skipFrom) && len(o.whole) <= maxOutlineBytes {
+		o.whole = append(o.whole, b)
+	}
+	if level <= 1 && len(o.top) < maxOutlineBytes {
+		o.top = append(o.top, b)
+	}
+}

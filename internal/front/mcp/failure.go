@@ -1,0 +1,164 @@
+package mcp
+
+import (
+	"errors"
+	"fmt"
+	"net/http"
+	"strconv"
+	"strings"
+
+	mcpgo "github.com/mark3labs/mcp-go/mcp"
+
+	"github.com/toolpool/toolpool/classify"
+	"github.com/toolpool/toolpool/internal/clip"
+	"github.com/toolpool/toolpool/pool"
+)
+
+// JSON-RPC's error codes, and MCP's.
+const (
+	codeParseError          = -32700
+	codeInvalidRequest      = -32600
+	codeMethodNotFound      = -32601
+	codeInvalidParams       = -32602
+	codeInternal            = -32603
+	codeOldResourceNotFound = -32002
+	codeHeaderMismatch      = -32020
+	codeMissingCapability   = -32021
+	codeUnsupportedRevision = -32022
+)
+
+// rpcError is a JSON-RPC error.
+type rpcError struct {
+	code    int64
+	message string
+	data    []byte
+	// status is the HTTP status, if that is not 200. Only the protocol's own rules set it.
+	status int
+}
+
+func (e *rpcError) Error() string { return e.message }
+
+func (e *rpcError) json() []byte {
+	encoded := new(object).add("code", strconv.AppendInt(nil, e.code, 10)).text("message", e.message)
+	if e.data != nil {
+		encoded.add("data", e.data)
+	}
+	return encoded.json()
+}
+
+func errorResponse(id []byte, e *rpcError) Response {
+	if id == nil {
+		id = []byte("null")
+	}
+	message := new(object).text("jsonrpc", "2.0").add("id", id).add("error", e.json()).json()
+	return Response{Parts: [][]byte{message}, Status: max(e.status, http.StatusOK)}
+}
+
+// badRequest is a breach of the protocol, for which it prescribes HTTP 400.
+func badRequest(code int64, format string, args ...any) *rpcError {
+	return &rpcError{code: code, message: fmt.Sprintf(format, args...), status: http.StatusBadRequest}
+}
+
+func unsupportedRevision(revision string) error {
+	err := badRequest(codeUnsupportedRevision, "The revision %s is not supported.", clip.Quote(revision))
+	err.data = new(object).add("supported", revisions()).text("requested", clip.Name(revision)).json()
+	return err
+}
+
+func revisions() []byte {
+	return []byte(`["` + strings.Join(mcpgo.ValidProtocolVersions, `","`) + `"]`)
+}
+
+func (r *request) failed(err error) Response {
+	e := describe(err, r.method)
+	if r.era == stateless && e.code == codeMissingCapability {
+		e.status = http.StatusBadRequest
+	} else if r.era == stateless && r.method == methodReadResource && e.code == codeOldResourceNotFound {
+		e.code = codeInvalidParams
+	}
+	return errorResponse(r.id, e)
+}
+
+// describe returns the error for a request of this method. A server's own passes through.
+func describe(err error, method string) *rpcError {
+	if e, ok := errors.AsType[*rpcError](err); ok {
+		return e
+	}
+	failure, ok := errors.AsType[*pool.Failure](err)
+	if !ok { // The client has gone, or its stream has broken.
+		failure = &pool.Failure{Reason: classify.Cancelled, Execution: classify.MayHaveRun, Message: "The request was cancelled."}
+	}
+	if rpc := failure.RPCError; rpc != nil && failure.Reason == classify.UpstreamError {
+		e := &rpcError{code: rpc.Code, message: rpc.Message}
+		if len(rpc.Data) > 0 {
+			e.data = valid(rpc.Data)
+		}
+		return e
+	}
+	e := &rpcError{code: codeInternal, message: failure.Message, data: failureData(failure)}
+	if method == methodCallTool {
+		e.message += " " + consequence(failure)
+	} else if mayPass(failure.Reason) {
+		e.message += " Trying again is safe."
+	}
+	switch failure.Reason {
+	case classify.InvalidRequest, classify.ServerNotFound, classify.ToolNotFound, classify.CallNotFound, classify.KeyReused, classify.ContinuationExpired:
+		e.code = codeInvalidParams
+	case classify.Unauthenticated:
+		e.status = http.StatusUnauthorized
+	}
+	return e
+}
+
+func failureData(failure *pool.Failure) []byte {
+	data := new(object).text("reason", string(failure.Reason)).text("execution", string(failure.Execution))
+	if id := failure.Info.CallID; id != "" {
+		data.text("call_id", id)
+	}
+	if wait := failure.RetryAfter; wait > 0 {
+		data.add("retry_after_ms", strconv.AppendInt(nil, max(wait.Milliseconds(), 1), 10))
+	}
+	if failure.Info.Replayed {
+		data.add("replayed", []byte("true"))
+	}
+	return data.json()
+}
+
+// consequence tells a model what another try would do. Most clients show it only the message.
+func consequence(failure *pool.Failure) string {
+	switch {
+	case failure.Execution == classify.Answered:
+		return "The tool ran, so trying again would repeat what it did."
+	case failure.Execution != classify.NotStarted:
+		return "The tool may have run, so trying again could repeat what it did."
+	case mayPass(failure.Reason):
+		return "The tool did not run, so trying again is safe."
+	}
+	return "The tool did not run, and the same request would fail again."
+}
+
+// mayPass reports whether a failure can end without a change to the request or the configuration.
+func mayPass(reason classify.Reason) bool {
+	switch reason {
+	case classify.ServerUnavailable, classify.ConnectionLost, classify.BadResponse, classify.Timeout, classify.Cancelled,
+		classify.RateLimited, classify.BreakerOpen, classify.ShuttingDown, classify.StoreUnavailable, classify.Overloaded:
+		return true
+	}
+	return false
+}
+
+// begun corrects the failure of a later step of a call that has already reached its tool.
+func begun(err error) error {
+	failure, ok := errors.AsType[*pool.Failure](err)
+	if !ok || failure.Execution != classify.NotStarted {
+		return err
+	}
+	corrected := *failure
+	corrected.Execution = classify.MayHaveRun
+	return &corrected
+}
+
+func hasReason(err error, reason classify.Reason) bool {
+	failure, ok := errors.AsType[*pool.Failure](err)
+	return ok && failure.Reason == reason
+}

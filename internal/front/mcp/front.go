@@ -1,0 +1,233 @@
+// Package mcp is the front that makes toolpool an MCP server, for clients of
+// 2025-03-26 through 2026-07-28.
+//
+// [Front.Serve] is the one dispatcher. HTTP, stdio and the gRPC tunnel only carry
+// messages to it. Results pass through as the JSON that their server sent.
+package mcp
+
+import (
+	"context"
+	"log/slog"
+	"net/http"
+	"runtime/debug"
+
+	"github.com/toolpool/toolpool/classify"
+	"github.com/toolpool/toolpool/internal/gateway"
+	"github.com/toolpool/toolpool/internal/rawjson"
+	"github.com/toolpool/toolpool/pool"
+)
+
+// maxBatch bounds the messages in one batch.
+const maxBatch = 32
+
+// Front is safe for concurrent use.
+type Front struct {
+	gateway  *gateway.Gateway
+	log      *slog.Logger
+	sessions sessions
+	names    hashedNames
+}
+
+// New returns a front for g.
+func New(g *gateway.Gateway, log *slog.Logger) *Front { return &Front{gateway: g, log: log} }
+
+// Exchange is one message from a client, with what its transport knows.
+type Exchange struct {
+	Request gateway.Request
+	// Server is the one server that the client uses, or empty for all.
+	Server string
+	// Session is the id that initialize returned, if any.
+	Session string
+	// SessionKey stands in for "toolpool/session-key".
+	SessionKey string
+	// Body is a JSON-RPC message or a batch. If Request.Refused is set, it is an outline of one.
+	Body []byte
+	// Listen, in the place of a Body, opens the session's standing stream.
+	Listen bool
+	// Header is nil unless the message came by HTTP.
+	Header http.Header
+	// Send passes the client a message ahead of the response. A nil one only shows that
+	// the stream is open. It must be safe for concurrent use, and is nil if the client
+	// takes nothing but the response.
+	Send func(message []byte) error
+}
+
+// Response ends an exchange.
+type Response struct {
+	// Parts add up to one line of JSON. There are none after a notification, or
+	// after a request that the client has cancelled.
+	Parts [][]byte
+	// Status is the HTTP status.
+	Status int
+	// Session is the id of a new session.
+	Session string
+}
+
+// era says which clients may use a method.
+type era int
+
+const (
+	// handshake is every revision that begins with initialize, and stateless is 2026-07-28.
+	handshake era = 1 << iota
+	stateless
+)
+
+type method struct {
+	eras  era
+	serve func(*request, context.Context) ([]byte, error)
+	// cacheable marks the results that need caching hints in the stateless era.
+	cacheable bool
+}
+
+var methods = map[string]method{
+	"initialize":               {handshake, (*request).initialize, false},
+	"ping":                     {handshake, (*request).ping, false},
+	"logging/setLevel":         {handshake, (*request).setLogLevel, false},
+	"resources/subscribe":      {handshake, (*request).subscribe, false},
+	"resources/unsubscribe":    {handshake, (*request).unsubscribe, false},
+	"tasks/result":             {handshake, (*request).taskResult, false},
+	"server/discover":          {stateless, (*request).discover, true},
+	"subscriptions/listen":     {stateless, (*request).listen, false},
+	"tasks/update":             {stateless, (*request).updateTask, false},
+	"tasks/get":                {handshake | stateless, (*request).getTask, false},
+	"tasks/cancel":             {handshake | stateless, (*request).cancelTask, false},
+	"tools/list":               {handshake | stateless, (*request).listTools, true},
+	methodCallTool:             {handshake | stateless, (*request).callTool, false},
+	"prompts/list":             {handshake | stateless, prompts.list, true},
+	"prompts/get":              {handshake | stateless, (*request).getPrompt, false},
+	"resources/list":           {handshake | stateless, resources.list, true},
+	"resources/templates/list": {handshake | stateless, templates.list, true},
+	methodReadResource:         {handshake | stateless, (*request).readResource, true},
+	"completion/complete":      {handshake | stateless, (*request).complete, false},
+}
+
+// Serve answers one exchange. It does not use x.Send after it has returned.
+func (f *Front) Serve(ctx context.Context, x *Exchange) Response {
+	if x.Listen {
+		return f.serveStream(ctx, x)
+	}
+	if x.Request.Refused == nil && !rawjson.Valid(x.Body) {
+		return errorResponse(nil, &rpcError{code: codeParseError, status: http.StatusBadRequest, message: "The request is not JSON."})
+	}
+	return eachMessage(x.Body, func(body []byte) Response { return f.serveMessage(ctx, x, body) })
+}
+
+// eachMessage serves one message, or those of a batch in turn. Only 2025-03-26 has batches.
+func eachMessage(body []byte, serve func(message []byte) Response) Response {
+	cursor := rawjson.New(body)
+	if cursor.Peek() != '[' {
+		return serve(body)
+	}
+	var messages [][]byte
+	for i := range cursor.Elements() {
+		if messages = append(messages, cursor.Raw()); i == maxBatch {
+			break
+		}
+	}
+	if len(messages) == 0 || len(messages) > maxBatch {
+		return errorResponse(nil, badRequest(codeInvalidRequest, "A batch has 1 to %d messages.", maxBatch))
+	}
+	batch, separator := Response{Status: http.StatusAccepted}, "["
+	for _, message := range messages {
+		if response := serve(message); response.Parts != nil {
+			batch.Parts = append(append(batch.Parts, []byte(separator)), response.Parts...)
+			batch.Status, separator = http.StatusOK, ","
+		}
+	}
+	if batch.Parts != nil {
+		batch.Parts = append(batch.Parts, []byte("]"))
+	}
+	return batch
+}
+
+func (f *Front) serveMessage(ctx context.Context, x *Exchange, body []byte) (response Response) {
+	r := &request{Exchange: x, front: f, gateway: f.gateway, message: parseMessage(body)}
+	defer func() {
+		if cause := recover(); cause != nil {
+			f.log.Error("panic", "cause", cause, "stack", string(debug.Stack()))
+			response = r.failed(&pool.Failure{Reason: classify.Internal, Execution: classify.MayHaveRun, Message: "toolpool met an internal error."})
+		}
+	}()
+	r.readParams()
+	if x.Request.Refused != nil {
+		return r.failed(r.refuseUnread(ctx))
+	}
+	if err := r.check(); err != nil {
+		return r.failed(err)
+	}
+	if x.Session != "" && r.era == handshake && r.method != "initialize" {
+		r.session = f.sessions.enter(x.Session)
+		defer f.sessions.leave(r.session)
+	}
+	if r.id == nil || r.method == "" {
+		r.receive()
+		return Response{Status: http.StatusAccepted}
+	}
+	return r.serve(ctx)
+}
+
+// receive takes in a notification, or the client's response to a question.
+func (r *request) receive() {
+	switch {
+	case r.session == nil: // Nothing ties it to a request, since every client has a request 1.
+	case r.method == methodCancelled:
+		r.session.cancel(rawjson.Field(r.params, "requestId"))
+	case r.method == "":
+		r.session.deliver(r.id, r.result)
+	}
+}
+
+func (r *request) serve(ctx context.Context) Response {
+	method := methods[r.method]
+	if method.eras&r.era == 0 {
+		return r.failed(r.unknownMethod())
+	}
+	if r.session != nil {
+		var done func()
+		ctx, done = r.session.track(ctx, r.id)
+		defer done()
+	}
+	r.outbox.open(ctx, r.Send)
+	defer r.outbox.close()
+	result, err := method.serve(r, ctx)
+	switch {
+	case context.Cause(ctx) == errCancelled: //nolint:errorlint // The cause is never wrapped.
+		return Response{Status: http.StatusOK}
+	case err != nil:
+		return r.failed(err)
+	}
+	return Response{Parts: r.respond(result, method.cacheable), Status: http.StatusOK, Session: r.newSession}
+}
+
+// respond wraps a result without copying it, and adds what the stateless era requires.
+func (r *request) respond(result []byte, cacheable bool) [][]byte {
+	head := append(append(append(make([]byte, 0, 128), `{"jsonrpc":"2.0","id":`...), r.id...), `,"result":{`...)
+	if r.era == stateless {
+		head = appendMissing(head, result, cacheable)
+	}
+	return [][]byte{head, result[1:], closingBrace}
+}
+
+var closingBrace = []byte("}")
+
+// appendMissing opens result with the members that an older server leaves out.
+func appendMissing(head, result []byte, cacheable bool) []byte {
+	var hasType, hasTTL, hasScope, hasAny bool
+	for name := range rawjson.New(result).Members() {
+		hasAny = true
+		hasType, hasTTL, hasScope = hasType || string(name) == "resultType", hasTTL || string(name) == "ttlMs", hasScope || string(name) == "cacheScope"
+	}
+	if !hasType {
+		head = append(head, `"resultType":"complete",`...)
+	}
+	if cacheable && !hasTTL {
+		head = append(head, `"ttlMs":0,`...)
+	}
+	if cacheable && !hasScope {
+		head = append(head, `"cacheScope":"private",`...)
+	}
+	if !hasAny {
+		return head[:len(head)-1]
+	}
+	return head
+}

@@ -1,0 +1,78 @@
+package mcp
+
+import (
+	"net/http"
+	"strings"
+
+	"github.com/toolpool/toolpool/classify"
+	"github.com/toolpool/toolpool/internal/budget"
+	"github.com/toolpool/toolpool/internal/front/web"
+	"github.com/toolpool/toolpool/internal/gateway"
+)
+
+// The headers are spelled as net/http keeps them.
+const (
+	headerRevision   = "Mcp-Protocol-Version"
+	headerSession    = "Mcp-Session-Id"
+	headerSessionKey = "Toolpool-Session-Key"
+)
+
+// Mount serves /mcp and /mcp/SERVER by Streamable HTTP.
+func (f *Front) Mount(s *web.Server) {
+	s.Handle("/mcp", http.HandlerFunc(f.serveHTTP))
+	s.Handle("/mcp/{server...}", http.HandlerFunc(f.serveHTTP))
+}
+
+func (f *Front) serveHTTP(w http.ResponseWriter, r *http.Request) {
+	room := f.gateway.Reserve()
+	defer room.Release()
+	ctx := budget.With(r.Context(), room.Hold)
+	out := &responder{w: w, budget: f.gateway.Budget(), hold: room.Hold}
+	defer out.close()
+	x := &Exchange{
+		Request: gateway.Request{Who: f.gateway.Identify(web.Credentials(r))},
+		Server:  r.PathValue("server"), Session: r.Header.Get(headerSession), SessionKey: r.Header.Get(headerSessionKey), Header: r.Header,
+	}
+	if x.Request.Who.Err() != nil { // The body stays unread.
+		out.finish(errorResponse(nil, describe(f.gateway.Admit(ctx, x.Request), "")))
+		return
+	}
+	streams := strings.Contains(strings.Join(r.Header["Accept"], ","), "text/event-stream")
+	switch {
+	case r.Method == http.MethodPost:
+		if err := readBody(ctx, r, x, &room, out); err != nil {
+			out.finish(errorResponse(nil, badRequest(codeParseError, "The request cannot be read: %v.", err)))
+			return
+		}
+	case r.Method == http.MethodGet && x.Session != "" && streams:
+		x.Listen = true
+	case r.Method == http.MethodDelete && x.Session != "":
+		out.finish(f.endSession(x))
+		return
+	default:
+		w.Header().Set("Allow", http.MethodPost)
+		out.finish(errorResponse(nil, &rpcError{code: codeInvalidRequest, status: http.StatusMethodNotAllowed, message: "This is an MCP endpoint, which takes POST."}))
+		return
+	}
+	if streams {
+		x.Send = out.send
+		out.keepAlive(x.Body)
+	}
+	response := f.Serve(ctx, x)
+	if response.Parts == nil && response.Status == http.StatusOK && !streams { // Such a client cannot do without a response.
+		cancelled := begun(gateway.Refusal(classify.Cancelled, "The request was cancelled."))
+		response = errorResponse(parseMessage(x.Body).id, describe(cancelled, methodCallTool))
+	}
+	out.finish(response)
+}
+
+// endSession frees what this process holds for a session. Its id stays good, since nothing records it.
+func (f *Front) endSession(x *Exchange) Response {
+	if _, err := x.resume(); err != nil {
+		return errorResponse(nil, describe(err, ""))
+	}
+	s := f.sessions.enter(x.Session)
+	defer f.sessions.leave(s)
+	s.end()
+	return Response{Status: http.StatusNoContent}
+}

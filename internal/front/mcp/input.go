@@ -1,0 +1,175 @@
+package mcp
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/toolpool/toolpool/classify"
+	"github.com/toolpool/toolpool/internal/clip"
+	"github.com/toolpool/toolpool/internal/rawjson"
+	"github.com/toolpool/toolpool/pool"
+)
+
+// This file puts a server's questions to the client, in the way of the client's era.
+
+const (
+	// answerWait is how long a client may take to answer, which is as long as the pool keeps a pause.
+	answerWait = 10 * time.Minute
+	// maxResponses bounds the members of inputResponses.
+	maxResponses = 1000
+)
+
+// step is one request of a call. It ends with a result, or with questions.
+type step struct {
+	result []byte
+	input  *pool.InputRequired
+}
+
+// acceptsInput reports whether the client can be asked anything.
+func (r *request) acceptsInput() bool {
+	return r.client.can&^canFollowTasks != 0 && (r.era == stateless || r.Send != nil)
+}
+
+// converse takes a call through its steps, until it has a result or a stateless client has to answer.
+func (r *request) converse(ctx context.Context, send func(context.Context, *pool.Continuation) (step, error)) ([]byte, error) {
+	continuation, given, err := r.continuation()
+	if err != nil {
+		return nil, err
+	}
+	for {
+		s, err := send(ctx, continuation)
+		switch {
+		case err != nil && continuation != nil:
+			return nil, begun(err)
+		case err != nil || s.input == nil:
+			return s.result, err
+		}
+		continuation = &pool.Continuation{Token: s.input.Token}
+		switch err = r.checkQuestions(s.input.Requests); {
+		case err != nil:
+		case r.era == handshake:
+			continuation.Responses, err = r.ask(ctx, s.input.Requests, nil)
+		case answersAll(given, s.input.Requests): // They came ahead of the questions.
+			continuation.Responses, given = given, nil
+		default:
+			result := new(object).text("resultType", "input_required").text("requestState", s.input.Token)
+			return result.add("inputRequests", inputRequests(s.input.Requests)).json(), nil
+		}
+		if err != nil {
+			continuation.Abandon = true
+			_, ended := send(context.WithoutCancel(ctx), continuation)
+			return nil, unanswered(err, ended)
+		}
+	}
+}
+
+// continuation reads a stateless client's responses. Those without a state are returned apart.
+func (r *request) continuation() (continuation *pool.Continuation, early map[string]string, err error) {
+	if r.era != stateless || r.requestState == nil && r.inputResponses == nil {
+		return nil, nil, nil
+	}
+	responses, err := r.responses()
+	if r.requestState == nil {
+		return nil, responses, err
+	}
+	token, _ := rawjson.Text(r.requestState)
+	return &pool.Continuation{Token: token, Responses: responses}, nil, begun(err)
+}
+
+func (r *request) responses() (map[string]string, error) {
+	if r.inputResponses != nil && !rawjson.IsObject(r.inputResponses) {
+		return nil, begun(invalid("inputResponses is not an object."))
+	}
+	responses := map[string]string{}
+	cursor := rawjson.New(r.inputResponses)
+	for id := range cursor.Members() {
+		response := cursor.Raw()
+		if !rawjson.IsObject(response) || len(responses) == maxResponses {
+			return nil, begun(invalid("inputResponses holds at most %d members, and each is an object.", maxResponses))
+		}
+		responses[string(id)] = string(response)
+	}
+	return responses, nil
+}
+
+func answersAll(responses map[string]string, questions []pool.InputRequest) bool {
+	return !slices.ContainsFunc(questions, func(q pool.InputRequest) bool { return responses[q.ID] == "" })
+}
+
+func (r *request) checkQuestions(questions []pool.InputRequest) error {
+	for _, question := range questions {
+		if !r.client.canAnswer(question) {
+			return fmt.Errorf("the client has not declared the capability for %s", clip.Quote(question.Method))
+		}
+	}
+	return nil
+}
+
+// unanswered is the failure of a call whose question got no answer. ended is the pool's.
+func unanswered(cause, ended error) error {
+	failure := &pool.Failure{Reason: classify.InputRequired, Execution: classify.MayHaveRun}
+	if abandoned, ok := errors.AsType[*pool.Failure](ended); ok {
+		failure.Info = abandoned.Info
+	}
+	failure.Message = fmt.Sprintf("The server asked for input, and %v.", cause)
+	return failure
+}
+
+func inputRequests(questions []pool.InputRequest) []byte {
+	var requests object
+	for _, q := range questions {
+		requests.add(q.ID, new(object).text("method", q.Method).add("params", valid([]byte(q.Params))).json())
+	}
+	return requests.json()
+}
+
+// ask sends a client of the handshake era each question in turn. task, if set, is the task that asks.
+func (r *request) ask(ctx context.Context, questions []pool.InputRequest, task []byte) (map[string]string, error) {
+	if r.session == nil || r.Send == nil {
+		return nil, errors.New("the client has no session, or takes no event stream")
+	}
+	ctx, cancel := context.WithTimeout(ctx, answerWait)
+	defer cancel()
+	responses := map[string]string{}
+	for _, question := range questions {
+		response, err := r.askOne(ctx, question, task)
+		if err != nil {
+			return nil, err
+		}
+		responses[question.ID] = string(response)
+	}
+	return responses, nil
+}
+
+func (r *request) askOne(ctx context.Context, question pool.InputRequest, task []byte) ([]byte, error) {
+	id, answer, forget := r.session.expect()
+	defer forget()
+	params := valid([]byte(question.Params))
+	if textField(params, "mode") == "url" && rawjson.Field(params, "elicitationId") == nil {
+		params = with(params, "elicitationId", id) // 2025-11-25 requires it, and 2026-07-28 has none.
+	}
+	if task != nil {
+		params = withMeta(params, relatedTask, task)
+	}
+	if r.Send(new(object).text("jsonrpc", "2.0").add("id", id).text("method", question.Method).add("params", params).json()) != nil {
+		return nil, errors.New("the client has gone")
+	}
+	// No answer can be passed on once toolpool has begun to stop.
+	health := r.gateway.Health()
+	for changed := health.Changed(); health.Serving() && ctx.Err() == nil; changed = health.Changed() {
+		select {
+		case response := <-answer:
+			if !rawjson.IsObject(response) {
+				return nil, errors.New("the client answered with an error")
+			}
+			return response, nil
+		case <-ctx.Done():
+		case <-changed:
+		}
+	}
+	_ = r.Send(notification(methodCancelled, new(object).add("requestId", id).json())) // The client may have gone.
+	return nil, errors.New("the client did not answer in time")
+}

@@ -1,0 +1,156 @@
+package mcp
+
+import (
+	"bytes"
+	"slices"
+
+	"github.com/go-json-experiment/json/jsontext"
+
+	"github.com/toolpool/toolpool/internal/rawjson"
+)
+
+// maxRepairDepth bounds how deep in a broken value its parts are told apart.
+const maxRepairDepth = 512
+
+var emptyObject = []byte("{}")
+
+// object is a JSON object that is being written. Its values are not checked.
+type object []byte
+
+func (o *object) add(name string, value []byte) *object {
+	*o = append(o.open(name), value...)
+	return o
+}
+
+func (o *object) text(name, value string) *object {
+	*o = rawjson.AppendQuoted(o.open(name), value)
+	return o
+}
+
+func (o *object) open(name string) []byte {
+	separator := byte(',')
+	if len(*o) == 0 {
+		separator = '{'
+	}
+	return append(rawjson.AppendQuoted(append(*o, separator), name), ':')
+}
+
+// json closes the object. Nothing may be added afterwards.
+func (o *object) json() []byte {
+	if len(*o) == 0 {
+		return emptyObject
+	}
+	return append(*o, '}')
+}
+
+// with returns a copy of an object in which a member has this value. A nil value removes it.
+func with(source []byte, name string, value []byte) []byte {
+	edited := make(object, 0, len(source)+len(name)+len(value)+8)
+	if value != nil {
+		edited.add(name, value)
+	}
+	cursor := rawjson.New(source)
+	for member := range cursor.Members() {
+		if string(member) != name {
+			edited.add(string(member), cursor.Raw())
+		}
+	}
+	return edited.json()
+}
+
+// withMeta is [with] for a member of the object's _meta.
+func withMeta(source []byte, name string, value []byte) []byte {
+	return with(source, "_meta", with(rawjson.Field(source, "_meta"), name, value))
+}
+
+func array(elements [][]byte) []byte {
+	return slices.Concat([]byte("["), bytes.Join(elements, []byte(",")), []byte("]"))
+}
+
+func quoted(text string) []byte { return rawjson.AppendQuoted(nil, text) }
+
+func textField(source []byte, name string) string {
+	text, _ := rawjson.Text(rawjson.Field(source, name))
+	return text
+}
+
+func unlessNull(raw []byte) []byte {
+	if string(raw) == "null" {
+		return nil
+	}
+	return raw
+}
+
+// valid returns a server's value as one line of valid JSON. Nearly always that is raw itself.
+func valid(raw []byte) []byte {
+	if !isValid(raw) {
+		cursor := rawjson.New(raw)
+		if repaired := repair(nil, cursor, 0); cursor.AtEnd() {
+			return repaired
+		}
+		return repairMembers(raw)
+	}
+	for _, lineEnd := range []byte("\n\r") { // In valid JSON these can only be white space.
+		if bytes.IndexByte(raw, lineEnd) >= 0 {
+			raw = bytes.ReplaceAll(raw, []byte{lineEnd}, nil)
+		}
+	}
+	return raw
+}
+
+func isValid(raw []byte) bool { return jsontext.Value(raw).IsValid(jsontext.AllowDuplicateNames(true)) }
+
+// repair copies the next value. What is not JSON in it, such as NaN or a string with
+// a bad escape, becomes a string of its text.
+func repair(dst []byte, cursor *rawjson.Cursor, depth int) []byte {
+	switch first := cursor.Peek(); {
+	case first == '{' && depth < maxRepairDepth:
+		dst = append(dst, '{')
+		for name := range cursor.Members() {
+			dst = append(repair(append(rawjson.AppendQuoted(dst, string(name)), ':'), cursor, depth+1), ',')
+		}
+		return append(bytes.TrimSuffix(dst, []byte(",")), '}')
+	case first == '[' && depth < maxRepairDepth:
+		dst = append(dst, '[')
+		for range cursor.Elements() {
+			dst = append(repair(dst, cursor, depth+1), ',')
+		}
+		return append(bytes.TrimSuffix(dst, []byte(",")), ']')
+	}
+	raw := cursor.Raw()
+	if depth < maxRepairDepth && isValid(raw) {
+		return append(dst, raw...)
+	}
+	if text, isText := rawjson.Text(raw); isText {
+		return rawjson.AppendQuoted(dst, text)
+	}
+	return rawjson.AppendQuoted(dst, string(bytes.Trim(raw, `"`)))
+}
+
+// repairMembers keeps those members of an object whose punctuation is whole. Each of the
+// others becomes a string of its text.
+func repairMembers(raw []byte) []byte {
+	if !rawjson.IsObject(raw) {
+		return quoted(string(raw))
+	}
+	var repaired object
+	cursor := rawjson.New(raw)
+	for name := range cursor.Members() {
+		value := cursor.Raw()
+		inner := rawjson.New(value)
+		if whole := repair(nil, inner, 1); inner.AtEnd() {
+			repaired.add(string(name), whole)
+		} else if string(name) == "content" {
+			repaired.add("content", array([][]byte{textBlock(string(value))}))
+		} else {
+			repaired.text(string(name), string(value))
+		}
+	}
+	return repaired.json()
+}
+
+func textBlock(text string) []byte { return new(object).text("type", "text").text("text", text).json() }
+
+func notification(method string, params []byte) []byte {
+	return new(object).text("jsonrpc", "2.0").text("method", method).add("params", params).json()
+}

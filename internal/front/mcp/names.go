@@ -1,0 +1,117 @@
+package mcp
+
+import (
+	"crypto/sha256"
+	"encoding/base32"
+	"net/url"
+	"regexp"
+	"strings"
+	"sync"
+
+	"github.com/toolpool/toolpool/internal/clip"
+)
+
+// This file names the tools, prompts and resources of all servers at one endpoint.
+
+const (
+	separator = "__"
+	// maxNameBytes is the longest name that every model API accepts.
+	maxNameBytes = 64
+	hashBytes    = 12
+	// maxHashedNames bounds the names that are remembered. A listing brings them back.
+	maxHashedNames = 50_000
+
+	// uriPrefix has no slashes, which would let clients normalise the rest as a path.
+	uriPrefix = "toolpool:"
+)
+
+var (
+	// A plain server's name ends where the first separator begins.
+	plainServer = regexp.MustCompile(`^[A-Za-z](_?[A-Za-z0-9-])*$`)
+	plainName   = regexp.MustCompile(`^[A-Za-z0-9_-]+$`)
+	notPlain    = regexp.MustCompile(`[^A-Za-z0-9-]+`)
+)
+
+// target is a tool or a prompt, under its server's own name for it.
+type target struct{ server, name string }
+
+// joined returns SERVER__NAME where model APIs accept that and it reads back one way.
+// Any other pair gets a name with a hash and no separator, so the two forms never
+// collide. Neither depends on what else is listed.
+func (t target) joined() (name string, hashed bool) {
+	name = t.server + separator + t.name
+	if len(name) <= maxNameBytes && plainServer.MatchString(t.server) && plainName.MatchString(t.name) {
+		return name, false
+	}
+	const serverBytes = 20 // The tool's name says more to a model.
+	name = strings.Trim(notPlain.ReplaceAllString(clip.End(t.server, serverBytes)+"_"+t.name, "_"), "_")
+	if name == "" || name[0] < 'A' {
+		name = "mcp_" + name
+	}
+	sum := sha256.Sum256([]byte(t.server + "\x00" + t.name))
+	hash := strings.ToLower(base32.StdEncoding.EncodeToString(sum[:])[:hashBytes])
+	return strings.TrimRight(clip.End(name, maxNameBytes-hashBytes-1), "_") + "_" + hash, true
+}
+
+// hashedNames remembers what hashed names stand for. That never changes, so nothing here gets stale.
+type hashedNames struct {
+	mu      sync.Mutex
+	targets map[string]target
+}
+
+// join returns a target's name, and remembers it if it cannot be read back.
+func (n *hashedNames) join(t target) string {
+	name, hashed := t.joined()
+	if hashed && len(t.name) <= maxIDBytes { // A longer name cannot be called.
+		n.mu.Lock()
+		defer n.mu.Unlock()
+		if len(n.targets) >= maxHashedNames {
+			clear(n.targets)
+		}
+		put(&n.targets, name, t)
+	}
+	return name
+}
+
+func (n *hashedNames) split(name string) (t target, known bool) {
+	if t.server, t.name, known = strings.Cut(name, separator); known {
+		return t, true
+	}
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	t, known = n.targets[name]
+	return t, known
+}
+
+// resolve finds what a name stands for. list is for a hashed one that another process gave out.
+func (r *request) resolve(name string, list func() error) (t target, known bool, err error) {
+	if r.Server != "" {
+		return target{r.Server, name}, true, nil
+	}
+	if t, known = r.front.names.split(name); !known {
+		err = list()
+		t, known = r.front.names.split(name)
+	}
+	return t, known, err
+}
+
+// joinURI returns a server's URI, or a template of one, as the client knows it.
+func (x *Exchange) joinURI(server, uri string) string {
+	if x.Server != "" {
+		return uri
+	}
+	return uriPrefix + url.PathEscape(server) + "/" + uri
+}
+
+func (x *Exchange) splitURI(uri string) (target, error) {
+	if x.Server != "" {
+		return target{x.Server, uri}, nil
+	}
+	rest, prefixed := strings.CutPrefix(uri, uriPrefix)
+	escaped, own, _ := strings.Cut(rest, "/")
+	server, err := url.PathUnescape(escaped)
+	if !prefixed || err != nil || own == "" {
+		return target{}, invalid("The resource %s names no server. At this endpoint, a resource is %sSERVER/URI.", clip.Quote(uri), uriPrefix)
+	}
+	return target{server, own}, nil
+}

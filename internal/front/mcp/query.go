@@ -1,0 +1,125 @@
+package mcp
+
+import (
+	"context"
+	"fmt"
+
+	"github.com/toolpool/toolpool/classify"
+	"github.com/toolpool/toolpool/internal/clip"
+	"github.com/toolpool/toolpool/internal/gateway"
+	"github.com/toolpool/toolpool/internal/rawjson"
+	"github.com/toolpool/toolpool/pool"
+)
+
+// This file has the requests about one resource or prompt.
+
+// query makes a request that the server may answer with questions.
+func (r *request) query(ctx context.Context, send func(context.Context, gateway.Request, gateway.Encoder) error) ([]byte, error) {
+	return r.converse(ctx, func(ctx context.Context, continuation *pool.Continuation) (s step, err error) {
+		request := r.Request
+		request.Query = &pool.Query{
+			Meta: r.forwardedMeta(), Notify: r.notifier(),
+			AcceptInput: r.acceptsInput(), CannotAnswer: r.client.cannotAnswer(), Continuation: continuation,
+		}
+		err = send(ctx, request, func(result *pool.Result) (err error) {
+			if s.input = result.InputRequired; s.input == nil {
+				s.result, err = wholeResult(result)
+			}
+			return err
+		})
+		return s, err
+	})
+}
+
+// wholeResult returns an answer that cannot be cut.
+func wholeResult(result *pool.Result) ([]byte, error) {
+	if size := len(result.JSON); result.MaxBytes > 0 && size > result.MaxBytes {
+		return nil, &pool.Failure{
+			Reason: classify.ResultTooLarge, Execution: classify.Answered, Info: result.Info,
+			Message: fmt.Sprintf("The server's answer is %d bytes, and max_result_bytes is %d.", size, result.MaxBytes),
+		}
+	}
+	return valid(result.JSON), nil
+}
+
+func (r *request) readResource(ctx context.Context) ([]byte, error) {
+	resource, err := r.splitURI(r.name)
+	if err != nil {
+		return nil, err
+	}
+	result, err := r.query(ctx, func(ctx context.Context, request gateway.Request, encode gateway.Encoder) error {
+		return r.gateway.ReadResource(ctx, request, resource.server, resource.name, encode)
+	})
+	if r.Server == "" && rawjson.Field(result, "contents") != nil {
+		result = with(result, "contents", array(resources.renamed(r, resource.server, rawjson.Field(result, "contents"))))
+	}
+	return result, err
+}
+
+func (r *request) findPrompt(ctx context.Context, name string) (target, error) {
+	prompt, known, err := r.resolve(name, func() error { return prompts.walk(ctx, r) })
+	if err == nil && !known {
+		err = invalid("There is no prompt named %s.", clip.Quote(name))
+	}
+	return prompt, err
+}
+
+func (r *request) getPrompt(ctx context.Context) ([]byte, error) {
+	prompt, err := r.findPrompt(ctx, r.name)
+	if err != nil {
+		return nil, err
+	}
+	arguments, err := textMembers(r.arguments)
+	if err != nil {
+		return nil, err
+	}
+	return r.query(ctx, func(ctx context.Context, request gateway.Request, encode gateway.Encoder) error {
+		return r.gateway.GetPrompt(ctx, request, prompt.server, prompt.name, arguments, encode)
+	})
+}
+
+func (r *request) complete(ctx context.Context) (result []byte, err error) {
+	ref, argument := rawjson.Field(r.params, "ref"), rawjson.Field(r.params, "argument")
+	completion := pool.Completion{Argument: textField(argument, "name"), Value: textField(argument, "value")}
+	if completion.Known, err = textMembers(rawjson.Field(rawjson.Field(r.params, "context"), "arguments")); err != nil {
+		return nil, err
+	}
+	var about target
+	if textField(ref, "type") == "ref/prompt" {
+		about, err = r.findPrompt(ctx, textField(ref, "name"))
+		completion.Prompt = about.name
+	} else {
+		about, err = r.splitURI(textField(ref, "uri"))
+		completion.URITemplate = about.name
+	}
+	if err != nil {
+		return nil, err
+	}
+	result, err = r.query(ctx, func(ctx context.Context, request gateway.Request, encode gateway.Encoder) error {
+		request.Query.AcceptInput = false
+		return r.gateway.Complete(ctx, request, about.server, completion, encode)
+	})
+	if lacksFeature(err) {
+		return []byte(`{"completion":{"values":[]}}`), nil
+	}
+	return result, err
+}
+
+// maxArguments bounds the arguments of a prompt or a completion.
+const maxArguments = 1000
+
+func textMembers(arguments []byte) (map[string]string, error) {
+	if arguments != nil && !rawjson.IsObject(arguments) {
+		return nil, invalid("arguments is not an object.")
+	}
+	texts := map[string]string{}
+	cursor := rawjson.New(arguments)
+	for name := range cursor.Members() {
+		text, isText := cursor.Text()
+		if !isText || len(texts) == maxArguments {
+			return nil, invalid("arguments holds at most %d members, and each is a string.", maxArguments)
+		}
+		texts[string(name)] = text
+	}
+	return texts, nil
+}

@@ -1,0 +1,235 @@
+package mcp
+
+import (
+	"bytes"
+	"cmp"
+	"net/http"
+	"slices"
+	"strings"
+
+	mcpgo "github.com/mark3labs/mcp-go/mcp"
+
+	"github.com/toolpool/toolpool/classify"
+	"github.com/toolpool/toolpool/internal/clip"
+	"github.com/toolpool/toolpool/internal/gateway"
+	"github.com/toolpool/toolpool/internal/rawjson"
+)
+
+const (
+	methodCallTool     = "tools/call"
+	methodReadResource = "resources/read"
+	methodCancelled    = "notifications/cancelled"
+
+	// maxIDBytes bounds a request's id and its progress token, which are repeated in messages.
+	maxIDBytes = 256
+)
+
+// message is one JSON-RPC message. Its slices are raw JSON, or nil if absent.
+type message struct {
+	method             string
+	id, params, result []byte
+	// wellFormed is set for a request, a notification or a response.
+	wellFormed bool
+}
+
+// parseMessage returns what it found even in the start of a message.
+func parseMessage(body []byte) (m message) {
+	var versioned, responds, badID bool
+	cursor := rawjson.New(body)
+	for name := range cursor.Members() {
+		switch string(name) {
+		case "jsonrpc":
+			versioned = string(cursor.Raw()) == `"2.0"`
+		case "id":
+			m.id = readID(cursor.Raw())
+			badID = m.id == nil
+		case "method":
+			m.method, _ = cursor.Text()
+		case "params":
+			m.params = cursor.Raw()
+		case "result":
+			m.result, responds = cursor.Raw(), true
+		case "error":
+			responds = true
+		}
+	}
+	m.wellFormed = versioned && (m.method != "" && !badID || m.method == "" && responds)
+	return m
+}
+
+// readID returns a string or a number that can be sent back, or else nil.
+func readID(raw []byte) []byte {
+	if len(raw) == 0 || len(raw) > maxIDBytes || !strings.Contains(`"-0123456789`, string(raw[:1])) {
+		return nil
+	}
+	return valid(raw)
+}
+
+// request is one message on its way through the front.
+type request struct {
+	*Exchange
+	message
+	front   *Front
+	gateway *gateway.Gateway
+
+	// name is the tool, prompt, resource or task that the request is about.
+	name string
+	// These are members of the params, as raw JSON.
+	arguments, task, requestState, inputResponses []byte
+	meta                                          meta
+
+	era    era
+	client client
+	// session is nil for a client that has none. newSession is set by initialize.
+	session    *session
+	newSession string
+	outbox     outbox
+}
+
+// meta is a request's _meta.
+type meta struct {
+	revision, logLevel                          string
+	capabilities, progressToken                 []byte
+	idempotencyKey, sessionKey, turnID, storeID string
+	// task is "true" or "false" if the client has chosen for or against a task.
+	task string
+	// forwarded holds the members that are for the server.
+	forwarded object
+	// problem is why the request has to be refused, if it does.
+	problem error
+}
+
+func (r *request) readParams() {
+	nameField := "name"
+	if strings.HasPrefix(r.method, "resources/") {
+		nameField = "uri"
+	} else if strings.HasPrefix(r.method, "tasks/") {
+		nameField = "taskId"
+	}
+	cursor := rawjson.New(r.params)
+	for name := range cursor.Members() {
+		switch string(name) {
+		case nameField:
+			r.name, _ = cursor.Text()
+		case "arguments":
+			r.arguments = unlessNull(cursor.Raw())
+		case "task":
+			r.task = unlessNull(cursor.Raw())
+		case "requestState":
+			r.requestState = unlessNull(cursor.Raw())
+		case "inputResponses":
+			r.inputResponses = cursor.Raw()
+		case "_meta":
+			r.meta.read(cursor)
+		}
+	}
+}
+
+func (m *meta) read(cursor *rawjson.Cursor) {
+	// A key that was ignored would let a tool run twice, so a mistake is refused.
+	key := func(name []byte) string {
+		text, isText := cursor.Text()
+		if !isText {
+			m.problem = invalid("%s in _meta is not a string.", name)
+		}
+		return text
+	}
+	for name := range cursor.Members() {
+		switch string(name) {
+		case mcpgo.MetaKeyProtocolVersion:
+			m.revision, _ = cursor.Text()
+		case mcpgo.MetaKeyClientCapabilities:
+			m.capabilities = cursor.Raw()
+		case mcpgo.MetaKeyLogLevel:
+			m.logLevel, _ = cursor.Text()
+		case mcpgo.MetaKeyClientInfo:
+		case "progressToken":
+			m.progressToken = bytes.Clone(readID(cursor.Raw()))
+		case "toolpool/idempotency-key":
+			m.idempotencyKey = key(name)
+		case "toolpool/session-key":
+			m.sessionKey = key(name)
+		case "toolpool/turn-id":
+			m.turnID = key(name)
+		case "toolpool/store-id":
+			m.storeID = key(name)
+		case "toolpool/task":
+			if m.task = string(cursor.Raw()); m.task != "true" && m.task != "false" {
+				m.problem = invalid("toolpool/task in _meta is neither true nor false.")
+			}
+		default:
+			if bytes.HasPrefix(name, []byte("toolpool/")) {
+				m.problem = invalid("%s in _meta is not a key that toolpool knows.", clip.Quote(string(name)))
+			}
+			m.forwarded.add(string(name), cursor.Raw())
+		}
+	}
+}
+
+// check settles who the client is, and refuses what breaks the protocol.
+func (r *request) check() error {
+	if !r.wellFormed {
+		return badRequest(codeInvalidRequest,
+			`A message has "jsonrpc":"2.0", and a method or a result. An id is a string or a number of at most %d bytes.`, maxIDBytes)
+	}
+	if err := gateway.Authenticate(r.Request.Who); err != nil {
+		return err
+	}
+	header := r.Header.Get(headerRevision)
+	if r.meta.revision == "" && (r.method == "initialize" || r.id == nil) {
+		header = "" // A client may still be sending the revision that it tried first.
+	}
+	revision := cmp.Or(r.meta.revision, header, mcpgo.ProtocolVersion20250326)
+	if r.meta.revision != "" && r.Header != nil && r.id != nil && header != revision {
+		return badRequest(codeHeaderMismatch, "The header %s is %s, and _meta says %s.", headerRevision, clip.Quote(header), clip.Quote(revision))
+	}
+	if !mcpgo.IsValidProtocolVersion(revision) {
+		return unsupportedRevision(revision)
+	}
+	if mcpgo.IsModernProtocol(revision) {
+		r.era, r.client = stateless, newClient(revision, r.meta.capabilities)
+		return r.checkStateless()
+	}
+	r.era, r.client = handshake, client{revision: revision}
+	if r.Session == "" || r.method == "initialize" {
+		return nil
+	}
+	var err error
+	r.client, err = r.resume()
+	return err
+}
+
+func (r *request) checkStateless() error {
+	if r.id == nil {
+		return nil
+	}
+	if r.meta.revision == "" || !rawjson.IsObject(r.meta.capabilities) {
+		return badRequest(codeInvalidParams, "_meta needs %s and %s.", mcpgo.MetaKeyProtocolVersion, mcpgo.MetaKeyClientCapabilities)
+	}
+	if r.meta.logLevel != "" && !slices.Contains(logLevels, r.meta.logLevel) {
+		return badRequest(codeInvalidParams, "%s is not a log level.", clip.Quote(r.meta.logLevel))
+	}
+	if r.Header == nil {
+		return nil
+	}
+	if method := r.Header.Get(mcpgo.HeaderMethod); method != r.method {
+		return badRequest(codeHeaderMismatch, "The header %s is %s, and the method is %s.", mcpgo.HeaderMethod, clip.Quote(method), clip.Quote(r.method))
+	}
+	named := mcpgo.MethodRequiresNameHeader(mcpgo.MCPMethod(r.method)) || strings.HasPrefix(r.method, "tasks/") && methods[r.method].eras&stateless != 0
+	if name, _ := mcpgo.DecodeHeaderValue(r.Header.Get(mcpgo.HeaderName)); named && name != r.name {
+		return badRequest(codeHeaderMismatch, "The header %s is %s, and the request names %s.", mcpgo.HeaderName, clip.Quote(name), clip.Quote(r.name))
+	}
+	return nil
+}
+
+func (r *request) unknownMethod() error {
+	err := &rpcError{code: codeMethodNotFound, message: "There is no method " + clip.Quote(r.method) + " in revision " + r.client.revision + "."}
+	if r.era == stateless { // To an older client, 404 means that its session has ended.
+		err.status = http.StatusNotFound
+	}
+	return err
+}
+
+func invalid(format string, args ...any) error {
+	return gateway.Refusal(classify.InvalidRequest, format, args...)
+}

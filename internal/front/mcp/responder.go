@@ -1,0 +1,155 @@
+package mcp
+
+import (
+	"net/http"
+	"slices"
+	"strconv"
+	"sync"
+	"time"
+
+	"github.com/toolpool/toolpool/internal/budget"
+)
+
+const (
+	// keepAlivePeriod is shorter than the time for which proxies and clients bear silence.
+	keepAlivePeriod = 15 * time.Second
+	// pieceBytes is the step in which a client is seen to read a response or to send a request.
+	pieceBytes = 256 << 10
+)
+
+// responder answers one HTTP request. It turns to an event stream only when there is
+// something to send ahead of the response.
+type responder struct {
+	w      http.ResponseWriter
+	budget *budget.Budget
+	hold   *budget.Hold
+
+	mu                  sync.Mutex
+	streaming, finished bool
+	keepalive           *time.Timer
+
+	// peer is made for the first transfer that could stall. dropMu guards its drop against the handler's return.
+	peer     *budget.Peer
+	dropMu   sync.Mutex
+	returned bool
+}
+
+// keepAlive sends comments while a request is quiet, unless it is initialize, whose headers come with its result.
+func (out *responder) keepAlive(body []byte) {
+	out.mu.Lock()
+	defer out.mu.Unlock()
+	out.keepalive = time.AfterFunc(keepAlivePeriod, func() {
+		out.mu.Lock()
+		defer out.mu.Unlock()
+		if !out.finished && (out.streaming || parseMessage(body).method != "initialize") && out.eventLocked() == nil {
+			out.keepalive.Reset(keepAlivePeriod)
+		}
+	})
+}
+
+func (out *responder) send(message []byte) error {
+	out.mu.Lock()
+	defer out.mu.Unlock()
+	if message == nil {
+		return out.eventLocked()
+	}
+	return out.eventLocked(message)
+}
+
+// eventLocked sends the parts as one event, or else a comment.
+func (out *responder) eventLocked(parts ...[]byte) error {
+	if !out.streaming {
+		out.streaming = true
+		header := out.w.Header()
+		header.Set("Content-Type", "text/event-stream")
+		header.Set("Cache-Control", "no-store")
+		header.Set("X-Accel-Buffering", "no")
+	}
+	transfer := out.transfer()
+	defer transfer.End()
+	event := [][]byte{[]byte(":\n\n")}
+	if len(parts) > 0 {
+		event = slices.Concat([][]byte{[]byte("event: message\ndata: ")}, parts, [][]byte{[]byte("\n\n")})
+	}
+	if err := out.writePieces(event, transfer); err != nil {
+		return err
+	}
+	return http.NewResponseController(out.w).Flush()
+}
+
+var jsonType = []string{"application/json"}
+
+// finish sends the response: as JSON, unless the stream has begun.
+func (out *responder) finish(response Response) {
+	out.mu.Lock()
+	defer out.mu.Unlock()
+	out.finished = true
+	if out.streaming || response.Parts == nil && response.Status == http.StatusOK {
+		_ = out.eventLocked(response.Parts...) // A client that has gone cannot be told.
+		return
+	}
+	header, size := out.w.Header(), 0
+	for _, part := range response.Parts {
+		size += len(part)
+	}
+	if size > 0 {
+		header["Content-Type"], header["Content-Length"] = jsonType, []string{strconv.Itoa(size)}
+	}
+	if response.Session != "" {
+		header.Set(headerSession, response.Session)
+	}
+	if response.Status == http.StatusUnauthorized {
+		header.Set("WWW-Authenticate", `Bearer realm="toolpool"`)
+	}
+	out.w.WriteHeader(response.Status)
+	var transfer *budget.Transfer
+	if size > budget.Small {
+		transfer = out.transfer()
+	}
+	_ = out.writePieces(response.Parts, transfer) // The same.
+}
+
+func (out *responder) writePieces(parts [][]byte, transfer *budget.Transfer) error {
+	for _, part := range parts {
+		for piece := range slices.Chunk(part, pieceBytes) {
+			if _, err := out.w.Write(piece); err != nil {
+				return err
+			}
+			if transfer != nil {
+				transfer.Progress()
+			}
+		}
+	}
+	return nil
+}
+
+// transfer lets the budget cut off the client, if it stalls while memory is short.
+func (out *responder) transfer() *budget.Transfer {
+	if out.peer == nil {
+		out.peer = out.budget.NewPeer(out.drop)
+	}
+	return out.peer.Begin(0, out.hold)
+}
+
+func (out *responder) drop() {
+	out.dropMu.Lock()
+	defer out.dropMu.Unlock()
+	if control, past := http.NewResponseController(out.w), time.Unix(1, 0); !out.returned {
+		_, _ = control.SetReadDeadline(past), control.SetWriteDeadline(past) // The connection may be closed already.
+	}
+}
+
+// close comes last in the handler.
+func (out *responder) close() {
+	out.mu.Lock()
+	defer out.mu.Unlock()
+	if out.finished = true; out.keepalive != nil {
+		out.keepalive.Stop()
+	}
+	if out.peer != nil {
+		out.peer.Close()
+		out.dropMu.Lock()
+		defer out.dropMu.Unlock()
+		out.returned = true
+	}
+}

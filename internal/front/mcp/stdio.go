@@ -1,0 +1,219 @@
+package mcp
+
+import (
+	"bufio"
+	"bytes"
+	"context"
+	"errors"
+	"io"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/toolpool/toolpool/classify"
+	"github.com/toolpool/toolpool/internal/access"
+	"github.com/toolpool/toolpool/internal/budget"
+	"github.com/toolpool/toolpool/internal/gateway"
+	"github.com/toolpool/toolpool/internal/pause"
+	"github.com/toolpool/toolpool/internal/rawjson"
+)
+
+const (
+	// maxOpenRequests bounds what a client on stdio may have open.
+	maxOpenRequests = 1000
+	// lastRequestsWait is how long open requests get once the input has ended.
+	lastRequestsWait = 30 * time.Second
+	// reopenPause is the time between two tries to open the standing stream.
+	reopenPause = time.Second
+)
+
+// Carrier takes an exchange to a front. It fails if it cannot bring back the response,
+// and says NOT_STARTED only if the front never got the message.
+type Carrier func(context.Context, *Exchange) (Response, error)
+
+// Carry is the [Carrier] for a client in this process, which has no callers.
+func (f *Front) Carry(ctx context.Context, x *Exchange) (Response, error) {
+	room := f.gateway.Reserve()
+	defer room.Release()
+	x.Request = gateway.Request{Who: f.gateway.Identify(access.Credentials{}), Bytes: len(x.Body), Refused: room.ForBody(ctx, len(x.Body))}
+	return f.Serve(budget.With(ctx, room.Hold), x), nil
+}
+
+// Stdio serves one client that writes a message on each line.
+type Stdio struct {
+	In  io.Reader
+	Out io.Writer
+	// Server is as in [Exchange].
+	Server string
+	Carry  Carrier
+
+	// session is the id from initialize. Only the loop of Run uses it and endStream.
+	session   string
+	endStream context.CancelFunc
+	// open lets the client cancel requests. That is done here, because it works for every era and replica.
+	open              session
+	slots             chan struct{}
+	requests, streams sync.WaitGroup
+	writing           sync.Mutex
+}
+
+// line is a message, or the outline of one that is too long.
+type line struct {
+	text    []byte
+	tooLong bool
+}
+
+// Run returns when the input has ended and the open requests have, or soon after ctx ends.
+func (s *Stdio) Run(ctx context.Context) {
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	listening, endStreams := context.WithCancel(ctx)
+	defer s.streams.Wait()
+	defer s.requests.Wait()
+	defer endStreams()
+	s.slots, s.endStream = make(chan struct{}, maxOpenRequests), func() {}
+	lines := make(chan line)
+	go s.read(ctx, lines)
+	for {
+		select {
+		case <-ctx.Done():
+			return
+		case next, more := <-lines:
+			if !more {
+				time.AfterFunc(lastRequestsWait, cancel)
+				return
+			}
+			s.dispatch(ctx, listening, next)
+		}
+	}
+}
+
+func (s *Stdio) read(ctx context.Context, lines chan<- line) {
+	defer close(lines)
+	for in := bufio.NewReaderSize(s.In, 64<<10); ; {
+		if _, err := in.Peek(1); err != nil {
+			return
+		}
+		source := &lineReader{in: in}
+		text, _ := io.ReadAll(io.LimitReader(source, gateway.MaxRequestBytes+1)) // The next Peek has the error.
+		next := line{text: bytes.TrimSpace(text), tooLong: len(text) > gateway.MaxRequestBytes}
+		if next.tooLong {
+			next.text = outline(io.MultiReader(bytes.NewReader(text), source))
+		} else if len(next.text) == 0 {
+			continue
+		}
+		select {
+		case lines <- next:
+		case <-ctx.Done():
+			return
+		}
+	}
+}
+
+// lineReader reads up to the end of one line.
+type lineReader struct {
+	in    *bufio.Reader
+	ended bool
+}
+
+func (r *lineReader) Read(p []byte) (int, error) {
+	if r.ended {
+		return 0, io.EOF
+	}
+	if _, err := r.in.Peek(1); err != nil {
+		return 0, err
+	}
+	ready, _ := r.in.Peek(min(len(p), r.in.Buffered()))
+	if end := bytes.IndexByte(ready, '\n'); end >= 0 {
+		ready, r.ended = ready[:end+1], true
+	}
+	return r.in.Discard(copy(p, ready))
+}
+
+func (s *Stdio) dispatch(ctx, listening context.Context, next line) {
+	x := &Exchange{Server: s.Server, Session: s.session, Body: next.text, Send: s.send}
+	m := parseMessage(next.text)
+	switch {
+	case next.tooLong:
+		s.write(uncarried(x, invalid("The request is longer than the limit of %d bytes.", gateway.MaxRequestBytes)).Parts...)
+	case m.method == methodCancelled:
+		s.open.cancel(rawjson.Field(m.params, "requestId"))
+	case m.method == "initialize": // What follows needs its session.
+		if response := s.serve(ctx, x); response.Session != "" {
+			s.session = response.Session
+			s.keepListening(listening)
+		}
+	case m.wellFormed && (m.id == nil || m.method == ""): // An answer must get through however much is open.
+		s.serve(ctx, x)
+	case len(s.slots) == cap(s.slots):
+		s.write(uncarried(x, gateway.Refusal(classify.Overloaded, "The client has %d requests open, which is the limit.", maxOpenRequests)).Parts...)
+	default:
+		if m.method == "subscriptions/listen" {
+			ctx = listening
+		}
+		ctx, done := s.open.track(ctx, m.id)
+		s.slots <- struct{}{}
+		s.requests.Go(func() {
+			defer func() { <-s.slots }()
+			defer done()
+			s.serve(ctx, x)
+		})
+	}
+}
+
+func (s *Stdio) serve(ctx context.Context, x *Exchange) Response {
+	response, err := s.Carry(ctx, x)
+	if err != nil {
+		response = uncarried(x, err)
+	}
+	if !errors.Is(context.Cause(ctx), errCancelled) {
+		s.write(response.Parts...)
+	}
+	return response
+}
+
+// uncarried answers the requests of an exchange that got no response from a front.
+func uncarried(x *Exchange, err error) Response {
+	return eachMessage(x.Body, func(body []byte) Response {
+		r := &request{Exchange: x, message: parseMessage(body)}
+		if r.wellFormed && (r.id == nil || r.method == "") {
+			return Response{}
+		}
+		if r.readParams(); r.method != methodCallTool || r.params == nil || r.meta.idempotencyKey != "" || r.requestState != nil {
+			return r.failed(begun(err)) // It may be about a call that was made earlier.
+		}
+		return r.failed(err)
+	})
+}
+
+// keepListening holds the session's standing stream open, through restarts of the service.
+func (s *Stdio) keepListening(ctx context.Context) {
+	s.endStream()
+	ctx, s.endStream = context.WithCancel(ctx)
+	session, opened := s.session, make(chan struct{})
+	open := sync.OnceFunc(func() { close(opened) })
+	s.streams.Go(func() {
+		for again := true; again; again = pause.For(ctx.Done(), reopenPause) {
+			send := func(message []byte) error { open(); return s.send(message) }
+			_, _ = s.Carry(ctx, &Exchange{Server: s.Server, Session: session, Listen: true, Send: send}) // It is opened again.
+			open()
+		}
+	})
+	<-opened // No change that a later request causes is missed.
+}
+
+func (s *Stdio) send(message []byte) error {
+	if message != nil {
+		s.write(message)
+	}
+	return nil
+}
+
+func (s *Stdio) write(parts ...[]byte) {
+	if len(parts) == 0 {
+		return
+	}
+	s.writing.Lock()
+	defer s.writing.Unlock()
+	_, _ = s.Out.Write(slices.Concat(append(parts, []byte("\n"))...)) // A client that has gone closes the input too.
+}

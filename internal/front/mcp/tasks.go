@@ -1,0 +1,215 @@
+package mcp
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"strconv"
+	"time"
+
+	mcpgo "github.com/mark3labs/mcp-go/mcp"
+
+	"github.com/toolpool/toolpool/classify"
+	"github.com/toolpool/toolpool/internal/budget"
+	"github.com/toolpool/toolpool/internal/gateway"
+	"github.com/toolpool/toolpool/pool"
+)
+
+// A task is a started call, and has its id. In 2025-11-25 the client asks for one. In
+// the extension to 2026-07-28 the server decides.
+
+const (
+	relatedTask = mcpgo.RelatedTaskMetaKey
+	// quickResult is how long a call may take and still be answered without its task.
+	quickResult  = 500 * time.Millisecond
+	pollInterval = "1000"
+)
+
+var taskStatuses = map[pool.CallState]string{
+	pool.CallPending: "working", pool.CallRunning: "working", pool.CallInputRequired: "input_required",
+	pool.CallCompleted: "completed", pool.CallFailed: "failed", pool.CallCancelled: "cancelled",
+}
+
+func (c client) hasOldTasks() bool { return c.revision == mcpgo.ProtocolVersion20251125 }
+
+func (r *request) wantsTask() bool {
+	if r.era == handshake {
+		return r.task != nil && r.client.hasOldTasks()
+	}
+	return r.requestState == nil && r.meta.task != "false" && (r.client.can&canFollowTasks != 0 || r.meta.task == "true")
+}
+
+// checkTasks refuses a stateless client that has not declared the extension.
+func (r *request) checkTasks() error {
+	if r.era == handshake || r.client.can&canFollowTasks != 0 {
+		return nil
+	}
+	return &rpcError{
+		code: codeMissingCapability, message: "The client has not declared the extension " + tasksExtension + ".",
+		data: []byte(`{"requiredCapabilities":{"extensions":{"` + tasksExtension + `":{}}}}`),
+	}
+}
+
+func (r *request) startTask(ctx context.Context, tool target) ([]byte, error) {
+	if err := r.checkTasks(); err != nil {
+		return nil, err
+	}
+	call, err := r.gateway.StartCall(ctx, r.keyed(nil), tool.server, tool.name, func() (pool.Call, error) { return r.newCall(nil) })
+	switch {
+	case err != nil:
+		return nil, err
+	case r.era == handshake:
+		return new(object).add("task", r.describeTask(call).json()).json(), nil
+	case r.meta.task != "true":
+		// If this fails, the call has still started, and the client must get its id.
+		if soon, err := r.gateway.GetCall(ctx, r.Request, gateway.CallRef{ID: call.ID}, quickResult); err == nil && soon.Result != nil {
+			return outcome(ctx, soon)
+		}
+	}
+	if ctx.Err() != nil && r.meta.idempotencyKey == "" { // Nobody will learn of the task.
+		_, err := r.gateway.CancelCall(context.WithoutCancel(ctx), r.Request, gateway.CallRef{ID: call.ID})
+		return nil, errors.Join(ctx.Err(), err)
+	}
+	return r.describeTask(call).text("resultType", "task").json(), nil
+}
+
+// describeTask returns what both generations say of every task.
+func (r *request) describeTask(call *gateway.Call) *object {
+	status, updated := taskStatuses[call.State], slices.MaxFunc([]time.Time{call.Created, call.Started, call.Ended}, time.Time.Compare)
+	ttlName, pollName := "ttlMs", "pollIntervalMs"
+	if r.era == handshake {
+		if ttlName, pollName = "ttl", "pollInterval"; call.IsError {
+			status = "failed"
+		}
+	}
+	const layout = "2006-01-02T15:04:05.000Z"
+	task := new(object).text("taskId", call.ID).text("status", status).
+		text("createdAt", call.Created.UTC().Format(layout)).text("lastUpdatedAt", updated.UTC().Format(layout)).
+		add(ttlName, strconv.AppendInt(nil, r.gateway.CallTTL().Milliseconds(), 10)).add(pollName, []byte(pollInterval))
+	if call.Failure != nil {
+		task.text("statusMessage", describe(call.Failure, methodCallTool).message)
+	} else if progress := textField(call.Progress, "message"); progress != "" && !call.State.Ended() {
+		task.text("statusMessage", progress)
+	}
+	return task
+}
+
+// outcome returns the result or the failure of a call that has ended.
+func outcome(ctx context.Context, call *gateway.Call) ([]byte, error) {
+	switch {
+	case call.Failure != nil:
+		return nil, describe(call.Failure, methodCallTool)
+	case call.Result == nil:
+		return nil, describe(&pool.Failure{
+			Reason: classify.ResultExpired, Execution: classify.Answered, Message: "The result is no longer kept.", Info: pool.CallInfo{CallID: call.ID},
+		}, methodCallTool)
+	}
+	if size := len(call.Result.JSON); size > budget.Small && !budget.From(ctx).TryAdmit(budget.ResultCopies*size) {
+		return nil, begun(gateway.NoRoom("another large response"))
+	}
+	result := *call.Result
+	result.Info.Replayed = false // The result of a task always comes from the store.
+	return toolResult(&result), nil
+}
+
+func (r *request) findTask(ctx context.Context, wait time.Duration) (*gateway.Call, error) {
+	if err := r.checkTasks(); err != nil {
+		return nil, err
+	}
+	return r.gateway.GetCall(ctx, r.Request, gateway.CallRef{ID: r.name}, wait)
+}
+
+func (r *request) getTask(ctx context.Context) ([]byte, error) {
+	call, err := r.findTask(ctx, 0)
+	if err != nil {
+		return nil, err
+	}
+	if r.era == handshake {
+		return r.describeTask(call).json(), nil
+	}
+	return r.detailTask(ctx, call)
+}
+
+// detailTask adds the questions or the outcome, which the extension carries in the task.
+func (r *request) detailTask(ctx context.Context, call *gateway.Call) ([]byte, error) {
+	task := r.describeTask(call)
+	switch call.State {
+	case pool.CallInputRequired:
+		task.add("inputRequests", inputRequests(call.Questions))
+	case pool.CallFailed:
+		task.add("error", describe(call.Failure, methodCallTool).json())
+	case pool.CallCompleted:
+		result, err := outcome(ctx, call)
+		if err != nil {
+			return nil, err
+		}
+		task.add("result", with(result, "resultType", quoted("complete")))
+	}
+	return task.json(), nil
+}
+
+func (r *request) updateTask(ctx context.Context) ([]byte, error) {
+	call, err := r.findTask(ctx, 0)
+	if err != nil {
+		return nil, err
+	}
+	responses, err := r.responses()
+	// Responses to questions that are no longer open are ignored.
+	if err == nil && slices.ContainsFunc(call.Questions, func(q pool.InputRequest) bool { return responses[q.ID] != "" }) {
+		err = r.answerTask(ctx, responses)
+	}
+	return emptyObject, err
+}
+
+func (r *request) answerTask(ctx context.Context, responses map[string]string) error {
+	if _, err := r.gateway.AnswerCall(ctx, r.Request, r.name, responses); !hasReason(err, classify.ContinuationExpired) {
+		return err
+	}
+	return nil // The task has moved on.
+}
+
+func (r *request) cancelTask(ctx context.Context) ([]byte, error) {
+	call, err := r.findTask(ctx, 0)
+	if err != nil {
+		return nil, err
+	}
+	if r.era == handshake && call.State.Ended() {
+		return nil, begun(invalid("The task has already ended."))
+	}
+	if call, err = r.gateway.CancelCall(ctx, r.Request, gateway.CallRef{ID: r.name}); err != nil || r.era == stateless {
+		return emptyObject, err
+	}
+	return r.describeTask(call).json(), nil
+}
+
+// taskResult waits for a task of 2025-11-25, and puts its questions meanwhile. A client
+// that leaves one unanswered can ask again, or cancel the task.
+func (r *request) taskResult(ctx context.Context) ([]byte, error) {
+	task := new(object).text("taskId", r.name).json()
+	for {
+		call, err := r.findTask(ctx, time.Hour)
+		if err != nil {
+			return nil, err
+		}
+		if call.State.Ended() {
+			result, err := outcome(ctx, call)
+			if err != nil {
+				return nil, err
+			}
+			return withMeta(result, relatedTask, task), nil
+		}
+		if call.State != pool.CallInputRequired {
+			continue
+		}
+		var responses map[string]string
+		if err = r.checkQuestions(call.Questions); err == nil {
+			responses, err = r.ask(ctx, call.Questions, task)
+		}
+		if err != nil {
+			return nil, unanswered(err, &pool.Failure{Info: pool.CallInfo{CallID: call.ID}})
+		}
+		if _, err := r.gateway.AnswerCall(ctx, r.Request, r.name, responses); err != nil {
+			return nil, err
+		}
+	}
+}

@@ -1,0 +1,171 @@
+package mcp
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+
+	mcpgo "github.com/mark3labs/mcp-go/mcp"
+
+	"github.com/toolpool/toolpool/classify"
+	"github.com/toolpool/toolpool/internal/budget"
+	"github.com/toolpool/toolpool/internal/clip"
+	"github.com/toolpool/toolpool/internal/gateway"
+	"github.com/toolpool/toolpool/internal/rawjson"
+	"github.com/toolpool/toolpool/pool"
+)
+
+// maxPageBytes ends a page of tools. It is large because many clients read only the first.
+const maxPageBytes = 4 << 20
+
+func (r *request) listTools(ctx context.Context) ([]byte, error) {
+	list, err := r.gateway.ListTools(ctx, r.Request, gateway.ToolQuery{Servers: r.servers(), PageToken: textField(r.params, "cursor")})
+	if err != nil {
+		return nil, err
+	}
+	var result object
+	var tools [][]byte
+	var last gateway.Position
+	size := 0
+	for at, tool := range list.Tools() {
+		if size >= maxPageBytes {
+			result.text("nextCursor", last.Token())
+			break
+		}
+		tools, last, size = append(tools, r.describeTool(at, tool.JSON)), at, size+len(tool.JSON)
+	}
+	if size > budget.Small && !budget.From(ctx).TryAdmit(budget.ResultCopies*size) {
+		return nil, gateway.NoRoom("another large response")
+	}
+	return result.add("tools", array(tools)).json(), nil
+}
+
+func (r *request) describeTool(at gateway.Position, tool []byte) []byte {
+	// Whether a call is a task toward its server is toolpool's affair.
+	if tool = valid(tool); r.client.hasOldTasks() {
+		tool = with(tool, "execution", with(rawjson.Field(tool, "execution"), "taskSupport", quoted("optional")))
+	} else if execution := rawjson.Field(tool, "execution"); rawjson.Field(execution, "taskSupport") != nil {
+		tool = with(tool, "execution", with(execution, "taskSupport", nil))
+	}
+	if r.Server == "" {
+		tool = with(tool, "name", quoted(r.front.names.join(target{at.Server, at.Tool})))
+	}
+	return tool
+}
+
+func (r *request) findTool(ctx context.Context) (target, error) {
+	tool, known, err := r.resolve(r.name, func() error {
+		list, err := r.gateway.ListTools(ctx, r.Request, gateway.ToolQuery{})
+		for at := range list.Tools() {
+			r.front.names.join(target{at.Server, at.Tool})
+		}
+		return err
+	})
+	if err == nil && !known {
+		err = gateway.Refusal(classify.ToolNotFound, "There is no tool named %s.", clip.Quote(r.name))
+	}
+	if err != nil && (r.meta.idempotencyKey != "" || r.requestState != nil) {
+		err = begun(err) // Without its server, nobody can look for an earlier call.
+	}
+	return tool, err
+}
+
+// keyed returns the gateway's request for a step of a call.
+func (r *request) keyed(continuation *pool.Continuation) gateway.Request {
+	request := r.Request
+	request.Key, request.StoreID = r.meta.idempotencyKey, r.meta.storeID
+	if continuation != nil {
+		request.Token = continuation.Token
+	}
+	return request
+}
+
+func (r *request) newCall(continuation *pool.Continuation) (pool.Call, error) {
+	return pool.Call{
+		Arguments: string(r.arguments), Meta: r.forwardedMeta(),
+		IdempotencyKey: r.meta.idempotencyKey, StoreID: r.meta.storeID, TurnID: r.meta.turnID,
+		SessionKey:  cmp.Or(r.meta.sessionKey, r.SessionKey),
+		AcceptInput: r.acceptsInput(), CannotAnswer: r.client.cannotAnswer(), Continuation: continuation,
+	}, r.meta.problem
+}
+
+func (r *request) forwardedMeta() string {
+	if len(r.meta.forwarded) == 0 {
+		return ""
+	}
+	return string(r.meta.forwarded.json())
+}
+
+func (r *request) callTool(ctx context.Context) ([]byte, error) {
+	tool, err := r.findTool(ctx)
+	if err != nil {
+		return nil, err
+	}
+	if err := r.checkParamHeaders(tool); err != nil {
+		return nil, err
+	}
+	if r.wantsTask() {
+		return r.startTask(ctx, tool)
+	}
+	return r.converse(ctx, func(ctx context.Context, continuation *pool.Continuation) (s step, err error) {
+		decode := func() (pool.Call, error) {
+			call, err := r.newCall(continuation)
+			call.Notify = r.notifier()
+			return call, err
+		}
+		encode := func(result *pool.Result) (isToolError bool, _ error) {
+			if s.input = result.InputRequired; s.input == nil {
+				s.result = toolResult(result)
+			}
+			return string(rawjson.Field(s.result, "isError")) == "true", nil
+		}
+		err = r.gateway.CallTool(ctx, r.keyed(continuation), tool.server, tool.name, decode, encode)
+		return s, err
+	})
+}
+
+// checkParamHeaders holds a stateless request to the headers that its tool's schema
+// asks for, since a proxy in front may have decided by them.
+func (r *request) checkParamHeaders(tool target) error {
+	if r.era != stateless || r.Header == nil {
+		return nil
+	}
+	entry := r.gateway.KnownTool(r.Request.Who, tool.server, tool.name)
+	if !bytes.Contains(entry, []byte("x-mcp-header")) {
+		return nil
+	}
+	lookup := func(name string) (string, bool) { return r.Header.Get(name), len(r.Header.Values(name)) > 0 }
+	schema := &mcpgo.Tool{RawInputSchema: rawjson.Field(entry, "inputSchema")}
+	if err := mcpgo.ValidateParamHeadersLookup(lookup, schema, r.params); err != nil {
+		return badRequest(codeHeaderMismatch, "%.500s", err)
+	}
+	return nil
+}
+
+// toolResult returns a tool's answer as its server sent it, but valid, within
+// max_result_bytes, and with a note of anything unusual about the call.
+func toolResult(result *pool.Result) []byte {
+	answer := valid(result.JSON)
+	if result.MaxBytes > 0 && len(answer) > result.MaxBytes {
+		answer = truncate(answer, result.MaxBytes)
+	}
+	if result.Info.Replayed {
+		answer = withMeta(answer, "toolpool/replayed", []byte("true"))
+	}
+	if result.Info.NewSession {
+		answer = withMeta(answer, "toolpool/new-session", []byte("true"))
+	}
+	if result.Info.Warning != "" {
+		answer = withMeta(answer, "toolpool/warning", quoted(result.Info.Warning))
+	}
+	return answer
+}
+
+// refuseUnread has the gateway refuse, and record, a request of which there is only an outline.
+func (r *request) refuseUnread(ctx context.Context) error {
+	tool, known, _ := r.resolve(r.name, func() error { return nil })
+	if r.method != methodCallTool || !known || r.params == nil || r.requestState != nil {
+		return begun(r.gateway.Admit(ctx, r.Request)) // It may be about a call that was made earlier.
+	}
+	return r.gateway.CallTool(ctx, r.keyed(nil), tool.server, tool.name, nil, nil)
+}

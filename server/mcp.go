@@ -1,0 +1,43 @@
+package server
+
+import (
+	"sync"
+
+	"google.golang.org/grpc"
+
+	pb "github.com/toolpool/toolpool/gen/toolpool/v1"
+	"github.com/toolpool/toolpool/internal/front/mcp"
+	"github.com/toolpool/toolpool/internal/gateway"
+)
+
+// mcpService carries messages to the MCP front, unchanged.
+type mcpService struct {
+	pb.UnimplementedMcpServiceServer
+	*Server
+	front *mcp.Front
+}
+
+func (s mcpService) Exchange(req *pb.ExchangeRequest, stream grpc.ServerStreamingServer[pb.ExchangeResponse]) error {
+	ctx := stream.Context()
+	x := &mcp.Exchange{
+		Request: s.request(ctx, req), Server: req.GetServer(), Session: req.GetSession(),
+		Body: req.GetMessage(), Listen: len(req.GetMessage()) == 0,
+	}
+	if x.Request.Refused != nil || gateway.Authenticate(x.Request.Who) != nil {
+		return s.gateway.Admit(ctx, x.Request)
+	}
+	if r := rpcOf(ctx); r != nil {
+		r.answered.Store(true) // The front draws for its own responses.
+	}
+	var sending sync.Mutex
+	x.Send = func(message []byte) error {
+		sending.Lock()
+		defer sending.Unlock()
+		if message == nil {
+			return stream.Send(&pb.ExchangeResponse{})
+		}
+		return stream.Send(&pb.ExchangeResponse{Parts: [][]byte{message}})
+	}
+	response := s.front.Serve(ctx, x)
+	return stream.Send(&pb.ExchangeResponse{Parts: response.Parts, Last: true, Session: response.Session})
+}
