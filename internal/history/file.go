@@ -94,6 +94,7 @@ func (f *fileStorage) open() (*bolt.DB, error) {
 	case f.db != nil:
 		return f.db, nil
 	}
+	_, missing := os.Lstat(f.path)
 	err := f.watchForDamage(func() error {
 		db, err := bolt.Open(f.path, 0o600, &bolt.Options{Timeout: time.Nanosecond})
 		if err != nil {
@@ -110,6 +111,9 @@ func (f *fileStorage) open() (*bolt.DB, error) {
 		return nil, errLocked
 	} else if err != nil {
 		f.giveUp(err)
+		if errors.Is(missing, os.ErrNotExist) {
+			_ = os.Remove(f.path) // What a full disk has left of it would pass for damage at every start.
+		}
 	}
 	return f.db, nil
 }
