@@ -310,3 +310,17 @@ func TestFormat1Opens(t *testing.T) {
 		storetest.WantKnown(t, s, "ended", store.No)
 	})
 }
+
+func TestOpeningRemovesAnUnfinishedCopyButNoBackup(t *testing.T) {
+	withPath(t, func(t *testing.T, path string) {
+		backup, unfinished := path+".copy", path+".toolpool-tmp"
+		storetest.Must(t, errors.Join(os.WriteFile(backup, nil, fileMode), os.WriteFile(unfinished, nil, fileMode)))
+		mustOpen(t, path)
+		if _, err := os.Stat(backup); err != nil {
+			t.Errorf("the backup is gone: %v", err)
+		}
+		if _, err := os.Stat(unfinished); err == nil {
+			t.Error("the unfinished copy is still there")
+		}
+	})
+}

@@ -33,7 +33,8 @@ func (d *database) remeasure() error {
 	})
 }
 
-func (d *database) copyPath() string { return d.path + ".copy" }
+// copyPath is removed without asking, so it is not a name that anyone would give a backup.
+func (d *database) copyPath() string { return d.path + ".toolpool-tmp" }
 
 // shrink gives free pages back to the system, as bbolt itself only reuses them.
 // The copy is locked before it gets the file's name, so no other process can
