@@ -52,7 +52,7 @@ type CallUpdate struct {
 type CallHooks struct {
 	// Allowed is asked before a started call is sent, which may be long after it was started.
 	Allowed func(caller, server, tool string) bool
-	// Changed gets each change of state of a started call, and the end of a call with
-	// an idempotency key whose request has left. It must not block.
+	// Changed gets each change of state of a started call. It gets the start of any other
+	// call with an idempotency key, and its end if its request has left. It must not block.
 	Changed func(*CallStatus)
 }
