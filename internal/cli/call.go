@@ -179,8 +179,22 @@ func (a *app) call(ctx context.Context, c *client, request *toolpoolv1.CallToolR
 			return a.printResult(response)
 		}
 		if request.Continuation, err = a.answer(ctx, request.GetServer(), response.GetInputRequired()); err != nil {
+			if request.GetIdempotencyKey() == "" {
+				a.abandon(context.WithoutCancel(ctx), c, request, response.GetInputRequired().GetToken())
+			}
 			return err
 		}
+	}
+}
+
+// abandon ends a call whose questions nobody can answer any more. No request is open
+// while they are asked, so the service would not notice that the command has gone.
+func (a *app) abandon(ctx context.Context, c *client, request *toolpoolv1.CallToolRequest, token string) {
+	ctx, cancel := context.WithTimeout(ctx, cancelTimeout)
+	defer cancel()
+	request.Continuation = &toolpoolv1.Continuation{Token: token, Abandon: true}
+	if _, err := c.CallTool(ctx, request); err != nil && describeFailure(err).Reason != classify.InputRequired {
+		a.warn("The call could not be cancelled, and may still wait for its answers: " + describeFailure(err).Message)
 	}
 }
 

@@ -4,6 +4,7 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
+	"sync/atomic"
 	"syscall"
 	"testing"
 
@@ -73,6 +74,27 @@ func TestInterruptCancelsAKeyedCall(t *testing.T) {
 	<-cancelled
 }
 
+func TestInterruptAtAQuestionCancelsTheCall(t *testing.T) {
+	t.Parallel()
+	fake := mcptest.Start(t, mcptest.Options{Transport: mcptest.Stdio})
+	var ended atomic.Int32
+	fake.Tool(`{"name":"ask"}`, func(r *mcptest.Request) {
+		r.Ask("elicitation/create", `{"message":"Sure?","requestedSchema":{"type":"object"}}`)
+		mcptest.Hang(r)
+		ended.Add(1)
+	})
+	s := serveFake(t, fake, "client_capabilities: [elicitation]")
+	for i, key := range []string{"", "k"} {
+		call := s.run("call", "fake", "ask", "--interactive", "--idempotency-key", key)
+		keys := call.keyboard()
+		call.start().stderr.await(t, `Answer\?`)
+		must(t, call.Process.Signal(os.Interrupt))
+		wait.Until(t, "the tool is cancelled", func() bool { return int(ended.Load()) == i+1 })
+		call.exits(exitFailed).says(`MAY_HAVE_RUN`)
+		_ = keys.Close() // The command's end may have closed it.
+	}
+}
+
 func TestCallsAndTheirHistoryOutliveTheService(t *testing.T) {
 	t.Parallel()
 	fake, dir := mcptest.Start(t, mcptest.Options{}), t.TempDir()
@@ -101,10 +123,12 @@ func TestAKeyedCallThatACrashCutOffIsListedOnce(t *testing.T) {
 	s := serve(t, "--config", config)
 	s.run("call", "fake", "hang", "--idempotency-key", "k").start()
 	wait.Until(t, "the tool runs", func() bool { return fake.Runs("hang") == 1 })
+	s.run("calls").exits(0).prints(`\AID .*\n.* hang +RUNNING .*\n\z`)
 	must(t, s.Process.Kill())
 	<-s.done
 
 	s = serve(t, "--config", config)
+	s.run("calls").exits(0).prints(`\AID .*\n.* hang +FAILED .*MAY_HAVE_RUN\n\z`)
 	for range 2 {
 		s.run("call", "fake", "hang", "--idempotency-key", "k").exits(exitFailed).says(`^CONNECTION_LOST, MAY_HAVE_RUN`)
 	}

@@ -34,7 +34,7 @@ func Call(req *pb.CallToolRequest, notify func(pool.Notification)) (call pool.Ca
 		return call, limitTooSmall(limit)
 	}
 	if answers := req.GetContinuation(); answers != nil {
-		call.Continuation = &pool.Continuation{Token: answers.GetToken(), Responses: answers.GetResponsesJson()}
+		call.Continuation = &pool.Continuation{Token: answers.GetToken(), Responses: answers.GetResponsesJson(), Abandon: answers.GetAbandon()}
 	}
 	if arguments := req.GetArguments(); arguments != nil {
 		call.Arguments, err = structJSON(arguments)

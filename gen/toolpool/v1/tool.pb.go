@@ -674,6 +674,8 @@ type Continuation struct {
 	// The MCP result for each request, by id. An accepted elicitation gets the
 	// schema's defaults for the fields that it leaves out.
 	ResponsesJson map[string]string `protobuf:"bytes,2,rep,name=responses_json,json=responsesJson,proto3" json:"responses_json,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
+	// Ends the call in place of answering it. It fails as INPUT_REQUIRED.
+	Abandon       bool `protobuf:"varint,3,opt,name=abandon,proto3" json:"abandon,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -720,6 +722,13 @@ func (x *Continuation) GetResponsesJson() map[string]string {
 		return x.ResponsesJson
 	}
 	return nil
+}
+
+func (x *Continuation) GetAbandon() bool {
+	if x != nil {
+		return x.Abandon
+	}
+	return false
 }
 
 // A call whose progress is wanted.
@@ -1920,10 +1929,11 @@ const file_toolpool_v1_tool_proto_rawDesc = "" +
 	"\x06method\x18\x02 \x01(\tR\x06method\x12\x1f\n" +
 	"\vparams_json\x18\x03 \x01(\tR\n" +
 	"paramsJson\x12\x18\n" +
-	"\aguessed\x18\x04 \x01(\bR\aguessed\"\xbb\x01\n" +
+	"\aguessed\x18\x04 \x01(\bR\aguessed\"\xd5\x01\n" +
 	"\fContinuation\x12\x14\n" +
 	"\x05token\x18\x01 \x01(\tR\x05token\x12S\n" +
-	"\x0eresponses_json\x18\x02 \x03(\v2,.toolpool.v1.Continuation.ResponsesJsonEntryR\rresponsesJson\x1a@\n" +
+	"\x0eresponses_json\x18\x02 \x03(\v2,.toolpool.v1.Continuation.ResponsesJsonEntryR\rresponsesJson\x12\x18\n" +
+	"\aabandon\x18\x03 \x01(\bR\aabandon\x1a@\n" +
 	"\x12ResponsesJsonEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"E\n" +
