@@ -88,7 +88,8 @@ func (c *call) serveAsJob(ctx context.Context) ending {
 		if a.record, earlier = c.claimWithRoom(ctx); a.record == nil {
 			return earlier
 		}
-		c.server.pool.callChanged(new(a.record.read()).status(ending{}))
+		claimed := a.record.read()
+		c.server.pool.callChanged(claimed.status(ending{}))
 	}
 	if c.Continuation == nil {
 		return c.startJob(ctx, a, c.begin).await(ctx, a)

@@ -83,11 +83,18 @@ func (c *call) claimRecord(ctx context.Context, request store.Request) (store.Le
 		}
 	}
 	lease, stored, err := p.store.Claim(ctx, request)
+	if errors.Is(err, store.ErrFull) && c.StoreID != "" {
+		if failure := check(); failure != nil {
+			return nil, nil, failure
+		}
+	}
 	if err != nil {
 		failure := storeFailure(err)
 		if request.Payload != nil && errors.Is(err, store.ErrUnsure) {
 			failure.Execution = classify.MayHaveRun
 			failure.Message += " The call may have been recorded."
+		} else if failure.Reason == classify.StoreUnavailable && c.IdempotencyKey != "" {
+			failure.Message += " This request was not sent, but an earlier one may have been, so retry with the same key."
 		}
 		return nil, nil, failure
 	}

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/toolpool/toolpool/classify"
+	"github.com/toolpool/toolpool/internal/store"
 	"github.com/toolpool/toolpool/internal/testing/mcptest"
 )
 
@@ -221,6 +222,22 @@ func TestAKeyThatAnotherStoreMayHaveKnownIsNotRun(t *testing.T) {
 		b.expect(classify.StoreChanged, call)
 		b.is("started", summary(b.StartCall(b.t.Context(), call)), "error STORE_CHANGED MAY_HAVE_RUN")
 		b.is("runs", b.host.Runs("echo"), 1)
+	})
+}
+
+type fullStore struct{ store.Store }
+
+func (fullStore) Claim(context.Context, store.Request) (store.Lease, *store.Outcome, error) {
+	return nil, nil, store.ErrFull
+}
+
+func TestAFullStoreDoesNotSpeakForTheOneBeforeIt(t *testing.T) {
+	beforeConnect(t, plainHTTP, func(b *bubble) {
+		b.store = fullStore{b.store}
+		b.reload(ServerConfig{})
+		id, _ := b.StoreID(b.t.Context())
+		b.expect(classify.Overloaded, Call{Tool: "echo", IdempotencyKey: "k", StoreID: id})
+		b.expect(classify.StoreChanged, Call{Tool: "echo", IdempotencyKey: "k", StoreID: "other"})
 	})
 }
 
