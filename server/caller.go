@@ -10,6 +10,7 @@ import (
 
 	pb "github.com/toolpool/toolpool/gen/toolpool/v1"
 	"github.com/toolpool/toolpool/internal/access"
+	"github.com/toolpool/toolpool/internal/front/connect"
 	"github.com/toolpool/toolpool/internal/gateway"
 )
 
@@ -48,6 +49,9 @@ func (s *Server) request(ctx context.Context, message proto.Message) (req gatewa
 }
 
 func credentialsOf(ctx context.Context) (presented access.Credentials) {
+	if stream := connect.StreamOf(ctx); stream != nil {
+		return stream.Credentials()
+	}
 	if values := metadata.ValueFromIncomingContext(ctx, "authorization"); len(values) > 0 {
 		presented.Authorization = values[0]
 	}

@@ -51,6 +51,7 @@ func (s *Server) interceptors(opts Options) ([]grpc.ServerOption, error) {
 		layer{recovery.UnaryServerInterceptor(onPanic), recovery.StreamServerInterceptor(onPanic)},
 		layer{auth.UnaryServerInterceptor(s.guard), auth.StreamServerInterceptor(s.guard)}.when(needsGuard),
 	)
+	s.layers = layers
 	var options []grpc.ServerOption
 	for _, l := range layers {
 		options = append(options, grpc.ChainUnaryInterceptor(l.unary), grpc.ChainStreamInterceptor(l.stream))

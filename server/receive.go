@@ -38,16 +38,19 @@ type wireStream interface {
 
 // receive reads the request, as far as credentials and the budget allow. plain is
 // gRPC's own way to read it.
-func (r *rpc) receive(request any, plain func(any) error) error {
+func (r *rpc) receive(request any, plain func(any) error) (err error) {
 	wire, canRead := grpc.ServerTransportStreamFromContext(r).(wireStream)
 	message, isProto := request.(proto.Message)
 	switch {
 	case r.refused != nil:
 		return nil
+	case r.connect != nil:
+		r.refused, err = r.connect.Receive(r, message, &r.room)
+		return err
 	case r.service.added || !canRead || !isProto:
 		return plain(request)
 	}
-	err := r.read(wire, message)
+	err = r.read(wire, message)
 	if _, isStatus := status.FromError(err); isStatus {
 		return err
 	}

@@ -10,6 +10,7 @@ import (
 
 	"github.com/toolpool/toolpool/internal/access"
 	"github.com/toolpool/toolpool/internal/budget"
+	"github.com/toolpool/toolpool/internal/front/connect"
 	"github.com/toolpool/toolpool/internal/gateway"
 )
 
@@ -22,6 +23,8 @@ type rpc struct {
 	// Context is the RPC's own, from which [rpcOf] finds this.
 	context.Context
 	service *service
+	// connect is set if the RPC came by the Connect front.
+	connect *connect.Stream
 	room    gateway.Reservation
 	who     access.Principal
 	// refused, if set, is why the request was not read whole.
@@ -73,11 +76,14 @@ func (s service) RegisterService(desc *grpc.ServiceDesc, impl any) {
 		}
 	}
 	s.server.grpc.RegisterService(&wrapped, impl)
+	if !s.added && !s.open {
+		s.server.services = append(s.server.services, registration{&wrapped, impl})
+	}
 }
 
 func (s *service) begin(ctx context.Context) *rpc {
 	g := s.server.gateway
-	r := &rpc{service: s, room: g.Reserve()}
+	r := &rpc{service: s, connect: connect.StreamOf(ctx), room: g.Reserve()}
 	r.Context = budget.With(ctx, r.room.Hold)
 	if !s.open {
 		r.who = g.Identify(credentialsOf(ctx))

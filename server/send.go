@@ -31,7 +31,7 @@ const partBytes = 64 << 10
 func (r *rpc) encode(response any) (any, error) {
 	message, _ := response.(proto.Message)
 	size := proto.Size(message)
-	if mem.IsBelowBufferPoolingThreshold(size) {
+	if mem.IsBelowBufferPoolingThreshold(size) && r.connect == nil {
 		return response, nil
 	}
 	if size > budget.Small && !r.answered.Load() {
@@ -39,6 +39,9 @@ func (r *rpc) encode(response any) (any, error) {
 			return nil, r.noRoomForResponse()
 		}
 		defer r.room.Hold.Return(size)
+	}
+	if r.connect != nil {
+		return r.connect.Encode(message)
 	}
 	out := &outgoing{pool: mem.DefaultBufferPool()}
 	if size > 32<<10 && size < 512<<10 { // gRPC's pool would spend 1 MiB on it.
@@ -135,6 +138,9 @@ type peerAddr struct {
 }
 
 func (r *rpc) peer() *budget.Peer {
+	if r.connect != nil {
+		return r.connect.Peer
+	}
 	client, _ := peer.FromContext(r)
 	return client.LocalAddr.(peerAddr).peer
 }

@@ -22,6 +22,7 @@ import (
 	"google.golang.org/grpc/health/grpc_health_v1"
 	"google.golang.org/grpc/keepalive"
 	"google.golang.org/grpc/reflection"
+	"google.golang.org/grpc/stats"
 
 	pb "github.com/toolpool/toolpool/gen/toolpool/v1"
 	"github.com/toolpool/toolpool/internal/budget"
@@ -65,6 +66,10 @@ type Server struct {
 	gateway *gateway.Gateway
 	log     *slog.Logger
 	grpc    *grpc.Server
+	// The Connect front shares these. tracing is nil if it is off.
+	services []registration
+	layers   []layer
+	tracing  stats.Handler
 
 	heartbeat time.Duration
 	// flushTime is how long clients get to read their responses after the pool has stopped.
@@ -103,11 +108,16 @@ func NewFront(g *gateway.Gateway, opts Options) (*Server, error) {
 		flushTime: 5 * time.Second,
 		drained:   make(chan struct{}),
 	}
-	interceptors, err := s.interceptors(opts)
+	options, err := s.interceptors(opts)
 	if err != nil {
 		return nil, err
 	}
-	s.grpc = grpc.NewServer(append(interceptors, transportOptions(g, opts)...)...)
+	options = append(options, transportOptions(g, opts)...)
+	if opts.TracerProvider != nil {
+		s.tracing = tracing(opts.TracerProvider)
+		options = append(options, grpc.StatsHandler(s.tracing))
+	}
+	s.grpc = grpc.NewServer(options...)
 	own := service{server: s}
 	pb.RegisterToolServiceServer(own, toolService{Server: s})
 	pb.RegisterCallServiceServer(own, callService{Server: s})
@@ -125,7 +135,7 @@ func transportOptions(g *gateway.Gateway, opts Options) []grpc.ServerOption {
 	if opts.TLS != nil {
 		security = credentials.NewTLS(opts.TLS)
 	}
-	options := []grpc.ServerOption{
+	return []grpc.ServerOption{
 		grpc.Creds(peerCredentials{security, g.Budget()}),
 		grpc.ForceServerCodecV2(codec{encoding.GetCodecV2(proto.Name)}),
 		// A worker keeps its grown stack from call to call. When all are busy, an
@@ -146,10 +156,6 @@ func transportOptions(g *gateway.Gateway, opts Options) []grpc.ServerOption {
 		// Clients may ping every 10 s. Half of that is enforced, since pings bunch up on the way.
 		grpc.KeepaliveEnforcementPolicy(keepalive.EnforcementPolicy{MinTime: 5 * time.Second, PermitWithoutStream: true}),
 	}
-	if opts.TracerProvider != nil {
-		options = append(options, tracing(opts.TracerProvider))
-	}
-	return options
 }
 
 // RegisterService adds a gRPC service of the program's own, and must be called

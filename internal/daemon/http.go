@@ -38,5 +38,6 @@ func (d *daemon) newWeb(tlsConfig *tls.Config) *web.Server {
 		AllowedOrigins: d.first.HTTP.AllowedOrigins,
 	})
 	mcp.New(d.gateway, d.Logger).Mount(s)
+	d.grpc.MountConnect(s)
 	return s
 }

@@ -3,6 +3,7 @@ package web
 import (
 	"net/http"
 	"slices"
+	"sync"
 	"time"
 
 	"github.com/toolpool/toolpool/internal/gateway"
@@ -53,10 +54,30 @@ func newBoundedServer(handler http.Handler) *http.Server {
 type timedWriter struct {
 	http.ResponseWriter
 	control *http.ResponseController
+
+	mu sync.Mutex
+	// overridden is set while the handler has a deadline of its own.
+	overridden bool
 }
 
-func (w *timedWriter) startClock() { _ = w.control.SetWriteDeadline(time.Now().Add(writeTime)) }
-func (w *timedWriter) stopClock()  { _ = w.control.SetWriteDeadline(time.Time{}) }
+func (w *timedWriter) startClock() { w.setClock(time.Now().Add(writeTime)) }
+func (w *timedWriter) stopClock()  { w.setClock(time.Time{}) }
+
+func (w *timedWriter) setClock(deadline time.Time) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	if !w.overridden {
+		_ = w.control.SetWriteDeadline(deadline)
+	}
+}
+
+// SetWriteDeadline is how a front drops a client, so the next write must not undo it.
+func (w *timedWriter) SetWriteDeadline(deadline time.Time) error {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	w.overridden = !deadline.IsZero()
+	return w.control.SetWriteDeadline(deadline)
+}
 
 func (w *timedWriter) Write(data []byte) (written int, err error) {
 	defer w.stopClock()

@@ -149,6 +149,20 @@ func TestLargeHeadersAreRefused(t *testing.T) {
 	}
 }
 
+func TestAFrontsOwnDeadlineStands(t *testing.T) {
+	failed := make(chan error, 1)
+	conn, _ := servePipes(t, func(w http.ResponseWriter, _ *http.Request) {
+		_ = http.NewResponseController(w).SetWriteDeadline(time.Unix(1, 0))
+		_, err := w.Write(make([]byte, 64<<10))
+		failed <- err
+	}).dial(t.Context(), "", "")
+	defer conn.Close()
+	_, _ = io.WriteString(conn, "GET / HTTP/1.0\r\nHost: localhost\r\n\r\n")
+	if _, _ = io.ReadAll(conn); <-failed == nil {
+		t.Error("a write past the deadline worked")
+	}
+}
+
 func TestQuietStreamsStayAndUnreadOnesEnd(t *testing.T) {
 	for _, http2 := range []bool{false, true} {
 		synctest.Test(t, func(t *testing.T) {

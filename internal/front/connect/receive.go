@@ -1,0 +1,136 @@
+package connect
+
+import (
+	"bytes"
+	"context"
+	"encoding/binary"
+	"errors"
+	"io"
+	"math"
+	"net/http"
+	"slices"
+
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
+	"google.golang.org/protobuf/encoding/protojson"
+	"google.golang.org/protobuf/proto"
+
+	"github.com/toolpool/toolpool/classify"
+	"github.com/toolpool/toolpool/internal/budget"
+	"github.com/toolpool/toolpool/internal/clip"
+	"github.com/toolpool/toolpool/internal/gateway"
+	"github.com/toolpool/toolpool/internal/protoconv"
+)
+
+const (
+	// prefixBytes is the size of the flags and the length that start an enveloped message.
+	prefixBytes = 5
+	// firstStepBytes is what is drawn at first for a body of unknown length.
+	firstStepBytes = 4 << 10
+	maxCauseBytes  = 200
+)
+
+// Receive reads the request, as far as the budget allows. Of a request that is refused,
+// it sets only the names and the key. An error means that not even those could be read.
+func (s *Stream) Receive(ctx context.Context, request proto.Message, room *gateway.Reservation) (refused, err error) {
+	source := &progressReader{Reader: s.request.Body, transfer: s.Peer.Begin(0, room.Hold)}
+	defer source.transfer.End()
+	message, size := io.Reader(source), int(min(s.request.ContentLength, math.MaxInt32))
+	if s.enveloped {
+		var prefix [prefixBytes]byte
+		if _, err := io.ReadFull(source, prefix[:]); err != nil || prefix[0] != 0 {
+			return invalid("it must start with a zero byte and four bytes of length"), source.failure()
+		}
+		size = int(min(binary.BigEndian.Uint32(prefix[1:]), math.MaxInt32))
+		message = io.LimitReader(source, int64(size))
+	}
+	body, refused := readBody(ctx, message, size, room)
+	if refused == nil {
+		// Only after the end of a body does an HTTP/1.1 server notice that its client has gone.
+		if extra, _ := io.CopyN(io.Discard, source, 1); extra > 0 || len(body) < size {
+			refused = invalid("its length is not the one that it states")
+		} else {
+			refused = s.decode(ctx, body, request, room)
+		}
+	}
+	if refused != nil && size <= 2*gateway.MaxRequestBytes {
+		proto.Reset(request)
+		s.skim(io.MultiReader(bytes.NewReader(body), message), request)
+	}
+	return refused, source.failure()
+}
+
+// readBody draws for each part of a body before it reads that part. size is negative
+// if it is unknown. A body that is cut short is returned as it is.
+func readBody(ctx context.Context, source io.Reader, size int, room *gateway.Reservation) (body []byte, refused error) {
+	step := size
+	if size < 0 {
+		step = firstStepBytes
+	}
+	for ; len(body) <= gateway.MaxRequestBytes; step = min(len(body), gateway.MaxRequestBytes+1-len(body)) {
+		if refused := room.ForBody(ctx, step); refused != nil {
+			return body, refused
+		}
+		body = slices.Grow(body, step)
+		n, err := io.ReadFull(source, body[len(body):len(body)+step])
+		if body = body[:len(body)+n]; err != nil || size >= 0 {
+			return body, nil
+		}
+	}
+	return body, room.ForBody(ctx, len(body)) // The gateway refuses this in its own words.
+}
+
+// decode refuses a JSON field that it does not know, because a misspelt idempotency
+// key would let a tool run twice.
+func (s *Stream) decode(ctx context.Context, body []byte, request proto.Message, room *gateway.Reservation) error {
+	var values int
+	unmarshal := proto.Unmarshal
+	if s.isJSON {
+		values, unmarshal = countJSONValues(body), protojson.Unmarshal
+	} else {
+		values = protoconv.CountValues(body, request.ProtoReflect().Descriptor(), gateway.MaxRequestValues)
+	}
+	if refused := room.ForValues(ctx, values); refused != nil {
+		return refused
+	}
+	if err := unmarshal(body, request); err != nil {
+		return invalid(err.Error())
+	}
+	return nil
+}
+
+// skim stops where a request is malformed. Such a request cannot repeat one that ran.
+func (s *Stream) skim(source io.Reader, request proto.Message) {
+	if s.isJSON {
+		skimJSON(source, request.ProtoReflect())
+	} else {
+		_ = protoconv.Skim(source, math.MaxInt32, request.ProtoReflect())
+	}
+}
+
+func invalid(cause string) error {
+	return gateway.Refusal(classify.InvalidRequest, "The request cannot be decoded: %s.", clip.Middle(cause, maxCauseBytes))
+}
+
+// progressReader tells the budget of each part that the client sends.
+type progressReader struct {
+	io.Reader
+	transfer *budget.Transfer
+	err      error
+}
+
+func (r *progressReader) Read(p []byte) (n int, err error) {
+	if n, err = r.Reader.Read(p); err != nil {
+		r.err = err
+	}
+	r.transfer.Progress()
+	return n, err
+}
+
+// failure is nil unless the connection has failed.
+func (r *progressReader) failure() error {
+	if _, tooLarge := errors.AsType[*http.MaxBytesError](r.err); r.err == nil || errors.Is(r.err, io.EOF) || tooLarge {
+		return nil
+	}
+	return status.Errorf(codes.Internal, "The request cannot be read: %v.", r.err)
+}
