@@ -81,6 +81,7 @@ func (a *app) root() *cobra.Command {
 	root.AddCommand(a.demoCommand(), a.versionCommand())
 	addGroup(root, "Run a service:", a.serveCommand(), a.mcpCommand(), a.checkCommand())
 	addGroup(root, "Use a running service:", a.statusCommand(), a.toolsCommand(), a.callCommand(), a.callsCommand(),
+		a.resourcesCommand(), a.promptsCommand(), a.releaseCommand(),
 		a.watchCommand(), a.reloadCommand(), a.reconnectCommand(), a.loginCommand())
 	addCompletionCommand(root)
 	return root

@@ -46,6 +46,8 @@ type client struct {
 	toolpoolv1.CallServiceClient
 	toolpoolv1.AdminServiceClient
 	toolpoolv1.McpServiceClient
+	toolpoolv1.ResourceServiceClient
+	toolpoolv1.PromptServiceClient
 	close func()
 }
 
@@ -108,7 +110,8 @@ func (f *clientFlags) connect(ctx context.Context) (*client, error) {
 	}
 	c := &client{
 		toolpoolv1.NewToolServiceClient(conn), toolpoolv1.NewCallServiceClient(conn), toolpoolv1.NewAdminServiceClient(conn),
-		toolpoolv1.NewMcpServiceClient(conn), func() { _ = conn.Close() },
+		toolpoolv1.NewMcpServiceClient(conn), toolpoolv1.NewResourceServiceClient(conn), toolpoolv1.NewPromptServiceClient(conn),
+		func() { _ = conn.Close() },
 	}
 
 	ctx, cancel := context.WithTimeout(ctx, connectTimeout)
