@@ -9,7 +9,6 @@ import (
 	"testing"
 	"time"
 
-	"github.com/toolpool/toolpool/classify"
 	"github.com/toolpool/toolpool/internal/testing/mcptest"
 )
 
@@ -388,7 +387,7 @@ func TestStartsAtTheSameTimeKeepToMaxPending(t *testing.T) {
 		var starts sync.WaitGroup
 		for range 10 {
 			starts.Go(func() {
-				if _, err := b.StartCall(b.t.Context(), Call{Server: "s", Tool: "slow"}); err != nil && err.(*Failure).Reason == classify.Overloaded {
+				if summary(b.StartCall(b.t.Context(), Call{Server: "s", Tool: "slow"})) == "error OVERLOADED NOT_STARTED" {
 					refused.Add(1)
 				}
 			})

@@ -46,7 +46,7 @@ type sharedLease struct {
 // replicas returns two pools that share a store and reach the bubble's server.
 func (b *bubble) replicas(config ServerConfig) (first, second replica) {
 	shared := &sharedStore{Store: memory.New(memory.DefaultSize), running: map[string]*sharedLease{}}
-	b.t.Cleanup(shared.Store.Close)
+	b.t.Cleanup(shared.Close)
 	start := func() replica {
 		p, _ := New(Options{})
 		link := &storeLink{sharedStore: shared}

@@ -3,8 +3,10 @@
 package main
 
 import (
+	"bytes"
 	"context"
 	"crypto/rand"
+	"crypto/sha256"
 	"encoding/binary"
 	"encoding/hex"
 	"fmt"
@@ -13,6 +15,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"strconv"
 	"sync/atomic"
 	"time"
@@ -128,20 +131,33 @@ func inParallel(from, to, workers int, do func(int) error) {
 // archive is a store and its history, with the same calls in both.
 type archive struct {
 	path  string
-	count int
+	keys  []uint64
 	began time.Time
 }
 
 func (a *archive) call(n int) (id, key string, created time.Time) {
 	created = a.began.Add(time.Duration(n) * time.Microsecond)
-	keyBytes := binary.BigEndian.AppendUint64(make([]byte, 8), uint64(n))
+	keyBytes := recordKey(a.keys[n])
 	return callid.Encoding.EncodeToString(append(binary.BigEndian.AppendUint64(nil, uint64(created.UnixNano())), keyBytes...)), hex.EncodeToString(keyBytes), created
+}
+
+func recordKey(number uint64) []byte { return binary.BigEndian.AppendUint64(make([]byte, 8), number) }
+
+// keysInFileOrder sorts keys as the store's file does, by their digests. Written in
+// that order, each commit touches a few pages instead of one for each record.
+func keysInFileOrder(count int) []uint64 {
+	keys, digests := make([]uint64, count), make([][sha256.Size]byte, count)
+	for n := range keys {
+		keys[n], digests[n] = uint64(n), sha256.Sum256(hex.AppendEncode(nil, recordKey(uint64(n))))
+	}
+	slices.SortFunc(keys, func(a, b uint64) int { return bytes.Compare(digests[a][:], digests[b][:]) })
+	return keys
 }
 
 // newArchive writes the records of finished calls straight to the files, which takes
 // a fraction of the time of making the calls.
 func (b *bench) newArchive(count int) *archive {
-	a := &archive{filepath.Join(b.tempDir(), "store.db"), count, time.Now().Add(-time.Minute).Truncate(time.Second)}
+	a := &archive{filepath.Join(b.tempDir(), "store.db"), keysInFileOrder(count), time.Now().Add(-time.Minute).Truncate(time.Second)}
 	logger, result := slog.Default(), textResult(text(100))
 	calls, past := must(file.Open(a.path, memory.DefaultSize, logger)), history.New(history.InFile(a.path+".history", logger), history.Limits{}, logger)
 	defer calls.Close()
@@ -179,7 +195,7 @@ func (b *bench) visit(a *archive, seed int) [3]float64 {
 	calls := pb.NewCallServiceClient(tp.Conn)
 	get := func(func()) {
 		seed++
-		id, _, _ := a.call(seed * 7919 % a.count)
+		id, _, _ := a.call(seed * 7919 % len(a.keys))
 		call := must(calls.GetCall(b.ctx, &pb.GetCallRequest{Ref: &pb.GetCallRequest_Id{Id: id}})).Call
 		check(checkText(call.GetResult().GetContent()[0].GetText(), text(100)))
 	}
