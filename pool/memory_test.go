@@ -2,6 +2,7 @@ package pool
 
 import (
 	"context"
+	"io"
 	"strings"
 	"testing"
 	"time"
@@ -35,6 +36,29 @@ func TestAResultWaitsForRoomAndIsNotTimedOutForIt(t *testing.T) {
 		b.is("the session", b.after(0).Sessions[0].Generation, before)
 		b.is("the bytes in use", b.Budget().Usage().Results, int64(0))
 		b.about("a later timeout", b.ends("TIMEOUT MAY_HAVE_RUN", Call{Tool: "hang"}).took, 10*time.Second)
+	})
+}
+
+// stalled is the rest of a message, which never comes.
+type stalled struct{ ctx context.Context }
+
+func (s stalled) Read([]byte) (int, error) {
+	<-s.ctx.Done()
+	return 0, io.EOF
+}
+
+func TestAResultThatStallsTimesOutThoughAnotherWaitsForItsRoom(t *testing.T) {
+	beforeConnect(t, plainHTTP, func(b *bubble) {
+		b.tool("stall", func(r *mcptest.Request) { r.Reply(io.MultiReader(strings.NewReader(largeText), stalled{r.Context()})) })
+		b.withLargeTool(ServerConfig{Timeout: 10 * time.Second})
+		stall := b.launch(time.Hour, Call{Tool: "stall"})
+		requests := b.Budget().NewHold()
+		defer requests.Release()
+		requests.TryAdmit(int(b.Budget().Size()/4*3 - b.Budget().Usage().Results))
+		large := b.launch(time.Hour, Call{Tool: "large"})
+		b.is("the results that wait", b.Budget().Usage().Waiting, 1)
+		b.about("the time of the stalled call", stall().took, 10*time.Second)
+		b.is("the large call", large().verdict(), "OK")
 	})
 }
 

@@ -27,6 +27,9 @@ type exchange struct {
 	lastProgress atomic.Int64
 	// waitedBefore is what the session's clock of waits showed at the start.
 	waitedBefore time.Duration
+	// waitedUntilRead, while the exchange's own response has room and is being read, is
+	// what that clock showed when it got the room.
+	waitedUntilRead atomic.Pointer[time.Duration]
 	// replied has room for the one reply.
 	replied chan Reply
 }

@@ -15,6 +15,8 @@ import (
 // message. Meanwhile the message stays with the server. A nil intake never waits.
 type intake struct {
 	session *Session
+	// own is the exchange whose response this reads. It is nil for a shared stream.
+	own *exchange
 	// done ends a wait.
 	done <-chan struct{}
 	// hold has drawn for a buffer of size bytes. It is nil between large messages.
@@ -30,12 +32,22 @@ func (in *intake) makeRoom(size int) bool {
 	if in.hold == nil {
 		in.hold = in.session.dialer.host.Budget.NewHold()
 	}
+	in.noteReading(nil)
 	defer in.session.waits.begin()()
 	if !in.hold.AwaitResult(in.done, budget.ResultCopies*(size-in.size)) {
 		return false
 	}
 	in.size = size
+	in.noteReading(new(in.session.waits.total()))
 	return true
+}
+
+// noteReading keeps the waits of other readers from putting off the timeout of a response
+// that has room. If it stalls, only its timeout frees the room for which they wait.
+func (in *intake) noteReading(waited *time.Duration) {
+	if in.own != nil {
+		in.own.waitedUntilRead.Store(waited)
+	}
 }
 
 // receive handles a packet. If it is a large answer, its call takes over the bytes.
@@ -54,6 +66,7 @@ func (in *intake) release() {
 	if in != nil && in.hold != nil {
 		in.hold.Release()
 		in.hold, in.size = nil, 0
+		in.noteReading(nil)
 	}
 }
 
@@ -123,7 +136,11 @@ func (s *Session) expire(ctx context.Context, x *exchange) {
 		if x.MaxTimeout > x.Timeout {
 			due = min(time.Duration(x.lastProgress.Load())+x.Timeout, x.MaxTimeout)
 		}
-		left := due + s.waits.total() - x.waitedBefore - time.Since(x.began)
+		waited := s.waits.total()
+		if untilRead := x.waitedUntilRead.Load(); untilRead != nil {
+			waited = *untilRead
+		}
+		left := due + waited - x.waitedBefore - time.Since(x.began)
 		if left <= 0 {
 			x.cancel(ErrTimeout)
 			return

@@ -100,7 +100,7 @@ func (w *streamableWire) readBody(ctx context.Context, x *exchange, response *ht
 	if response.ContentLength > int64(limit) {
 		return oversize(int(response.ContentLength), limit)
 	}
-	in := intake{session: w.session, done: ctx.Done()}
+	in := intake{session: w.session, own: x, done: ctx.Done()}
 	defer in.release()
 	body, err := in.readAtMost(response.Body, response.ContentLength, limit+1)
 	if len(body) > limit {
@@ -121,7 +121,7 @@ func (w *streamableWire) readBody(ctx context.Context, x *exchange, response *ht
 // early and have it resumed, but by then it has accepted the request: whatever
 // goes wrong from here on, the tool may have run.
 func (w *streamableWire) readStream(ctx context.Context, x *exchange, response *http.Response) Reply {
-	events := newEventReader(response.Body, w.session.dialer.messageLimit, &intake{session: w.session, done: ctx.Done()})
+	events := newEventReader(response.Body, w.session.dialer.messageLimit, &intake{session: w.session, own: x, done: ctx.Done()})
 	defer events.intake.release()
 	for gap, resumed := time.Duration(0), false; ; resumed = true {
 		before := events.lastID
