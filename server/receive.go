@@ -13,6 +13,7 @@ import (
 	"google.golang.org/grpc/mem"
 	"google.golang.org/grpc/status"
 	"google.golang.org/protobuf/proto"
+	"google.golang.org/protobuf/types/known/emptypb"
 
 	"github.com/toolpool/toolpool/internal/budget"
 	"github.com/toolpool/toolpool/internal/gateway"
@@ -29,7 +30,8 @@ const (
 )
 
 // wireStream is the part of gRPC's transport stream that reads a message in pieces.
-// RecvMsg would take in a whole message without telling its size first.
+// RecvMsg would take in a whole message without telling its size first. gRPC does not
+// promise these methods, and a program that embeds toolpool may build with a later one.
 type wireStream interface {
 	ReadMessageHeader(header []byte) error
 	Read(n int) (mem.BufferSlice, error)
@@ -47,8 +49,10 @@ func (r *rpc) receive(request any, plain func(any) error) (err error) {
 	case r.connect != nil:
 		r.refused, err = r.connect.Receive(r, message, &r.room)
 		return err
-	case r.service.added || !canRead || !isProto:
+	case r.service.added || !isProto:
 		return plain(request)
+	case !canRead:
+		return r.readWhole(plain, message)
 	}
 	err = r.read(wire, message)
 	if _, isStatus := status.FromError(err); isStatus {
@@ -84,6 +88,24 @@ func (r *rpc) read(wire wireStream, message proto.Message) error {
 			return err
 		}
 	}
+	return r.decode(body, message)
+}
+
+// readWhole is for a gRPC without [wireStream]. The limits still hold, but only once
+// the request is in memory.
+func (r *rpc) readWhole(plain func(any) error, message proto.Message) error {
+	var whole emptypb.Empty // It keeps every field as bytes.
+	if err := plain(&whole); err != nil {
+		return err
+	}
+	body := whole.ProtoReflect().GetUnknown()
+	if r.reserve(len(body)); r.refused != nil {
+		return protoconv.Skim(bytes.NewReader(body), len(body), message.ProtoReflect())
+	}
+	return r.decode(body, message)
+}
+
+func (r *rpc) decode(body []byte, message proto.Message) error {
 	if len(body) > uncountedBytes && !r.service.open {
 		values := protoconv.CountValues(body, message.ProtoReflect().Descriptor(), gateway.MaxRequestValues)
 		if r.refused = r.room.ForValues(r, values); r.refused != nil {
