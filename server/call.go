@@ -21,6 +21,11 @@ func (s toolService) CallTool(ctx context.Context, req *pb.CallToolRequest) (*pb
 func (s toolService) call(ctx context.Context, req *pb.CallToolRequest, notify func(pool.Notification)) (resp *pb.CallToolResponse, err error) {
 	s.logField(ctx, "server", req.GetServer())
 	s.logField(ctx, "tool", req.GetTool())
+	if r := rpcOf(ctx); r != nil {
+		client := r.peer()
+		client.BeginCall()
+		defer client.EndCall()
+	}
 	decode := func() (pool.Call, error) { return protoconv.Call(req, notify) }
 	encode := func(result *pool.Result) (isToolError bool, err error) {
 		s.logField(ctx, "call_id", result.Info.CallID)

@@ -2,8 +2,10 @@ package server
 
 import (
 	"context"
+	"errors"
 	"slices"
 	"strings"
+	"sync/atomic"
 	"testing"
 
 	"github.com/prometheus/client_golang/prometheus"
@@ -163,4 +165,33 @@ func TestAResponseCountsUntilItIsReadOrDropped(t *testing.T) {
 			f.awaitEmptyBudget()
 		})
 	}
+}
+
+func TestAnUnreadResponseDoesNotCostARunningCallItsAnswer(t *testing.T) {
+	t.Parallel()
+	finish, cancel := context.WithCancel(t.Context())
+	defer cancel()
+	f := start(t, Options{}, withTool("slow", func(r *mcptest.Request) { <-finish.Done(); mcptest.Echo(r) }))
+	b := f.pool.Budget()
+	withUnread := func() pb.ToolServiceClient {
+		client, before := pb.NewToolServiceClient(f.dial(grpc.WithStaticStreamWindowSize(64<<10))), f.a.Runs("echo")
+		must(client.StreamTool(f.ctx, &pb.StreamToolRequest{Call: callWith("echo", largeArguments)}))(t)
+		wait.Until(t, "only the response is left", func() bool { return f.a.Runs("echo") > before && b.Usage().Work == 0 })
+		return client
+	}
+	unary, streaming, answers := withUnread(), withUnread(), make(chan error, 2)
+	go func() { answers <- errorOf(unary.CallTool(f.ctx, callOf("slow"))) }()
+	go func() {
+		answers <- streamError(streaming.StreamTool(f.ctx, &pb.StreamToolRequest{Call: callOf("slow")}))
+	}()
+	wait.Until(t, "the calls run", func() bool { return f.a.Runs("slow") == 2 })
+
+	// These stall later and hold less than the two connections, and have nothing else to lose.
+	var dropped atomic.Bool
+	for range 200 {
+		b.NewPeer(func() { dropped.Store(true) }).Begin(512<<10, nil)
+	}
+	wait.Until(t, "a refusal drops one of them", func() bool { return !b.NewHold().TryAdmit(int(b.Size())) && dropped.Load() })
+	cancel()
+	must(0, errors.Join(<-answers, <-answers))(t)
 }

@@ -88,8 +88,7 @@ type outgoing struct {
 }
 
 func (o *outgoing) Put(*[]byte) {
-	if o.parts.Add(-1) > 0 {
-		o.transfer.Progress()
+	if o.transfer.Progress(); o.parts.Add(-1) > 0 {
 		return
 	}
 	o.cleanup.Stop()

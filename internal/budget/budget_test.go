@@ -139,3 +139,48 @@ func TestOnlyAStalledPeerIsDroppedAndOnlyUnderPressure(t *testing.T) {
 		waiting.Wait()
 	})
 }
+
+func TestAPeerWithOtherAnswersToLoseIsDroppedLater(t *testing.T) {
+	nothing := func(*Peer) {}
+	reads := func(p *Peer) {
+		other := p.Begin(mib, nil)
+		other.Progress()
+		other.End()
+	}
+	calls := func(p *Peer) { p.BeginCall(); p.EndCall() }
+	for name, test := range map[string]struct {
+		eachSecond  func(*Peer)
+		resultWaits bool
+		want        time.Duration
+	}{
+		"it does nothing else":           {nothing, false, stallTime},
+		"it reads":                       {reads, false, busyStallTime},
+		"it reads, and a result waits":   {reads, true, busyStallTime},
+		"its calls run":                  {(*Peer).BeginCall, false, busyStallTime},
+		"its calls are answered":         {calls, false, busyStallTime},
+		"its calls may wait on the room": {(*Peer).BeginCall, true, stallTime},
+	} {
+		t.Run(name, func(t *testing.T) {
+			inBubble(t, func(t *testing.T, b *Budget) {
+				began, dropped := time.Now(), make(chan time.Duration, 1)
+				p, h := b.NewPeer(func() { dropped <- time.Since(began) }), b.NewHold()
+				defer h.Release()
+				p.Begin(48*mib, nil)
+				var waiting sync.WaitGroup
+				if test.resultWaits {
+					waiting.Go(func() { h.AwaitResult(nil, mib) })
+				}
+				for len(dropped) == 0 {
+					test.eachSecond(p)
+					time.Sleep(time.Second)
+					h.TryAdmit(mib)
+					synctest.Wait()
+				}
+				waiting.Wait()
+				if got := <-dropped; got != test.want {
+					t.Errorf("it was dropped after %s, want %s", got, test.want)
+				}
+			})
+		})
+	}
+}

@@ -8,6 +8,8 @@ import (
 const (
 	// stallTime is how long a transfer may stand still while the budget is short.
 	stallTime = 5 * time.Second
+	// busyStallTime replaces stallTime for a peer that has other answers to lose.
+	busyStallTime = time.Minute
 	// shedPeriod is the least time between two searches for a peer to drop.
 	shedPeriod = 100 * time.Millisecond
 )
@@ -18,6 +20,20 @@ type Peer struct {
 	drop   func()
 	// transfers is nil once the peer has gone. The budget's lock guards it.
 	transfers map[*Transfer]struct{}
+	// calls counts the calls that have no answer yet.
+	calls atomic.Int32
+	// moved is when a transfer last made progress, and answered when a call last ended.
+	moved, answered moment
+}
+
+// moment is a time that is safe for concurrent use. Its zero value is long ago.
+type moment struct{ at atomic.Pointer[time.Time] }
+
+func (m *moment) mark() { m.at.Store(new(time.Now())) }
+
+func (m *moment) within(period time.Duration) bool {
+	at := m.at.Load()
+	return at != nil && time.Since(*at) < period
 }
 
 // Transfer is a message on its way to or from a peer.
@@ -27,7 +43,7 @@ type Transfer struct {
 	bytes  int64
 	pinned *Hold
 	// moved is when it last made progress.
-	moved atomic.Pointer[time.Time]
+	moved moment
 }
 
 // NewPeer returns a peer that drop cuts off. It has to be closed.
@@ -35,11 +51,31 @@ func (b *Budget) NewPeer(drop func()) *Peer {
 	return &Peer{budget: b, drop: drop, transfers: map[*Transfer]struct{}{}}
 }
 
+// BeginCall notes a call whose answer the peer would lose if it were dropped.
+func (p *Peer) BeginCall() { p.calls.Add(1) }
+
+// EndCall undoes [Peer.BeginCall].
+func (p *Peer) EndCall() {
+	if p.calls.Add(-1) == 0 {
+		p.answered.mark() // The answer has yet to be written.
+	}
+}
+
+// patienceLocked is how long the peer's transfers may stand still. Its calls do not
+// count while a result waits for room, since they may be waiting for that very room.
+func (p *Peer) patienceLocked() time.Duration {
+	calling := p.calls.Load() > 0 || p.answered.within(stallTime)
+	if p.moved.within(stallTime) || calling && len(p.budget.waitingResults) == 0 {
+		return busyStallTime
+	}
+	return stallTime
+}
+
 // Begin starts a transfer, and draws its bytes whether or not there is room. pinned
 // is the hold of the request that waits for it, and may be nil.
 func (p *Peer) Begin(bytes int, pinned *Hold) *Transfer {
 	t := &Transfer{peer: p, bytes: int64(bytes), pinned: pinned}
-	t.Progress()
+	t.moved.mark()
 	b := p.budget
 	b.mu.Lock()
 	defer b.mu.Unlock()
@@ -51,7 +87,10 @@ func (p *Peer) Begin(bytes int, pinned *Hold) *Transfer {
 }
 
 // Progress notes that the peer has taken or sent another part.
-func (t *Transfer) Progress() { t.moved.Store(new(time.Now())) }
+func (t *Transfer) Progress() {
+	t.moved.mark()
+	t.peer.moved.mark()
+}
 
 // End gives the transfer's bytes back. It may be called again.
 func (t *Transfer) End() {
@@ -113,8 +152,9 @@ func (b *Budget) worstPeer() (worst *Peer) {
 	var most, total, results int64
 	for p := range b.peers {
 		var stalled int64
+		patience := p.patienceLocked()
 		for t := range p.transfers {
-			if now.Sub(*t.moved.Load()) < stallTime {
+			if t.moved.within(patience) {
 				continue
 			}
 			if stalled += t.bytes; t.bytes > Small {
