@@ -10,13 +10,9 @@ import (
 	"github.com/toolpool/toolpool/internal/budget"
 )
 
-// maxBallastBytes is how much garbage may gather beyond what the runtime would allow.
-const maxBallastBytes = 32 << 20
-
-// ballast makes a small heap look larger, since Go has no setting for the least size
-// of a heap. Nearly all that a call allocates is garbage when it ends, and this saves
-// most collections. It is never written, so it takes no real memory itself.
-var ballast [][]byte
+// gcPercent lets more garbage gather than Go would. Nearly all that a call allocates is
+// garbage when it ends, so this saves most collections. The memory limit still holds.
+const gcPercent = 400
 
 // memoryLimit returns the configured limit, or else the container's less a margin
 // for what Go does not count, or else the default.
@@ -37,11 +33,7 @@ func limitMemory(configured int64) int64 {
 		debug.SetMemoryLimit(limit)
 	}
 	if os.Getenv("GOGC") == "" {
-		// Go clears all of a block that overlaps used memory, so the ballast comes in pieces.
-		const piece = 1 << 20
-		for range min(maxBallastBytes, debug.SetMemoryLimit(-1)/16) / piece {
-			ballast = append(ballast, make([]byte, piece))
-		}
+		debug.SetGCPercent(gcPercent)
 	}
 	return limit
 }
