@@ -78,9 +78,12 @@ type outliner struct {
 	inString, escaped bool
 }
 
+// isPunctuation holds the bytes that matter in what is skipped.
+var isPunctuation = [256]bool{'"': true, '\\': true, '{': true, '}': true, '[': true, ']': true}
+
 func (o *outliner) Write(text []byte) (int, error) {
 	for _, b := range text {
-		if !o.inString || o.skipFrom == 0 || o.escaped || b == '"' || b == '\\' {
+		if o.skipFrom == 0 || o.escaped || isPunctuation[b] {
 			o.add(b)
 		}
 	}

@@ -126,11 +126,14 @@ func failureData(failure *pool.Failure) []byte {
 
 // consequence tells a model what another try would do. Most clients show it only the message.
 func consequence(failure *pool.Failure) string {
+	const mayHaveRun = "The tool may have run."
 	switch {
 	case failure.Execution == classify.Answered:
 		return "The tool ran, so trying again would repeat what it did."
+	case failure.Execution != classify.NotStarted && strings.HasSuffix(failure.Message, mayHaveRun):
+		return "Trying again could repeat what it did."
 	case failure.Execution != classify.NotStarted:
-		return "The tool may have run, so trying again could repeat what it did."
+		return mayHaveRun + " Trying again could repeat what it did."
 	case mayPass(failure.Reason):
 		return "The tool did not run, so trying again is safe."
 	}

@@ -17,8 +17,12 @@ import (
 	"github.com/toolpool/toolpool/pool"
 )
 
-// maxBatch bounds the messages in one batch.
-const maxBatch = 32
+const (
+	// maxBatch bounds the messages in one batch.
+	maxBatch = 32
+	// Up to onePartBytes, copying a result costs less than writing it apart.
+	onePartBytes = 4 << 10
+)
 
 // Front is safe for concurrent use.
 type Front struct {
@@ -199,16 +203,17 @@ func (r *request) serve(ctx context.Context) Response {
 	return Response{Parts: r.respond(result, method.cacheable), Status: http.StatusOK, Session: r.newSession}
 }
 
-// respond wraps a result without copying it, and adds what the stateless era requires.
+// respond wraps a result, and adds what the stateless era requires. A large one is not copied.
 func (r *request) respond(result []byte, cacheable bool) [][]byte {
-	head := append(append(append(make([]byte, 0, 128), `{"jsonrpc":"2.0","id":`...), r.id...), `,"result":{`...)
+	head := append(append(append(make([]byte, 0, 128+min(len(result), onePartBytes)), `{"jsonrpc":"2.0","id":`...), r.id...), `,"result":{`...)
 	if r.era == stateless {
 		head = appendMissing(head, result, cacheable)
 	}
-	return [][]byte{head, result[1:], closingBrace}
+	if len(result) <= onePartBytes {
+		return [][]byte{append(append(head, result[1:]...), '}')}
+	}
+	return [][]byte{head, result[1:], []byte("}")}
 }
-
-var closingBrace = []byte("}")
 
 // appendMissing opens result with the members that an older server leaves out.
 func appendMissing(head, result []byte, cacheable bool) []byte {

@@ -171,5 +171,8 @@ func (r *request) askOne(ctx context.Context, question pool.InputRequest, task [
 		}
 	}
 	_ = r.Send(notification(methodCancelled, new(object).add("requestId", id).json())) // The client may have gone.
+	if !health.Serving() {
+		return nil, errors.New("toolpool began to shut down before the client had answered")
+	}
 	return nil, errors.New("the client did not answer in time")
 }

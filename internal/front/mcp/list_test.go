@@ -42,10 +42,13 @@ func TestOneEndpointHasAllThatTheCallerMayUse(t *testing.T) {
 		is(t, "the URI at the server", string(r.fake.Last("resources/read").Param("uri")), `"file:///a"`)
 		has(t, r.connect("/mcp/team/mail", "ada", revision, "{}").do("resources/templates/list", ""), `"resourceTemplates":[]`)
 
+		has(t, u.call("echo"), "TOOL_NOT_FOUND", "NOT_STARTED", "call_id")
+
 		limited := r.connect("/mcp", "eve", revision, "{}")
 		is(t, "tools", strings.Count(limited.do("tools/list", ""), `"name"`), 1)
 		has(t, limited.do("prompts/list", ""), `"prompts":[]`)
-		has(t, limited.call("s__read")+limited.do("resources/read", uri), "PERMISSION_DENIED")
+		has(t, limited.call("s__read"), "PERMISSION_DENIED")
+		has(t, limited.do("resources/read", uri), "PERMISSION_DENIED")
 		is(t, "runs", r.fake.Runs("read"), 0)
 	})
 }

@@ -30,6 +30,7 @@ var (
 	plainServer = regexp.MustCompile(`^[A-Za-z](_?[A-Za-z0-9-])*$`)
 	plainName   = regexp.MustCompile(`^[A-Za-z0-9_-]+$`)
 	notPlain    = regexp.MustCompile(`[^A-Za-z0-9-]+`)
+	endsInHash  = regexp.MustCompile(`_[a-z2-7]{12}$`)
 )
 
 // target is a tool or a prompt, under its server's own name for it.
@@ -88,7 +89,7 @@ func (r *request) resolve(name string, list func() error) (t target, known bool,
 	if r.Server != "" {
 		return target{r.Server, name}, true, nil
 	}
-	if t, known = r.front.names.split(name); !known {
+	if t, known = r.front.names.split(name); !known && endsInHash.MatchString(name) {
 		err = list()
 		t, known = r.front.names.split(name)
 	}

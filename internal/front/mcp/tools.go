@@ -62,7 +62,9 @@ func (r *request) findTool(ctx context.Context) (target, error) {
 		return err
 	})
 	if err == nil && !known {
-		err = gateway.Refusal(classify.ToolNotFound, "There is no tool named %s.", clip.Quote(r.name))
+		err = r.gateway.CallTool(ctx, r.Request, "", r.name, func() (pool.Call, error) { // The gateway counts and records it.
+			return pool.Call{}, gateway.Refusal(classify.ToolNotFound, "There is no tool named %s. Tools here are named SERVER__TOOL.", clip.Quote(r.name))
+		}, nil)
 	}
 	if err != nil && (r.meta.idempotencyKey != "" || r.requestState != nil) {
 		err = begun(err) // Without its server, nobody can look for an earlier call.
