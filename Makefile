@@ -24,7 +24,7 @@ MODULES := . e2e
 # Every build tag in use, so that the linters see the files behind it.
 TAGS := valkey
 # Each suite is a folder of e2e/, and `make e2e-NAME` runs it alone.
-SUITES := servers examples install replicas bench
+SUITES := servers clients examples install replicas bench
 
 export PATH := $(CURDIR)/$(BIN):$(PATH)
 export TOOLPOOL_BIN ?= $(CURDIR)/bin/toolpool
@@ -97,6 +97,7 @@ $(SUITES:%=e2e-%): e2e-%: build
 e2e-servers e2e-bench: TESTFLAGS := -parallel 4 # they mostly wait
 e2e-servers: export PATH := $(PATH):/usr/sbin
 e2e-servers: .tools/servers/node_modules/.package-lock.json .tools/fastmcp/installed $(BIN)/grpcurl
+e2e-clients: .tools/clients/node_modules/.package-lock.json .tools/fastmcp/installed
 e2e-examples: .tools/servers/node_modules/.package-lock.json examples
 
 bench: build .tools/bench/node_modules/.package-lock.json ## Measure the binary against its speed targets (Linux; needs npm and micromamba)
@@ -105,7 +106,7 @@ bench: build .tools/bench/node_modules/.package-lock.json ## Measure the binary 
 chaos: build ## Load the binary while it and its servers fail, and check its promises (Linux; needs micromamba)
 	go test -C e2e/chaos -count=1 -timeout 20m $(CHAOSFLAGS)
 
-conformance: build .tools/node22/bin/node .tools/conformance/node_modules/.package-lock.json ## Run the official MCP client conformance suite (needs npm and micromamba)
+conformance: build .tools/node22/bin/node .tools/conformance/node_modules/.package-lock.json ## Run the official MCP conformance suites, for clients and for servers (needs npm and micromamba)
 	go test -C e2e -count=1 -v ./conformance
 
 # A valkey-server on PATH is used as it is. Debian puts haproxy and nginx in /usr/sbin.

@@ -5,7 +5,7 @@ go 1.26.8
 replace github.com/toolpool/toolpool => ../
 
 require (
-	github.com/modelcontextprotocol/go-sdk v1.8.0
+	github.com/modelcontextprotocol/go-sdk v1.9.1
 	github.com/toolpool/toolpool v0.0.0
 	golang.org/x/exp v0.0.0-20261121134650-e1094eeca1b5
 	golang.org/x/sync v0.25.0

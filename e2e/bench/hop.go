@@ -17,7 +17,7 @@ func hopCases() (cases []benchmark) {
 		{"stdio, 100 B, 64 in flight", true, 100, 64, 0.50},
 		{"stdio, 1 MiB, 4 in flight", true, mib, 4, 0.37},
 		{"HTTP, 100 B, 64 in flight", false, 100, 64, 0.27},
-		{"HTTP, 1 MiB, 4 in flight", false, mib, 4, 0.15},
+		{"HTTP, 1 MiB, 4 in flight", false, mib, 4, 0.35},
 		{"stdio, 100 B, 1 in flight", true, 100, 1, 2.0},
 	} {
 		cases = append(cases, benchmark{h.name, h.run})

@@ -72,13 +72,17 @@ func checkText(got, want string) error {
 // compare measures the subjects in turn, round after round, so that a change in
 // the machine's speed falls on all alike. It prints and returns their medians.
 func compare(inFlight int, subjects ...subject) []sample {
+	return compareInRoundsOf(*round, inFlight, subjects...)
+}
+
+func compareInRoundsOf(length time.Duration, inFlight int, subjects ...subject) []sample {
 	samples := make([][]sample, len(subjects))
 	for _, s := range subjects {
-		measure(s, inFlight, *round/2) // Warms it up.
+		measure(s, inFlight, length/2) // Warms it up.
 	}
 	for range *rounds {
 		for i, s := range subjects {
-			samples[i] = append(samples[i], measure(s, inFlight, *round))
+			samples[i] = append(samples[i], measure(s, inFlight, length))
 		}
 	}
 	fmt.Printf("  %-16s %9s %9s %9s %12s %9s\n", "", "calls/s", "p50 ms", "p99 ms", "CPU µs/call", "peak MiB")

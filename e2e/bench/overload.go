@@ -54,6 +54,12 @@ var overloads = []overload{
 	{"unread 3 MiB results", 1000, 60, 640, unreadResults, "", []string{answered, notStarted, cutOff}},
 	{"unread replays of one key", 2000, 60, 640, unreadReplays, "OVERLOADED MAY_HAVE_RUN", []string{answered, cutOff}},
 	{"watchers that do not read", 5000, 100, 640, unreadWatches, notStarted, []string{answered, cutOff}},
+	{"MCP, 30 MiB requests without a token", 5, 2, 100, mcpWithoutToken, "UNAUTHENTICATED NOT_STARTED", []string{cutOff}},
+	{"MCP, arguments of millions of values", 5, 3, 640, mcpWideRequests, notStarted, []string{answered}},
+	{"MCP, 3 MiB requests to a slow tool", 300, 20, 640, mcpLargeRequests, notStarted, []string{answered}},
+	{"MCP, unread 3 MiB results", 1000, 60, 640, mcpUnreadResults, "", []string{answered, notStarted, cutOff}},
+	{"MCP, unread replays of one key", 2000, 60, 640, mcpUnreadReplays, "OVERLOADED MAY_HAVE_RUN", []string{answered, cutOff}},
+	{"MCP, subscribers that do not read", 5000, 100, 640, mcpUnreadSubscriptions, notStarted, []string{answered, cutOff}},
 }
 
 func overloadCases() (cases []benchmark) {
@@ -119,7 +125,7 @@ func (b *bench) besiege(memoryLimit string, toolTime time.Duration, o overload, 
 func (b *bench) newSiege(memoryLimit string, servers map[string]settings) *siege {
 	callers := map[string]settings{"greedy": {"token": "greedy", "admin": true}, "quiet": {"token": "quiet"}}
 	config := must(json.Marshal(settings{"memory_limit": memoryLimit, "callers": callers, "mcp_servers": servers}))
-	tp := must(harness.Start(b.ctx, harness.Options{Config: string(config)}))
+	tp := must(harness.Start(b.ctx, harness.Options{Config: string(config), Args: harness.WithHTTP}))
 	b.onCleanup(func() { check(tp.Stop()) })
 	s := &siege{bench: b, tp: tp, as: withToken(b.ctx, "greedy"), outcomes: map[string]int{}}
 	must(tp.Tools.ListTools(s.as, &pb.ListToolsRequest{}))

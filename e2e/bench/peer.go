@@ -27,7 +27,12 @@ func (b *bench) peerSubject(size int) subject {
 	args := []string{script, "--host", host, "--port", port, "--server", "stream", "--no-eventStore", "--"}
 	process := b.start(exec.Command("node", append(args, role("stdio", size, 0).Args...)...))
 
-	client := &mcpClient{url: "http://" + addr + "/mcp", http: &http.Client{Transport: &http.Transport{MaxIdleConnsPerHost: 64}}}
+	return b.mcpSubject("mcp-proxy", process.Pid(), "http://"+addr+"/mcp", size)
+}
+
+// mcpSubject is an MCP server on Streamable HTTP, which may still be starting.
+func (b *bench) mcpSubject(name string, pid int, url string, size int) subject {
+	client := &mcpClient{url: url, http: &http.Client{Transport: &http.Transport{MaxIdleConnsPerHost: 64}}}
 	b.onCleanup(client.http.CloseIdleConnections)
 	const hello = `"id":0,"method":"initialize","params":{"protocolVersion":"2025-11-25","capabilities":{},"clientInfo":{"name":"bench","version":"1"}}`
 	header, _, err := client.post(hello)
@@ -39,7 +44,7 @@ func (b *bench) peerSubject(size int) subject {
 	_, _, err = client.post(`"method":"notifications/initialized"`)
 	check(err)
 	want := text(size)
-	return subject{name: "mcp-proxy", pid: process.Pid(), call: func() error { return client.callText(want) }}
+	return subject{name: name, pid: pid, call: func() error { return client.callText(want) }}
 }
 
 type mcpClient struct {

@@ -28,6 +28,7 @@ const (
 type usage struct{ goroutines, descriptors, children, liveHeap, resident int }
 
 func (r *rig) sample() usage {
+	r.front.http.CloseIdleConnections()
 	var page []byte
 	response, err := http.Get("http://" + r.MetricsAddr + "/metrics")
 	if err == nil {

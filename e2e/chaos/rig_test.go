@@ -42,6 +42,7 @@ type rig struct {
 	t        *testing.T
 	recorder *chaostest.Recorder
 	servers  []*server
+	front    mcpFront
 	watching
 
 	// reloading guards the config file and each server's reloads.
@@ -57,7 +58,7 @@ type server struct {
 
 func newRig(t *testing.T) *rig {
 	r := &rig{t: t}
-	r.recorder = &chaostest.Recorder{Send: r.send, HungAfter: 30 * time.Second}
+	r.recorder = &chaostest.Recorder{Send: r.front.beside(r.send), HungAfter: 30 * time.Second}
 	for i := range serverCount {
 		kind := kinds[i%len(kinds)]
 		name := fmt.Sprintf("%s-%d", kind.name, i)
@@ -65,7 +66,8 @@ func newRig(t *testing.T) *rig {
 		r.servers = append(r.servers, &server{Server: fake, name: name, opts: kind.opts})
 	}
 	// With a known GOGC, the collector's target tells how much memory is live.
-	r.Toolpool = harness.Serve(t, harness.Options{Config: r.config(1), Env: []string{"GOGC=100"}})
+	r.Toolpool = harness.Serve(t, harness.Options{Config: r.config(1), Env: []string{"GOGC=100"}, Args: harness.WithHTTP})
+	r.front.url = r.MCP()
 	r.watch("", 0)
 	r.watch("", 25)
 	r.watch(r.servers[0].name, 5)

@@ -32,7 +32,7 @@ func TestConformance(t *testing.T) {
 		t.Run(revision.name, func(t *testing.T) {
 			results := filepath.Join(resultsDir, revision.name)
 			runSuite(t, driver, revision.name, results)
-			score, extra := countPassed(t, results, required(t, revision.name)), countPassed(t, results, unscored)
+			score, extra := countPassed(t, results, requiredOf(t, revision.name, "client")), countPassed(t, results, unscored)
 			t.Logf("%d of %d required, %d of %d unscored", score, revision.required, extra, len(unscored))
 			if score != revision.required || extra != len(unscored) {
 				t.Errorf("the details are in %s", results)
@@ -53,12 +53,12 @@ func runSuite(t *testing.T, driver, revision, results string) {
 	}
 }
 
-// required reads the list under "client:" in the suite's requirements.
-func required(t *testing.T, revision string) []string {
+// requiredOf reads the list under "client:" or "server:" in the suite's requirements.
+func requiredOf(t *testing.T, revision, leg string) []string {
 	requirements := read(t, filepath.Join(suiteDir, "requirements", revision+".yaml"))
-	list := regexp.MustCompile(`(?m)^client:\n((?: .*\n)+)`).FindStringSubmatch(requirements)
+	list := regexp.MustCompile(`(?m)^` + leg + `:\n((?: .*\n)+)`).FindStringSubmatch(requirements)
 	if list == nil {
-		t.Fatal("no list of client scenarios")
+		t.Fatalf("no list of %s scenarios", leg)
 	}
 	var names []string
 	for _, item := range regexp.MustCompile(`(?m)^ +- (\S+)`).FindAllStringSubmatch(list[1], -1) {

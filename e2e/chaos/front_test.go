@@ -1,0 +1,104 @@
+//go:build linux
+
+package chaos_test
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"encoding/json"
+	"fmt"
+	"io"
+	"net/http"
+	"sync/atomic"
+
+	"github.com/toolpool/toolpool/classify"
+	"github.com/toolpool/toolpool/internal/testing/chaostest"
+)
+
+// mcpFront sends every third call through /mcp, so the repeats of one key also cross fronts.
+type mcpFront struct {
+	url         string
+	http        http.Transport
+	all, posted atomic.Int64
+}
+
+func (f *mcpFront) beside(other func(context.Context, chaostest.Call) chaostest.Reply) func(context.Context, chaostest.Call) chaostest.Reply {
+	f.http.MaxIdleConnsPerHost = callerCount
+	return func(ctx context.Context, c chaostest.Call) chaostest.Reply {
+		if f.all.Add(1)%3 != 0 {
+			return other(ctx, c)
+		}
+		body, err := f.post(ctx, c)
+		if err != nil { // This is the client's own failure, and says nothing about the tool.
+			return chaostest.Reply{Reason: "HTTP failed", Execution: classify.MayHaveRun, Text: err.Error()}
+		}
+		return mcpReply(body)
+	}
+}
+
+// post takes turns between the two eras, and between the two kinds of endpoint.
+func (f *mcpFront) post(ctx context.Context, c chaostest.Call) ([]byte, error) {
+	turn, meta := f.posted.Add(1), map[string]any{}
+	if err := json.Unmarshal([]byte(c.Meta), &meta); err != nil {
+		return nil, err
+	}
+	url, name, revision := f.url+"/"+c.Server, c.Tool, "2025-11-25"
+	if turn&1 == 0 {
+		url, name = f.url, c.Server+"__"+c.Tool
+	}
+	if turn&2 == 0 {
+		revision = "2026-07-28"
+		meta["io.modelcontextprotocol/protocolVersion"], meta["io.modelcontextprotocol/clientCapabilities"] = revision, struct{}{}
+	}
+	meta["toolpool/idempotency-key"] = c.IdempotencyKey
+	params, _ := json.Marshal(map[string]any{"name": name, "arguments": json.RawMessage(c.Arguments), "_meta": meta})
+	body := fmt.Appendf(nil, `{"jsonrpc":"2.0","id":1,"method":"tools/call","params":%s}`, params)
+	request, err := http.NewRequestWithContext(ctx, http.MethodPost, url, bytes.NewReader(body))
+	if err != nil {
+		return nil, err
+	}
+	request.Header = http.Header{
+		"Content-Type": {"application/json"}, "Toolpool-Session-Key": {c.SessionKey},
+		"Mcp-Protocol-Version": {revision}, "Mcp-Method": {"tools/call"}, "Mcp-Name": {name},
+	}
+	response, err := f.http.RoundTrip(request)
+	if err != nil {
+		return nil, err
+	}
+	defer response.Body.Close()
+	if body, err = io.ReadAll(response.Body); response.StatusCode != http.StatusOK {
+		body = []byte(response.Status)
+	}
+	return body, err
+}
+
+// mcpReply takes anything malformed for an answer, which the validator then finds wrong.
+func mcpReply(body []byte) chaostest.Reply {
+	var message struct {
+		Result struct {
+			Content [1]struct{ Text string }
+			Meta    struct {
+				Replayed bool `json:"toolpool/replayed"`
+			} `json:"_meta"`
+		}
+		Error *struct {
+			Message string
+			Data    struct {
+				Reason    classify.Reason
+				Execution classify.Execution
+				Replayed  bool
+			}
+		}
+	}
+	if err := json.Unmarshal(body, &message); err != nil {
+		return chaostest.Reply{Execution: classify.Answered, Text: string(body)}
+	}
+	if e := message.Error; e != nil {
+		return chaostest.Reply{
+			Reason: cmp.Or(e.Data.Reason, classify.UpstreamError), Execution: cmp.Or(e.Data.Execution, classify.Answered),
+			Text: e.Message, Replayed: e.Data.Replayed,
+		}
+	}
+	return chaostest.Reply{Execution: classify.Answered, Text: message.Result.Content[0].Text, Replayed: message.Result.Meta.Replayed}
+}

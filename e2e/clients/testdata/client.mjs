@@ -1,0 +1,44 @@
+// Drives one of the official TypeScript clients: client.mjs SDK (URL | COMMAND ARG...).
+// Each line of input is the params of a tools/call, and gets one line of output.
+import { createRequire } from "node:module";
+import { createInterface } from "node:readline";
+
+const require = createRequire(`${process.env.CLIENTS}/`);
+const [sdk, target, ...args] = process.argv.slice(2);
+const v1 = sdk === "v1";
+const load = (old, current) => require(v1 ? `@modelcontextprotocol/sdk/${old}.js` : `@modelcontextprotocol/client${current}`);
+
+const client = new (load("client/index", "").Client)(
+  { name: "e2e", version: "1" },
+  { capabilities: { elicitation: {} }, versionNegotiation: { mode: { pin: "2026-07-28" } } },
+);
+client.setRequestHandler(v1 ? load("types").ElicitRequestSchema : "elicitation/create", () => ({
+  action: "accept",
+  content: { name: "Ada" },
+}));
+await client.connect(
+  target.startsWith("http:")
+    ? new (load("client/streamableHttp", "").StreamableHTTPClientTransport)(new URL(target))
+    : new (load("client/stdio", "/stdio").StdioClientTransport)({ command: target, args }),
+);
+console.log(JSON.stringify({ tools: (await client.listTools()).tools.map((tool) => tool.name) }));
+
+async function asTask(params) {
+  for await (const message of client.experimental.tasks.callToolStream(params, undefined, { task: {} })) {
+    if (message.type === "error") throw message.error;
+    if (message.type === "result") return message.result;
+  }
+}
+
+for await (const line of createInterface({ input: process.stdin })) {
+  const { task, ...params } = JSON.parse(line);
+  const progress = [];
+  const options = { onprogress: (step) => progress.push(step.progress) };
+  try {
+    const result = await (task ? asTask(params) : v1 ? client.callTool(params, undefined, options) : client.callTool(params, options));
+    console.log(JSON.stringify({ result, progress }));
+  } catch ({ code, message, data }) {
+    console.log(JSON.stringify({ error: { code, message, data } }));
+  }
+}
+await client.close();
