@@ -28,9 +28,14 @@ var scripts = map[string][]string{
 
 func TestAClientThatNeverReconnectsStaysWell(t *testing.T) {
 	for _, c := range [][2]string{
-		{"TypeScript 1", byHTTP}, {"TypeScript 1", byService}, {"TypeScript 1", byOwnPool},
-		{"TypeScript 2", byHTTP}, {"TypeScript 2", byService},
-		{"Python", byHTTP}, {"Python", byService}, {"Python", byOwnPool},
+		{"TypeScript 1", byHTTP},
+		{"TypeScript 1", byService},
+		{"TypeScript 1", byOwnPool},
+		{"TypeScript 2", byHTTP},
+		{"TypeScript 2", byService},
+		{"Python", byHTTP},
+		{"Python", byService},
+		{"Python", byOwnPool},
 		{"curl", byHTTP},
 	} {
 		name, way := c[0], c[1]
