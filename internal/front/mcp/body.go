@@ -78,13 +78,15 @@ type outliner struct {
 	inString, escaped bool
 }
 
-// isPunctuation holds the bytes that matter in what is skipped.
-var isPunctuation = [256]bool{'"': true, '\\': true, '{': true, '}': true, '[': true, ']': true}
-
 func (o *outliner) Write(text []byte) (int, error) {
-	for _, b := range text {
-		if o.skipFrom == 0 || o.escaped || isPunctuation[b] {
-			o.add(b)
+	for rest := text; len(rest) > 0; {
+		if o.skipFrom > 0 && o.inString && !o.escaped && rest[0] != '\\' && rest[0] != '"' {
+			// Only the next quote, and the backslashes just before it, can matter.
+			plain, _, _ := bytes.Cut(rest, []byte(`"`))
+			rest = rest[len(bytes.TrimRight(plain, `\`)):]
+		} else {
+			o.add(rest[0])
+			rest = rest[1:]
 		}
 	}
 	return len(text), nil

@@ -5,6 +5,7 @@ import (
 	"regexp"
 	"strings"
 	"testing"
+	"testing/iotest"
 
 	"github.com/toolpool/toolpool/internal/rawjson"
 )
@@ -28,6 +29,17 @@ func FuzzResultsAreValidAndWithinTheirLimit(f *testing.F) {
 		if cut := truncate(got, 600); !isValid(cut) || len(cut) > 600 {
 			t.Fatalf("%q was cut to %q", got, cut)
 		}
+	})
+}
+
+func FuzzAnOutlineLacksOnlyTheArguments(f *testing.F) {
+	f.Add(`a\"}\\`)
+	f.Add(`\\"{[ \n`)
+	f.Fuzz(func(t *testing.T, text string) {
+		message := func(arguments string) string { return `{"params":{"arguments":{` + arguments + `},"name":"a b"},"id":1}` }
+		whole := message(`"a":[` + string(quoted(text)) + "]")
+		is(t, "at once", string(outline(strings.NewReader(whole))), message(""))
+		is(t, "in pieces", string(outline(iotest.OneByteReader(strings.NewReader(whole)))), message(""))
 	})
 }
 
