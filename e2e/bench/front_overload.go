@@ -13,6 +13,7 @@ import (
 	"net/http"
 	"strings"
 	"sync"
+	"time"
 
 	pb "github.com/toolpool/toolpool/gen/toolpool/v1"
 )
@@ -26,8 +27,8 @@ type mcpLoad struct {
 	token, server, method string
 	// params and meta are members, each followed by a comma.
 	params, meta string
-	// meanwhile, if set, runs once every response has begun, and before any is read.
-	meanwhile func()
+	// meanwhile, if set, runs before any response is read. begun waits for the headers of all.
+	meanwhile func(begun func())
 }
 
 func callOf(server, arguments string) mcpLoad {
@@ -45,7 +46,7 @@ func (s *siege) post(count int, load mcpLoad) {
 
 	var begun, requests sync.WaitGroup
 	begun.Add(count)
-	waited := sync.OnceFunc(func() { begun.Wait(); load.meanwhile() })
+	waited := sync.OnceFunc(func() { load.meanwhile(begun.Wait) })
 	var connection *http.ClientConn
 	for i := range count {
 		ctx, cancel := context.WithCancel(s.ctx)
@@ -124,9 +125,12 @@ func mcpLargeRequests(s *siege, count int) {
 	s.post(count, callOf("slow", string(must(json.Marshal(settings{"text": text(3 * mib)})))))
 }
 
+// stall outlasts the time for which a response may stay unread while memory is short.
+func stall(func()) { time.Sleep(7 * time.Second) }
+
 func mcpUnreadResults(s *siege, count int) {
 	load := callOf("large", "{}")
-	load.meanwhile = s.awaitCalls
+	load.meanwhile = stall
 	s.post(count, load)
 }
 
@@ -135,13 +139,14 @@ func mcpUnreadReplays(s *siege, count int) {
 	call.IdempotencyKey = "key"
 	must(s.tp.Tools.CallTool(s.as, call))
 	load := callOf("large", call.GetArgumentsJson())
-	load.meta, load.meanwhile = `"toolpool/idempotency-key":"key",`, s.awaitCalls
+	load.meta, load.meanwhile = `"toolpool/idempotency-key":"key",`, stall
 	s.post(count, load)
 }
 
 func mcpUnreadSubscriptions(s *siege, count int) {
 	const all = `"notifications":{"toolsListChanged":true,"promptsListChanged":true,"resourcesListChanged":true},`
-	s.post(count, mcpLoad{token: "greedy", server: "slow", method: "subscriptions/listen", params: all, meanwhile: func() {
+	s.post(count, mcpLoad{token: "greedy", server: "slow", method: "subscriptions/listen", params: all, meanwhile: func(begun func()) {
+		begun()
 		for range 20 { // Each new session may have other prompts and resources.
 			must(s.tp.Admin.Reconnect(s.as, &pb.ReconnectRequest{Server: "slow"}))
 			must(s.tp.Tools.CallTool(s.as, newRequest("slow", "pid")))
