@@ -28,6 +28,10 @@ func (s mcpService) Exchange(req *pb.ExchangeRequest, stream grpc.ServerStreamin
 	}
 	if r := rpcOf(ctx); r != nil {
 		r.answered.Store(true) // The front draws for its own responses.
+		if !x.Listen {
+			r.peer().BeginCall()
+			defer r.peer().EndCall()
+		}
 	}
 	var sending sync.Mutex
 	x.Send = func(message []byte) error {
