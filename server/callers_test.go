@@ -106,6 +106,12 @@ func TestEveryRPCIsGuarded(t *testing.T) {
 				return
 			}
 			err := f.try(f.as("limited"), path, req)
+			if path == pb.CallService_GetStore_FullMethodName {
+				if err != nil {
+					t.Errorf("asking for the store's id counts against the rate limit: %v", err)
+				}
+				return
+			}
 			if method.Input().Fields().ByName("id") != nil { // It is about a call, which may have run.
 				wantFailure(t, err, codes.Aborted, "RATE_LIMITED")
 				return
@@ -114,7 +120,7 @@ func TestEveryRPCIsGuarded(t *testing.T) {
 			if detailOf[*errdetails.RetryInfo](err) == nil {
 				t.Errorf("no time in %v", err)
 			}
-			if path == pb.CallService_ListCalls_FullMethodName || path == pb.CallService_GetStore_FullMethodName {
+			if path == pb.CallService_ListCalls_FullMethodName {
 				return // Any caller may ask. TestEveryCallLeavesARecord checks what it sees.
 			}
 			if aimAt(req, "b") || strings.HasPrefix(path, "/toolpool.v1.AdminService/") {

@@ -211,7 +211,7 @@ func TestNoErrorAboutACallSaysThatItDidNotStart(t *testing.T) {
 	limited := tokenCaller("limited")
 	limited.RatePerSecond = 0.0001
 	f := start(t, Options{Callers: []Caller{tokenCaller("ann"), tokenCaller("bob"), limited}}, withTool("hang", mcptest.Hang))
-	must(f.calls().GetStore(f.as("limited"), &pb.GetStoreRequest{}))(t)
+	must(f.ListServers(f.as("limited"), &pb.ListServersRequest{}))(t)
 	started, plain := f.startCall(f.as("ann"), callOf("hang")), must(f.CallTool(f.as("ann"), callOf("echo")))(t).GetInfo().GetCallId()
 	refused := func(ctx context.Context, id string, code codes.Code, reason string) {
 		t.Helper()

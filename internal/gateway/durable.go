@@ -142,7 +142,8 @@ func (g *Gateway) CancelCall(ctx context.Context, req Request, ref CallRef) (cal
 
 // Store returns the id of the store, and whether the store outlives this process.
 func (g *Gateway) Store(ctx context.Context, req Request) (id string, durable bool, err error) {
-	err = g.run(ctx, &operation{Request: req, name: "get_store", needs: needsCaller}, func() (err error) {
+	// A client asks this ahead of a call, which should count only once.
+	err = g.run(ctx, &operation{Request: req, name: "get_store", needs: needsCaller, unmetered: true}, func() (err error) {
 		id, err = g.pool.StoreID(ctx)
 		return err
 	})

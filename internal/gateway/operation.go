@@ -37,6 +37,8 @@ type operation struct {
 	// name labels the operation in metrics. Calls have none, and are counted by server.
 	name  string
 	needs permission
+	// unmetered operations do not count against a rate limit.
+	unmetered bool
 	// server and tool, or servers, are what the request names.
 	server, tool string
 	servers      []string
@@ -92,7 +94,7 @@ func (g *Gateway) admit(ctx context.Context, op *operation) error {
 	if op.needs == needsAdmin && !op.Who.IsAdmin() {
 		return denied(op.Who, "AdminService, which is for admins")
 	}
-	if perSecond, burst := op.Who.RateLimit(); perSecond > 0 {
+	if perSecond, burst := op.Who.RateLimit(); perSecond > 0 && !op.unmetered {
 		if err := g.pool.AllowCaller(ctx, op.Who.Name(), perSecond, burst); err != nil {
 			g.limits.overRate.Add(1)
 			return err
