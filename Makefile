@@ -19,18 +19,22 @@ pin.protoc-gen-go      := google.golang.org/protobuf/cmd/protoc-gen-go@v1.36.12
 pin.protoc-gen-go-grpc := google.golang.org/grpc/cmd/protoc-gen-go-grpc@v1.6.2
 
 BIN := .tools/bin
-PYTHON := $(CURDIR)/.tools/python/bin
+PYTHON := $(CURDIR)/.tools/sdk-langchain/bin
 MODULES := . e2e
 # Every build tag in use, so that the linters see the files behind it.
 TAGS := valkey
 # Each suite is a folder of e2e/, and `make e2e-NAME` runs it alone.
-SUITES := servers clients examples install replicas bench
+SUITES := servers clients sdk install replicas bench
+
+SDK_GENERATORS := .tools/sdk-langchain/environment.yml sdk/typescript/node_modules/.package-lock.json
+SDK_STUBS := sdk/python/src/toolpool/v1 sdk/typescript/src/gen
+SDK_PYTHON := sdk/python/src e2e/sdk/python examples/python examples/stubs
 
 export PATH := $(CURDIR)/$(BIN):$(PATH)
 export TOOLPOOL_BIN ?= $(CURDIR)/bin/toolpool
 
-.PHONY: help build run test fuzz generate lint lint-go lint-proto lint-examples compat vuln dist bench
-.PHONY: chaos conformance e2e $(SUITES:%=e2e-%) test-valkey examples always
+.PHONY: help build run test fuzz generate lint lint-go lint-proto lint-sdk compat vuln dist bench
+.PHONY: chaos conformance e2e $(SUITES:%=e2e-%) test-valkey sdk-tools bench-sdk always
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z0-9-]+:.*## / { printf "%-14s %s\n", $$1, $$2 }' Makefile
@@ -51,9 +55,10 @@ fuzz: ## Run each fuzz target for FUZZTIME
 		go test -run '^$$' -fuzz "^$$target\$$" -fuzztime $(FUZZTIME) $$package || exit; \
 	done
 
-generate: $(BIN)/buf $(BIN)/protoc-gen-go $(BIN)/protoc-gen-go-grpc ## Format proto/ and rebuild gen/ (needs micromamba)
+generate: $(BIN)/buf $(BIN)/protoc-gen-go $(BIN)/protoc-gen-go-grpc $(SDK_GENERATORS) ## Format proto/, and rebuild gen/ and the SDKs' stubs (needs npm and micromamba)
 	$(BIN)/buf format --write
 	$(BIN)/buf generate
+	$(call generate-sdks,.)
 
 lint: lint-proto lint-go ## Lint the Go code and the protos, and check that gen/ is current (needs micromamba)
 
@@ -72,9 +77,27 @@ lint-proto: $(BIN)/buf $(BIN)/protoc-gen-go $(BIN)/protoc-gen-go-grpc
 	$(BIN)/buf generate --output .tools/generated
 	@diff -r gen .tools/generated/gen || { echo "gen/ is out of date: run make generate" >&2; exit 1; }
 
-lint-examples: examples ## Lint and type-check the examples (needs npm and micromamba)
-	cd examples/python && "$(PYTHON)/ruff" check && "$(PYTHON)/ruff" format --check && "$(PYTHON)/mypy"
-	cd examples/typescript && npm run lint
+lint-sdk: $(BIN)/buf sdk-tools ## Lint and type-check the SDKs and the examples, and check that their stubs are current (needs npm and micromamba)
+	$(call generate-sdks,bin/generated)
+	@for stubs in $(SDK_STUBS); do diff -r -x __pycache__ $$stubs bin/generated/$$stubs || \
+		{ echo "$$stubs is out of date: run make generate" >&2; exit 1; }; done
+	"$(PYTHON)/ruff" check --config sdk/python/ruff.toml --no-cache $(SDK_PYTHON)
+	"$(PYTHON)/ruff" format --config sdk/python/ruff.toml --no-cache --diff $(SDK_PYTHON)
+	$(call mypy,langchain,sdk/python/src/toolpool/langchain.py e2e/sdk/python/with_langchain.py e2e/sdk/python/cases.py examples/stubs)
+	$(call mypy,openai-agents,sdk/python/src/toolpool/openai_agents.py e2e/sdk/python/with_openai_agents.py examples/python)
+	sdk/typescript/node_modules/.bin/biome ci --error-on-warnings --config-path sdk/typescript/lint.json \
+		sdk/typescript/src/*.ts e2e/sdk/typescript/*.ts examples/typescript/*.ts
+	cd sdk/typescript && node_modules/.bin/tsc --noEmit
+
+# Checks the files $(2), and all that they import, against the packages of environment $(1).
+mypy = "$(PYTHON)/mypy" --config-file sdk/python/pyproject.toml --cache-dir bin/mypy/$(1) --python-executable .tools/sdk-$(1)/bin/python $(2)
+
+# Writes SDK_STUBS under the folder $(1).
+define generate-sdks
+	rm -rf $(SDK_STUBS:%=$(1)/%) && mkdir -p $(SDK_STUBS:%=$(1)/%) && touch $(1)/sdk/python/src/toolpool/v1/__init__.py
+	"$(PYTHON)/python" -m grpc_tools.protoc -I proto $(patsubst %,--%_out=$(1)/sdk/python/src,python pyi grpc_python) proto/toolpool/v1/*.proto
+	$(BIN)/buf generate --template sdk/typescript/buf.gen.yaml --output $(1)
+endef
 
 compat: $(BIN)/buf ## Check that the protos and the Go API of the last release still work (needs micromamba)
 	@git cat-file -e $(RELEASE) || { echo "this clone lacks the release's commit: run git fetch --unshallow" >&2; exit 1; }
@@ -98,10 +121,14 @@ e2e-servers e2e-bench: TESTFLAGS := -parallel 4 # they mostly wait
 e2e-servers: export PATH := $(PATH):/usr/sbin
 e2e-servers: .tools/servers/node_modules/.package-lock.json .tools/fastmcp/installed $(BIN)/grpcurl
 e2e-clients: .tools/clients/node_modules/.package-lock.json .tools/fastmcp/installed
-e2e-examples: .tools/servers/node_modules/.package-lock.json examples
+e2e-sdk: TESTFLAGS := -parallel 8
+e2e-sdk: sdk-tools
 
 bench: build .tools/bench/node_modules/.package-lock.json ## Measure the binary against its speed targets (Linux; needs npm and micromamba)
 	go run -C e2e ./bench $(BENCHFLAGS)
+
+bench-sdk: build sdk-tools .tools/servers/node_modules/.package-lock.json ## Measure a call through each SDK, and through its framework's own MCP client (Linux)
+	go test -C e2e -run '^$$' -bench . -benchtime 1x ./sdk
 
 chaos: build ## Load the binary while it and its servers fail, and check its promises (Linux; needs micromamba)
 	go test -C e2e/chaos -count=1 -timeout 20m $(CHAOSFLAGS)
@@ -126,11 +153,12 @@ test-valkey: $(VALKEY) .tools/redis/bin/redis-server ## Test the store against a
 .tools/redis/bin/redis-server:
 	micromamba create --yes --quiet --prefix "$(CURDIR)/.tools/redis" --channel conda-forge redis-server=6.2.6
 
-# Builds both examples with the commands that docs/clients.md gives.
-examples: .tools/python/installed examples/typescript/node_modules/.package-lock.json
-	cd examples/python && "$(PYTHON)/python" -m grpc_tools.protoc -I ../../proto \
-		--python_out=. --pyi_out=. --grpc_python_out=. ../../proto/toolpool/v1/*.proto
-	cd examples/typescript && npm run generate && npm run build
+sdk-tools:
+	@$(MAKE) --no-print-directory -j4 $(SDK_GENERATORS) .tools/sdk-openai-agents/environment.yml .tools/node22/bin/node
+
+# The two frameworks cannot share an environment. Each keeps a copy of the file that made it.
+.tools/sdk-%/environment.yml: sdk/python/environments/%.yml always
+	@cmp -s $< $@ || { rm -rf $(@D) && micromamba create --yes --quiet --prefix "$(CURDIR)/$(@D)" --file $< && cp $< $@; }
 
 %/node_modules/.package-lock.json: %/package-lock.json
 	cd $* && npm ci --ignore-scripts
@@ -142,9 +170,7 @@ examples: .tools/python/installed examples/typescript/node_modules/.package-lock
 .tools/node22/bin/node:
 	micromamba create --yes --quiet --prefix "$(CURDIR)/.tools/node22" --channel conda-forge nodejs=22
 
-.tools/python/installed: examples/python/environment.yml
 .tools/fastmcp/installed: e2e/servers/environment.yml
-.tools/python/installed .tools/fastmcp/installed:
 	rm -rf $(@D)
 	micromamba create --yes --quiet --prefix "$(CURDIR)/$(@D)" --file $<
 	touch $@

@@ -1,0 +1,112 @@
+package sdk_test
+
+import (
+	"crypto/sha256"
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"github.com/toolpool/toolpool/e2e/internal/harness"
+	pb "github.com/toolpool/toolpool/gen/toolpool/v1"
+	"github.com/toolpool/toolpool/internal/testing/mcptest"
+	"github.com/toolpool/toolpool/internal/testing/wait"
+)
+
+// cases are the functions of python/cases.py and typescript/cases.ts, which check what
+// the SDK returns. Here is what each needs, and what the server has to have seen.
+var cases = map[string]struct {
+	configure func(*world)
+	viaLink   bool
+	once      []string
+	check     func(*world)
+}{
+	"outcomes":    {},
+	"keys":        {once: []string{"a", "b", "c", "d", "e"}, check: checkKey},
+	"budget":      {configure: func(w *world) { w.server("mail")["max_calls_per_turn"] = 1 }, once: []string{"a", "c"}},
+	"sessions":    {configure: func(w *world) { w.server("mail")["max_sessions"] = 1 }},
+	"reconnect":   {viaLink: true, once: []string{"a", "b"}},
+	"restart":     {once: []string{"a", "b", "c"}},
+	"replaced":    {once: []string{"a", "b", "c"}},
+	"refusal":     {once: []string{"a"}},
+	"unreachable": {},
+	"callbacks":   {once: []string{"a", "cancelled a"}},
+	"cancel":      {once: []string{"a", "cancelled a", "b", "cancelled b"}},
+	"durable":     {once: []string{"a", "cancelled a", "b", "c"}},
+	"watch":       {viaLink: true, once: []string{"a", "b", "c"}},
+	"listing":     {configure: addListings},
+	"credentials": {configure: requireCredentials, once: []string{"a", "b"}},
+}
+
+func TestCases(t *testing.T) {
+	t.Parallel()
+	for _, sdk := range []struct {
+		name string
+		runtime
+		script string
+	}{
+		{"blocking", langchain, "python/cases.py"},
+		{"asyncio", openaiAgents, "python/cases.py"},
+		{"typescript", node, "typescript/cases.ts"},
+	} {
+		for name, c := range cases {
+			t.Run(sdk.name+"/"+name, func(t *testing.T) {
+				t.Parallel()
+				w := newWorld(t, c.configure)
+				addr := w.addr()
+				if c.viaLink || w.config["tls"] != nil {
+					addr = w.link.addr
+				}
+				cmd := sdk.command(t, addr, sdk.script, name, sdk.name)
+				cmd.Env = append(cmd.Env, "WORLD="+w.dir)
+				output(t, cmd)
+				if w.wantOnce(c.once...); c.check != nil {
+					c.check(w)
+				}
+			})
+		}
+	}
+}
+
+// checkKey holds both SDKs to the formula in the docs.
+func checkKey(w *world) {
+	key := fmt.Sprintf("%x", sha256.Sum256([]byte("6:é😀3:k:1")))
+	ref := &pb.GetCallRequest_Key{Key: &pb.CallKey{Server: "mail", IdempotencyKey: key}}
+	reply, err := pb.NewCallServiceClient(w.toolpool.Conn).GetCall(w.t.Context(), &pb.GetCallRequest{Ref: ref})
+	if must(w.t, err); reply.Call.GetResult().GetContent()[0].GetText() != "sent to a" {
+		w.t.Errorf("the key names %v, want the first call", reply.Call)
+	}
+}
+
+// addListings adds a server with more tools than fit a page, and one that never connects.
+func addListings(w *world) {
+	big := mcptest.Start(w.t, mcptest.Options{})
+	for i := range 5 {
+		big.Tool(fmt.Sprintf(`{"name":"t%d","description":"%s","inputSchema":{"type":"object"}}`, i, strings.Repeat("x", 1<<20)), mcptest.Echo)
+	}
+	slow := mcptest.Start(w.t, mcptest.Options{})
+	slow.On("*", mcptest.Hang)
+	servers := w.config["mcp_servers"].(object)
+	servers["big"], servers["slow"] = object{"url": big.URL}, object{"url": slow.URL, "ready_wait": "10ms"}
+}
+
+func requireCredentials(w *world) {
+	cert, key := filepath.Join(w.dir, "tls.crt"), filepath.Join(w.dir, "tls.key")
+	output(w.t, exec.Command(harness.Path(".tools/sdk-langchain/bin/openssl"), "req", "-x509", "-newkey", "ec", "-pkeyopt", "ec_paramgen_curve:P-256",
+		"-nodes", "-subj", "/CN=localhost", "-addext", "subjectAltName=DNS:localhost", "-out", cert, "-keyout", key))
+	w.config["tls"] = object{"cert_file": cert, "key_file": key, "client_ca_file": cert}
+	w.config["callers"] = object{"bearer": object{"token": token}, "holder": object{"client_cert_name": "localhost"}}
+}
+
+func TestCtrlCCancelsABlockingCall(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t, nil)
+	program := harness.Run(t, langchain.command(t, w.addr(), "-c",
+		`import toolpool; toolpool.connect().run().call("mail", "send", {"to": "a", "fault": "hang"})`))
+	wait.Until(t, "the tool to run", func() bool { return w.mail.Runs("send") > 0 })
+	must(t, program.Signal(os.Interrupt))
+	program.MustExpect(t, "KeyboardInterrupt")
+	w.wantOnce("a", "cancelled a")
+}

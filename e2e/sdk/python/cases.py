@@ -1,0 +1,265 @@
+"""usage: cases.py CASE blocking|asyncio. cases_test.go sets up each case."""
+
+import asyncio
+import inspect
+import os
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import toolpool
+from toolpool import AnsweredError, MayHaveRunError, NotStartedError
+from toolpool.v1 import call_pb2
+
+BLOCKING = sys.argv[2] == "blocking"
+connect: Any = toolpool.connect if BLOCKING else toolpool.aio.connect
+
+
+async def done(value: Any) -> Any:
+    return await value if inspect.isawaitable(value) else value
+
+
+async def send(run: Any, to: str, fault: str = "", **options: Any) -> Any:
+    return await done(run.call("mail", "send", {"to": to, "fault": fault}, **options))
+
+
+@contextmanager
+def fails(kind: type[Exception], reason: str | None = None, text: str = "") -> Iterator[None]:
+    try:
+        yield
+    except kind as error:
+        assert reason in (None, getattr(error, "reason", None)), (vars(error), error)
+        assert text in str(error), error
+    else:
+        raise AssertionError(f"no {kind.__name__}")
+
+
+def say(question: toolpool.Question) -> object:
+    return {"action": "accept", "content": {"say": question.params["message"].upper()}}
+
+
+async def outcomes(pool: Any) -> None:
+    run = pool.run()
+    assert str(2**64 + 1) in (await done(run.call("mail", "echo", {"n": 2**64 + 1}))).text
+    assert (await done(run.call("mail", "draw.chart"))).structured == {"id": 2**53 + 1}
+    assert (await done(run.call("mail", "fail"))).is_error
+    with fails(AnsweredError, "UPSTREAM_ERROR", "no such mailbox"):
+        await done(run.call("mail", "refuse"))
+    for _ in range(2):
+        with fails(NotStartedError, "TOOL_NOT_FOUND"):
+            await done(run.call("mail", "sned", key="k", on_progress=print))
+    with fails(NotStartedError, "INVALID_REQUEST"):
+        await done(run.call("mail", "echo", "{"))
+    with fails(ValueError):
+        await done(run.call("mail", "echo", {"n": float("nan")}))
+    await done(pool.close())
+    with fails(NotStartedError, "CLOSED"):
+        await send(run, "a")
+
+
+async def keys(pool: Any) -> None:
+    first = await send(pool.run(id="é😀"), "a", key="k:1")
+    again = await send(pool.run(id="é😀"), "a", key="k:1")
+    assert (first.replayed, again.replayed, again.call_id) == (False, True, first.call_id)
+    with fails(NotStartedError, "KEY_REUSED"):
+        await send(pool.run(id="é😀"), "other", key="k:1")
+    await send(pool.run(id="é😀k"), "b", key=":1")
+    await send(pool.run(id="r" * 1000), "c", key="k" * 1000)
+    await send(pool.run(id="r"), "d")
+    await send(pool.run(id="r"), "e")
+    for bad in "", "\ud800":
+        with fails(ValueError):
+            pool.run(id=bad)
+        with fails(ValueError):
+            await send(pool.run(), "never", key=bad)
+
+
+async def budget(pool: Any) -> None:
+    await send(pool.run(id="1"), "a")
+    with fails(NotStartedError, "BUDGET_EXHAUSTED"):
+        await send(pool.run(id="1"), "b")
+    await send(pool.run(id="2"), "c")
+
+
+async def sessions(pool: Any) -> None:
+    async def session(run: Any) -> Any:
+        return (await done(run.call("mail", "session"))).text
+
+    shared, run = await session(pool.run()), pool.run(id="1", private=True)
+    assert await session(pool.run()) == shared
+    private = await session(run)
+    assert await session(run) == private != shared
+    assert await session(pool.run(id="2", private=True)) != private
+    await done(run.close())
+    second = await session(pool.run(id="1", private=True))
+    assert second != private
+    await done(pool.close())
+    assert await session(connect().run(id="1", private=True)) != second
+
+
+async def reconnect(pool: Any) -> None:
+    for to, options in ("a", {}), ("b", {"on_progress": print}):
+        result = await send(pool.run(), to, "cut the link", **options)
+        assert (result.text, result.replayed) == (f"sent to {to}", True)
+
+
+async def restart(pool: Any) -> None:
+    run = pool.run()
+    await send(run, "a", key="a")
+    with fails(MayHaveRunError, "CONNECTION_LOST"):
+        await send(run, "b", "kill toolpool")
+    assert (await send(run, "a", key="a")).replayed
+    await send(run, "c")
+
+
+async def replaced(pool: Any) -> None:
+    await send(pool.run(id="r"), "a", key="a")
+    with fails(MayHaveRunError, "STORE_CHANGED"):
+        await send(pool.run(id="r"), "b", "replace the store")
+    with fails(MayHaveRunError, "STORE_CHANGED"):
+        await send(pool.run(id="r"), "a", key="a")
+    await send(pool.run(id="r"), "c")
+
+
+async def refusal(pool: Any) -> None:
+    run = pool.run()
+    for _ in range(2):
+        with fails(MayHaveRunError, "UNAUTHENTICATED"):
+            await send(run, "a", "lock the caller out", key="a")
+    with fails(NotStartedError, "UNAUTHENTICATED"):
+        await send(run, "b")
+
+
+async def unreachable(_: Any) -> None:
+    pool = connect(f"unix:{os.environ['WORLD']}/absent.sock", retry_for=0.2)
+    with fails(NotStartedError, "TRANSPORT", "absent.sock"):
+        await send(pool.run(), "a")
+    with fails(MayHaveRunError, "TRANSPORT"):
+        await done(pool.attach("id").wait())
+
+
+async def callbacks(pool: Any) -> None:
+    async def say_later(question: toolpool.Question) -> object:
+        await asyncio.sleep(0)
+        return say(question)
+
+    steps: list[toolpool.Progress] = []
+    logs: list[toolpool.Log] = []
+    hear = {"on_progress": steps.append, "on_log": logs.append}
+    call = pool.run().call("mail", "interview", on_question=say if BLOCKING else say_later, **hear)
+    assert (await done(call)).text == "Q1Q2"
+    assert [(step.progress, step.total) for step in steps] == [(1, 2), (2, 2)], steps
+    assert [log.data for log in logs] == [{"round": 1}, {"round": 2}], logs
+
+    def give_up(_: object) -> None:
+        raise NotStartedError("of another call")
+
+    with fails(MayHaveRunError, "CALLBACK_FAILED"):
+        await send(pool.run(), "a", "hang", on_progress=give_up)
+
+
+async def cancel(pool: Any) -> None:
+    run, running = pool.run(), asyncio.Event()
+    loop = asyncio.get_running_loop()
+    tools = await done(run.tools())
+    # Frameworks await the twin of blocking tools.
+    reply: Callable[..., Any] = (tools._twin if BLOCKING else tools).reply
+    task = loop.create_task(
+        reply(
+            "mail__send", {"to": "a", "fault": "hang"}, key="a", on_progress=lambda _: running.set()
+        )
+    )
+    await running.wait()
+    task.cancel()
+    await asyncio.wait([task])
+    assert task.cancelled()
+    with fails(MayHaveRunError, "CANCELLED"):
+        await send(run, "b", "hang", timeout=3)
+
+
+async def durable(pool: Any) -> None:
+    run = pool.run()
+    asking = await done(run.start("mail", "interview", accept_input=True))
+    assert (await done(connect().attach(asking.id).wait(on_question=say))).text == "Q1Q2"
+
+    def leave(_: object) -> None:
+        raise RuntimeError
+
+    hanging = await done(run.start("mail", "send", {"to": "a", "fault": "hang"}))
+    with fails(MayHaveRunError, "CALLBACK_FAILED"):
+        await done(hanging.wait(on_progress=leave))
+    assert (await done(hanging.status())).state == call_pb2.CALL_STATE_RUNNING
+    assert (await done(hanging.cancel())).state == call_pb2.CALL_STATE_CANCELLED
+    with fails(MayHaveRunError, "CANCELLED"):
+        await done(hanging.wait())
+
+    ended = await done(run.start("mail", "send", {"to": "b"}, key="b"))
+    await done(ended.wait())
+    with fails(MayHaveRunError):
+        await done(
+            (await done(run.start("mail", "send", {"to": "c", "fault": "kill toolpool"}))).wait()
+        )
+    assert (await done(run.start("mail", "send", {"to": "b"}, key="b"))).id == ended.id
+    assert (await done(ended.wait())).text == "sent to b"
+    with fails(MayHaveRunError, "CALL_NOT_FOUND"):
+        await done(pool.attach("unknown").wait())
+
+
+async def watch(pool: Any) -> None:
+    run, messages = pool.run(), pool.watch()
+    read = messages.__next__ if BLOCKING else messages.__anext__
+    await done(run.call("mail", "echo"))
+    assert (await done(read())).snapshot.servers[0].name == "mail"
+    await send(run, "a", "cut the link")
+    with fails(MayHaveRunError):
+        await send(run, "b", "kill the server")
+    assert (await done(read())).HasField("event")  # A watch that began again has a snapshot.
+    with fails(MayHaveRunError):
+        await send(run, "c", "kill toolpool")
+    while not (await done(read())).snapshot.history_lost:
+        pass
+
+
+async def listing(pool: Any) -> None:
+    run = pool.run()
+    with fails(NotStartedError, "SERVER_UNAVAILABLE", "slow"):
+        await done(run.tools())
+    assert list((await done(run.tools(["s*"], partial=True))).missing) == ["slow"]
+    tools = await done(run.tools(["b*/t?", "*/draw.*"], exclude=["slow", "big/t0"]))
+    names = [tool.name for tool in tools]
+    assert names == ["big__t1", "big__t2", "big__t3", "big__t4", "mail__draw_chart_56fa9cf8"], names
+
+    tools = await done(run.tools(["mail/send"]))
+    named = {"name": "mail__send", "description": "Sends a mail."}
+    schema = {"type": "object", "properties": {"to": {"type": "string"}}}
+    assert tools.anthropic() == [{**named, "input_schema": schema}]
+    assert tools.openai() == [{"type": "function", **named, "parameters": schema, "strict": False}]
+    assert tools.openai_chat() == [
+        {"type": "function", "function": {**named, "parameters": schema}}
+    ]
+    reply = await done(tools.reply("mail__echo", {}, key="k"))
+    assert reply.is_error and "safe to try again" in reply.text
+
+
+async def credentials(_: Any) -> None:
+    address = os.environ["TOOLPOOL_ADDR"].replace("127.0.0.1", "localhost")
+    cert, key = (f"{os.environ['WORLD']}/tls.{kind}" for kind in ("crt", "key"))
+    with fails(NotStartedError, "UNAUTHENTICATED"):
+        await send(connect(address, tls_ca=cert).run(), "never")
+    await send(connect(address, tls_ca=cert, tls_cert=cert, tls_key=key).run(), "a")
+    os.environ["TOOLPOOL_TOKEN"] = "t" * 32 + "\n"
+    await send(connect(address, tls_ca=cert).run(), "b")
+    with fails(NotStartedError, "TRANSPORT"):
+        await send(connect(address, tls=True, retry_for=0).run(), "never")
+    with fails(ValueError, text="one line"):
+        connect(token_file=key)
+
+
+async def main() -> None:
+    pool = connect()
+    await globals()[sys.argv[1]](pool)
+    await done(pool.close())
+
+
+asyncio.run(main())

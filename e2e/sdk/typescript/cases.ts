@@ -1,0 +1,280 @@
+// usage: cases.ts CASE. cases_test.go sets up each case.
+
+import assert from "node:assert/strict";
+import {
+  AnsweredError,
+  type CallOptions,
+  CallState,
+  connect,
+  MayHaveRunError,
+  NotStartedError,
+  type Question,
+  type Run,
+} from "toolpool";
+
+const pool = connect();
+const run = pool.run();
+
+function send(run: Run, to: string, fault = "", options: CallOptions = {}) {
+  return run.call("mail", "send", { to, fault }, options);
+}
+
+function fails(
+  call: Promise<unknown>,
+  { name }: { name: string },
+  reason: string | RegExp = /./,
+  message = /./,
+) {
+  return assert.rejects(call, { name, reason, message });
+}
+
+async function say({ params }: Question) {
+  return { action: "accept", content: { say: String(params.message).toUpperCase() } };
+}
+
+const cases: Record<string, () => Promise<void>> = {
+  async outcomes() {
+    assert.equal(
+      (await run.call("mail", "echo", { n: 2n ** 64n + 1n })).text,
+      '{"n":18446744073709551617}',
+    );
+    assert.equal((await run.call("mail", "draw.chart")).structuredJson, '{"id":9007199254740993}');
+    assert((await run.call("mail", "fail")).isError);
+    await fails(run.call("mail", "refuse"), AnsweredError, "UPSTREAM_ERROR", /no such mailbox/);
+    for (const _ of [1, 2]) {
+      await fails(
+        run.call("mail", "sned", {}, { key: "k", onProgress() {} }),
+        NotStartedError,
+        "TOOL_NOT_FOUND",
+      );
+    }
+    await fails(run.call("mail", "echo", "{"), NotStartedError, "INVALID_REQUEST");
+    await assert.rejects(run.call("mail", "echo", { n: NaN }), TypeError);
+    await pool.close();
+    await fails(send(run, "a"), NotStartedError, "CLOSED");
+  },
+
+  async keys() {
+    const first = await send(pool.run({ id: "é😀" }), "a", "", { key: "k:1" });
+    const again = await send(pool.run({ id: "é😀" }), "a", "", { key: "k:1" });
+    assert.deepEqual([first.replayed, again.replayed, again.callId], [false, true, first.callId]);
+    await fails(
+      send(pool.run({ id: "é😀" }), "other", "", { key: "k:1" }),
+      NotStartedError,
+      "KEY_REUSED",
+    );
+    await send(pool.run({ id: "é😀k" }), "b", "", { key: ":1" });
+    await send(pool.run({ id: "r".repeat(1000) }), "c", "", { key: "k".repeat(1000) });
+    await send(run, "d");
+    await send(run, "e");
+    for (const bad of ["", "\ud800"]) {
+      assert.throws(() => pool.run({ id: bad }), TypeError);
+      await assert.rejects(send(run, "never", "", { key: bad }), TypeError);
+    }
+  },
+
+  async budget() {
+    await send(pool.run({ id: "1" }), "a");
+    await fails(send(pool.run({ id: "1" }), "b"), NotStartedError, "BUDGET_EXHAUSTED");
+    await send(pool.run({ id: "2" }), "c");
+  },
+
+  async sessions() {
+    const session = async (run: Run) => (await run.call("mail", "session")).text;
+    const shared = await session(run);
+    assert.equal(await session(pool.run()), shared);
+    const own = pool.run({ id: "1", private: true });
+    const first = await session(own);
+    assert.notEqual(first, shared);
+    assert.equal(await session(own), first);
+    assert.notEqual(await session(pool.run({ id: "2", private: true })), first);
+    await own.close();
+    const second = await session(pool.run({ id: "1", private: true }));
+    assert.notEqual(second, first);
+    await pool.close();
+    assert.notEqual(await session(connect().run({ id: "1", private: true })), second);
+  },
+
+  async reconnect() {
+    for (const [to, options] of Object.entries({ a: {}, b: { onProgress() {} } })) {
+      const { text, replayed } = await send(run, to, "cut the link", options);
+      assert.deepEqual([text, replayed], [`sent to ${to}`, true]);
+    }
+  },
+
+  async restart() {
+    await send(run, "a", "", { key: "a" });
+    await fails(send(run, "b", "kill toolpool"), MayHaveRunError, "CONNECTION_LOST");
+    assert((await send(run, "a", "", { key: "a" })).replayed);
+    await send(run, "c");
+  },
+
+  async replaced() {
+    await send(run, "a", "", { key: "a" });
+    await fails(send(run, "b", "replace the store"), MayHaveRunError, "STORE_CHANGED");
+    await fails(
+      send(pool.run({ id: run.id }), "a", "", { key: "a" }),
+      MayHaveRunError,
+      "STORE_CHANGED",
+    );
+    await send(run, "c");
+  },
+
+  async refusal() {
+    for (const _ of [1, 2]) {
+      await fails(
+        send(run, "a", "lock the caller out", { key: "a" }),
+        MayHaveRunError,
+        "UNAUTHENTICATED",
+      );
+    }
+    await fails(send(run, "b"), NotStartedError, "UNAUTHENTICATED");
+  },
+
+  async unreachable() {
+    const absent = connect(`unix:${process.env.WORLD}/absent.sock`, { retryForMs: 200 });
+    await fails(send(absent.run(), "a"), NotStartedError, "TRANSPORT", /absent.sock/);
+    await fails(absent.attach("id").wait(), MayHaveRunError, "TRANSPORT");
+    await absent.close();
+  },
+
+  async callbacks() {
+    const steps: unknown[] = [];
+    const logs: unknown[] = [];
+    const result = await run.call(
+      "mail",
+      "interview",
+      {},
+      {
+        onProgress: ({ progress, total }) => steps.push(`${progress}/${total}`),
+        onLog: ({ data }) => logs.push(data),
+        onQuestion: say,
+      },
+    );
+    assert.deepEqual(
+      [result.text, steps, logs],
+      ["Q1Q2", ["1/2", "2/2"], [{ round: 1 }, { round: 2 }]],
+    );
+    const onProgress = () => run.call("mail", "sned");
+    await fails(send(run, "a", "hang", { onProgress }), MayHaveRunError, "CALLBACK_FAILED");
+  },
+
+  async cancel() {
+    await fails(
+      send(run, "never", "", { signal: AbortSignal.abort() }),
+      NotStartedError,
+      "CANCELLED",
+    );
+    const controller = new AbortController();
+    const onProgress = () => new Promise(() => controller.abort());
+    await fails(
+      send(run, "a", "hang", { onProgress, signal: controller.signal }),
+      MayHaveRunError,
+      "CANCELLED",
+    );
+
+    // A second call with the key shows when the first, which has no stream, is running.
+    const unary = new AbortController();
+    const call = await run.start("mail", "send", { to: "b", fault: "hang" }, { key: "b" });
+    const joined = send(run, "b", "hang", { key: "b", signal: unary.signal });
+    await fails(
+      call.wait({ onProgress: () => Promise.reject() }),
+      MayHaveRunError,
+      "CALLBACK_FAILED",
+    );
+    await run.call("mail", "echo");
+    unary.abort();
+    await fails(joined, MayHaveRunError, "CANCELLED");
+  },
+
+  async durable() {
+    const asking = await run.start("mail", "interview", {}, { acceptInput: true });
+    assert.equal((await connect().attach(asking.id).wait({ onQuestion: say })).text, "Q1Q2");
+
+    const hanging = await run.start("mail", "send", { to: "a", fault: "hang" });
+    const leave = new AbortController();
+    await fails(
+      hanging.wait({ onProgress: () => leave.abort(), signal: leave.signal }),
+      MayHaveRunError,
+      "CANCELLED",
+    );
+    assert.equal((await hanging.status()).state, CallState.RUNNING);
+    assert.equal((await hanging.cancel()).state, CallState.CANCELLED);
+    await fails(hanging.wait(), MayHaveRunError, "CANCELLED");
+
+    const ended = await run.start("mail", "send", { to: "b" }, { key: "b" });
+    await ended.wait();
+    await fails(
+      (await run.start("mail", "send", { to: "c", fault: "kill toolpool" })).wait(),
+      MayHaveRunError,
+    );
+    assert.equal((await run.start("mail", "send", { to: "b" }, { key: "b" })).id, ended.id);
+    assert.equal((await ended.wait()).text, "sent to b");
+    await fails(pool.attach("unknown").wait(), MayHaveRunError, "CALL_NOT_FOUND");
+  },
+
+  async watch() {
+    const messages = pool.watch();
+    await run.call("mail", "echo");
+    assert.equal((await messages.next()).value?.kind.case, "snapshot");
+    await send(run, "a", "cut the link");
+    await fails(send(run, "b", "kill the server"), MayHaveRunError);
+    // A watch that began again has a snapshot.
+    assert.equal((await messages.next()).value?.kind.case, "event");
+    await fails(send(run, "c", "kill toolpool"), MayHaveRunError);
+    for await (const { kind } of messages) {
+      if (kind.case === "snapshot" && kind.value.historyLost) return;
+    }
+    assert.fail("the watch ended");
+  },
+
+  async listing() {
+    await fails(run.tools(), NotStartedError, "SERVER_UNAVAILABLE", /slow/);
+    assert.deepEqual(
+      [...(await run.tools({ include: ["s*"], partial: true })).missing.keys()],
+      ["slow"],
+    );
+    const some = await run.tools({ include: ["b*/t?", "*/draw.*"], exclude: ["slow", "big/t0"] });
+    const names = [...some].map((tool) => tool.name);
+    assert.deepEqual(names, [
+      "big__t1",
+      "big__t2",
+      "big__t3",
+      "big__t4",
+      "mail__draw_chart_56fa9cf8",
+    ]);
+
+    const tools = await run.tools({ include: ["mail/send"] });
+    const named = { name: "mail__send", description: "Sends a mail." };
+    const parameters = { type: "object", properties: { to: { type: "string" } } };
+    assert.deepEqual(tools.anthropic(), [{ ...named, input_schema: parameters }]);
+    assert.deepEqual(tools.openai(), [{ type: "function", ...named, parameters, strict: false }]);
+    assert.deepEqual(tools.openaiChat(), [
+      { type: "function", function: { ...named, parameters } },
+    ]);
+    assert.match(
+      JSON.stringify(await tools.reply("mail__echo", {}, {})),
+      /safe to try again.*"isError":true/,
+    );
+  },
+
+  async credentials() {
+    const address = process.env.TOOLPOOL_ADDR?.replace("127.0.0.1", "localhost");
+    const [tlsCa, tlsKey] = [`${process.env.WORLD}/tls.crt`, `${process.env.WORLD}/tls.key`];
+    await fails(
+      send(connect(address, { tlsCa }).run(), "never"),
+      NotStartedError,
+      "UNAUTHENTICATED",
+    );
+    await send(connect(address, { tlsCa, tlsCert: tlsCa, tlsKey }).run(), "a");
+    process.env.TOOLPOOL_TOKEN = `${"t".repeat(32)}\n`;
+    await send(connect(address, { tlsCa }).run(), "b");
+    const untrusting = connect(address, { tls: true, retryForMs: 0 });
+    await fails(send(untrusting.run(), "never"), NotStartedError, "TRANSPORT");
+    await untrusting.close();
+    assert.throws(() => connect(address, { tokenFile: tlsKey }), /one line/);
+  },
+};
+
+await cases[process.argv[2]]();
+await pool.close();

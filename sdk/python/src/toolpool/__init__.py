@@ -1,0 +1,34 @@
+"""Call MCP tools through toolpool, and never run an unsafe one twice.
+
+`connect` blocks, and `toolpool.aio.connect` is its twin for asyncio.
+"""
+
+from . import aio
+from ._blocking import Call, Pool, Run, Tools, connect
+from ._callbacks import Callbacks, Log, Progress, Question
+from ._errors import AnsweredError, MayHaveRunError, NotStartedError, ToolpoolError
+from ._results import Image, Reply, Result
+from ._tools import Tool
+from ._wire import ConnectOptions
+
+__all__ = [
+    "AnsweredError",
+    "Call",
+    "Callbacks",
+    "ConnectOptions",
+    "Image",
+    "Log",
+    "MayHaveRunError",
+    "NotStartedError",
+    "Pool",
+    "Progress",
+    "Question",
+    "Reply",
+    "Result",
+    "Run",
+    "Tool",
+    "ToolpoolError",
+    "Tools",
+    "aio",
+    "connect",
+]

@@ -1,0 +1,68 @@
+"""Failures, typed by whether the tool ran."""
+
+from typing import ClassVar, Literal
+
+from .v1.failure_pb2 import (
+    EXECUTION_ANSWERED,
+    EXECUTION_NOT_STARTED,
+    CallFailure,
+    FailureReason,
+)
+
+
+class ToolpoolError(Exception):
+    """A call without a result. Its subclass says whether the tool ran."""
+
+    execution: ClassVar[Literal["NOT_STARTED", "MAY_HAVE_RUN", "ANSWERED"]]
+    _advice: ClassVar[str]
+
+    def __init__(
+        self,
+        message: str,
+        reason: str = "",
+        detail: CallFailure | None = None,
+        retry_after: float | None = None,
+    ) -> None:
+        super().__init__(message)
+        self.reason = reason
+        """One of toolpool's reasons, or TRANSPORT, CLOSED or CALLBACK_FAILED."""
+        self.detail = detail
+        """What toolpool said, with the call's id and the server's JSON-RPC error."""
+        self.retry_after = retry_after
+        """The seconds until a call can work, where toolpool knows."""
+
+    def for_model(self) -> str:
+        """Tells a model what happened, and whether it may try again."""
+        # A reused key means that a step was replayed with other arguments.
+        advice = MayHaveRunError._advice if self.reason == "KEY_REUSED" else self._advice
+        return f"{self}\n{advice}"
+
+
+class NotStartedError(ToolpoolError):
+    """The tool did not run. Calling again is safe."""
+
+    execution = "NOT_STARTED"
+    _advice = "The tool did not run. It is safe to try again."
+
+
+class MayHaveRunError(ToolpoolError):
+    """The tool may have run, in whole or in part."""
+
+    execution = "MAY_HAVE_RUN"
+    _advice = "Do not try again until you have checked whether the call took effect."
+
+
+class AnsweredError(ToolpoolError):
+    """The server answered, with a JSON-RPC error or a result that cannot be delivered."""
+
+    execution = "ANSWERED"
+    _advice = "The server got the call and answered it. Do not repeat it unchanged."
+
+
+def from_failure(
+    message: str, detail: CallFailure, retry_after: float | None = None
+) -> ToolpoolError:
+    kinds = {EXECUTION_NOT_STARTED: NotStartedError, EXECUTION_ANSWERED: AnsweredError}
+    known = detail.reason in FailureReason.values()  # A later toolpool may have more.
+    reason = FailureReason.Name(detail.reason if known else 0).removeprefix("FAILURE_REASON_")
+    return kinds.get(detail.execution, MayHaveRunError)(message, reason, detail, retry_after)

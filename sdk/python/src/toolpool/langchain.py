@@ -1,0 +1,76 @@
+"""A run's tools for LangChain and LangGraph."""
+
+import json
+from typing import Any
+
+from langchain_core.messages import ToolMessage
+from langchain_core.runnables import RunnableConfig
+from langchain_core.tools import BaseTool
+from pydantic import PrivateAttr
+from typing_extensions import Unpack
+
+from . import aio
+from ._blocking import Tools, awaitable
+from ._callbacks import Callbacks
+from ._results import Reply
+
+__all__ = ["langchain_tools"]
+
+
+def langchain_tools(tools: Tools | aio.Tools, **callbacks: Unpack[Callbacks]) -> list[BaseTool]:
+    """Returns LangChain tools. A message's `artifact` is the structured content."""
+    adapted: list[BaseTool] = []
+    for tool in tools:
+        each = _Tool(name=tool.name, description=tool.description, args_schema=tool.input_schema)
+        each._tools, each._callbacks = tools, callbacks
+        adapted.append(each)
+    return adapted
+
+
+class _Tool(BaseTool):
+    _tools: Tools | aio.Tools = PrivateAttr()
+    _callbacks: Callbacks = PrivateAttr()
+
+    def _to_args_and_kwargs(
+        self, tool_input: str | dict[str, Any], tool_call_id: str | None
+    ) -> tuple[tuple[Any, ...], dict[str, Any]]:
+        # LangChain injects the call's id only into tools with a Pydantic schema. Passed
+        # by position, the arguments also cannot clash with its own, such as `config`.
+        return (tool_input, tool_call_id), {}
+
+    def _run(self, arguments: aio.Arguments, call_id: str | None, config: RunnableConfig) -> Any:
+        if not isinstance(self._tools, Tools):
+            raise NotImplementedError("these tools are from toolpool.aio: use ainvoke")
+        key = self._key(call_id, config)
+        reply = self._tools.reply(self.name, arguments, key=key, **self._callbacks)
+        return self._message(reply, call_id)
+
+    async def _arun(
+        self, arguments: aio.Arguments, call_id: str | None, config: RunnableConfig
+    ) -> Any:
+        key = self._key(call_id, config)
+        reply = await awaitable(self._tools).reply(self.name, arguments, key=key, **self._callbacks)
+        return self._message(reply, call_id)
+
+    def _key(self, call_id: str | None, config: RunnableConfig) -> str | None:
+        step = config.get("metadata", {}).get("langgraph_step")
+        return None if call_id is None else json.dumps([step, self.name, call_id])
+
+    def _message(self, reply: Reply, call_id: str | None) -> Any:
+        content: str | list[str | dict[str, str]] = reply.text
+        if not all(isinstance(part, str) for part in reply.parts):
+            content = [
+                {"type": "text", "text": part}
+                if isinstance(part, str)
+                else {"type": "image", "base64": part.base64, "mime_type": part.mime_type}
+                for part in reply.parts
+            ]
+        if call_id is None:
+            return content
+        return ToolMessage(
+            content,
+            tool_call_id=call_id,
+            name=self.name,
+            status="error" if reply.is_error else "success",
+            artifact=reply.result and reply.result.structured,
+        )

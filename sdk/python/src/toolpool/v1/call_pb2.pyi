@@ -1,0 +1,204 @@
+import datetime
+
+from google.protobuf import duration_pb2 as _duration_pb2
+from google.protobuf import timestamp_pb2 as _timestamp_pb2
+from toolpool.v1 import failure_pb2 as _failure_pb2
+from toolpool.v1 import tool_pb2 as _tool_pb2
+from google.protobuf.internal import containers as _containers
+from google.protobuf.internal import enum_type_wrapper as _enum_type_wrapper
+from google.protobuf import descriptor as _descriptor
+from google.protobuf import message as _message
+from collections.abc import Iterable as _Iterable, Mapping as _Mapping
+from typing import ClassVar as _ClassVar, Optional as _Optional, Union as _Union
+
+DESCRIPTOR: _descriptor.FileDescriptor
+
+class CallState(int, metaclass=_enum_type_wrapper.EnumTypeWrapper):
+    __slots__ = ()
+    CALL_STATE_UNSPECIFIED: _ClassVar[CallState]
+    CALL_STATE_PENDING: _ClassVar[CallState]
+    CALL_STATE_RUNNING: _ClassVar[CallState]
+    CALL_STATE_INPUT_REQUIRED: _ClassVar[CallState]
+    CALL_STATE_COMPLETED: _ClassVar[CallState]
+    CALL_STATE_FAILED: _ClassVar[CallState]
+    CALL_STATE_CANCELLED: _ClassVar[CallState]
+CALL_STATE_UNSPECIFIED: CallState
+CALL_STATE_PENDING: CallState
+CALL_STATE_RUNNING: CallState
+CALL_STATE_INPUT_REQUIRED: CallState
+CALL_STATE_COMPLETED: CallState
+CALL_STATE_FAILED: CallState
+CALL_STATE_CANCELLED: CallState
+
+class Call(_message.Message):
+    __slots__ = ("id", "server", "tool", "caller", "state", "create_time", "start_time", "end_time", "attempts", "progress", "questions", "result", "failure", "failure_message", "is_error", "request_bytes", "result_bytes")
+    ID_FIELD_NUMBER: _ClassVar[int]
+    SERVER_FIELD_NUMBER: _ClassVar[int]
+    TOOL_FIELD_NUMBER: _ClassVar[int]
+    CALLER_FIELD_NUMBER: _ClassVar[int]
+    STATE_FIELD_NUMBER: _ClassVar[int]
+    CREATE_TIME_FIELD_NUMBER: _ClassVar[int]
+    START_TIME_FIELD_NUMBER: _ClassVar[int]
+    END_TIME_FIELD_NUMBER: _ClassVar[int]
+    ATTEMPTS_FIELD_NUMBER: _ClassVar[int]
+    PROGRESS_FIELD_NUMBER: _ClassVar[int]
+    QUESTIONS_FIELD_NUMBER: _ClassVar[int]
+    RESULT_FIELD_NUMBER: _ClassVar[int]
+    FAILURE_FIELD_NUMBER: _ClassVar[int]
+    FAILURE_MESSAGE_FIELD_NUMBER: _ClassVar[int]
+    IS_ERROR_FIELD_NUMBER: _ClassVar[int]
+    REQUEST_BYTES_FIELD_NUMBER: _ClassVar[int]
+    RESULT_BYTES_FIELD_NUMBER: _ClassVar[int]
+    id: str
+    server: str
+    tool: str
+    caller: str
+    state: CallState
+    create_time: _timestamp_pb2.Timestamp
+    start_time: _timestamp_pb2.Timestamp
+    end_time: _timestamp_pb2.Timestamp
+    attempts: int
+    progress: _tool_pb2.Progress
+    questions: _containers.RepeatedCompositeFieldContainer[_tool_pb2.InputRequest]
+    result: _tool_pb2.CallToolResponse
+    failure: _failure_pb2.CallFailure
+    failure_message: str
+    is_error: bool
+    request_bytes: int
+    result_bytes: int
+    def __init__(self, id: _Optional[str] = ..., server: _Optional[str] = ..., tool: _Optional[str] = ..., caller: _Optional[str] = ..., state: _Optional[_Union[CallState, str]] = ..., create_time: _Optional[_Union[datetime.datetime, _timestamp_pb2.Timestamp, _Mapping]] = ..., start_time: _Optional[_Union[datetime.datetime, _timestamp_pb2.Timestamp, _Mapping]] = ..., end_time: _Optional[_Union[datetime.datetime, _timestamp_pb2.Timestamp, _Mapping]] = ..., attempts: _Optional[int] = ..., progress: _Optional[_Union[_tool_pb2.Progress, _Mapping]] = ..., questions: _Optional[_Iterable[_Union[_tool_pb2.InputRequest, _Mapping]]] = ..., result: _Optional[_Union[_tool_pb2.CallToolResponse, _Mapping]] = ..., failure: _Optional[_Union[_failure_pb2.CallFailure, _Mapping]] = ..., failure_message: _Optional[str] = ..., is_error: _Optional[bool] = ..., request_bytes: _Optional[int] = ..., result_bytes: _Optional[int] = ...) -> None: ...
+
+class CallKey(_message.Message):
+    __slots__ = ("server", "idempotency_key")
+    SERVER_FIELD_NUMBER: _ClassVar[int]
+    IDEMPOTENCY_KEY_FIELD_NUMBER: _ClassVar[int]
+    server: str
+    idempotency_key: str
+    def __init__(self, server: _Optional[str] = ..., idempotency_key: _Optional[str] = ...) -> None: ...
+
+class StartCallRequest(_message.Message):
+    __slots__ = ("call",)
+    CALL_FIELD_NUMBER: _ClassVar[int]
+    call: _tool_pb2.CallToolRequest
+    def __init__(self, call: _Optional[_Union[_tool_pb2.CallToolRequest, _Mapping]] = ...) -> None: ...
+
+class StartCallResponse(_message.Message):
+    __slots__ = ("call",)
+    CALL_FIELD_NUMBER: _ClassVar[int]
+    call: Call
+    def __init__(self, call: _Optional[_Union[Call, _Mapping]] = ...) -> None: ...
+
+class GetCallRequest(_message.Message):
+    __slots__ = ("id", "key", "wait", "max_result_bytes")
+    ID_FIELD_NUMBER: _ClassVar[int]
+    KEY_FIELD_NUMBER: _ClassVar[int]
+    WAIT_FIELD_NUMBER: _ClassVar[int]
+    MAX_RESULT_BYTES_FIELD_NUMBER: _ClassVar[int]
+    id: str
+    key: CallKey
+    wait: _duration_pb2.Duration
+    max_result_bytes: int
+    def __init__(self, id: _Optional[str] = ..., key: _Optional[_Union[CallKey, _Mapping]] = ..., wait: _Optional[_Union[datetime.timedelta, _duration_pb2.Duration, _Mapping]] = ..., max_result_bytes: _Optional[int] = ...) -> None: ...
+
+class GetCallResponse(_message.Message):
+    __slots__ = ("call",)
+    CALL_FIELD_NUMBER: _ClassVar[int]
+    call: Call
+    def __init__(self, call: _Optional[_Union[Call, _Mapping]] = ...) -> None: ...
+
+class WatchCallRequest(_message.Message):
+    __slots__ = ("id", "key", "max_result_bytes")
+    ID_FIELD_NUMBER: _ClassVar[int]
+    KEY_FIELD_NUMBER: _ClassVar[int]
+    MAX_RESULT_BYTES_FIELD_NUMBER: _ClassVar[int]
+    id: str
+    key: CallKey
+    max_result_bytes: int
+    def __init__(self, id: _Optional[str] = ..., key: _Optional[_Union[CallKey, _Mapping]] = ..., max_result_bytes: _Optional[int] = ...) -> None: ...
+
+class WatchCallResponse(_message.Message):
+    __slots__ = ("call", "progress", "log")
+    CALL_FIELD_NUMBER: _ClassVar[int]
+    PROGRESS_FIELD_NUMBER: _ClassVar[int]
+    LOG_FIELD_NUMBER: _ClassVar[int]
+    call: Call
+    progress: _tool_pb2.Progress
+    log: _tool_pb2.LogMessage
+    def __init__(self, call: _Optional[_Union[Call, _Mapping]] = ..., progress: _Optional[_Union[_tool_pb2.Progress, _Mapping]] = ..., log: _Optional[_Union[_tool_pb2.LogMessage, _Mapping]] = ...) -> None: ...
+
+class AnswerCallRequest(_message.Message):
+    __slots__ = ("id", "responses_json")
+    class ResponsesJsonEntry(_message.Message):
+        __slots__ = ("key", "value")
+        KEY_FIELD_NUMBER: _ClassVar[int]
+        VALUE_FIELD_NUMBER: _ClassVar[int]
+        key: str
+        value: str
+        def __init__(self, key: _Optional[str] = ..., value: _Optional[str] = ...) -> None: ...
+    ID_FIELD_NUMBER: _ClassVar[int]
+    RESPONSES_JSON_FIELD_NUMBER: _ClassVar[int]
+    id: str
+    responses_json: _containers.ScalarMap[str, str]
+    def __init__(self, id: _Optional[str] = ..., responses_json: _Optional[_Mapping[str, str]] = ...) -> None: ...
+
+class AnswerCallResponse(_message.Message):
+    __slots__ = ("call",)
+    CALL_FIELD_NUMBER: _ClassVar[int]
+    call: Call
+    def __init__(self, call: _Optional[_Union[Call, _Mapping]] = ...) -> None: ...
+
+class CancelCallRequest(_message.Message):
+    __slots__ = ("id", "key")
+    ID_FIELD_NUMBER: _ClassVar[int]
+    KEY_FIELD_NUMBER: _ClassVar[int]
+    id: str
+    key: CallKey
+    def __init__(self, id: _Optional[str] = ..., key: _Optional[_Union[CallKey, _Mapping]] = ...) -> None: ...
+
+class CancelCallResponse(_message.Message):
+    __slots__ = ("call",)
+    CALL_FIELD_NUMBER: _ClassVar[int]
+    call: Call
+    def __init__(self, call: _Optional[_Union[Call, _Mapping]] = ...) -> None: ...
+
+class ListCallsRequest(_message.Message):
+    __slots__ = ("server", "tool", "caller", "state", "since", "until", "execution", "page_size", "page_token")
+    SERVER_FIELD_NUMBER: _ClassVar[int]
+    TOOL_FIELD_NUMBER: _ClassVar[int]
+    CALLER_FIELD_NUMBER: _ClassVar[int]
+    STATE_FIELD_NUMBER: _ClassVar[int]
+    SINCE_FIELD_NUMBER: _ClassVar[int]
+    UNTIL_FIELD_NUMBER: _ClassVar[int]
+    EXECUTION_FIELD_NUMBER: _ClassVar[int]
+    PAGE_SIZE_FIELD_NUMBER: _ClassVar[int]
+    PAGE_TOKEN_FIELD_NUMBER: _ClassVar[int]
+    server: str
+    tool: str
+    caller: str
+    state: CallState
+    since: _timestamp_pb2.Timestamp
+    until: _timestamp_pb2.Timestamp
+    execution: _failure_pb2.Execution
+    page_size: int
+    page_token: str
+    def __init__(self, server: _Optional[str] = ..., tool: _Optional[str] = ..., caller: _Optional[str] = ..., state: _Optional[_Union[CallState, str]] = ..., since: _Optional[_Union[datetime.datetime, _timestamp_pb2.Timestamp, _Mapping]] = ..., until: _Optional[_Union[datetime.datetime, _timestamp_pb2.Timestamp, _Mapping]] = ..., execution: _Optional[_Union[_failure_pb2.Execution, str]] = ..., page_size: _Optional[int] = ..., page_token: _Optional[str] = ...) -> None: ...
+
+class ListCallsResponse(_message.Message):
+    __slots__ = ("calls", "next_page_token")
+    CALLS_FIELD_NUMBER: _ClassVar[int]
+    NEXT_PAGE_TOKEN_FIELD_NUMBER: _ClassVar[int]
+    calls: _containers.RepeatedCompositeFieldContainer[Call]
+    next_page_token: str
+    def __init__(self, calls: _Optional[_Iterable[_Union[Call, _Mapping]]] = ..., next_page_token: _Optional[str] = ...) -> None: ...
+
+class GetStoreRequest(_message.Message):
+    __slots__ = ()
+    def __init__(self) -> None: ...
+
+class GetStoreResponse(_message.Message):
+    __slots__ = ("id", "durable")
+    ID_FIELD_NUMBER: _ClassVar[int]
+    DURABLE_FIELD_NUMBER: _ClassVar[int]
+    id: str
+    durable: bool
+    def __init__(self, id: _Optional[str] = ..., durable: _Optional[bool] = ...) -> None: ...

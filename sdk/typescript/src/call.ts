@@ -1,0 +1,72 @@
+import { answer, type CallbackOptions, notify } from "./callbacks.js";
+import { AnsweredError, fromFailure } from "./errors.js";
+import { CallService, CallState, type Call as CallStatus } from "./gen/toolpool/v1/call_pb.js";
+import { Result } from "./result.js";
+import { Retry } from "./retry.js";
+import { RpcFailed, type Wire } from "./wire.js";
+
+/** A call that toolpool keeps. Aborting `wait` does not cancel it. */
+export class Call {
+  readonly id: string;
+  readonly #wire: Wire;
+
+  /** @internal */
+  constructor(wire: Wire, id: string) {
+    this.id = id;
+    this.#wire = wire;
+  }
+
+  /** Returns the result, or throws the failure, once the call has ended. */
+  async wait(options: CallbackOptions = {}): Promise<Result> {
+    const { signal } = options;
+    const retry = new Retry(this.#wire, { signal, mayHaveRun: true });
+    for (;;) {
+      try {
+        for await (const message of this.#wire.stream(CallService.method.watchCall, this.#ref, {
+          signal,
+        })) {
+          retry.connected();
+          await notify(options, message);
+          if (message.kind.case !== "call") continue;
+          const call = message.kind.value;
+          const result = outcome(call);
+          if (result) return result;
+          if (call.questions.length > 0 && options.onQuestion) {
+            // This is sent once, because a repeat could answer the call's next questions.
+            const request = { id: this.id, responsesJson: await answer(options, call.questions) };
+            await this.#wire.unary(CallService.method.answerCall, request, { signal });
+          }
+        }
+      } catch (failed) {
+        const answeredElsewhere =
+          failed instanceof RpcFailed && failed.error.reason === "CONTINUATION_EXPIRED";
+        if (!answeredElsewhere) await retry.pauseOrThrow(failed);
+      }
+    }
+  }
+
+  /** Describes the call as it is now. */
+  async status(): Promise<CallStatus> {
+    const retry = new Retry(this.#wire, { mayHaveRun: true });
+    return (await retry.unary(CallService.method.getCall, this.#ref)).call as CallStatus;
+  }
+
+  /** Cancels the call on its server too. Its failure says whether the tool ran. */
+  async cancel(): Promise<CallStatus> {
+    const retry = new Retry(this.#wire, { mayHaveRun: true });
+    return (await retry.unary(CallService.method.cancelCall, this.#ref)).call as CallStatus;
+  }
+
+  get #ref() {
+    return { ref: { case: "id", value: this.id } } as const;
+  }
+}
+
+function outcome(call: CallStatus): Result | undefined {
+  if (call.failure) throw fromFailure(call.failureMessage, call.failure);
+  if (call.state !== CallState.COMPLETED) return undefined;
+  if (call.result) return new Result(call.result);
+  throw new AnsweredError("The call was answered, but its result is not stored.", {
+    reason: "RESULT_EXPIRED",
+  });
+}

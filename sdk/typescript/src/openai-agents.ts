@@ -1,0 +1,44 @@
+// A run's tools for the OpenAI Agents SDK.
+
+import { type Tool, tool } from "@openai/agents";
+import type { CallbackOptions } from "./callbacks.js";
+import { text } from "./result.js";
+import type { Tools } from "./tools.js";
+
+/** Returns the `tools` of an Agent. */
+export function agentTools(tools: Tools, callbacks: Omit<CallbackOptions, "signal"> = {}): Tool[] {
+  return [...tools].map(({ name, description, inputSchema }) =>
+    tool({
+      name,
+      description,
+      // The framework's type allows fewer schemas than it passes on.
+      parameters: inputSchema as typeof inputSchema & {
+        properties: never;
+        required: never;
+        additionalProperties: true;
+      },
+      strict: false,
+      // The default would tell the model to try again, whatever has happened.
+      errorFunction: (_, error) => `The tool call failed: ${error}`,
+      execute: async (args, context, { toolCall, signal } = {}) => {
+        const key = toolCall && JSON.stringify([context?.usage.requests, name, toolCall.callId]);
+        // The model's own text keeps large integers exact.
+        const reply = await tools.reply(name, toolCall?.arguments ?? (args as object), {
+          ...callbacks,
+          key,
+          signal,
+        });
+        // The framework has no mark for an error.
+        const parts = reply.isError ? [text("The tool call failed."), ...reply.parts] : reply.parts;
+        if (parts.every((part) => part.type === "text")) {
+          return parts.map((part) => part.text).join("\n");
+        }
+        return parts.map((part) =>
+          part.type === "text"
+            ? part
+            : { type: "image", image: `data:${part.mimeType};base64,${part.base64}` },
+        );
+      },
+    }),
+  );
+}
