@@ -100,6 +100,15 @@ func TestARefusedRepeatNeverSaysNotStarted(t *testing.T) {
 	}
 }
 
+func TestAnMCPMessageThatIsRefusedUnreadMayBeARepeat(t *testing.T) {
+	t.Parallel()
+	f := start(t, Options{})
+	f.fillBudget()
+	err := streamError(pb.NewMcpServiceClient(f.conn).Exchange(f.ctx, &pb.ExchangeRequest{Message: []byte(largeArguments)}))
+	wantFailure(t, err, codes.Aborted, "OVERLOADED", "memory_limit")
+	wantPhrases(t, detailOf[*pb.CallFailure](err).GetExecution().String(), "MAY_HAVE_RUN")
+}
+
 // hang starts a call that runs until the test ends.
 func (f *fixture) hang(ctx context.Context) {
 	must(f.StreamTool(ctx, &pb.StreamToolRequest{Call: callOf("hang")}))(f.t)
