@@ -50,14 +50,18 @@ func (c *call) admitLocked() *Failure {
 		return failure
 	case !c.started && s.pool.draining():
 		return shuttingDown()
+	case s.config.Load().balanced() && slices.ContainsFunc(s.endpoints.active, (*endpoint).idleLocked):
+		s.activateLocked("A call needs it.")
+	}
+	switch {
 	case c.SessionKey != "":
 		return s.private.findLocked(c)
 	case c.pinned != nil:
 		return nil
 	}
 	if len(s.endpoints.active) > 1 {
-		if slices.ContainsFunc(s.endpoints.active, func(e *endpoint) bool { return e.backend.StateLocked() == backend.Idle }) {
-			s.activateLocked("A call needs it.")
+		for _, e := range s.endpoints.active {
+			e.backend.PassOverLocked()
 		}
 		if c.chooseLocked() == nil {
 			return s.breakerOpenLocked(nil)
@@ -167,7 +171,7 @@ func (c *call) giveUpLocked(ctx context.Context, up bool) outcome {
 func (s *server) unavailableLocked() outcome {
 	outage := s.outageLocked()
 	end := outcome{failure: outageFailure(outage)}
-	if len(s.endpoints.active) == 1 {
+	if !s.config.Load().balanced() {
 		if outage.Blame != nil {
 			end.effect, end.blame = classify.Strike, *outage.Blame
 		}

@@ -45,6 +45,9 @@ func (a *admission) recordLocked() {
 		cause = cmp.Or(cause, end.failure.Message)
 	}
 	e.backend.RecordLocked(a.ticket, end.effect, end.blame, cause)
+	if e.backend.Breaker.Status().State == breaker.HalfOpen {
+		e.server.wakeSupervisor() // A call that waits may be the next trial.
+	}
 }
 
 // breakerOpenLocked is the refusal of a call that no breaker admits. only is the one

@@ -33,14 +33,23 @@ func (l *load) decay(now time.Time) {
 	l.updated = now
 }
 
-func (l *load) add(verdict classify.Verdict, took time.Duration, now time.Time) {
+// recentFailures is how many running calls the failures count as.
+func (l *load) recentFailures(now time.Time) int {
 	l.decay(now)
-	l.busy += max(took, time.Millisecond/10).Seconds()
-	if verdict.Execution == classify.Answered {
+	return int(math.Round(l.failures))
+}
+
+func (e *endpoint) noteAttemptLocked(a *backend.Attempt) {
+	l := &e.load
+	l.decay(a.Ended)
+	l.busy += max(a.Reply.Took, time.Millisecond/10).Seconds()
+	if a.Verdict.Execution == classify.Answered {
 		l.answered++
-	} else if verdict.Reason != classify.Cancelled {
+		e.catalog.renewLocked()
+	} else if a.Verdict.Reason != classify.Cancelled {
 		l.failed++
 		l.failures++
+		e.server.wakeSupervisor()
 	}
 }
 
@@ -100,8 +109,6 @@ func (c *call) rankLocked(e *endpoint, now time.Time) (r rank) {
 	switch ready := e.readyLocked(); {
 	case ready && tried:
 		r.standing = standingTried
-	case ready && c.preferred != "" && c.preferred == e.backend.Label():
-		return rank{standing: standingReady - 1}
 	case ready, !tried && now.Before(e.awaitedUntilLocked()):
 	case !tried && e.backend.FirstConnectLocked():
 		r.standing = standingStarting
@@ -112,8 +119,7 @@ func (c *call) rankLocked(e *endpoint, now time.Time) (r rank) {
 	if config.Balance == BalanceFailover {
 		return r
 	}
-	e.load.decay(now)
-	failures, room := int(math.Round(e.load.failures)), false
+	failures, room := e.load.recentFailures(now), false
 	for _, session := range e.backend.SessionsLocked() {
 		if session.Private && c.SessionKey != "" {
 			r.calls++
@@ -148,7 +154,7 @@ func (e *endpoint) awaitedUntilLocked() time.Time {
 func (c *call) isParticularLocked() bool {
 	active := c.server.endpoints.active
 	lacksTool := func(e *endpoint) bool { return e.readyLocked() && !c.hasToolOn(e) }
-	return len(active) > 1 && (c.pinned != nil || c.preferred != "" || len(c.retries.failedOn) > 0 ||
+	return len(active) > 1 && (c.pinned != nil || len(c.retries.failedOn) > 0 ||
 		c.request.Method == methodCallTool && slices.ContainsFunc(active, lacksTool))
 }
 

@@ -1,6 +1,7 @@
 package pool
 
 import (
+	"cmp"
 	"context"
 	"slices"
 	"sync/atomic"
@@ -41,10 +42,11 @@ type call struct {
 	private *backend.Session
 	// held is set if the request is about a task, and is the session of that task.
 	held *backend.Session
-	// pinned, if set, is the only endpoint for a request about a task. It is outside the breaker.
+	// pinned, if set, is the only endpoint for a request about work that has begun: a task,
+	// or a call that it has paused. Such a request is outside the breaker.
 	pinned *endpoint
-	// preferred is the label of the endpoint that has paused the call, if there are several.
-	preferred string
+	// pausedAt is the label of the endpoint whose state the request carries, if there are several.
+	pausedAt string
 	// list is where request.Tool was found.
 	list *upstream.ToolList
 	// started is set once an attempt may have run. inherited is set if that was in
@@ -73,7 +75,8 @@ type outcome struct {
 	effect   classify.Effect
 	blame    backend.Blame
 	recovery classify.Recovery
-	// vouched is set if the session's endpoint had a current list when the attempt ended.
+	// vouched is set if the session's endpoint had a current list when the attempt ended,
+	// and that called the tool safe to repeat.
 	vouched bool
 	// unopened is set if a private session could not be opened there.
 	unopened *endpoint
@@ -159,7 +162,7 @@ func (c *call) countTurn(ctx context.Context) *Failure {
 // make an attempt, perhaps again, and record one outcome with each breaker.
 func (c *call) send(ctx context.Context) (end outcome) {
 	s := c.server
-	if failure := c.findTool(ctx, nil); failure != nil {
+	if failure := cmp.Or(c.findTool(ctx, nil), c.pinToPause(ctx)); failure != nil {
 		return outcome{failure: failure}
 	}
 	c.retries = retries{}
@@ -183,7 +186,9 @@ func (c *call) send(ctx context.Context) (end outcome) {
 		}
 	}
 	if ran.session != nil {
-		end = after(ran, end)
+		if end = after(ran, end); end.session != nil && c.info.Endpoint != "" { // The caller needs to know where it may have run.
+			c.info.Generation, c.info.Endpoint = end.session.Generation, end.session.Backend.Label()
+		}
 	}
 	s.withLock(c.admission.recordLocked)
 	if warning := c.warning.Load(); warning != nil {

@@ -121,6 +121,15 @@ func (c *catalog) expiredLocked() bool {
 	return list != nil && list.TTL >= 0 && time.Since(c.requested) >= list.TTL
 }
 
+// renewLocked replaces an expired list while the endpoint still answers. Once it is
+// lost, only a current list lets its safe calls be repeated on another.
+func (c *catalog) renewLocked() {
+	if c.next == nil && c.running == nil && c.expiredLocked() && c.list.Load().TTL > 0 {
+		c.gap = minRefreshGap
+		c.wantRefreshLocked()
+	}
+}
+
 // since returns a list that was asked for after a given time, or nil if none can
 // be had within limit.
 func (c *catalog) since(ctx context.Context, since time.Time, limit time.Duration) *upstream.ToolList {

@@ -3,6 +3,7 @@ package pool
 import (
 	"context"
 
+	"github.com/toolpool/toolpool/classify"
 	"github.com/toolpool/toolpool/internal/upstream"
 	"github.com/toolpool/toolpool/pool/internal/backend"
 )
@@ -30,15 +31,23 @@ func endpointOf(session *backend.Session) *endpoint { return session.Backend.Own
 
 func (e *endpoint) readyLocked() bool { return e.backend.LeastLoadedLocked() != nil }
 
-// publishLocked reports a change of an endpoint that has a label.
+func (e *endpoint) idleLocked() bool { return e.backend.StateLocked() == backend.Idle }
+
+// publishLocked reports a change of an active endpoint that has a label.
 func (e *endpoint) publishLocked(cause string) {
 	now := EndpointChange{State: ServerState(e.backend.StateLocked()), Breaker: BreakerState(e.backend.Breaker.Status().State)}
-	if e.removed {
-		now = EndpointChange{State: ServerStopped, Breaker: BreakerClosed}
-	}
-	if label := e.backend.Label(); label != "" && now != e.published {
+	if label := e.backend.Label(); label != "" && !e.removed && now != e.published {
 		e.published = now
 		e.server.publishLocked(Event{Cause: cause, Endpoint: label, EndpointState: &now})
+		e.server.wakeWaitersLocked() // How long a call waits depends on whether its endpoint has a session.
+	}
+}
+
+// withdrawLocked reports that the endpoint is no longer listed, unless it keeps its label.
+func (e *endpoint) withdrawLocked(nextLabel, cause string) {
+	if e.published.State != "" && nextLabel != e.backend.Label() {
+		e.published = EndpointChange{}
+		e.server.publishLocked(Event{Cause: cause, Endpoint: e.backend.Label(), EndpointState: &EndpointChange{State: ServerStopped, Breaker: BreakerClosed}})
 	}
 }
 
@@ -79,6 +88,9 @@ func (e *endpoint) SessionChangedLocked(session *backend.Session, cause string) 
 	if !session.Private {
 		change := &SessionChange{Generation: session.Generation, State: SessionState(session.State)}
 		s.publishLocked(Event{Cause: cause, Endpoint: e.backend.Label(), Session: change})
+	} else if e.removed && session.Conn == nil && e.backend.Label() != "" {
+		// The session had no state yet, so it can be opened on another endpoint.
+		s.private.connectFailedLocked(session, &backend.ConnectFailure{Reason: classify.ServerUnavailable, Message: e.backend.Sentence("is no longer an endpoint")})
 	} else if session.EndCause != "" {
 		s.queue.failLocked(session, func() outcome { return outcome{failure: s.private.lostLocked(session)} })
 	}

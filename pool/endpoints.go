@@ -51,8 +51,10 @@ func (all *endpoints) hasSessionsLocked() bool {
 // a server's only endpoint, which is its first if a reload has added others.
 func (all *endpoints) labelled(ctx context.Context, label string) (found *endpoint) {
 	s := all.server
+	// An endpoint that a reload has left alone has lost its label, but not its work.
+	has := func(e *endpoint) bool { return label == "" || label == cmp.Or(e.backend.Label(), all.label(e.id)) }
 	find := func() {
-		if i := slices.IndexFunc(all.active, func(e *endpoint) bool { return label == "" || e.backend.Label() == label }); i >= 0 {
+		if i := slices.IndexFunc(all.active, has); i >= 0 {
 			found = all.active[i]
 		}
 	}
@@ -99,7 +101,9 @@ func (all *endpoints) planLocked(keep bool) (next []*endpoint, _ error) {
 		if err != nil {
 			return nil, err
 		}
-		e := &endpoint{server: s, id: id, joinedLate: keep && s.state == ServerReady}
+		// A URL's first addresses take over from the endpoint that looked them up.
+		awaited := func(e *endpoint) bool { return e.id == endpointID{url: id.url} && !e.awaitedUntilLocked().IsZero() }
+		e := &endpoint{server: s, id: id, joinedLate: keep && s.state == ServerReady && !slices.ContainsFunc(all.active, awaited)}
 		e.backend, e.catalog.endpoint = backend.New(&s.env, e, dialer), e
 		next = append(next, e)
 	}
@@ -113,9 +117,10 @@ func (all *endpoints) replaceLocked(next []*endpoint, eager bool, cause string) 
 	s, before := all.server, all.active
 	var leaving []*endpoint
 	for _, e := range before {
-		eager = eager || e.backend.StateLocked() != backend.Idle
+		eager = eager || !e.idleLocked()
 		if e.removed = !slices.Contains(next, e); e.removed {
 			leaving = append(leaving, e)
+			e.withdrawLocked("", cause) // A new one may take its label.
 		}
 	}
 	all.active, all.leaving = next, append(all.leaving, leaving...)
@@ -125,7 +130,10 @@ func (all *endpoints) replaceLocked(next []*endpoint, eager bool, cause string) 
 		if labels[label] { // They differ only in what is masked or left out.
 			label = fmt.Sprintf("%s #%d", label, i+1)
 		}
-		labels[label] = true
+		if labels[label] = true; !s.config.Load().balanced() {
+			label = ""
+		}
+		e.withdrawLocked(label, cause)
 		e.backend.ConfigureLocked(s.config.Load().forBackend(label))
 	}
 	s.tools.mergeLocked()
@@ -147,10 +155,10 @@ func (all *endpoints) replaceLocked(next []*endpoint, eager bool, cause string) 
 	s.wakeSupervisor()
 }
 
-// label names an endpoint without its secrets, or is empty if the server has no other.
+// label names an endpoint without its secrets.
 func (all *endpoints) label(id endpointID) string {
 	parsed, err := url.Parse(id.url)
-	if err != nil || !all.server.config.Load().balanced() {
+	if err != nil {
 		return ""
 	}
 	label := all.server.env.Quote(parsed.Scheme+"://"+parsed.Host+parsed.EscapedPath(), maxKeyBytes)
@@ -168,6 +176,9 @@ func (all *endpoints) reconcileLocked(schedule *backend.Schedule) {
 		e.catalog.refreshIfDueLocked(schedule)
 		if until := e.awaitedUntilLocked(); !until.IsZero() {
 			schedule.Due(until)
+		}
+		if e.load.failures > 0 && e.load.recentFailures(schedule.Now) > 0 { // Calls may be waiting for these to fade.
+			schedule.Due(schedule.Now.Add(failureHalfLife))
 		}
 	}
 }

@@ -99,8 +99,12 @@ func (t *privateSessions) makeRoomLocked(caller string) (evicted *backend.Sessio
 }
 
 func (t *privateSessions) lostLocked(session *backend.Session) *Failure {
+	where := ""
+	if label := session.Backend.Label(); label != "" {
+		where = " at " + label
+	}
 	return refusal(classify.SessionLost,
-		"The private session on server %q is gone, with its state; ReleaseSession frees its key. %s", t.server.name, session.EndCause)
+		"The private session on server %q%s is gone, with its state; ReleaseSession frees its key. %s", t.server.name, where, session.EndCause)
 }
 
 // connectFailedLocked frees the key, since there was no state to lose.

@@ -26,9 +26,10 @@ type lineKey struct {
 	caller  string
 	started bool
 	// particular is set for calls that some endpoint will not do for. Such a line
-	// is for one tool, and does not hold up the others.
+	// is for one tool and one pinned endpoint, and does not hold up the others.
 	particular bool
 	tool       string
+	pinned     *endpoint
 	private    *backend.Session
 }
 
@@ -71,7 +72,7 @@ func (q *queue) addLocked(w *waiter) *Failure {
 	if private == nil {
 		key.caller, key.started = c.Caller, c.owner != nil
 		if key.particular = c.isParticularLocked(); key.particular {
-			key.tool = c.Tool
+			key.tool, key.pinned = c.Tool, c.pinned
 		}
 	}
 	if w.line = q.lines[key]; w.line == nil {

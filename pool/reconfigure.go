@@ -46,7 +46,8 @@ func (s *server) configure(config *settings, changes *Changes) {
 	}
 	s.refuseWaitersLocked()
 	s.endpoints.replaceLocked(next, !config.Lazy, cause)
-	if keep && s.state == ServerIdle && !config.Lazy && !reflect.DeepEqual(old, config) {
+	wanted := !config.Lazy || s.state != ServerIdle
+	if keep && wanted && slices.ContainsFunc(next, (*endpoint).idleLocked) && !reflect.DeepEqual(old, config) {
 		s.activateLocked(cause) // As at a fresh start: it was lazy, or stopped when idle.
 	}
 	for _, session := range slices.Collect(s.endpoints.sessionsLocked()) {

@@ -15,8 +15,8 @@ type retries struct {
 	sent, counted int
 	// A rejected session, a refresh of credentials and a new schema each allow one more.
 	renewed, refreshed, relisted bool
-	// failedOn and repeats are kept only where there are several endpoints: those that have
-	// failed the call, and how often it was sent again after it may have run.
+	// failedOn has the endpoints that have failed the call. Where there are several, repeats
+	// counts how often it was sent again after it may have run.
 	failedOn  []*endpoint
 	repeats   int
 	lastEnded time.Time
@@ -33,9 +33,11 @@ func (r *retries) noteAttempt(slot *backend.Slot, ended time.Time) {
 
 // shouldRetry is the whole retry rule.
 func (c *call) shouldRetry(ctx context.Context, end *outcome) bool {
-	if end.unopened != nil && c.config.Retry != RetryOff {
+	if end.unopened != nil { // Nothing was sent, so this is no retry.
 		c.private, c.retries.failedOn = nil, append(c.retries.failedOn, end.unopened)
-		return c.canMove()
+		var removed bool
+		c.server.withLock(func() { removed = end.unopened.removed })
+		return removed || c.canMove()
 	}
 	if end.failure == nil || end.reply == nil {
 		return false
@@ -97,10 +99,9 @@ func (c *call) stillMayRepeat(ctx context.Context, e *endpoint, ran *outcome) bo
 		relist := func(e *endpoint) *upstream.ToolList {
 			return e.catalog.since(ctx, c.retries.lastEnded, c.config.ReadyWait)
 		}
-		if ran.session != nil && !ran.vouched && c.config.balanced() && endpointOf(ran.session) != e {
-			if list := relist(endpointOf(ran.session)); list == nil || list.Tools[c.Tool] == nil || !list.Tools[c.Tool].Repeatable {
-				return false
-			}
+		moved := ran.session != nil && ran.session.Backend.Label() != "" && endpointOf(ran.session) != e
+		if moved && !ran.vouched && !isRepeatable(relist(endpointOf(ran.session)), c.Tool) {
+			return false
 		}
 		var current bool
 		if c.server.withLock(func() { current = e.catalog.currentLocked() }); !current && relist(e) == nil {
@@ -108,6 +109,10 @@ func (c *call) stillMayRepeat(ctx context.Context, e *endpoint, ran *outcome) bo
 		}
 	}
 	return c.findTool(ctx, e) == nil && c.mayRepeat(ran.failure.Reason)
+}
+
+func isRepeatable(list *upstream.ToolList, tool string) bool {
+	return list != nil && list.Tools[tool] != nil && list.Tools[tool].Repeatable
 }
 
 // mayRepeat reports whether a request that may have run can be sent again.

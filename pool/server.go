@@ -51,7 +51,7 @@ type server struct {
 	state     ServerState
 	breaker   BreakerState
 	replacing bool
-	// changed is closed and replaced when state changes.
+	// changed is closed and replaced when state changes, or that of an endpoint.
 	changed chan struct{}
 	recent  []Event
 }
@@ -102,6 +102,10 @@ func (s *server) updateStateLocked(cause string) {
 	}
 	s.publishLocked(Event{Cause: cause, State: &StateChange{Previous: s.state, Current: next}})
 	s.state = next
+	s.wakeWaitersLocked()
+}
+
+func (s *server) wakeWaitersLocked() {
 	close(s.changed)
 	s.changed = make(chan struct{})
 }

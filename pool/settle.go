@@ -35,11 +35,12 @@ func (c *call) settle(ctx context.Context, slot *backend.Slot, reply *upstream.R
 	if reply.Task != nil {
 		end.hold = session.HoldLocked()
 	}
-	if e := endpointOf(session); c.info.Endpoint != "" && c.held == nil {
-		e.load.add(attempt.Verdict, reply.Took, attempt.Ended)
-		if end.failure != nil && end.failure.Execution != classify.Answered {
-			c.retries.failedOn, end.vouched = append(c.retries.failedOn, e), e.catalog.currentLocked()
-		}
+	e := endpointOf(session)
+	if end.failure != nil && end.failure.Execution != classify.Answered {
+		c.retries.failedOn, end.vouched = append(c.retries.failedOn, e), e.catalog.currentLocked() && isRepeatable(e.catalog.list.Load(), c.Tool)
+	}
+	if c.info.Endpoint != "" && c.held == nil {
+		e.noteAttemptLocked(&attempt)
 	}
 	settled := slot.SettleLocked(attempt)
 	s.queue.dispatchLocked(session)

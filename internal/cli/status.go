@@ -44,7 +44,7 @@ func (a *app) listServers(ctx context.Context, c *client) error {
 	for _, server := range response.GetServers() {
 		rows = append(rows, statusRow(server, fmt.Sprint(server.GetToolCount())))
 		for _, endpoint := range server.GetEndpoints() {
-			rows = append(rows, endpointRow(endpoint, "  "))
+			rows = append(rows, endpointRow(endpoint, "- "))
 		}
 	}
 	a.stdout.table("", rows)
@@ -66,9 +66,9 @@ func statusRow(server *toolpoolv1.Server, tools string) []cell {
 	}
 }
 
-func endpointRow(e *toolpoolv1.Endpoint, indent string) []cell {
+func endpointRow(e *toolpoolv1.Endpoint, bullet string) []cell {
 	return statusRow(&toolpoolv1.Server{
-		Name: indent + e.GetName(), State: e.GetState(), Breaker: e.GetBreaker(), Sessions: e.GetSessions(),
+		Name: bullet + e.GetName(), State: e.GetState(), Breaker: e.GetBreaker(), Sessions: e.GetSessions(),
 		LastError: e.GetLastError(), NextAttemptTime: e.GetNextAttemptTime(),
 	}, "")
 }

@@ -269,7 +269,7 @@ type CallFailure struct {
 	Replayed bool `protobuf:"varint,7,opt,name=replayed,proto3" json:"replayed,omitempty"`
 	// The id of the call that failed, as in CallInfo. Empty for other requests.
 	CallId string `protobuf:"bytes,8,opt,name=call_id,json=callId,proto3" json:"call_id,omitempty"`
-	// The endpoint of the last attempt, if the server has several.
+	// Of several endpoints, the last that may have run the tool, or else the last tried.
 	Endpoint      string `protobuf:"bytes,9,opt,name=endpoint,proto3" json:"endpoint,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache

@@ -10,7 +10,8 @@ import (
 )
 
 // earlyConnectGap bounds how often calls can have a backend that is down tried early.
-const earlyConnectGap = time.Second
+// Calls that another backend can take do so less often.
+const earlyConnectGap, passedOverGap = time.Second, 5 * time.Second
 
 // Backoff paces connects. See pool.ReconnectConfig.
 type Backoff struct {
@@ -164,6 +165,15 @@ func (b *Backend) OutageLocked() Outage {
 func (b *Backend) AbandonedLocked(o *Outage) {
 	if o.Blame != nil && b.claimStrikeLocked(*o.Blame) {
 		b.Breaker.Strike(o.Message)
+	}
+}
+
+// PassOverLocked notes a call that may go to another backend. It has this one tried early
+// if it is down, or a replica that was slow to restart would stay parked and unused.
+func (b *Backend) PassOverLocked() {
+	if o := &b.outage; o.last != nil && !o.wanted && time.Since(o.lastEarly) >= passedOverGap {
+		o.wanted = true
+		b.Owner.ChangedLocked("")
 	}
 }
 
