@@ -8,6 +8,7 @@ import (
 	"maps"
 	"slices"
 	"strconv"
+	"strings"
 	"sync"
 	"testing"
 	"time"
@@ -52,6 +53,12 @@ func (s scenario) run() (problems []string) {
 		host := network.add(name, scenarioServers[name])
 		r.servers[name] = chaostest.NewServer(name, host.Server, scenarioServers[name], r.recorder)
 		r.servers[name].Switch = host
+		if strings.HasSuffix(name, replicated) {
+			for _, suffix := range []string{"b", "c"} {
+				host := network.add(name+suffix, scenarioServers[name])
+				r.servers[name].AddReplica(host.Server).Switch = host
+			}
+		}
 	}
 	r.watch("", 0)
 	r.configure()
@@ -147,7 +154,9 @@ func (r *trial) heal() (problems []string) {
 		reply := r.recorder.Do(chaostest.Plan{Server: before.Name})
 		after, _ := r.pool.Server(before.Name)
 		rested := before.State == ServerReady || before.State == ServerIdle && (tuning.Lazy || tuning.Idles)
-		busy := before.Queued > 0 || before.PrivateSessions > 0 || len(before.Sessions) > 1 || len(before.Sessions) == 1 && before.Sessions[0].InFlight > 0
+		rested = rested && !slices.ContainsFunc(before.Endpoints, func(e EndpointStatus) bool { return e.State != before.State })
+		busy := before.Queued > 0 || before.PrivateSessions > 0 || len(before.Sessions) > max(len(before.Endpoints), 1) ||
+			slices.ContainsFunc(before.Sessions, func(s SessionStatus) bool { return s.InFlight > 0 })
 		if !rested || busy || reply.Reason != "" || after.State != ServerReady || after.Breaker.State != BreakerClosed {
 			before.Tools, after.Tools = nil, nil
 			problems = append(problems, fmt.Sprintf("no recovery: %+v, then %+v, then %+v\n", before, reply, after.Status))
@@ -204,6 +213,9 @@ func recordOf(update Update) chaostest.Update {
 			for _, session := range s.Sessions {
 				state.Set(chaostest.Subject{Server: s.Name, Part: strconv.FormatUint(session.Generation, 10)}, string(session.State))
 			}
+			for _, e := range s.Endpoints {
+				state.Set(chaostest.Subject{Server: s.Name, Part: e.Name}, fmt.Sprint(e.State, e.Breaker.State))
+			}
 			state.Set(chaostest.Subject{Server: s.Name, Part: "breaker"}, string(s.Breaker.State))
 			state.Set(chaostest.Subject{Server: s.Name, Part: "server"}, string(s.State))
 		}
@@ -214,6 +226,10 @@ func recordOf(update Update) chaostest.Update {
 	switch {
 	case e.Session != nil:
 		event.Part, event.State = strconv.FormatUint(e.Session.Generation, 10), string(e.Session.State)
+	case e.EndpointState != nil:
+		if event.Part = e.Endpoint; e.EndpointState.State != ServerStopped {
+			event.State = fmt.Sprint(e.EndpointState.State, e.EndpointState.Breaker)
+		}
 	case e.State != nil:
 		event.Part, event.State = "server", string(e.State.Current)
 	case e.Breaker != nil:

@@ -3,6 +3,7 @@ package pool
 import (
 	"maps"
 	"slices"
+	"strings"
 	"time"
 
 	"pgregory.net/rapid"
@@ -17,7 +18,14 @@ var scenarioServers = map[string]mcptest.Options{
 	"stream":    {Transport: mcptest.HTTPStream},
 	"sse":       {Transport: mcptest.SSE},
 	"stateless": {Transport: mcptest.HTTP, Stateless: true},
+
+	"json" + replicated:      {Transport: mcptest.HTTP},
+	"sse" + replicated:       {Transport: mcptest.SSE},
+	"stateless" + replicated: {Transport: mcptest.HTTP, Stateless: true},
 }
+
+// replicated ends the name of a server that also runs under that name plus "b" and "c".
+const replicated = "-replicas"
 
 // scenario is drawn in full before it runs, so that a seed stands for all of it.
 type scenario struct {
@@ -46,6 +54,9 @@ type tuning struct {
 	// A change of Header restarts the server.
 	Header                                string
 	Lazy, Idles, Holds, Disabled, Removed bool
+	// Endpoints picks among the replicas, if there are any.
+	Endpoints []string
+	Balance   BalanceMode
 }
 
 func (u tuning) config(name string) ServerConfig {
@@ -54,6 +65,12 @@ func (u tuning) config(name string) ServerConfig {
 		MaxSessions: u.Sessions, MaxInFlight: u.InFlight, MaxQueue: u.Queue,
 		BreakerThreshold: u.Threshold, MaxAttempts: u.Attempts, Retry: u.Retry,
 		Timeout: 20 * time.Second, MaxKeyedSessions: 2, KeyedSessionTTL: time.Minute,
+	}
+	if strings.HasSuffix(name, replicated) {
+		config.URL, config.Balance = "", u.Balance
+		for _, suffix := range u.Endpoints {
+			config.URLs = append(config.URLs, memURL(name+suffix))
+		}
 	}
 	if u.Idles {
 		config.IdleTimeout = 5 * time.Second
@@ -78,6 +95,8 @@ func drawTuning(t *rapid.T) tuning {
 		Threshold: oneOf(t, "threshold", 3, 1, 100), Attempts: oneOf(t, "attempts", 2, 4),
 		Retry: oneOf(t, "retry", RetrySafe, RetrySafe, RetryStrict, RetryOff), Header: oneOf(t, "header", "a", "b"),
 		Lazy: rarely(t, "lazy"), Idles: rarely(t, "idles"), Holds: rarely(t, "holds"),
+		Endpoints: oneOf(t, "endpoints", []string{"", "b", "c"}, []string{"", "b"}, []string{"c", "b"}, []string{"b"}),
+		Balance:   oneOf(t, "balance", BalanceLeastBusy, BalanceFailover),
 	}
 }
 

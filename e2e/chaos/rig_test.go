@@ -7,6 +7,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"os"
+	"slices"
 	"strconv"
 	"sync"
 	"testing"
@@ -63,6 +64,10 @@ func newRig(t *testing.T) *rig {
 		kind := kinds[i%len(kinds)]
 		name := fmt.Sprintf("%s-%d", kind.name, i)
 		fake := chaostest.NewServer(name, mcptest.Start(t, kind.opts), kind.opts, r.recorder)
+		if i/len(kinds) == 1 && fake.URL != "" { // The second server of each kind has three endpoints.
+			fake.AddReplica(mcptest.Start(t, kind.opts))
+			fake.AddReplica(mcptest.Start(t, kind.opts))
+		}
 		r.servers = append(r.servers, &server{Server: fake, name: name, opts: kind.opts})
 	}
 	// With a known GOGC, the collector's target tells how much memory is live.
@@ -78,7 +83,8 @@ func newRig(t *testing.T) *rig {
 func (s *server) entry() map[string]any {
 	entry := map[string]any{}
 	if variant := map[string]string{"VARIANT": strconv.Itoa(s.reloads / 2)}; s.URL != "" {
-		entry["url"], entry["headers"] = s.URL, variant
+		entry["url"], entry["headers"] = s.URLs(), variant
+		entry["balance"] = []string{"least_busy", "failover"}[s.reloads%2]
 	} else {
 		entry["command"], entry["args"], entry["env"] = s.Command, s.Args, variant
 	}
@@ -176,7 +182,8 @@ func (r *rig) settle(when string) {
 		}
 		ready := func() bool {
 			look()
-			return state.GetState() == pb.ServerState_SERVER_STATE_READY && state.GetBreaker().GetState() != pb.BreakerState_BREAKER_STATE_OPEN
+			down := func(e *pb.Endpoint) bool { return e.State != pb.ServerState_SERVER_STATE_READY }
+			return !slices.ContainsFunc(state.GetEndpoints(), down) && state.GetState() == pb.ServerState_SERVER_STATE_READY && state.GetBreaker().GetState() != pb.BreakerState_BREAKER_STATE_OPEN
 		}
 		if !wait.Within(wait.Patience, ready) {
 			r.t.Fatalf("%s, a server is not ready: %v", when, state)

@@ -33,6 +33,9 @@ type Server struct {
 	paused sync.Map
 	// withdrawn is set while "renew" lacks its hint.
 	withdrawn atomic.Bool
+	// replicas starts with the server itself. They take turns at its faults.
+	replicas []*Server
+	turn     atomic.Uint32
 }
 
 const (
@@ -54,12 +57,37 @@ func NewServer(name string, fake *mcptest.Server, opts mcptest.Options, recorder
 	s.Tool(renewHinted, s.run)
 	s.SetListTTL(listTTL)
 	s.On("tools/call", s.admit)
+	s.replicas = []*Server{s}
 	return s
+}
+
+// AddReplica makes another fake server an endpoint of this one. It shares no
+// sessions and no paused runs with the others.
+func (s *Server) AddReplica(fake *mcptest.Server) *Server {
+	replica := NewServer(s.name, fake, s.opts, s.recorder)
+	s.replicas = append(s.replicas, replica)
+	return replica
+}
+
+// URLs returns those of the server and its replicas.
+func (s *Server) URLs() (urls []string) {
+	for _, replica := range s.replicas {
+		urls = append(urls, replica.URL)
+	}
+	return urls
 }
 
 // Inject causes a fault, or arms it for the next call. It returns when a crash
 // or a stall has lasted for so long. The recorder counts only what takes place.
 func (s *Server) Inject(fault Fault, lasting time.Duration) {
+	if fault == Withdraw {
+		s.withdraw()
+	} else {
+		s.replicas[int(s.turn.Add(1)-1)%len(s.replicas)].inject(fault, lasting)
+	}
+}
+
+func (s *Server) inject(fault Fault, lasting time.Duration) {
 	switch fault {
 	case Crash:
 		s.outage(fault, lasting, func() { s.crashes.Add(1); s.Switch.Down() }, func() { s.Switch.Up(); s.crashes.Add(1) })
@@ -73,8 +101,6 @@ func (s *Server) Inject(fault Fault, lasting time.Duration) {
 			r.Status(http.StatusServiceUnavailable, "MCP session is unknown on this instance")
 		})
 		s.recorder.Count(fault)
-	case Withdraw:
-		s.withdraw()
 	case Kill:
 		s.kill()
 	case Throttle, Refuse, GoAway:
@@ -86,9 +112,11 @@ func (s *Server) Inject(fault Fault, lasting time.Duration) {
 
 // Disarm drops the faults that no call has met.
 func (s *Server) Disarm() {
-	for len(s.before)+len(s.after) > 0 {
-		armed(s.before)
-		armed(s.after)
+	for _, replica := range s.replicas {
+		for len(replica.before)+len(replica.after) > 0 {
+			armed(replica.before)
+			armed(replica.after)
+		}
 	}
 }
 
@@ -109,11 +137,15 @@ func (s *Server) withdraw() {
 	}
 	defer s.withdrawn.Store(false)
 	s.recorder.Count(Withdraw)
-	s.Tool(renewPlain, s.run)
+	for _, replica := range s.replicas {
+		replica.Tool(renewPlain, replica.run)
+	}
 	time.Sleep(listTTL + travelTime)
 	s.recorder.Do(Plan{Server: s.name, Withdrawn: true})
-	s.Tool(renewHinted, s.run)
-	s.Notify("notifications/tools/list_changed", "{}")
+	for _, replica := range s.replicas {
+		replica.Tool(renewHinted, replica.run)
+		replica.Notify("notifications/tools/list_changed", "{}")
+	}
 }
 
 // kill picks the oldest child that lives, which is one of this server's own.

@@ -9,7 +9,7 @@ import (
 // Subject is something that has a state: a server, its breaker or a session.
 type Subject struct {
 	Server string
-	// Part is "server", "breaker", "catalog" or a session's generation.
+	// Part is "server", "breaker", "catalog", a session's generation or an endpoint's name.
 	Part string
 }
 
