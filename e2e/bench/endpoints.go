@@ -1,0 +1,55 @@
+//go:build linux
+
+package main
+
+import (
+	"fmt"
+	"slices"
+	"sync/atomic"
+
+	"github.com/toolpool/toolpool/e2e/internal/harness"
+)
+
+// Each endpoint allows four calls at once, and there are twice as many callers as three can take.
+const slotsOfEndpoint, endpointCallers = 4, 24
+
+var endpointCases = []benchmark{
+	{"three endpoints that each allow four calls", threeEndpoints},
+	{"one of three endpoints at ten times the latency", slowEndpoint},
+}
+
+// balancing starts toolpool in front of an endpoint for each latency, in milliseconds.
+func (b *bench) balancing(latencies ...int) (_ *harness.Toolpool, urls []string) {
+	for _, latency := range latencies {
+		_, addr := b.startListener(role("slow", latency, 0))
+		urls = append(urls, "http://"+addr+"/mcp")
+	}
+	return b.toolpool(copies(1, settings{"url": urls, "max_in_flight": slotsOfEndpoint})), urls
+}
+
+func threeEndpoints(b *bench) {
+	one, _ := b.balancing(50)
+	three, _ := b.balancing(50, 50, 50)
+	results := compare(endpointCallers, b.toolpoolSubject("1 endpoint", one, 100), b.toolpoolSubject("3 endpoints", three, 100))
+	b.atLeast("calls a second, 3 / 1", results[1].rate/results[0].rate, 2.7)
+}
+
+// slowEndpoint counts both with slots to spare, when the balancer has a choice, and without.
+func slowEndpoint(b *bench) {
+	tp, urls := b.balancing(100, 10, 10)
+	var shares []float64
+	for _, callers := range []int{1, slotsOfEndpoint, endpointCallers} {
+		var all, slow atomic.Int64
+		measure(subject{pid: tp.Pid(), call: func() error {
+			response, err := tp.Tools.CallTool(b.ctx, newRequest("s", "text"))
+			if all.Add(1); response.GetInfo().GetEndpoint() == urls[0] {
+				slow.Add(1)
+			}
+			return err
+		}}, callers, *round*3/2)
+		fmt.Printf("  %d at once: the slow one got %d of %d calls\n", callers, slow.Load(), all.Load())
+		shares = append(shares, 100*float64(slow.Load())/float64(all.Load()))
+	}
+	worst := slices.Max(shares)
+	b.verdict("its largest share, %", worst, "under", 10, worst > 0 && worst < 10)
+}
