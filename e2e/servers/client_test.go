@@ -33,7 +33,7 @@ func serve(t *testing.T, server upstream, keys map[string]any) *client {
 	entry := maps.Clone(server.config)
 	entry["ready_wait"] = harness.Patience.String()
 	maps.Copy(entry, keys)
-	config, err := json.Marshal(map[string]any{"mcp_servers": map[string]any{name: entry}})
+	config, err := json.Marshal(map[string]any{"mcp_servers": map[string]any{name: entry}, "metrics_listen": "127.0.0.1:0"})
 	must(t, err)
 	ctx, cancel := context.WithTimeout(t.Context(), 3*harness.Patience)
 	t.Cleanup(cancel)

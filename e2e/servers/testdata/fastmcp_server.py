@@ -1,8 +1,10 @@
-"""usage: fastmcp_server.py http | stdio [LOCK_FILE]
+"""usage: fastmcp_server.py http [LEDGER] | stdio [LOCK_FILE]
 
 A FastMCP server with the habits of real ones. Over HTTP it takes its port from PORT.
+With a LEDGER, it is one of several replicas that note their runs in that file.
 """
 
+import asyncio
 import atexit
 import fcntl
 import os
@@ -24,7 +26,7 @@ def hold_lock(path):
 
 
 # This comes before the import, which may take longer than a predecessor's exit.
-if len(sys.argv) > 2:
+if sys.argv[1] == "stdio" and len(sys.argv) > 2:
     hold_lock(sys.argv[2])
 
 import uvicorn
@@ -60,9 +62,24 @@ def fetch() -> str:
     return "fetched"
 
 
+async def note(call: str, held: bool) -> str:
+    with open(sys.argv[2], "a") as ledger:
+        ledger.write(f"{call} {listener.getsockname()[1]}\n")
+    await asyncio.sleep(0.05)
+    while held and not os.path.exists(sys.argv[2] + ".released"):
+        await asyncio.sleep(0.05)
+    return call
+
+
+if sys.argv[1] == "http" and len(sys.argv) > 2:
+    server.tool(note, name="charge")
+    server.tool(note, name="balance", annotations={"readOnlyHint": True})
+
 if sys.argv[1] == "stdio":
     server.run(show_banner=False)
 else:
     listener = socket.create_server(("127.0.0.1", int(os.environ["PORT"])))
     print("bound to %s:%d" % listener.getsockname(), flush=True)
-    uvicorn.Server(uvicorn.Config(server.http_app())).run([listener])
+    # A call that crosses the close of an idle connection may have run, so none is closed.
+    config = uvicorn.Config(server.http_app(), access_log=False, timeout_keep_alive=600, timeout_graceful_shutdown=1)
+    uvicorn.Server(config).run([listener])
