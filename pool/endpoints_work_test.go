@@ -184,7 +184,7 @@ func TestAReloadWakesAnEndpointThatAloneWasIdle(t *testing.T) {
 	inFleet(t, plainHTTP, func(f *fleet) {
 		f.use(ServerConfig{Balance: BalanceFailover, IdleTimeout: time.Second}, "a", "b")
 		slow := f.launch(time.Hour, Call{Tool: "slow"})
-		f.is("the standby", f.after(5*time.Second).Endpoints[1].State, ServerIdle)
+		f.is("the standby", f.after(5 * time.Second).Endpoints[1].State, ServerIdle)
 		f.use(failover, "a", "b")
 		f.is("the standby after the reload", f.after(0).Endpoints[1].State, ServerReady)
 		slow()
