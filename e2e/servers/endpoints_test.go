@@ -159,7 +159,7 @@ func (c *client) shows(endpoint, metricFormat, trouble string) {
 	equal(c.t, "its failures are counted", strings.Contains(string(metrics), failures+"0\n"), false)
 	contains(c.t, c.Output(), "endpoint state", "endpoint="+endpoint)
 
-	seen := string(metrics) + c.Output() + server.String()
+	seen := []string{string(metrics), c.Output(), server.String()}
 	for prefix, args := range map[string][]string{"\n- ": nil, "\n  ": {name}} {
 		output, err := exec.Command(os.Getenv("TOOLPOOL_BIN"), append([]string{"status", "--addr", c.Addr}, args...)...).CombinedOutput()
 		must(c.t, err)
@@ -170,9 +170,9 @@ func (c *client) shows(endpoint, metricFormat, trouble string) {
 				c.t.Errorf("want a row for %s, and %q only in that of %s:\n%s", e.Name, trouble, endpoint, output)
 			}
 		}
-		seen += string(output)
+		seen = append(seen, string(output))
 	}
-	equal(c.t, "the secret shows", strings.Contains(seen, querySecret), false)
+	equal(c.t, "the secret shows", strings.Contains(fmt.Sprint(seen), querySecret), false)
 }
 
 // replica is a FastMCP process that keeps its port when it is started again.
