@@ -10,6 +10,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"net"
 	"net/http"
 	"strings"
 	"sync"
@@ -41,6 +42,13 @@ func (s *siege) post(count int, load mcpLoad) {
 	body := fmt.Appendf(nil, `{"method":%q,"params":{%s"_meta":{%s"io.modelcontextprotocol/protocolVersion":%q,`+
 		`"io.modelcontextprotocol/clientCapabilities":{}}},"jsonrpc":"2.0","id":7}`, load.method, load.params, load.meta, revision)
 	transport := &http.Transport{Protocols: new(http.Protocols), HTTP2: &http.HTTP2Config{MaxReceiveBufferPerStream: 64 * kib}}
+	transport.DialContext = func(ctx context.Context, network, addr string) (net.Conn, error) {
+		conn, err := new(net.Dialer).DialContext(ctx, network, addr)
+		if err == nil && count <= maxConnections { // Or else the kernel would read a whole result for the client.
+			err = conn.(*net.TCPConn).SetReadBuffer(128 * kib)
+		}
+		return conn, err
+	}
 	transport.Protocols.SetHTTP1(count <= maxConnections)
 	transport.Protocols.SetUnencryptedHTTP2(count > maxConnections)
 
@@ -126,7 +134,7 @@ func mcpLargeRequests(s *siege, count int) {
 }
 
 // stall outlasts the time for which a response may stay unread while memory is short.
-func stall(func()) { time.Sleep(7 * time.Second) }
+func stall(func()) { time.Sleep(10 * time.Second) }
 
 func mcpUnreadResults(s *siege, count int) {
 	load := callOf("large", "{}")

@@ -36,7 +36,9 @@ func FuzzAnOutlineLacksOnlyTheArguments(f *testing.F) {
 	f.Add(`a\"}\\`)
 	f.Add(`\\"{[ \n`)
 	f.Fuzz(func(t *testing.T, text string) {
-		message := func(arguments string) string { return `{"params":{"arguments":{` + arguments + `},"name":"a b"},"id":1}` }
+		message := func(arguments string) string {
+			return `{"params":{"arguments":{` + arguments + `},"name":"a b"},"id":1}`
+		}
 		whole := message(`"a":[` + string(quoted(text)) + "]")
 		is(t, "at once", string(outline(strings.NewReader(whole))), message(""))
 		is(t, "in pieces", string(outline(iotest.OneByteReader(strings.NewReader(whole)))), message(""))

@@ -59,7 +59,7 @@ func parseMessage(body []byte) (m message) {
 
 // readID returns a string or a number that can be sent back, or else nil.
 func readID(raw []byte) []byte {
-	if len(raw) == 0 || len(raw) > maxIDBytes || !strings.Contains(`"-0123456789`, string(raw[:1])) {
+	if len(raw) == 0 || len(raw) > maxIDBytes || !bytes.ContainsAny(raw[:1], `"-0123456789`) {
 		return nil
 	}
 	return valid(raw)

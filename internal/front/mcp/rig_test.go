@@ -146,7 +146,7 @@ func (u *user) send(method string, body io.Reader, header ...string) reply {
 	for i := 0; i < len(header); i += 2 {
 		request.Header.Set(header[i], header[i+1])
 	}
-	response, err := http.DefaultClient.Do(request) //nolint:bodyclose // The cleanup does.
+	response, err := http.DefaultClient.Do(request)
 	must(u.t, err)
 	u.t.Cleanup(func() { _ = response.Body.Close() })
 	return reply{response, u.t, bufio.NewReader(response.Body)}
