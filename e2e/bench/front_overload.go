@@ -10,7 +10,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"net"
 	"net/http"
 	"strings"
 	"sync"
@@ -42,15 +41,10 @@ func (s *siege) post(count int, load mcpLoad) {
 	body := fmt.Appendf(nil, `{"method":%q,"params":{%s"_meta":{%s"io.modelcontextprotocol/protocolVersion":%q,`+
 		`"io.modelcontextprotocol/clientCapabilities":{}}},"jsonrpc":"2.0","id":7}`, load.method, load.params, load.meta, revision)
 	transport := &http.Transport{Protocols: new(http.Protocols), HTTP2: &http.HTTP2Config{MaxReceiveBufferPerStream: 64 * kib}}
-	transport.DialContext = func(ctx context.Context, network, addr string) (net.Conn, error) {
-		conn, err := new(net.Dialer).DialContext(ctx, network, addr)
-		if err == nil && count <= maxConnections { // Or else the kernel would read a whole result for the client.
-			err = conn.(*net.TCPConn).SetReadBuffer(128 * kib)
-		}
-		return conn, err
-	}
-	transport.Protocols.SetHTTP1(count <= maxConnections)
-	transport.Protocols.SetUnencryptedHTTP2(count > maxConnections)
+	// On HTTP/1.1 the kernel would take whole results, and none would stay unread.
+	http1 := count <= maxConnections && load.server != "large"
+	transport.Protocols.SetHTTP1(http1)
+	transport.Protocols.SetUnencryptedHTTP2(!http1)
 
 	var begun, requests sync.WaitGroup
 	begun.Add(count)
@@ -63,7 +57,7 @@ func (s *siege) post(count int, load mcpLoad) {
 			"Authorization": {"Bearer " + load.token}, "Content-Type": {"application/json"}, "Accept": {"application/json, text/event-stream"},
 			"Mcp-Protocol-Version": {revision}, "Mcp-Method": {load.method}, "Mcp-Name": {"text"},
 		}
-		if count <= maxConnections || i%500 == 0 {
+		if http1 || i%500 == 0 {
 			connection = must(transport.NewClientConn(s.ctx, "http", request.URL.Host))
 			defer connection.Close()
 		}

@@ -37,6 +37,7 @@ func (f *Front) serveHTTP(w http.ResponseWriter, r *http.Request) {
 		out.finish(errorResponse(nil, describe(f.gateway.Admit(ctx, x.Request), "")))
 		return
 	}
+	room.ForCaller(x.Request.Who.Name())
 	streams := strings.Contains(strings.Join(r.Header["Accept"], ","), "text/event-stream")
 	switch {
 	case r.Method == http.MethodPost:
