@@ -86,6 +86,8 @@ func TestARefusedRequestKeepsItsIdAndItsKey(t *testing.T) {
 	has(t, u.open("tools/call", large, "").next(), `"id":1`, "INVALID_REQUEST", "NOT_STARTED")
 	has(t, u.open("tools/call", large, key).next(), `"id":1`, "MAY_HAVE_RUN")
 	has(t, u.open("tools/call", large, `"a":"`+strings.Repeat("x", maxOutlineBytes)+`",`+key).next(), `"id":1`, "MAY_HAVE_RUN")
+	has(t, u.open("prompts/get", large, "").next(), "NOT_STARTED")
+	has(t, u.open("tasks/update", large, "").next(), "MAY_HAVE_RUN")
 
 	chunked := func(params string) string {
 		return u.send(http.MethodPost, io.MultiReader(strings.NewReader(`{"jsonrpc":"2.0","method":"tools/call","params":{`+params+`},"id":2}`))).next()

@@ -179,7 +179,7 @@ func uncarried(x *Exchange, err error) Response {
 		if r.wellFormed && (r.id == nil || r.method == "") {
 			return Response{}
 		}
-		if r.readParams(); r.method != methodCallTool || r.params == nil || r.meta.idempotencyKey != "" || r.requestState != nil {
+		if r.readParams(); r.mayContinueCall() || r.meta.idempotencyKey != "" {
 			return r.failed(begun(err)) // It may be about a call that was made earlier.
 		}
 		return r.failed(err)

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"cmp"
 	"context"
+	"strings"
 
 	mcpgo "github.com/mark3labs/mcp-go/mcp"
 
@@ -166,8 +167,16 @@ func toolResult(result *pool.Result) []byte {
 // refuseUnread has the gateway refuse, and record, a request of which there is only an outline.
 func (r *request) refuseUnread(ctx context.Context) error {
 	tool, known, _ := r.resolve(r.name, func() error { return nil })
-	if r.method != methodCallTool || !known || r.params == nil || r.requestState != nil {
-		return begun(r.gateway.Admit(ctx, r.Request)) // It may be about a call that was made earlier.
+	switch {
+	case r.mayContinueCall() || r.method == methodCallTool && !known:
+		return begun(r.gateway.Admit(ctx, r.Request))
+	case r.method != methodCallTool:
+		return r.gateway.Admit(ctx, r.Request)
 	}
 	return r.gateway.CallTool(ctx, r.keyed(nil), tool.server, tool.name, nil, nil)
+}
+
+// mayContinueCall reports whether a request is about an earlier call, or shows too little to tell.
+func (r *request) mayContinueCall() bool {
+	return r.method == "" || r.params == nil || r.requestState != nil || strings.HasPrefix(r.method, "tasks/")
 }
