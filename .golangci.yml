@@ -63,7 +63,7 @@ linters:
 
     # Imports run one way:
     #   cmd → cli → daemon → fronts (server, internal/front/*) → protoconv → gateway → pool → backend → upstream → classify
-    # The gateway also uses access, and config uses access and pool. The pool uses calls,
+    # The gateway also uses access, and config uses access and pool. The pool uses store,
     # and its backend uses breaker and eventlog. Tests may import what they like.
     depguard:
       rules:
@@ -74,7 +74,7 @@ linters:
           files: ["${base-path}/internal/access/**", "!$test"]
           allow: [$gostd, github.com/toolpool/toolpool/internal/glob]
         below-backend:
-          files: ["${base-path}/{pool/internal/{breaker,eventlog},internal/{calls,upstream,store}}/**", "!$test"]
+          files: ["${base-path}/{pool/internal/{breaker,eventlog},internal/{upstream,store}}/**", "!$test"]
           deny:
             - { pkg: github.com/toolpool/toolpool/pool/internal/backend, desc: the backend sits above this package }
         below-pool:
@@ -86,7 +86,7 @@ linters:
           deny:
             - { pkg: github.com/toolpool/toolpool/internal/gateway, desc: the gateway sits above this package }
         pool-knows-no-access:
-          files: ["${base-path}/{pool,internal/{calls,upstream,store}}/**", "!$test"]
+          files: ["${base-path}/{pool,internal/{upstream,store}}/**", "!$test"]
           deny:
             - { pkg: github.com/toolpool/toolpool/internal/access, desc: the gateway decides who may do what }
         below-fronts:

@@ -20,7 +20,12 @@ type Query struct {
 	Server string
 	// Meta holds one JSON object, or nothing.
 	Meta string
-	// The rest is as in [Call].
+	// Interaction, if set, lets the server ask the caller questions and notify it.
+	Interaction *Interaction
+}
+
+// Interaction has the fields of [Call] by which a server reaches its caller.
+type Interaction struct {
 	AcceptInput  bool
 	CannotAnswer []string
 	Continuation *Continuation
@@ -77,8 +82,10 @@ func (p *Pool) read(ctx context.Context, query Query, request upstream.Request) 
 		return nil, refusal(classify.InvalidRequest, "server is empty.")
 	}
 	c := &call{Call: Call{ID: query.ID, Caller: query.Caller, Server: query.Server, Meta: query.Meta}, request: request}
-	c.AcceptInput, c.CannotAnswer, c.Continuation = query.AcceptInput, query.CannotAnswer, query.Continuation
-	c.Notify, c.request.Verbose = query.Notify, query.Notify != nil
+	if i := query.Interaction; i != nil {
+		c.AcceptInput, c.CannotAnswer, c.Continuation = i.AcceptInput, i.CannotAnswer, i.Continuation
+		c.Notify, c.request.Verbose = i.Notify, i.Notify != nil
+	}
 	if failure := cmp.Or(c.encodeMeta(), c.encodeContinuation()); failure != nil {
 		return nil, failure
 	}

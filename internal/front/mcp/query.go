@@ -17,10 +17,9 @@ import (
 func (r *request) query(ctx context.Context, send func(context.Context, gateway.Request, gateway.Encoder) error) ([]byte, error) {
 	return r.converse(ctx, func(ctx context.Context, continuation *pool.Continuation) (s step, err error) {
 		request := r.Request
-		request.Query = &pool.Query{
-			Meta: r.forwardedMeta(), Notify: r.notifier(),
-			AcceptInput: r.acceptsInput(), CannotAnswer: r.client.cannotAnswer(), Continuation: continuation,
-		}
+		request.Query = &pool.Query{Meta: r.forwardedMeta(), Interaction: &pool.Interaction{
+			AcceptInput: r.acceptsInput(), CannotAnswer: r.client.cannotAnswer(), Continuation: continuation, Notify: r.notifier(),
+		}}
 		err = send(ctx, request, func(result *pool.Result) (err error) {
 			if s.input = result.InputRequired; s.input == nil {
 				s.result, err = wholeResult(result)
@@ -96,7 +95,7 @@ func (r *request) complete(ctx context.Context) (result []byte, err error) {
 		return nil, err
 	}
 	result, err = r.query(ctx, func(ctx context.Context, request gateway.Request, encode gateway.Encoder) error {
-		request.Query.AcceptInput = false
+		request.Query.Interaction.AcceptInput = false
 		return r.gateway.Complete(ctx, request, about.server, completion, encode)
 	})
 	if lacksFeature(err) {

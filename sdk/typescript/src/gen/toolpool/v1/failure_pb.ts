@@ -78,7 +78,7 @@ export type CallFailure = Message<"toolpool.v1.CallFailure"> & {
   callId: string;
 
   /**
-   * The endpoint of the last attempt, if the server has several.
+   * Of several endpoints, the last that may have run the tool, or else the last tried.
    *
    * @generated from field: string endpoint = 9;
    */
