@@ -48,7 +48,7 @@ func startWeb(t *testing.T, opts Options, setups ...func(*fixture)) *webFixture 
 // post calls a tool with JSON, and returns the status, the reason, the execution and the body.
 func (f *webFixture) post(body io.Reader, header ...string) string {
 	f.t.Helper()
-	request := must(http.NewRequestWithContext(f.ctx, "POST", "http://"+f.host+pb.ToolService_CallTool_FullMethodName, body))(f.t)
+	request := must(http.NewRequestWithContext(f.ctx, http.MethodPost, "http://"+f.host+pb.ToolService_CallTool_FullMethodName, body))(f.t)
 	request.Header.Set("Content-Type", "application/json")
 	for i := 0; i < len(header); i += 2 {
 		request.Header.Set(header[i], header[i+1])

@@ -88,7 +88,7 @@ func TestGuards(t *testing.T) {
 
 	s.gateway.Shutdown(t.Context())
 	w := httptest.NewRecorder()
-	if s.http.Handler.ServeHTTP(w, httptest.NewRequest("GET", "/healthz", nil)); w.Code != http.StatusServiceUnavailable {
+	if s.http.Handler.ServeHTTP(w, httptest.NewRequest(http.MethodGet, "/healthz", nil)); w.Code != http.StatusServiceUnavailable {
 		t.Errorf("/healthz gave %d after a shutdown", w.Code)
 	}
 }
