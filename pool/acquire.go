@@ -9,20 +9,37 @@ import (
 	"github.com/toolpool/toolpool/pool/internal/backend"
 )
 
+// route takes a call to a session: it chooses the endpoint, passes its breaker and waits for a slot.
+type route struct {
+	call *call
+	// admission belongs to the queue while the call waits in it.
+	admission admission
+	// private is the session behind SessionKey, once it has been looked up.
+	private *backend.Session
+	// held is set if the request is about a task, and is the session of that task.
+	held *backend.Session
+	// pinned, if set, is the only endpoint for a request about work that has begun: a task,
+	// or a call that it has paused. Such a request is outside the breaker.
+	pinned *endpoint
+	// pausedAt is the label of the endpoint whose state the request carries, if there are several.
+	pausedAt string
+}
+
 // acquire returns a slot on a ready session, or the reason why the call gets none.
-func (c *call) acquire(ctx context.Context) (backend.Slot, *outcome) {
+func (rt *route) acquire(ctx context.Context) (backend.Slot, *outcome) {
+	c := rt.call
 	s := c.server
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if c.held != nil {
-		return c.held.HoldLocked(), nil
+	if rt.held != nil {
+		return rt.held.HoldLocked(), nil
 	}
-	if failure := c.admitLocked(); failure != nil {
+	if failure := rt.admitLocked(); failure != nil {
 		return backend.Slot{}, &outcome{failure: failure}
 	}
-	empty := s.queue.emptyLocked(c.private)
-	if empty || c.private == nil && s.config.Load().balanced() && s.queue.onlyParticularLocked() {
-		if slot := c.takeSlotLocked(); slot.Session != nil {
+	empty := s.queue.emptyLocked(rt.private)
+	if empty || rt.private == nil && s.config.Load().balanced() && s.queue.onlyParticularLocked() {
+		if slot := rt.takeSlotLocked(); slot.Session != nil {
 			return slot, nil
 		}
 	}
@@ -30,12 +47,12 @@ func (c *call) acquire(ctx context.Context) (backend.Slot, *outcome) {
 	if failure := s.queue.addLocked(w); failure != nil {
 		return backend.Slot{}, &outcome{failure: failure}
 	}
-	if c.private == nil && !c.hasSessionLocked() {
+	if rt.private == nil && !rt.hasSessionLocked() {
 		s.activateLocked("A call needs it.")
 		s.wakeSupervisor()
 	}
 	began := time.Now()
-	c.waitLocked(ctx, w, began)
+	rt.waitLocked(ctx, w, began)
 	c.info.Queued += time.Since(began)
 	return w.slot, w.failed
 }
@@ -43,7 +60,8 @@ func (c *call) acquire(ctx context.Context) (backend.Slot, *outcome) {
 // admitLocked returns why the call cannot even wait, and finds its private session. A
 // call that has only one endpoint to go to gets its ticket now. Any other gets it with
 // its slot, from the endpoint that is the best by then.
-func (c *call) admitLocked() *Failure {
+func (rt *route) admitLocked() *Failure {
+	c := rt.call
 	s := c.server
 	switch failure := s.unusableLocked(); {
 	case failure != nil:
@@ -56,20 +74,20 @@ func (c *call) admitLocked() *Failure {
 	switch {
 	case c.SessionKey != "":
 		return s.private.findLocked(c)
-	case c.pinned != nil:
+	case rt.pinned != nil:
 		return nil
 	}
 	if len(s.endpoints.active) > 1 {
 		for _, e := range s.endpoints.active {
 			e.backend.PassOverLocked()
 		}
-		if c.chooseLocked() == nil {
+		if rt.chooseLocked() == nil {
 			return s.breakerOpenLocked(nil)
 		}
 		return nil
 	}
 	e := s.endpoints.active[0]
-	if !c.admission.moveLocked(e) {
+	if !rt.admission.moveLocked(e) {
 		return s.breakerOpenLocked(e)
 	}
 	if e.backend.RateLimitedLocked() && !e.readyLocked() {
@@ -80,14 +98,14 @@ func (c *call) admitLocked() *Failure {
 
 // takeSlotLocked returns the zero slot if the call has to wait. The queue calls it for a
 // call that waits.
-func (c *call) takeSlotLocked() backend.Slot {
-	demand, session := backend.Demand{Caller: c.Caller, AcceptsInput: c.AcceptInput}, c.private
+func (rt *route) takeSlotLocked() backend.Slot {
+	demand, session := backend.Demand{Caller: rt.call.Caller, AcceptsInput: rt.call.AcceptInput}, rt.private
 	if session == nil {
-		e := c.chooseLocked()
+		e := rt.chooseLocked()
 		if e == nil {
 			return backend.Slot{}
 		}
-		if session = e.backend.PickLocked(demand); session != nil && c.pinned == nil && !c.admission.moveLocked(e) {
+		if session = e.backend.PickLocked(demand); session != nil && rt.pinned == nil && !rt.admission.moveLocked(e) {
 			return backend.Slot{}
 		}
 	}
@@ -98,28 +116,28 @@ func (c *call) takeSlotLocked() backend.Slot {
 }
 
 // hasSessionLocked reports whether the call lacks nothing but a free slot.
-func (c *call) hasSessionLocked() bool {
-	if c.private != nil {
-		return c.private.State == backend.SessionReady
+func (rt *route) hasSessionLocked() bool {
+	if rt.private != nil {
+		return rt.private.State == backend.SessionReady
 	}
-	e := c.chooseLocked()
+	e := rt.chooseLocked()
 	return e != nil && e.readyLocked()
 }
 
 // waitLocked returns once w has a slot or an outcome, and releases the lock while it
 // waits. A call waits up to its timeout behind other calls, and less for a session.
-func (c *call) waitLocked(ctx context.Context, w *waiter, began time.Time) {
-	s := c.server
+func (rt *route) waitLocked(ctx context.Context, w *waiter, began time.Time) {
+	s := rt.call.server
 	for downSince, wasUp := began, false; w.line != nil; {
-		up, until := c.hasSessionLocked(), began.Add(c.request.Timeout)
+		up, until := rt.hasSessionLocked(), began.Add(rt.call.request.Timeout)
 		if wasUp {
 			downSince = time.Now()
 		}
 		if wasUp = up; !up {
-			until = earliest(c.sessionWaitEndLocked(downSince), latest(until, c.sessionWaitEndLocked(began)))
+			until = earliest(rt.sessionWaitEndLocked(downSince), latest(until, rt.sessionWaitEndLocked(began)))
 		}
 		if ctx.Err() != nil || !time.Now().Before(until) {
-			w.failed = new(c.giveUpLocked(ctx, up))
+			w.failed = new(rt.giveUpLocked(ctx, up))
 			s.queue.removeLocked(w)
 			return
 		}
@@ -138,9 +156,10 @@ func (c *call) waitLocked(ctx context.Context, w *waiter, began time.Time) {
 
 // sessionWaitEndLocked is when a call stops waiting for a server that has had no
 // session since a given time. A first connect may have to download the server.
-func (c *call) sessionWaitEndLocked(since time.Time) time.Time {
+func (rt *route) sessionWaitEndLocked(since time.Time) time.Time {
+	c := rt.call
 	end := since.Add(c.config.ReadyWait)
-	if e := c.chooseLocked(); c.private != nil || e != nil && e.backend.FirstConnectLocked() {
+	if e := rt.chooseLocked(); rt.private != nil || e != nil && e.backend.FirstConnectLocked() {
 		end = since.Add(c.config.firstConnectWait)
 	}
 	if c.giveUpAt.IsZero() || c.started {
@@ -149,17 +168,18 @@ func (c *call) sessionWaitEndLocked(since time.Time) time.Time {
 	return earliest(end, c.giveUpAt)
 }
 
-func (c *call) giveUpLocked(ctx context.Context, up bool) outcome {
+func (rt *route) giveUpLocked(ctx context.Context, up bool) outcome {
+	c := rt.call
 	now := time.Now()
 	switch {
 	case ctx.Err() != nil, !c.started && !c.deadline.IsZero() && !now.Before(c.deadline):
 		return outcome{failure: cancelled(c.Server)}
 	case up:
 		return outcome{failure: refusal(classify.Overloaded, "Server %q was busy with other calls for %s.", c.Server, c.request.Timeout)}
-	case c.private != nil:
-		return outcome{failure: refusal(classify.ServerUnavailable, "Server %q is still opening the private session.%s", c.Server, c.private.IgnoredLocked())}
-	case c.pinned != nil:
-		return outcome{failure: outageFailure(c.pinned.backend.OutageLocked())}
+	case rt.private != nil:
+		return outcome{failure: refusal(classify.ServerUnavailable, "Server %q is still opening the private session.%s", c.Server, rt.private.IgnoredLocked())}
+	case rt.pinned != nil:
+		return outcome{failure: outageFailure(rt.pinned.backend.OutageLocked())}
 	case !c.started && !c.giveUpAt.IsZero() && !now.Before(c.giveUpAt):
 		return outcome{failure: outageFailure(c.server.outageLocked())} // An impatient caller is no strike.
 	default:

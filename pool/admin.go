@@ -11,20 +11,20 @@ import (
 // Reconnect replaces a server's shared sessions at once and resets its breakers.
 // Calls in flight finish on the old sessions.
 func (p *Pool) Reconnect(server string) error {
-	return p.reconnect(server, "An operator asked for a reconnect.")
-}
-
-func (p *Pool) reconnect(server, cause string) error {
 	s, failure := p.find(server)
 	if failure != nil {
 		return failure
 	}
+	return s.reconnect("An operator asked for a reconnect.")
+}
+
+func (s *server) reconnect(cause string) error {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if failure := s.unusableLocked(); failure != nil {
 		return failure
 	}
-	if p.draining() {
+	if s.pool.draining() {
 		return shuttingDown()
 	}
 	for _, e := range s.endpoints.active {
@@ -50,7 +50,11 @@ func (p *Pool) CompleteLogin(ctx context.Context, server, callbackURL string) er
 	if err := p.withLogin(ctx, server, complete); err != nil {
 		return err
 	}
-	return p.reconnect(server, "The login was completed.")
+	s, failure := p.find(server)
+	if failure != nil {
+		return failure
+	}
+	return s.reconnect("The login was completed.")
 }
 
 func (p *Pool) withLogin(ctx context.Context, server string, step func(context.Context, auth.Login) error) error {
@@ -58,7 +62,7 @@ func (p *Pool) withLogin(ctx context.Context, server string, step func(context.C
 	if failure != nil {
 		return failure
 	}
-	defer p.calls.Done()
+	defer p.requests.Done()
 	var login auth.Login
 	s.withLock(func() {
 		if failure = s.unusableLocked(); failure == nil {

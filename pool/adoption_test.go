@@ -31,12 +31,12 @@ func (b *bubble) withReplicas(config ServerConfig) (first, second replica) {
 
 func (b *bubble) cancel(ref CallRef, want string) {
 	b.t.Helper()
-	b.is("the cancelled call", summary(b.CancelCall(b.t.Context(), ref)), want)
+	b.is("the cancelled call", summary(b.Calls().Cancel(b.t.Context(), ref)), want)
 }
 
 func (b *bubble) answer(ref CallRef) {
 	b.t.Helper()
-	_, err := b.AnswerCall(b.t.Context(), ref, accept)
+	_, err := b.Calls().Answer(b.t.Context(), ref, accept)
 	b.is("the error of the answer", err, nil)
 }
 
@@ -48,7 +48,7 @@ func TestASuccessorDoesWhatTheNoteAllows(t *testing.T) {
 		revoked := old.start(Call{Tool: "echo", Caller: "revoked"})
 		old.after(time.Second)
 		leave(old)
-		next.ResumeCalls(CallHooks{Allowed: func(caller, _, _ string) bool { return caller != "revoked" }})
+		next.Calls().Resume(CallHooks{Allowed: func(caller, _, _ string) bool { return caller != "revoked" }})
 		next.adopt()
 
 		next.get(unsafe, time.Hour, interruptedCall)
@@ -110,7 +110,7 @@ func TestAPausedHolderAndItsSuccessorNeverBothSend(t *testing.T) {
 	inBubble(t, ServerConfig{}, func(b *bubble) {
 		paused, next := b.replicas(ServerConfig{})
 		wake := make(chan struct{})
-		paused.ResumeCalls(CallHooks{Allowed: func(_, _, _ string) bool { <-wake; return true }})
+		paused.Calls().Resume(CallHooks{Allowed: func(_, _, _ string) bool { <-wake; return true }})
 		ref := paused.start(Call{Tool: "slow"})
 		paused.after(time.Second)
 		next.adopt()
@@ -125,7 +125,7 @@ func TestAPausedHolderPassesOnACancellationAndReportsNoEnding(t *testing.T) {
 		paused, next := b.replicas(oneAtATime)
 		paused.start(Call{Tool: "slow"})
 		ref := paused.start(Call{Tool: "hang"})
-		paused.ResumeCalls(CallHooks{Changed: func(status *CallStatus) {
+		paused.Calls().Resume(CallHooks{Changed: func(status *CallStatus) {
 			b.is("the paused holder reports an ending", status.ID == ref.ID && status.State.Ended(), false)
 		}})
 		paused.after(time.Second)
@@ -138,12 +138,12 @@ func TestNoSuccessorSendsACallThatEndedAsNotStarted(t *testing.T) {
 	inBubble(t, ServerConfig{}, func(b *bubble) {
 		old, next := b.replicas(oneAtATime)
 		var told atomic.Pointer[CallStatus]
-		old.ResumeCalls(CallHooks{Changed: told.Store})
+		old.Calls().Resume(CallHooks{Changed: told.Store})
 		old.start(Call{Tool: "hang"})
 		ref := old.start(Call{Tool: "echo"})
 		old.after(0)
 		old.link.losesOutcomes.Store(true)
-		_, _ = old.CancelCall(b.t.Context(), ref)
+		_, _ = old.Calls().Cancel(b.t.Context(), ref)
 		b.is("what was reported", summary(told.Load(), nil), "CANCELLED CANCELLED NOT_STARTED")
 		old.crash()
 		next.adopt()
@@ -245,7 +245,7 @@ func TestAKeyedCallThatIsRefusedAsItIsCancelledEndsAsCancelled(t *testing.T) {
 	inBubble(t, ServerConfig{}, func(b *bubble) {
 		b.host.On("tools/call", delayed(time.Second, func(r *mcptest.Request) {
 			// The cancellation has reached the record, and not yet the job.
-			held := b.heldRecord(storeKey("", "s", "k", ""))
+			held := b.calls.heldRecord(storeKey("", "s", "k", ""))
 			held.listen(func(signal) {})
 			held.signal(signal{Cancel: true})
 			r.Status(429, "")
@@ -277,7 +277,7 @@ func TestAHeldPauseIsCancelledOnItsServerIfItCannotBeContinued(t *testing.T) {
 		r, _ := b.replicas(takesInput)
 		ref := r.start(Call{Tool: "asks"})
 		r.get(ref, time.Hour, "INPUT_REQUIRED")
-		r.ResumeCalls(CallHooks{Changed: func(status *CallStatus) { r.link.down.Store(status.State == CallRunning) }})
+		r.Calls().Resume(CallHooks{Changed: func(status *CallStatus) { r.link.down.Store(status.State == CallRunning) }})
 		r.answer(ref)
 		r.after(0)
 		r.link.down.Store(false)
@@ -322,7 +322,7 @@ func TestAnotherReplicaWatchesAndJoins(t *testing.T) {
 		call.Notify = func(Notification) { progress.Add(1) }
 		joined := other.launch(time.Hour, call)
 		var watched []string
-		b.is("error", other.WatchCall(b.t.Context(), ref, func(update CallUpdate) error {
+		b.is("error", other.Calls().Watch(b.t.Context(), ref, func(update CallUpdate) error {
 			if update.Status != nil {
 				watched = append(watched, string(update.Status.State))
 			} else {
@@ -378,7 +378,7 @@ func TestARepeatThatWaitsForAPendingCallDoesNotHoldUpAShutdown(t *testing.T) {
 
 func TestStartsAtTheSameTimeKeepToMaxPending(t *testing.T) {
 	inBubble(t, ServerConfig{MaxPending: 3}, func(b *bubble) {
-		b.ResumeCalls(CallHooks{Changed: func(status *CallStatus) {
+		b.Calls().Resume(CallHooks{Changed: func(status *CallStatus) {
 			if status.State == CallPending {
 				time.Sleep(time.Second) // As a slow store would.
 			}
@@ -387,7 +387,7 @@ func TestStartsAtTheSameTimeKeepToMaxPending(t *testing.T) {
 		var starts sync.WaitGroup
 		for range 10 {
 			starts.Go(func() {
-				if summary(b.StartCall(b.t.Context(), Call{Server: "s", Tool: "slow"})) == "error OVERLOADED NOT_STARTED" {
+				if summary(b.Calls().Start(b.t.Context(), Call{Server: "s", Tool: "slow"})) == "error OVERLOADED NOT_STARTED" {
 					refused.Add(1)
 				}
 			})

@@ -77,21 +77,21 @@ func (r rank) less(other rank) bool {
 
 // chooseLocked returns the best endpoint for the call's next attempt, which may have no
 // session yet. It returns nil if no breaker would admit the call.
-func (c *call) chooseLocked() (best *endpoint) {
-	active := c.server.endpoints.active
+func (rt *route) chooseLocked() (best *endpoint) {
+	active := rt.call.server.endpoints.active
 	switch {
-	case c.pinned != nil:
-		return c.pinned
-	case len(active) == 1 && c.admission.accepts(active[0]):
+	case rt.pinned != nil:
+		return rt.pinned
+	case len(active) == 1 && rt.admission.accepts(active[0]):
 		return active[0]
 	}
 	var least rank
-	now, needsTool := time.Now(), slices.ContainsFunc(active, c.hasToolOn)
+	now, needsTool := time.Now(), slices.ContainsFunc(active, rt.hasToolOn)
 	for _, e := range active {
-		if !c.admission.accepts(e) || needsTool && !c.hasToolOn(e) && !now.Before(e.awaitedUntilLocked()) {
+		if !rt.admission.accepts(e) || needsTool && !rt.hasToolOn(e) && !now.Before(e.awaitedUntilLocked()) {
 			continue
 		}
-		if r := c.rankLocked(e, now); best == nil || r.less(least) {
+		if r := rt.rankLocked(e, now); best == nil || r.less(least) {
 			best, least = e, r
 		}
 	}
@@ -99,12 +99,13 @@ func (c *call) chooseLocked() (best *endpoint) {
 }
 
 // hasToolOn reports whether an endpoint lists the call's tool. During a rolling upgrade some may not.
-func (c *call) hasToolOn(e *endpoint) bool {
+func (rt *route) hasToolOn(e *endpoint) bool {
 	list := e.catalog.list.Load()
-	return c.request.Method == methodCallTool && list != nil && list.Tools[c.Tool] != nil
+	return rt.call.request.Method == methodCallTool && list != nil && list.Tools[rt.call.Tool] != nil
 }
 
-func (c *call) rankLocked(e *endpoint, now time.Time) (r rank) {
+func (rt *route) rankLocked(e *endpoint, now time.Time) (r rank) {
+	c := rt.call
 	tried := slices.Contains(c.retries.failedOn, e)
 	switch ready := e.readyLocked(); {
 	case ready && tried:
@@ -151,17 +152,19 @@ func (e *endpoint) awaitedUntilLocked() time.Time {
 }
 
 // isParticularLocked reports whether the call may have to wait while an endpoint has room.
-func (c *call) isParticularLocked() bool {
+func (rt *route) isParticularLocked() bool {
+	c := rt.call
 	active := c.server.endpoints.active
-	lacksTool := func(e *endpoint) bool { return e.readyLocked() && !c.hasToolOn(e) }
-	return len(active) > 1 && (c.pinned != nil || len(c.retries.failedOn) > 0 ||
+	lacksTool := func(e *endpoint) bool { return e.readyLocked() && !rt.hasToolOn(e) }
+	return len(active) > 1 && (rt.pinned != nil || len(c.retries.failedOn) > 0 ||
 		c.request.Method == methodCallTool && slices.ContainsFunc(active, lacksTool))
 }
 
 // canMove reports whether an endpoint that has not failed the call may take it soon.
-func (c *call) canMove() bool {
+func (rt *route) canMove() bool {
+	c := rt.call
 	c.server.mu.Lock()
 	defer c.server.mu.Unlock()
-	e := c.chooseLocked()
+	e := rt.chooseLocked()
 	return e != nil && !slices.Contains(c.retries.failedOn, e) && (e.readyLocked() || e.backend.FirstConnectLocked())
 }

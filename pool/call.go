@@ -29,24 +29,14 @@ type call struct {
 	params  []byte
 	info    CallInfo
 	retries retries
-	// admission belongs to the queue while the call waits in it.
-	admission admission
+	route   route
 
 	// job is set if the call runs apart from its request.
 	job *job
-	// owner is set if the call was started with StartCall.
+	// owner is set if the call was started with [Calls.Start].
 	owner *startedCall
 	// adopted is the note from which a task is picked up, if one is.
 	adopted *note
-	// private is the session behind SessionKey, once it has been looked up.
-	private *backend.Session
-	// held is set if the request is about a task, and is the session of that task.
-	held *backend.Session
-	// pinned, if set, is the only endpoint for a request about work that has begun: a task,
-	// or a call that it has paused. Such a request is outside the breaker.
-	pinned *endpoint
-	// pausedAt is the label of the endpoint whose state the request carries, if there are several.
-	pausedAt string
 	// list is where request.Tool was found.
 	list *upstream.ToolList
 	// started is set once an attempt may have run. inherited is set if that was in
@@ -98,7 +88,7 @@ func (p *Pool) serve(ctx context.Context, c *call) (*Result, error) {
 	if failure := p.admit(ctx, c); failure != nil {
 		return nil, failure
 	}
-	defer p.calls.Done()
+	defer p.requests.Done()
 	var end ending
 	if c.IdempotencyKey == "" && c.Continuation == nil && len(c.config.ClientCapabilities) == 0 {
 		end = c.begin(ctx)
@@ -115,16 +105,17 @@ func (p *Pool) serve(ctx context.Context, c *call) (*Result, error) {
 	return end.result, nil
 }
 
-// admit binds a call to its server. Unless it fails, end with p.calls.Done.
-func (p *Pool) admit(ctx context.Context, c *call) (failure *Failure) {
+// admit binds a call to its server. Unless it fails, end with p.requests.Done.
+func (p *Pool) admit(ctx context.Context, c *call) *Failure {
 	if c.ID == "" {
 		c.ID = NewCallID(&c.Call)
 	}
-	if c.server, failure = p.enter(c.Server); failure != nil {
+	s, failure := p.enter(c.Server)
+	if failure != nil {
 		failure.Info.CallID = c.ID
 		return failure
 	}
-	c.config = c.server.config.Load()
+	c.bind(s, s.config.Load())
 	c.request.Listener, c.request.Caller, c.request.AcceptsInput = listener{c}, c.Caller, c.AcceptInput
 	c.request.CannotAnswer = c.CannotAnswer
 	c.request.Timeout, c.request.MaxTimeout = c.config.timeouts(c.Tool)
@@ -134,6 +125,8 @@ func (p *Pool) admit(ctx context.Context, c *call) (failure *Failure) {
 	c.request.Hold = budget.From(ctx)
 	return nil
 }
+
+func (c *call) bind(s *server, config *settings) { c.server, c.config, c.route.call = s, config, c }
 
 // begin runs a new call.
 func (c *call) begin(ctx context.Context) ending {
@@ -162,7 +155,7 @@ func (c *call) countTurn(ctx context.Context) *Failure {
 // make an attempt, perhaps again, and record one outcome with each breaker.
 func (c *call) send(ctx context.Context) (end outcome) {
 	s := c.server
-	if failure := cmp.Or(c.findTool(ctx, nil), c.pinToPause(ctx)); failure != nil {
+	if failure := cmp.Or(c.findTool(ctx, nil), c.route.pinToPause(ctx)); failure != nil {
 		return outcome{failure: failure}
 	}
 	c.retries = retries{}
@@ -175,10 +168,10 @@ func (c *call) send(ctx context.Context) (end outcome) {
 	ran := outcome{failure: c.inherited}
 	for again := true; again; again = c.shouldRetry(ctx, &end) {
 		if end = c.attempt(ctx, &ran); end.session != nil || !c.config.balanced() {
-			c.admission.outcome = after(c.admission.outcome, end)
+			c.route.admission.outcome = after(c.route.admission.outcome, end)
 		}
 		if end.hold.Session != nil {
-			s.withLock(c.admission.recordLocked) // The task is an answer, whatever becomes of it.
+			s.withLock(c.route.admission.recordLocked) // The task is an answer, whatever becomes of it.
 			end = c.followTask(c.onceSent(ctx), end)
 		}
 		if end.failure != nil && end.failure.Execution == classify.MayHaveRun {
@@ -190,7 +183,7 @@ func (c *call) send(ctx context.Context) (end outcome) {
 			c.info.Generation, c.info.Endpoint = end.session.Generation, end.session.Backend.Label()
 		}
 	}
-	s.withLock(c.admission.recordLocked)
+	s.withLock(c.route.admission.recordLocked)
 	if warning := c.warning.Load(); warning != nil {
 		c.info.Warning = *warning
 	}
@@ -209,7 +202,7 @@ func after(earlier, next outcome) outcome {
 // attempt gets a session, sends the request once, and classifies what came back.
 // ran has the failure of an earlier attempt that may have run, if there was one.
 func (c *call) attempt(ctx context.Context, ran *outcome) outcome {
-	slot, failed := c.acquire(ctx)
+	slot, failed := c.route.acquire(ctx)
 	if failed != nil {
 		return *failed
 	}
@@ -222,7 +215,7 @@ func (c *call) attempt(ctx context.Context, ran *outcome) outcome {
 	}
 	ctx = c.onceSent(ctx)
 	reply := slot.Session.Conn.Send(ctx, &c.request)
-	c.noteResult(len(reply.Result))
+	c.server.resultSizes.note(c, len(reply.Result))
 	return c.settle(ctx, &slot, &reply)
 }
 

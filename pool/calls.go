@@ -2,22 +2,35 @@ package pool
 
 import (
 	"context"
+	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/toolpool/toolpool/classify"
 	"github.com/toolpool/toolpool/internal/store/memory"
 )
 
-// This file is the API for calls that have a record: started ones, and those with an
-// idempotency key. No failure of it says NOT_STARTED, since none can know. The pool
-// does not check who asks.
+// Calls are a pool's calls that have a record: started ones, and those with an idempotency
+// key. A request about such a call never fails as NOT_STARTED, since it cannot know. The
+// pool does not check who asks.
+type Calls struct {
+	pool *Pool
+	held heldPauses
+	// records holds a *record for each key whose lease is here.
+	records         sync.Map
+	started         startedCalls
+	keyTTL, callTTL atomic.Int64
+}
+
+// Calls returns the calls that can be found again by an id or a key.
+func (p *Pool) Calls() *Calls { return &p.calls }
 
 // signalWait is how long an answer or a cancellation gets to show in the call's state.
 const signalWait = 5 * time.Second
 
 // StoreID returns the id of the store, which changes when it has lost its keys.
-func (p *Pool) StoreID(ctx context.Context) (string, error) {
-	id, err := p.store.ID(ctx)
+func (cs *Calls) StoreID(ctx context.Context) (string, error) {
+	id, err := cs.pool.store.ID(ctx)
 	if err != nil {
 		return "", storeFailure(err)
 	}
@@ -25,25 +38,25 @@ func (p *Pool) StoreID(ctx context.Context) (string, error) {
 }
 
 // StoreIsDurable reports whether the store outlives this process.
-func (p *Pool) StoreIsDurable() bool {
-	_, inMemory := p.store.(*memory.Store)
+func (cs *Calls) StoreIsDurable() bool {
+	_, inMemory := cs.pool.store.(*memory.Store)
 	return !inMemory
 }
 
-// CallTTL returns [Config.CallTTL] as it is in effect.
-func (p *Pool) CallTTL() time.Duration { return time.Duration(p.callTTL.Load()) }
+// TTL returns [Config.CallTTL] as it is in effect.
+func (cs *Calls) TTL() time.Duration { return time.Duration(cs.callTTL.Load()) }
 
-// GetCall describes a call, after waiting up to wait for it to end or to ask a
+// Get describes a call, after waiting up to wait for it to end or to ask a
 // question. It never starts a tool.
-func (p *Pool) GetCall(ctx context.Context, ref CallRef, wait time.Duration) (*CallStatus, error) {
-	return statusOf(p.awaitView(ctx, ref, wait, func(v *view) bool { return v.State.Ended() || v.State == CallInputRequired }))
+func (cs *Calls) Get(ctx context.Context, ref CallRef, wait time.Duration) (*CallStatus, error) {
+	return statusOf(cs.awaitView(ctx, ref, wait, func(v *view) bool { return v.State.Ended() || v.State == CallInputRequired }))
 }
 
-// WatchCall sends a call's status and its latest progress, and then its progress, logs
+// Watch sends a call's status and its latest progress, and then its progress, logs
 // and changes of state. It returns after the last, or with the first error of send. A
 // send that blocks loses progress and logs. Of a call that another replica holds,
 // it sends no logs and only the latest progress.
-func (p *Pool) WatchCall(ctx context.Context, ref CallRef, send func(CallUpdate) error) error {
+func (cs *Calls) Watch(ctx context.Context, ref CallRef, send func(CallUpdate) error) error {
 	if failure := ref.check(); failure != nil {
 		return failure
 	}
@@ -58,12 +71,12 @@ func (p *Pool) WatchCall(ctx context.Context, ref CallRef, send func(CallUpdate)
 		}
 		return errDone
 	}
-	return p.follow(ctx, ref, see, func(n Notification) error { return send(CallUpdate{Notification: &n}) })
+	return cs.follow(ctx, ref, see, func(n Notification) error { return send(CallUpdate{Notification: &n}) })
 }
 
-// AnswerCall gives a started call one JSON object for each of its questions, by id.
-func (p *Pool) AnswerCall(ctx context.Context, ref CallRef, responses map[string]string) (*CallStatus, error) {
-	v, err := p.awaitView(ctx, ref, 0, nil)
+// Answer gives a started call one JSON object for each of its questions, by id.
+func (cs *Calls) Answer(ctx context.Context, ref CallRef, responses map[string]string) (*CallStatus, error) {
+	v, err := cs.awaitView(ctx, ref, 0, nil)
 	switch {
 	case err != nil:
 		return nil, err
@@ -80,41 +93,41 @@ func (p *Pool) AnswerCall(ctx context.Context, ref CallRef, responses map[string
 		failure.Execution = classify.MayHaveRun
 		return nil, failure
 	}
-	if err := p.signal(ctx, v.key, signal{Token: v.Token, Responses: answers}); err != nil {
+	if err := cs.signal(ctx, v.key, signal{Token: v.Token, Responses: answers}); err != nil {
 		return nil, err
 	}
-	return statusOf(p.awaitView(ctx, ref, signalWait, func(now *view) bool { return now.Token != v.Token }))
+	return statusOf(cs.awaitView(ctx, ref, signalWait, func(now *view) bool { return now.Token != v.Token }))
 }
 
-// CancelCall cancels a call, on its server too, and waits briefly for it to end. Its
+// Cancel cancels a call, on its server too, and waits briefly for it to end. Its
 // failure then says whether the tool may have run. A call that has ended stays as it is.
-func (p *Pool) CancelCall(ctx context.Context, ref CallRef) (*CallStatus, error) {
-	v, err := p.awaitView(ctx, ref, 0, nil)
+func (cs *Calls) Cancel(ctx context.Context, ref CallRef) (*CallStatus, error) {
+	v, err := cs.awaitView(ctx, ref, 0, nil)
 	switch {
 	case err != nil || v.State.Ended():
 		return statusOf(v, err)
 	case v.Next != "":
-		err = p.cancelPaused(ctx, v)
+		err = cs.cancelPaused(ctx, v)
 	default:
-		err = p.signal(ctx, v.key, signal{Cancel: true})
+		err = cs.signal(ctx, v.key, signal{Cancel: true})
 	}
 	if err != nil {
 		return nil, err
 	}
-	return statusOf(p.awaitView(ctx, ref, signalWait, func(now *view) bool { return now.State.Ended() }))
+	return statusOf(cs.awaitView(ctx, ref, signalWait, func(now *view) bool { return now.State.Ended() }))
 }
 
 // signal reaches the holder of a call, here or on another replica. A started call that
 // seems to be here may have been adopted during a pause, so the store is told as well.
-func (p *Pool) signal(ctx context.Context, key string, s signal) error {
-	r := p.heldRecord(key)
+func (cs *Calls) signal(ctx context.Context, key string, s signal) error {
+	r := cs.heldRecord(key)
 	if r != nil {
 		r.signal(s)
 		if n := r.read(); !n.isStarted() {
 			return nil
 		}
 	}
-	if err := p.store.Signal(ctx, key, encode(s)); err != nil && r == nil {
+	if err := cs.pool.store.Signal(ctx, key, encode(s)); err != nil && r == nil {
 		return unfinished(classify.StoreUnavailable, "The call cannot be reached: %v.", err)
 	}
 	return nil

@@ -26,7 +26,7 @@ type CallRef struct{ ID, Caller, Server, IdempotencyKey string }
 type CallStatus struct {
 	ID, Caller, Server, Tool string
 	State                    CallState
-	// Detached is set if the call was made with [Pool.StartCall].
+	// Detached is set if the call was made with [Calls.Start].
 	Detached bool
 	// Started is when it was first sent. It and Ended are zero until then.
 	Created, Started, Ended time.Time
@@ -42,7 +42,7 @@ type CallStatus struct {
 	Failure *Failure
 }
 
-// CallUpdate is one message of [Pool.WatchCall]. One of its fields is set.
+// CallUpdate is one message of [Calls.Watch]. One of its fields is set.
 type CallUpdate struct {
 	Status       *CallStatus
 	Notification *Notification

@@ -72,24 +72,24 @@ func (c *call) continueWith(p *pause, responses []string) {
 	for i, request := range p.Requests {
 		members = append(upstream.AppendMember(members, request.ID), responses[i]...)
 	}
-	c.request.Params, c.pausedAt = c.params, ""
+	c.request.Params, c.route.pausedAt = c.params, ""
 	if len(members) > 0 {
 		c.request.Params = appendMembers(c.request.Params, "inputResponses", members)
 	}
 	if p.State != "" {
 		c.request.Params = append(upstream.AppendMember(c.request.Params, "requestState"), p.State...)
-		c.pausedAt = p.Endpoint
+		c.route.pausedAt = p.Endpoint
 	}
 }
 
 // pinToPause keeps a continuation to the endpoint that paused the call. Another might not
 // know its state, and start the tool again.
-func (c *call) pinToPause(ctx context.Context) *Failure {
-	if c.pinned = nil; c.pausedAt == "" {
+func (rt *route) pinToPause(ctx context.Context) *Failure {
+	if rt.pinned = nil; rt.pausedAt == "" {
 		return nil
 	}
-	if c.pinned = c.server.endpoints.labelled(ctx, c.pausedAt); c.pinned == nil {
-		return unfinished(classify.ContinuationExpired, "%s", c.server.env.SentenceAt(c.pausedAt, "had paused the call, and is no longer an endpoint"))
+	if rt.pinned = rt.call.server.endpoints.labelled(ctx, rt.pausedAt); rt.pinned == nil {
+		return unfinished(classify.ContinuationExpired, "%s", rt.call.server.env.SentenceAt(rt.pausedAt, "had paused the call, and is no longer an endpoint"))
 	}
 	return nil
 }

@@ -27,12 +27,12 @@ type view struct {
 }
 
 // look reads a call. It never starts one.
-func (p *Pool) look(ctx context.Context, ref CallRef, watcher *callWatcher) (*view, *Failure) {
+func (cs *Calls) look(ctx context.Context, ref CallRef, watcher *callWatcher) (*view, *Failure) {
 	key := storeKey(ref.Caller, ref.Server, ref.IdempotencyKey, "")
 	if ref.ID != "" {
 		key = recordKeyOf(ref.ID)
 	}
-	first, failure := p.lookAt(ctx, key, watcher)
+	first, failure := cs.lookAt(ctx, key, watcher)
 	if failure != nil {
 		return nil, failure
 	}
@@ -44,7 +44,7 @@ func (p *Pool) look(ctx context.Context, ref CallRef, watcher *callWatcher) (*vi
 	first.Caller, first.Server = cmp.Or(first.Caller, ref.Caller), cmp.Or(first.Server, ref.Server)
 	last := first
 	for rounds := 0; last.Next != "" && rounds < maxRounds; rounds++ {
-		next, failure := p.lookAt(ctx, last.Next, watcher)
+		next, failure := cs.lookAt(ctx, last.Next, watcher)
 		if failure != nil {
 			return nil, failure
 		} else if next == nil {
@@ -57,17 +57,17 @@ func (p *Pool) look(ctx context.Context, ref CallRef, watcher *callWatcher) (*vi
 }
 
 // lookAt returns nil if the store does not know the key.
-func (p *Pool) lookAt(ctx context.Context, key string, watcher *callWatcher) (*view, *Failure) {
+func (cs *Calls) lookAt(ctx context.Context, key string, watcher *callWatcher) (*view, *Failure) {
 	v := &view{key: key}
 	if key == "" {
 		return nil, nil
 	}
-	if r := p.heldRecord(key); r != nil {
+	if r := cs.heldRecord(key); r != nil {
 		if v.note, v.changed = r.observe(watcher); v.changed != nil {
 			return v, nil
 		}
 	}
-	stored, err := p.store.Peek(ctx, key, true)
+	stored, err := cs.pool.store.Peek(ctx, key, true)
 	if err != nil {
 		return nil, unfinished(classify.StoreUnavailable, "The call cannot be read: %v.", err)
 	} else if stored == nil {
@@ -87,7 +87,7 @@ func (p *Pool) lookAt(ctx context.Context, key string, watcher *callWatcher) (*v
 		if info.Replayed, info.CallID = false, v.ID; !v.State.Ended() { // Else an answer whose result has expired stays completed.
 			v.State = v.end.state()
 		}
-		if s, _ := p.find(v.Server); s != nil && v.end.result != nil {
+		if s, _ := cs.pool.find(v.Server); s != nil && v.end.result != nil {
 			v.end.result.MaxBytes = cmp.Or(v.MaxResultBytes, s.config.Load().MaxResultBytes)
 		}
 	}
@@ -104,7 +104,7 @@ var errDone = errors.New("done")
 // follow hands a call to see, now and whenever it may have changed, until see or
 // notify returns an error. notify, if set, gets the progress and logs in between; of
 // a call on another replica, only the latest progress. errDone is returned as nil.
-func (p *Pool) follow(ctx context.Context, ref CallRef, see func(*view) error, notify func(Notification) error) error {
+func (cs *Calls) follow(ctx context.Context, ref CallRef, see func(*view) error, notify func(Notification) error) error {
 	var watcher *callWatcher
 	if notify != nil {
 		watcher = &callWatcher{backlog: make(chan Notification, maxBacklog)}
@@ -112,7 +112,7 @@ func (p *Pool) follow(ctx context.Context, ref CallRef, see func(*view) error, n
 	}
 	var err error
 	for progress, first := "", true; err == nil; first = false {
-		v, failure := p.look(ctx, ref, watcher)
+		v, failure := cs.look(ctx, ref, watcher)
 		if failure != nil {
 			return failure
 		}
@@ -128,7 +128,7 @@ func (p *Pool) follow(ctx context.Context, ref CallRef, see func(*view) error, n
 			}
 		}
 		if err == nil {
-			err = p.awaitChange(ctx, v, watcher, notify)
+			err = cs.awaitChange(ctx, v, watcher, notify)
 		}
 	}
 	if errors.Is(err, errDone) {
@@ -137,7 +137,7 @@ func (p *Pool) follow(ctx context.Context, ref CallRef, see func(*view) error, n
 	return err
 }
 
-func (p *Pool) awaitChange(ctx context.Context, v *view, watcher *callWatcher, notify func(Notification) error) error {
+func (cs *Calls) awaitChange(ctx context.Context, v *view, watcher *callWatcher, notify func(Notification) error) error {
 	var poll <-chan time.Time
 	var backlog <-chan Notification
 	if v.changed == nil {
@@ -158,7 +158,7 @@ func (p *Pool) awaitChange(ctx context.Context, v *view, watcher *callWatcher, n
 			return nil
 		case <-ctx.Done():
 			return unfinished(classify.Cancelled, "The wait for the call was cancelled. The call goes on.").because(ctx)
-		case <-p.life.Done():
+		case <-cs.pool.life.Done():
 			return unfinished(classify.ShuttingDown, "toolpool is shutting down. Ask for the call again.")
 		}
 	}
@@ -181,11 +181,11 @@ func (w *callWatcher) flush(notify func(Notification) error) (err error) {
 }
 
 // awaitView returns the call once wanted accepts it, or as it stands when the wait is over.
-func (p *Pool) awaitView(ctx context.Context, ref CallRef, wait time.Duration, wanted func(*view) bool) (*view, error) {
+func (cs *Calls) awaitView(ctx context.Context, ref CallRef, wait time.Duration, wanted func(*view) bool) (*view, error) {
 	if failure := ref.check(); failure != nil {
 		return nil, failure
 	}
-	last, failure := p.look(ctx, ref, nil)
+	last, failure := cs.look(ctx, ref, nil)
 	if failure != nil || wait <= 0 || wanted(last) {
 		return last, asError(failure)
 	}
@@ -195,14 +195,14 @@ func (p *Pool) awaitView(ctx context.Context, ref CallRef, wait time.Duration, w
 	}
 	waiting, cancel := context.WithDeadline(ctx, until)
 	defer cancel()
-	err := p.follow(waiting, ref, func(v *view) error {
+	err := cs.follow(waiting, ref, func(v *view) error {
 		if last = v; wanted(v) {
 			return errDone
 		}
 		return nil
 	}, nil)
 	if err != nil && ctx.Err() == nil && waiting.Err() != nil {
-		if now, failure := p.look(ctx, ref, nil); failure == nil { // For the latest progress.
+		if now, failure := cs.look(ctx, ref, nil); failure == nil { // For the latest progress.
 			last = now
 		}
 		return last, nil

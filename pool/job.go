@@ -85,16 +85,16 @@ func (c *call) serveAsJob(ctx context.Context) ending {
 	a := newAttendee(c)
 	if c.IdempotencyKey != "" {
 		var earlier ending
-		if a.record, earlier = c.claimWithRoom(ctx); a.record == nil {
+		if a.record, earlier = a.claimWithRoom(ctx); a.record == nil {
 			return earlier
 		}
 		claimed := a.record.read()
-		c.server.pool.callChanged(claimed.status(ending{}))
+		c.server.pool.calls.callChanged(claimed.status(ending{}))
 	}
 	if c.Continuation == nil {
-		return c.startJob(ctx, a, c.begin).await(ctx, a)
+		return a.startJob(ctx, c.begin).await(ctx, a)
 	}
-	j, failure := c.resume(ctx, a)
+	j, failure := a.resume(ctx)
 	if failure != nil {
 		a.deliver(ending{failure: failure})
 		return <-a.done
@@ -102,7 +102,8 @@ func (c *call) serveAsJob(ctx context.Context) ending {
 	return j.await(ctx, a)
 }
 
-func (c *call) startJob(ctx context.Context, a *attendee, work func(context.Context) ending) *job {
+func (a *attendee) startJob(ctx context.Context, work func(context.Context) ending) *job {
+	c := a.call
 	j := &job{call: c, waiting: a, notify: c.Notify, finished: make(chan struct{})}
 	j.life, j.abort = context.WithCancel(context.WithoutCancel(ctx))
 	var unsent context.Context
@@ -111,7 +112,7 @@ func (c *call) startJob(ctx context.Context, a *attendee, work func(context.Cont
 		j.withdraw()
 	}
 	c.request.Hold = c.server.pool.Budget().Share(ctx)
-	c.server.pool.calls.Go(func() {
+	c.server.pool.requests.Go(func() {
 		defer c.request.Hold.Release()
 		defer j.abort()
 		defer close(j.finished)
@@ -201,9 +202,9 @@ func (j *job) pauseIfAskedLocked() {
 		j.pause.Requests = append(j.pause.Requests, request)
 	}
 	j.waiting, j.questions = nil, nil
-	input := c.server.pool.held.add(c, j.pause)
+	input := c.server.pool.calls.held.add(c, j.pause)
 	// Storing the ending may block, which the session's reader must not.
-	c.server.pool.calls.Go(func() { a.deliver(ending{result: &Result{InputRequired: input, Info: CallInfo{Attempts: 1}}}) })
+	c.server.pool.requests.Go(func() { a.deliver(ending{result: &Result{InputRequired: input, Info: CallInfo{Attempts: 1}}}) })
 }
 
 // resume answers the questions of a pause, and reports false if that pause is over.

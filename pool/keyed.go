@@ -19,7 +19,8 @@ import (
 
 // claim returns the record for the call's idempotency key, or else the ending of the
 // earlier call with that key, which it waits for.
-func (c *call) claim(ctx context.Context) (*record, ending) {
+func (a *attendee) claim(ctx context.Context) (*record, ending) {
+	c := a.call
 	p := c.server.pool
 	if ctx.Err() != nil {
 		return nil, ending{failure: cancelled(c.Server)}
@@ -32,18 +33,18 @@ func (c *call) claim(ctx context.Context) (*record, ending) {
 
 	n := newNote(c, CallRunning)
 	n.Started = n.Created
-	request := store.Request{Key: c.recordKey(), TTL: time.Duration(p.keyTTL.Load()), Note: encode(n)}
+	request := store.Request{Key: c.recordKey(), TTL: time.Duration(p.calls.keyTTL.Load()), Note: encode(n)}
 	request.Waiting = func() {
 		if c.Notify != nil {
-			relaying.Go(func() { _, _ = c.join(waiting) })
+			relaying.Go(func() { _, _ = a.join(waiting) })
 		}
 		relaying.Go(func() {
-			if c.awaitHandOver(waiting) {
+			if a.awaitHandOver(waiting) {
 				stopWaiting()
 			}
 		})
 	}
-	lease, stored, failure := c.claimRecord(waiting, request)
+	lease, stored, failure := p.calls.claimRecord(waiting, c, request)
 	switch {
 	case failure != nil && waiting.Err() != nil:
 		return nil, ending{failure: leftKeyedCall()}
@@ -51,9 +52,9 @@ func (c *call) claim(ctx context.Context) (*record, ending) {
 		failure.keyChecked = true
 		return nil, ending{failure: failure}
 	case stored != nil:
-		return nil, c.replayLatest(waiting, stored)
+		return nil, a.replayLatest(waiting, stored)
 	}
-	r, notify := p.hold(request.Key, lease, n), c.Notify
+	r, notify := p.calls.hold(request.Key, lease, n), c.Notify
 	c.Notify = func(notification Notification) {
 		if r.notify(notification); notify != nil {
 			notify(notification)
@@ -63,11 +64,10 @@ func (c *call) claim(ctx context.Context) (*record, ending) {
 }
 
 // claimRecord is the store's Claim, for a store that the caller may not know.
-func (c *call) claimRecord(ctx context.Context, request store.Request) (store.Lease, *store.Outcome, *Failure) {
-	p := c.server.pool
+func (cs *Calls) claimRecord(ctx context.Context, c *call, request store.Request) (store.Lease, *store.Outcome, *Failure) {
 	request.Fingerprint, request.Caller = c.fingerprint(), c.Caller
 	check := func() *Failure {
-		id, err := p.store.ID(ctx)
+		id, err := cs.pool.store.ID(ctx)
 		if err != nil {
 			return storeFailure(err)
 		} else if id != c.StoreID {
@@ -77,12 +77,12 @@ func (c *call) claimRecord(ctx context.Context, request store.Request) (store.Le
 	}
 	// A claim that is only made to be released could be adopted after a crash, so the
 	// id is checked before it as well as after.
-	if c.StoreID != "" && request.Payload != nil && p.store.Knows(ctx, request.Key) != store.Yes {
+	if c.StoreID != "" && request.Payload != nil && cs.pool.store.Knows(ctx, request.Key) != store.Yes {
 		if failure := check(); failure != nil {
 			return nil, nil, failure
 		}
 	}
-	lease, stored, err := p.store.Claim(ctx, request)
+	lease, stored, err := cs.pool.store.Claim(ctx, request)
 	if errors.Is(err, store.ErrFull) && c.StoreID != "" {
 		if failure := check(); failure != nil {
 			return nil, nil, failure
@@ -111,7 +111,8 @@ func (c *call) claimRecord(ctx context.Context, request store.Request) (store.Le
 
 // join passes the progress and logs of the call with the same key to this request,
 // and returns that call once it has an ending.
-func (c *call) join(ctx context.Context) (last *view, _ error) {
+func (a *attendee) join(ctx context.Context) (last *view, _ error) {
+	c := a.call
 	see := func(v *view) error {
 		if last = v; v.end != (ending{}) {
 			return errDone
@@ -122,23 +123,24 @@ func (c *call) join(ctx context.Context) (last *view, _ error) {
 	if c.Notify != nil {
 		notify = func(notification Notification) error { c.Notify(notification); return nil }
 	}
-	err := c.server.pool.follow(ctx, c.byKey(), see, notify)
+	err := c.server.pool.calls.follow(ctx, c.byKey(), see, notify)
 	return last, err
 }
 
-func (c *call) byKey() CallRef {
+func (c *Call) byKey() CallRef {
 	return CallRef{Caller: c.Caller, Server: c.Server, IdempotencyKey: c.IdempotencyKey}
 }
 
 // awaitHandOver reports whether toolpool is shutting down and the started call with the
 // same key is not here. That call may wait for a day, so a repeat must not hold up the shutdown.
-func (c *call) awaitHandOver(ctx context.Context) (gone bool) {
+func (a *attendee) awaitHandOver(ctx context.Context) (gone bool) {
+	c := a.call
 	select {
 	case <-ctx.Done():
 		return false
 	case <-c.server.pool.open.Done():
 	}
-	_ = c.server.pool.follow(ctx, c.byKey(), func(v *view) error {
+	_ = c.server.pool.calls.follow(ctx, c.byKey(), func(v *view) error {
 		if gone = v.isStarted() && v.changed == nil && !v.State.Ended(); gone || !v.isStarted() || v.State.Ended() {
 			return errDone
 		}
@@ -149,11 +151,11 @@ func (c *call) awaitHandOver(ctx context.Context) (gone bool) {
 
 // replayLatest returns a stored outcome, or what has followed if that is a question
 // that has been answered.
-func (c *call) replayLatest(ctx context.Context, stored *store.Outcome) (end ending) {
+func (a *attendee) replayLatest(ctx context.Context, stored *store.Outcome) (end ending) {
 	if end.result, end.failure = replay(stored); end.result == nil || end.result.InputRequired == nil {
 		return end
 	}
-	switch last, err := c.join(ctx); {
+	switch last, err := a.join(ctx); {
 	case err == nil:
 		last.end.info().Replayed = true
 		return last.end
@@ -166,16 +168,16 @@ func (c *call) replayLatest(ctx context.Context, stored *store.Outcome) (end end
 
 // cancelPaused ends a call that CallTool has left with open questions, by taking the
 // record that its continuation would have.
-func (p *Pool) cancelPaused(ctx context.Context, v *view) error {
-	lease, _, err := p.store.Claim(ctx, store.Request{Key: v.Next, Caller: v.Caller, TTL: time.Duration(p.keyTTL.Load())})
+func (cs *Calls) cancelPaused(ctx context.Context, v *view) error {
+	lease, _, err := cs.pool.store.Claim(ctx, store.Request{Key: v.Next, Caller: v.Caller, TTL: time.Duration(cs.keyTTL.Load())})
 	if errors.Is(err, store.ErrKeyReused) { // A continuation has just begun.
-		return p.signal(ctx, v.Next, signal{Cancel: true})
+		return cs.signal(ctx, v.Next, signal{Cancel: true})
 	} else if err != nil {
 		return unfinished(classify.StoreUnavailable, "The call cannot be reached: %v.", err)
 	}
 	if lease != nil {
-		p.dropPause(ctx, storeKey(v.Caller, v.Server, v.Tool, v.Token))
-		r := p.hold(v.Next, lease, v.note)
+		cs.dropPause(ctx, storeKey(v.Caller, v.Server, v.Tool, v.Token))
+		r := cs.hold(v.Next, lease, v.note)
 		r.noteLeft()
 		r.finish(ending{failure: cancelledWhileAsking()}, "")
 	}

@@ -17,29 +17,29 @@ func (p *Pool) Budget() *budget.Budget { return p.host.Budget }
 // resultSizes remembers which tools have lately had large results, and how large.
 type resultSizes struct{ byTool sync.Map }
 
-func (c *call) sizeKey() string { return cmp.Or(c.Tool, c.request.Method) }
+func sizeKey(c *call) string { return cmp.Or(c.Tool, c.request.Method) }
 
-// expectedBytes is what the call's result is likely to draw, or 0 if it is likely to be small.
-func (c *call) expectedBytes() int {
-	size, _ := c.server.resultSizes.byTool.Load(c.sizeKey())
+// expected is what the call's result is likely to draw, or 0 if it is likely to be small.
+func (r *resultSizes) expected(c *call) int {
+	size, _ := r.byTool.Load(sizeKey(c))
 	bytes, _ := size.(int)
 	return budget.ResultCopies * bytes
 }
 
-// noteResult follows a larger result at once, and smaller ones by halves.
-func (c *call) noteResult(size int) {
-	before := c.expectedBytes() / budget.ResultCopies
+// note follows a larger result at once, and smaller ones by halves.
+func (r *resultSizes) note(c *call, size int) {
+	before := r.expected(c) / budget.ResultCopies
 	if size = max(size, before/2); size > budget.Small {
-		c.server.resultSizes.byTool.Store(c.sizeKey(), size)
+		r.byTool.Store(sizeKey(c), size)
 	} else if before > 0 {
-		c.server.resultSizes.byTool.Delete(c.sizeKey())
+		r.byTool.Delete(sizeKey(c))
 	}
 }
 
 // checkRoom refuses to start a call whose result would find no room. It keeps no
 // bytes, or a slow tool would hold them idle for as long as it runs.
 func (c *call) checkRoom(ctx context.Context) *Failure {
-	bytes := c.expectedBytes()
+	bytes := c.server.resultSizes.expected(c)
 	if bytes == 0 || c.started {
 		return nil
 	}
@@ -57,22 +57,23 @@ func noRoom(what string) *Failure {
 
 // claimWithRoom is claim for a request that may be a repeat, whose result comes from
 // the store at once. It draws for that result before the store reads it.
-func (c *call) claimWithRoom(ctx context.Context) (*record, ending) {
-	hold, drawn := budget.From(ctx), c.expectedBytes()
+func (a *attendee) claimWithRoom(ctx context.Context) (*record, ending) {
+	c := a.call
+	hold, drawn := budget.From(ctx), c.server.resultSizes.expected(c)
 	if hold == nil {
-		return c.claim(ctx)
+		return a.claim(ctx)
 	}
 	if drawn > 0 && !hold.Admit(ctx, drawn) {
 		return nil, ending{failure: noRoom("result")}
 	}
-	claimed, end := c.claim(ctx)
+	claimed, end := a.claim(ctx)
 	if end.result == nil || len(end.result.JSON) <= budget.Small {
 		if drawn > 0 {
 			hold.Return(drawn)
 		}
 		return claimed, end
 	}
-	c.noteResult(len(end.result.JSON))
+	c.server.resultSizes.note(c, len(end.result.JSON))
 	if more := budget.ResultCopies*len(end.result.JSON) - drawn; more > 0 && !hold.Admit(ctx, more) {
 		failure := noRoom("result")
 		failure.Execution, failure.Info = classify.Answered, end.result.Info
@@ -97,17 +98,17 @@ func drawForStored(ctx context.Context, stored *store.Outcome) *Failure {
 // CheckRefusal corrects an error that says NOT_STARTED of a call whose idempotency key
 // is known, or may be, since an earlier request with that key may have run the tool.
 // It reads the call's Caller, Server, IdempotencyKey, StoreID and continuation token.
-func (p *Pool) CheckRefusal(ctx context.Context, request Call, err error) error {
+func (cs *Calls) CheckRefusal(ctx context.Context, request Call, err error) error {
 	failure, ok := errors.AsType[*Failure](err)
 	if !ok || request.IdempotencyKey == "" || failure.Execution != classify.NotStarted || failure.keyChecked || failure.Info.Replayed {
 		return err
 	}
 	corrected := *failure
 	corrected.Execution = classify.MayHaveRun
-	switch answer := p.store.Knows(ctx, request.recordKey()); {
+	switch answer := cs.pool.store.Knows(ctx, request.recordKey()); {
 	case answer == store.Yes:
 		corrected.Message += " An earlier call with this idempotency key may have run."
-	case answer == store.No && p.hasKeysOf(ctx, request.StoreID):
+	case answer == store.No && cs.hasKeysOf(ctx, request.StoreID):
 		return err
 	default:
 		corrected.Message += " The store cannot tell whether an earlier call with this idempotency key has run."
@@ -116,11 +117,11 @@ func (p *Pool) CheckRefusal(ctx context.Context, request Call, err error) error 
 }
 
 // hasKeysOf reports whether the store is still open, and is the one that a caller names, if any.
-func (p *Pool) hasKeysOf(ctx context.Context, storeID string) bool {
+func (cs *Calls) hasKeysOf(ctx context.Context, storeID string) bool {
 	if storeID != "" {
-		if id, err := p.store.ID(ctx); err != nil || id != storeID {
+		if id, err := cs.pool.store.ID(ctx); err != nil || id != storeID {
 			return false
 		}
 	}
-	return p.life.Err() == nil
+	return cs.pool.life.Err() == nil
 }

@@ -48,7 +48,7 @@ type pause struct {
 type heldPauses struct{ byKey sync.Map }
 
 func (h *heldPauses) add(c *call, p *pause) *InputRequired {
-	token := cmp.Or(c.inheritPauseLocked(p), heldPrefix+rand.Text())
+	token := cmp.Or(p.job.inheritPauseLocked(p), heldPrefix+rand.Text())
 	key := c.tokenKey(token)
 	unwatch := context.AfterFunc(c.server.pool.open, p.job.abort) // No continuation gets in during a shutdown.
 	p.release = func() bool {
@@ -70,7 +70,7 @@ func (p *pause) callEnded(answered bool) {
 }
 
 // tokenKey binds a token to the caller and the tool that it was issued for.
-func (c *call) tokenKey(token string) string { return storeKey(c.Caller, c.Server, c.Tool, token) }
+func (c *Call) tokenKey(token string) string { return storeKey(c.Caller, c.Server, c.Tool, token) }
 
 // storePause keeps a pause in the store, and returns its questions for the caller. A
 // started call keeps its own, in its note, which outlasts a restart on any store.
@@ -86,21 +86,22 @@ func (c *call) storePause(ctx context.Context, p *pause, token string) ending {
 
 // resume gives the caller's responses to the call that asked for them, and returns
 // the job that goes on with it.
-func (c *call) resume(ctx context.Context, a *attendee) (*job, *Failure) {
+func (a *attendee) resume(ctx context.Context) (*job, *Failure) {
+	c := a.call
 	token := c.Continuation.Token
 	if c.Continuation.Abandon {
-		c.server.pool.dropPause(ctx, c.tokenKey(token))
+		c.server.pool.calls.dropPause(ctx, c.tokenKey(token))
 		return nil, unfinished(classify.InputRequired, "Server %q asked for input, and got none.", c.Server)
 	}
 	if strings.HasPrefix(token, heldPrefix) {
-		return c.resumeHeld(ctx, a)
+		return a.resumeHeld(ctx)
 	}
-	p, failure := c.takePause(ctx, token)
+	p, failure := a.takePause(ctx, token)
 	if failure != nil {
 		return nil, failure
 	}
-	c.recordAs(ctx, a, p.Key)
-	return c.startJob(ctx, a, func(ctx context.Context) (end ending) {
+	a.recordAs(ctx, p.Key)
+	return a.startJob(ctx, func(ctx context.Context) (end ending) {
 		var responses []string
 		if responses, end.failure = c.Continuation.responsesTo(p.Requests); end.failure == nil {
 			c.continueWith(p, responses)
@@ -113,7 +114,8 @@ func (c *call) resume(ctx context.Context, a *attendee) (*job, *Failure) {
 	}), nil
 }
 
-func (c *call) takePause(ctx context.Context, token string) (*pause, *Failure) {
+func (a *attendee) takePause(ctx context.Context, token string) (*pause, *Failure) {
+	c := a.call
 	if c.owner != nil {
 		return c.owner.pause, nil
 	}
@@ -128,8 +130,9 @@ func (c *call) takePause(ctx context.Context, token string) (*pause, *Failure) {
 	return &p, nil
 }
 
-func (c *call) resumeHeld(ctx context.Context, a *attendee) (*job, *Failure) {
-	held, _ := c.server.pool.held.byKey.Load(c.tokenKey(c.Continuation.Token))
+func (a *attendee) resumeHeld(ctx context.Context) (*job, *Failure) {
+	c := a.call
+	held, _ := c.server.pool.calls.held.byKey.Load(c.tokenKey(c.Continuation.Token))
 	p, found := held.(*pause)
 	if !found {
 		return nil, continuationExpired()
@@ -138,7 +141,7 @@ func (c *call) resumeHeld(ctx context.Context, a *attendee) (*job, *Failure) {
 	if failure != nil {
 		return nil, failure
 	}
-	if c.recordAs(ctx, a, p.Key); !p.job.resume(p, a, c.Notify, responses) {
+	if a.recordAs(ctx, p.Key); !p.job.resume(p, a, c.Notify, responses) {
 		return nil, continuationExpired()
 	}
 	return p.job, nil
@@ -146,19 +149,20 @@ func (c *call) resumeHeld(ctx context.Context, a *attendee) (*job, *Failure) {
 
 // recordAs stores the ending of a continuation that has no key under its call's, so
 // that a repeat of that call gets it. The continuation goes on even if it cannot.
-func (c *call) recordAs(ctx context.Context, a *attendee, key string) {
+func (a *attendee) recordAs(ctx context.Context, key string) {
+	c := a.call
 	if c.IdempotencyKey == "" && key != "" {
 		c.IdempotencyKey = key
-		a.record, _ = c.claim(ctx)
+		a.record, _ = a.claim(ctx)
 	}
 }
 
 // dropPause makes a token invalid, and cancels the call that is held for it.
-func (p *Pool) dropPause(ctx context.Context, tokenKey string) {
-	if held, found := p.held.byKey.Load(tokenKey); found {
+func (cs *Calls) dropPause(ctx context.Context, tokenKey string) {
+	if held, found := cs.held.byKey.Load(tokenKey); found {
 		held.(*pause).job.abort()
 	} else {
-		_, _ = p.store.Take(ctx, tokenKey) // If this fails, it expires.
+		_, _ = cs.pool.store.Take(ctx, tokenKey) // If this fails, it expires.
 	}
 }
 

@@ -40,24 +40,24 @@ type pendingLine struct {
 	turn   *list.Element
 }
 
-// ResumeCalls has the pool adopt the started calls that an earlier process or another
+// Resume has the pool adopt the started calls that an earlier process or another
 // replica has left in the store, and take answers and cancellations from other
 // replicas. It takes effect once the pool has been configured. The first
-// [Pool.StartCall] implies it, without hooks.
-func (p *Pool) ResumeCalls(hooks CallHooks) {
-	p.started.hooks.Store(&hooks)
-	p.started.adoptIfReady(false)
+// [Calls.Start] implies it, without hooks.
+func (cs *Calls) Resume(hooks CallHooks) {
+	cs.started.hooks.Store(&hooks)
+	cs.started.adoptIfReady(false)
 }
 
-func (p *Pool) callHooks() CallHooks {
-	if hooks := p.started.hooks.Load(); hooks != nil {
+func (cs *Calls) callHooks() CallHooks {
+	if hooks := cs.started.hooks.Load(); hooks != nil {
 		return *hooks
 	}
 	return CallHooks{}
 }
 
-func (p *Pool) callChanged(status *CallStatus) {
-	if changed := p.callHooks().Changed; changed != nil {
+func (cs *Calls) callChanged(status *CallStatus) {
+	if changed := cs.callHooks().Changed; changed != nil {
 		changed(status)
 	}
 }
@@ -154,7 +154,7 @@ func (all *startedCalls) runLocked(s *startedCall, inTurn bool) {
 	if s.working = inTurn; inTurn {
 		pending.working++
 	}
-	all.pool.calls.Go(func() {
+	all.pool.requests.Go(func() {
 		s.run()
 		all.release(pending.name)
 		all.yield(s)
@@ -211,18 +211,18 @@ func (h holder) Adopt(key string, encoded []byte, lease store.Lease, signals [][
 		h.pool.host.Logger.Warn("a started call is left for another release", "error", err)
 		return
 	}
-	s := newStartedCall(h.pool.hold(key, lease, n))
+	s := newStartedCall(h.pool.calls.hold(key, lease, n))
 	s.sessionGone = n.Private
 	for _, message := range signals {
 		h.Signal(key, message)
 	}
-	h.pool.started.reserve(n.Server)
-	h.pool.started.add(s)
+	h.pool.calls.started.reserve(n.Server)
+	h.pool.calls.started.add(s)
 }
 
 func (h holder) Signal(key string, message []byte) {
 	var s signal
-	if r := h.pool.heldRecord(key); r != nil && json.Unmarshal(message, &s) == nil {
+	if r := h.pool.calls.heldRecord(key); r != nil && json.Unmarshal(message, &s) == nil {
 		r.signal(s)
 	}
 }

@@ -14,7 +14,6 @@ import (
 	"net/netip"
 	"slices"
 	"sync"
-	"sync/atomic"
 	"time"
 
 	"github.com/toolpool/toolpool/classify"
@@ -50,16 +49,12 @@ type Pool struct {
 	store  store.Store
 	vault  *auth.ClosingVault
 	events *eventlog.Log[Event]
-	held   heldPauses
-	// records holds a *record for each key whose lease is here.
-	records         sync.Map
-	started         startedCalls
-	keyTTL, callTTL atomic.Int64
+	calls  Calls
 
 	// open ends when new calls are refused, and life when running ones are cut off.
 	open, life  context.Context
 	refuse, end context.CancelFunc
-	calls       sync.WaitGroup
+	requests    sync.WaitGroup
 	workers     sync.WaitGroup
 	shutdown    sync.Once
 
@@ -92,7 +87,7 @@ func New(options Options) (*Pool, error) {
 		events:  eventlog.New[Event](),
 		servers: map[string]*server{},
 	}
-	p.started.pool = p
+	p.calls.pool, p.calls.started.pool = p, p
 	p.open, p.refuse = context.WithCancel(context.Background())
 	p.life, p.end = context.WithCancel(context.Background())
 	return p, nil
@@ -103,10 +98,10 @@ func New(options Options) (*Pool, error) {
 // down are tried at once. The pool keeps config, which must not be changed after.
 func (p *Pool) Configure(config Config) Changes {
 	orDefault(&config.IdempotencyTTL, 10*time.Minute)
-	p.keyTTL.Store(int64(config.IdempotencyTTL))
+	p.calls.keyTTL.Store(int64(config.IdempotencyTTL))
 	orDefault(&config.CallTTL, 24*time.Hour)
-	p.callTTL.Store(int64(config.CallTTL))
-	defer p.started.configured()
+	p.calls.callTTL.Store(int64(config.CallTTL))
+	defer p.calls.started.configured()
 
 	p.mu.Lock()
 	defer p.mu.Unlock()
@@ -153,8 +148,8 @@ func (p *Pool) Shutdown(ctx context.Context) {
 			s.drain(cause)
 		}
 		defer context.AfterFunc(p.life, removeAll)()
-		p.started.handOver()
-		p.calls.Wait()
+		p.calls.started.handOver()
+		p.requests.Wait()
 		removeAll()
 		p.workers.Wait()
 		p.end()
@@ -166,7 +161,7 @@ func (p *Pool) Shutdown(ctx context.Context) {
 
 func (p *Pool) draining() bool { return p.open.Err() != nil }
 
-// enter starts a request, which must end with p.calls.Done unless it is refused.
+// enter starts a request, which must end with p.requests.Done unless it is refused.
 func (p *Pool) enter(name string) (*server, *Failure) {
 	p.mu.RLock()
 	defer p.mu.RUnlock()
@@ -177,7 +172,7 @@ func (p *Pool) enter(name string) (*server, *Failure) {
 	if s == nil {
 		return nil, serverNotFound(name)
 	}
-	p.calls.Add(1)
+	p.requests.Add(1)
 	return s, nil
 }
 
@@ -205,7 +200,7 @@ func (p *Pool) ServerNames() []string {
 
 // Servers describes all servers, ordered by name.
 func (p *Pool) Servers() []Status {
-	statuses, _ := p.snapshot(func(string) bool { return true })
+	statuses, _ := (&Watcher{pool: p, include: everyServer}).snapshot()
 	return statuses
 }
 

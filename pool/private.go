@@ -36,19 +36,19 @@ func (p *Pool) ReleaseSession(caller, server, key string) error {
 // findLocked gives the call its private session, which may still be connecting.
 func (t *privateSessions) findLocked(c *call) *Failure {
 	key := privateKey{c.Caller, c.SessionKey}
-	if c.private == nil {
-		c.private = t.byKey[key]
+	if c.route.private == nil {
+		c.route.private = t.byKey[key]
 	}
-	if c.private != nil {
-		if c.private.EndCause != "" {
-			return t.lostLocked(c.private)
-		} else if e := endpointOf(c.private); !c.admission.moveLocked(e) {
+	if c.route.private != nil {
+		if c.route.private.EndCause != "" {
+			return t.lostLocked(c.route.private)
+		} else if e := endpointOf(c.route.private); !c.route.admission.moveLocked(e) {
 			return t.server.breakerOpenLocked(e)
 		}
 		return nil
 	}
-	e := c.chooseLocked()
-	if e == nil || !c.admission.moveLocked(e) {
+	e := c.route.chooseLocked()
+	if e == nil || !c.route.admission.moveLocked(e) {
 		return t.server.breakerOpenLocked(nil)
 	}
 	evicted, failure := t.makeRoomLocked(c.Caller)
@@ -58,8 +58,8 @@ func (t *privateSessions) findLocked(c *call) *Failure {
 	if t.byKey == nil {
 		t.byKey = map[privateKey]*backend.Session{}
 	}
-	c.private = e.backend.OpenPrivateLocked(evicted)
-	t.byKey[key] = c.private
+	c.route.private = e.backend.OpenPrivateLocked(evicted)
+	t.byKey[key] = c.route.private
 	return nil
 }
 

@@ -61,7 +61,7 @@ func (q *queue) emptyLocked(private *backend.Session) bool {
 
 // addLocked queues a call, unless there is no room for it.
 func (q *queue) addLocked(w *waiter) *Failure {
-	c, private := w.call, w.call.private
+	c, private := w.call, w.call.route.private
 	if c.owner == nil && q.length >= q.server.config.Load().MaxQueue && !q.evictLocked(w.call.Caller) {
 		return q.fullLocked()
 	}
@@ -71,8 +71,8 @@ func (q *queue) addLocked(w *waiter) *Failure {
 	key := lineKey{private: private}
 	if private == nil {
 		key.caller, key.started = c.Caller, c.owner != nil
-		if key.particular = c.isParticularLocked(); key.particular {
-			key.tool, key.pinned = c.Tool, c.pinned
+		if key.particular = c.route.isParticularLocked(); key.particular {
+			key.tool, key.pinned = c.Tool, c.route.pinned
 		}
 	}
 	if w.line = q.lines[key]; w.line == nil {
@@ -196,7 +196,7 @@ func (q *queue) dispatchLocked(session *backend.Session) {
 
 // serveLocked reports whether there was a slot for a waiter.
 func (q *queue) serveLocked(w *waiter) bool {
-	if w.slot = w.call.takeSlotLocked(); w.slot.Session == nil {
+	if w.slot = w.call.route.takeSlotLocked(); w.slot.Session == nil {
 		return false
 	}
 	if turn := w.line.turn; turn != nil {

@@ -40,15 +40,15 @@ type record struct {
 }
 
 // hold makes a record of a lease. End it with finish or close.
-func (p *Pool) hold(key string, lease store.Lease, n note) *record {
-	r := &record{pool: p, key: key, lease: lease, note: n}
-	p.records.Store(key, r)
+func (cs *Calls) hold(key string, lease store.Lease, n note) *record {
+	r := &record{pool: cs.pool, key: key, lease: lease, note: n}
+	cs.records.Store(key, r)
 	return r
 }
 
 // heldRecord returns the record of a key whose lease is here, or nil.
-func (p *Pool) heldRecord(key string) *record {
-	found, _ := p.records.Load(key)
+func (cs *Calls) heldRecord(key string) *record {
+	found, _ := cs.records.Load(key)
 	r, _ := found.(*record)
 	return r
 }
@@ -75,7 +75,7 @@ func (r *record) save(change func(*note)) error {
 	r.announceLocked()
 	r.mu.Unlock()
 	if n.State != before {
-		r.pool.callChanged(n.status(ending{}))
+		r.pool.calls.callChanged(n.status(ending{}))
 	}
 	return nil
 }
@@ -181,13 +181,13 @@ func (r *record) finish(end ending, next string) {
 		r.lease.Finish(outcome)
 	}
 	if left := r.close(); left || n.isStarted() {
-		r.pool.callChanged(n.status(end))
+		r.pool.calls.callChanged(n.status(end))
 	}
 }
 
 // close sends the readers to the store, and reports whether the request had left.
 func (r *record) close() (left bool) {
-	r.pool.records.CompareAndDelete(r.key, r)
+	r.pool.calls.records.CompareAndDelete(r.key, r)
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	r.closed = true

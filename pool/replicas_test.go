@@ -54,7 +54,7 @@ func (b *bubble) replicas(config ServerConfig) (first, second replica) {
 		p.store, p.host.Dial = link, b.Pool.host.Dial
 		r := replica{&bubble{Pool: p, t: b.t, host: b.host}, link}
 		b.others = append(b.others, r.crash)
-		r.ResumeCalls(CallHooks{})
+		r.Calls().Resume(CallHooks{})
 		r.reload(config)
 		return r
 	}

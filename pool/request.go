@@ -18,10 +18,10 @@ type Call struct {
 
 	// IdempotencyKey makes a repeat of this call join it or replay its outcome.
 	IdempotencyKey string
-	// StoreID, if set, is what [Pool.StoreID] returned before the first try of this
+	// StoreID, if set, is what [Calls.StoreID] returned before the first try of this
 	// call. Under another id, a key that is unknown fails as STORE_CHANGED.
 	StoreID string
-	// MaxResultBytes, if set, takes the place of the server's in the result that [Pool.GetCall] returns.
+	// MaxResultBytes, if set, takes the place of the server's in the result that [Calls.Get] returns.
 	MaxResultBytes int
 	// SessionKey runs the call on a private session.
 	SessionKey string

@@ -66,11 +66,11 @@ func (p *Pool) WatchResources(ctx context.Context, server string, uris []string)
 	if failure := p.admit(ctx, c); failure != nil {
 		return nil, failure
 	}
-	defer p.calls.Done()
+	defer p.requests.Done()
 	s := c.server
 	if len(uris) > 0 { // This waits for a session, or fails, as a call does.
-		slot, failed := c.acquire(ctx)
-		s.withLock(c.admission.recordLocked)
+		slot, failed := c.route.acquire(ctx)
+		s.withLock(c.route.admission.recordLocked)
 		if failed != nil {
 			return nil, failed.failure.because(ctx)
 		}

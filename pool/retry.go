@@ -34,10 +34,10 @@ func (r *retries) noteAttempt(slot *backend.Slot, ended time.Time) {
 // shouldRetry is the whole retry rule.
 func (c *call) shouldRetry(ctx context.Context, end *outcome) bool {
 	if end.unopened != nil { // Nothing was sent, so this is no retry.
-		c.private, c.retries.failedOn = nil, append(c.retries.failedOn, end.unopened)
+		c.route.private, c.retries.failedOn = nil, append(c.retries.failedOn, end.unopened)
 		var removed bool
 		c.server.withLock(func() { removed = end.unopened.removed })
-		return removed || c.canMove()
+		return removed || c.route.canMove()
 	}
 	if end.failure == nil || end.reply == nil {
 		return false
@@ -56,7 +56,7 @@ func (c *call) shouldRetry(ctx context.Context, end *outcome) bool {
 		return true
 	case end.session.Private:
 		return false
-	case unsent && end.failure.Reason != classify.Cancelled && c.config.balanced() && c.canMove():
+	case unsent && end.failure.Reason != classify.Cancelled && c.config.balanced() && c.route.canMove():
 		c.info.Attempts--
 		return true
 	case unsent && r.sent > 1 && end.session.Generation <= r.newestAtFirst && end.recovery != classify.NoRecovery:

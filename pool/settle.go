@@ -39,7 +39,7 @@ func (c *call) settle(ctx context.Context, slot *backend.Slot, reply *upstream.R
 	if end.failure != nil && end.failure.Execution != classify.Answered {
 		c.retries.failedOn, end.vouched = append(c.retries.failedOn, e), e.catalog.currentLocked() && isRepeatable(e.catalog.list.Load(), c.Tool)
 	}
-	if c.info.Endpoint != "" && c.held == nil {
+	if c.info.Endpoint != "" && c.route.held == nil {
 		e.noteAttemptLocked(&attempt)
 	}
 	settled := slot.SettleLocked(attempt)

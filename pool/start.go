@@ -12,10 +12,10 @@ import (
 // claimPause is about the time that a store takes to record a call.
 const claimPause = 10 * time.Millisecond
 
-// StartCall records a call and returns at once. The call runs without its caller, waits
+// Start records a call and returns at once. The call runs without its caller, waits
 // for a server that is busy or down, and with a store outlives this process. It shares
 // its idempotency key with [Pool.CallTool]: a repeat returns the earlier call.
-func (p *Pool) StartCall(ctx context.Context, request Call) (*CallStatus, error) {
+func (cs *Calls) Start(ctx context.Context, request Call) (*CallStatus, error) {
 	c := &call{Call: request}
 	if c.Continuation != nil {
 		return nil, refusal(classify.InvalidRequest, "A started call takes no continuation. AnswerCall answers its questions.")
@@ -23,14 +23,14 @@ func (p *Pool) StartCall(ctx context.Context, request Call) (*CallStatus, error)
 	if failure := c.encode(); failure != nil {
 		return nil, failure
 	}
-	if failure := p.admit(ctx, c); failure != nil {
+	if failure := cs.pool.admit(ctx, c); failure != nil {
 		return nil, failure
 	}
-	defer p.calls.Done()
-	if p.started.hooks.CompareAndSwap(nil, &CallHooks{}) { // Other replicas take the calls of one that adopts none.
-		p.started.adoptIfReady(false)
+	defer cs.pool.requests.Done()
+	if cs.started.hooks.CompareAndSwap(nil, &CallHooks{}) { // Other replicas take the calls of one that adopts none.
+		cs.started.adoptIfReady(false)
 	}
-	status, failure := c.start(ctx)
+	status, failure := cs.start(ctx, c)
 	if failure != nil {
 		failure.Info.CallID = c.ID
 		return nil, failure.because(ctx)
@@ -38,21 +38,21 @@ func (p *Pool) StartCall(ctx context.Context, request Call) (*CallStatus, error)
 	return status, nil
 }
 
-func (c *call) start(ctx context.Context) (*CallStatus, *Failure) {
-	p, key := c.server.pool, recordKeyOf(c.ID)
+func (cs *Calls) start(ctx context.Context, c *call) (*CallStatus, *Failure) {
+	key := recordKeyOf(c.ID)
 	if key == "" || c.IdempotencyKey != "" && key != c.recordKey() {
 		return nil, refusal(classify.InvalidRequest, "The call's id is not one that NewCallID made for it.")
 	}
 	// A repeat gets its call whatever has become of the server, and is not counted again.
-	isRepeat := func() bool { return c.IdempotencyKey != "" && p.store.Knows(ctx, key) == store.Yes }
-	count := p.started.reserve(c.Server)
+	isRepeat := func() bool { return c.IdempotencyKey != "" && cs.pool.store.Knows(ctx, key) == store.Yes }
+	count := cs.started.reserve(c.Server)
 	added := false
 	defer func() {
 		if !added {
-			p.started.release(c.Server)
+			cs.started.release(c.Server)
 		}
 	}()
-	refused := c.checkBeforeStarting(ctx, count)
+	refused := cs.checkBeforeStarting(ctx, c, count)
 	if refused == nil && c.TurnID != "" && !isRepeat() {
 		refused = c.countTurn(ctx)
 	}
@@ -61,11 +61,11 @@ func (c *call) start(ctx context.Context) (*CallStatus, *Failure) {
 	}
 
 	n := newNote(c, CallPending)
-	n.Expires, n.Private = time.Now().Add(time.Duration(p.callTTL.Load())).UnixMilli(), c.SessionKey != ""
+	n.Expires, n.Private = time.Now().Add(time.Duration(cs.callTTL.Load())).UnixMilli(), c.SessionKey != ""
 	if refused != nil { // It gets a record only if the earlier call has just gone.
 		n.Refused = refused.Reason
 	}
-	lease, earlier, failure := c.claimStarted(ctx, key, n)
+	lease, earlier, failure := cs.claimStarted(ctx, c, key, n)
 	switch {
 	case lease == nil:
 		return earlier, failure
@@ -73,24 +73,23 @@ func (c *call) start(ctx context.Context) (*CallStatus, *Failure) {
 		lease.Release()
 		return nil, refused
 	}
-	s, status := newStartedCall(p.hold(key, lease, n)), n.status(ending{})
-	p.callChanged(status)
-	p.started.add(s)
+	s, status := newStartedCall(cs.hold(key, lease, n)), n.status(ending{})
+	cs.callChanged(status)
+	cs.started.add(s)
 	added = true
 	return status, nil
 }
 
 // claimStarted returns the lease for a new call, or else the earlier call with its key.
-func (c *call) claimStarted(ctx context.Context, key string, n note) (store.Lease, *CallStatus, *Failure) {
-	p := c.server.pool
+func (cs *Calls) claimStarted(ctx context.Context, c *call, key string, n note) (store.Lease, *CallStatus, *Failure) {
 	request := store.Request{
-		Key: key, TTL: time.Duration(p.callTTL.Load()), Note: encode(n),
+		Key: key, TTL: time.Duration(cs.callTTL.Load()), Note: encode(n),
 		Payload: encode(payload{Format: callFormat, Arguments: c.Arguments, Meta: c.Meta, SessionKey: c.SessionKey}),
 	}
 	for {
 		claiming, stop := context.WithCancel(context.WithoutCancel(ctx))
 		request.Waiting = stop
-		lease, stored, failure := c.claimRecord(claiming, request)
+		lease, stored, failure := cs.claimRecord(claiming, c, request)
 		running := claiming.Err() != nil
 		stop()
 		switch {
@@ -99,7 +98,7 @@ func (c *call) claimStarted(ctx context.Context, key string, n note) (store.Leas
 		case stored != nil && c.IdempotencyKey == "":
 			return nil, nil, unfinished(classify.StoreUnavailable, "The store did not answer. The call may have been recorded.")
 		}
-		earlier, failure := c.keepEarlier(ctx, key)
+		earlier, failure := cs.keepEarlier(ctx, c, key)
 		if failure == nil {
 			return nil, earlier.status(earlier.end), nil
 		} else if failure.Reason != classify.CallNotFound || !running || ctx.Err() != nil {
@@ -112,25 +111,24 @@ func (c *call) claimStarted(ctx context.Context, key string, n note) (store.Leas
 
 // keepEarlier returns the call that has the key, and makes sure that its record stays.
 // That of a CallTool goes if it does not start, and that of any call if its claim fails.
-func (c *call) keepEarlier(ctx context.Context, key string) (*view, *Failure) {
-	p := c.server.pool
-	if r := p.heldRecord(key); r != nil {
+func (cs *Calls) keepEarlier(ctx context.Context, c *call, key string) (*view, *Failure) {
+	if r := cs.heldRecord(key); r != nil {
 		r.keep()
 	}
-	v, failure := p.look(ctx, c.byKey(), nil)
+	v, failure := cs.look(ctx, c.byKey(), nil)
 	// A record without an id is of an earlier release, which cannot be told.
 	if failure != nil || v.changed != nil || v.end != (ending{}) || v.Attempts > 0 || v.ID == "" {
 		return v, failure
 	}
-	if err := p.store.Signal(ctx, key, encode(signal{Keep: true})); err != nil && !errors.Is(err, store.ErrTooManySignals) {
+	if err := cs.pool.store.Signal(ctx, key, encode(signal{Keep: true})); err != nil && !errors.Is(err, store.ErrTooManySignals) {
 		return nil, unfinished(classify.StoreUnavailable, "The call with this idempotency key cannot be reached: %v.", err)
 	}
-	return p.look(ctx, CallRef{ID: v.ID}, nil)
+	return cs.look(ctx, CallRef{ID: v.ID}, nil)
 }
 
 // checkBeforeStarting refuses a call that waiting would not help. count is that of the
 // server's other started calls.
-func (c *call) checkBeforeStarting(ctx context.Context, count int) (failure *Failure) {
+func (cs *Calls) checkBeforeStarting(ctx context.Context, c *call, count int) (failure *Failure) {
 	s := c.server
 	if s.withLock(func() { failure = s.unusableLocked() }); failure != nil {
 		return failure

@@ -16,7 +16,7 @@ const retryDelay = time.Second
 // toSuccessor is the ending of a started call that this process cannot take further.
 var toSuccessor ending
 
-// startedCall is a call from [Pool.StartCall] that this process holds. It plays the
+// startedCall is a call from [Calls.Start] that this process holds. It plays the
 // caller's part: it makes the call as a job, waits out what keeps the call from being
 // sent, and relays questions and responses. Its note says at each moment what a
 // successor may do.
@@ -57,7 +57,7 @@ func (s *startedCall) expires() time.Time { return time.UnixMilli(s.record.read(
 func (s *startedCall) onSignal(sent signal) {
 	if sent.Cancel {
 		s.cancel()
-		s.record.pool.started.hurry(s)
+		s.record.pool.calls.started.hurry(s)
 	} else if sent.Token != "" {
 		s.takeAnswers(&sent)
 	}
@@ -134,6 +134,6 @@ func (s *startedCall) leave() {
 	r := s.record
 	r.lease.Leave()
 	if r.close(); s.life.Err() != nil {
-		go func() { _ = r.pool.signal(context.Background(), r.key, signal{Cancel: true}) }() // Nobody has been told that it ended.
+		go func() { _ = r.pool.calls.signal(context.Background(), r.key, signal{Cancel: true}) }() // Nobody has been told that it ended.
 	}
 }

@@ -14,7 +14,7 @@ const leaseCheck = 30 * time.Second
 // ask puts a pause's questions to whoever follows the call, and continues it with their responses.
 func (s *startedCall) ask(input *InputRequired) ending {
 	p := s.record.pool
-	p.started.yield(s)
+	p.calls.started.yield(s)
 	// A stored pause can be handed over. A held one ends with its job, at a shutdown too.
 	held, over := strings.HasPrefix(input.Token, heldPrefix), p.open.Done()
 	if held {

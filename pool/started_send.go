@@ -88,17 +88,17 @@ func (s *startedCall) try(continuation *Continuation, inherited *Failure, adopte
 	if failure != nil {
 		return ending{failure: failure}
 	}
-	defer p.calls.Done()
+	defer p.requests.Done()
 	if inherited != nil && (n.Attempts >= c.config.MaxAttempts || c.config.Retry == RetryOff) {
 		return ending{failure: inherited}
 	}
 	var j *job
 	a := newAttendee(c)
 	if c.useTasks(); adopted != nil {
-		j = c.startJob(s.life, a, c.followAdopted)
+		j = a.startJob(s.life, c.followAdopted)
 	} else if continuation == nil {
-		j = c.startJob(s.life, a, c.run)
-	} else if j, failure = c.resume(s.life, a); failure != nil {
+		j = a.startJob(s.life, c.run)
+	} else if j, failure = a.resume(s.life); failure != nil {
 		return ending{failure: failure}
 	}
 	s.job = j
@@ -108,7 +108,7 @@ func (s *startedCall) try(continuation *Continuation, inherited *Failure, adopte
 // beforeSending is the step from pending to sent. It is in the store before the
 // request leaves, and works only for the call's current holder.
 func (s *startedCall) beforeSending(c *call) *Failure {
-	if allowed := s.record.pool.callHooks().Allowed; allowed != nil && !allowed(c.Caller, c.Server, c.Tool) {
+	if allowed := s.record.pool.calls.callHooks().Allowed; allowed != nil && !allowed(c.Caller, c.Server, c.Tool) {
 		return refusal(classify.PermissionDenied, "Caller %q is no longer allowed tool %q of server %q.", c.Caller, c.Tool, c.Server)
 	}
 	err := s.record.save(func(n *note) {

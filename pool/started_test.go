@@ -15,7 +15,7 @@ import (
 func (b *bubble) start(call Call) CallRef {
 	b.t.Helper()
 	call.Server = "s"
-	status, err := b.StartCall(b.t.Context(), call)
+	status, err := b.Calls().Start(b.t.Context(), call)
 	if err != nil {
 		b.t.Fatal(err)
 	}
@@ -25,7 +25,7 @@ func (b *bubble) start(call Call) CallRef {
 // get waits for a call, and checks its state with the reason and execution of any failure.
 func (b *bubble) get(ref CallRef, wait time.Duration, want string) *CallStatus {
 	b.t.Helper()
-	status, err := b.GetCall(b.t.Context(), ref, wait)
+	status, err := b.Calls().Get(b.t.Context(), ref, wait)
 	b.is("the call", summary(status, err), want)
 	return status
 }
@@ -59,7 +59,7 @@ func TestAStartedCallRunsWithoutItsCallerAndSharesItsKey(t *testing.T) {
 		b.is("runs", b.host.Runs("slow"), 1)
 
 		call.Server, call.Arguments = "s", `{"n":2}`
-		b.is("other arguments", summary(b.StartCall(b.t.Context(), call)), "error KEY_REUSED NOT_STARTED")
+		b.is("other arguments", summary(b.Calls().Start(b.t.Context(), call)), "error KEY_REUSED NOT_STARTED")
 		b.after(2 * time.Hour)
 		b.get(ref, 0, "error CALL_NOT_FOUND MAY_HAVE_RUN")
 		b.is("runs after asking for an expired call", b.host.Runs("slow"), 1)
@@ -74,7 +74,7 @@ func TestStartedCallsWaitOutsideTheQueueAndUnderTheirOwnLimit(t *testing.T) {
 		}
 		quiet := b.start(Call{Caller: "quiet", Tool: "echo"})
 		b.after(0)
-		b.is("one more", summary(b.StartCall(b.t.Context(), Call{Server: "s", Tool: "echo"})), "error OVERLOADED NOT_STARTED")
+		b.is("one more", summary(b.Calls().Start(b.t.Context(), Call{Server: "s", Tool: "echo"})), "error OVERLOADED NOT_STARTED")
 		b.is("the wait of a plain call", b.expect("", Call{Caller: "greedy", Tool: "echo"}).Queued <= time.Minute, true)
 		b.get(quiet, 2*time.Minute, "COMPLETED")
 		b.get(last, 0, "PENDING")
@@ -102,7 +102,7 @@ func TestCancellingSaysWhetherTheToolMayHaveRun(t *testing.T) {
 	inBubble(t, ServerConfig{MaxInFlight: 1}, func(b *bubble) {
 		cancel := func(ref CallRef, want string) {
 			b.t.Helper()
-			b.is("the cancelled call", summary(b.CancelCall(b.t.Context(), ref)), want)
+			b.is("the cancelled call", summary(b.Calls().Cancel(b.t.Context(), ref)), want)
 		}
 		running, pending := b.start(Call{Tool: "hang"}), b.start(Call{Tool: "echo"})
 		b.after(0)
@@ -136,7 +136,7 @@ func TestWatchersAndRepeatsGetACallsProgress(t *testing.T) {
 		joined := make(chan int, 8)
 		call.Notify = func(Notification) { joined <- 1 }
 		go b.expect("", call)
-		err := b.WatchCall(b.t.Context(), byKey("k"), func(update CallUpdate) error {
+		err := b.Calls().Watch(b.t.Context(), byKey("k"), func(update CallUpdate) error {
 			if update.Status != nil {
 				watched = append(watched, string(update.Status.State))
 			} else {
@@ -180,15 +180,15 @@ func TestAStartedCallIsAnsweredOrCancelledWhileItAsks(t *testing.T) {
 	asking(t, func(b *bubble) {
 		ref := b.start(Call{Tool: "echo"})
 		b.is("questions", len(b.get(ref, time.Hour, "INPUT_REQUIRED").Questions), 1)
-		b.is("a wrong id", summary(b.AnswerCall(b.t.Context(), ref, map[string]string{"2": "{}"})), "error INVALID_REQUEST MAY_HAVE_RUN")
-		_, err := b.AnswerCall(b.t.Context(), ref, accept)
+		b.is("a wrong id", summary(b.Calls().Answer(b.t.Context(), ref, map[string]string{"2": "{}"})), "error INVALID_REQUEST MAY_HAVE_RUN")
+		_, err := b.Calls().Answer(b.t.Context(), ref, accept)
 		b.is("error", err, nil)
 		b.is("attempts", b.get(ref, time.Hour, "COMPLETED").Attempts, 1)
-		b.is("a second answer", summary(b.AnswerCall(b.t.Context(), ref, accept)), "error CONTINUATION_EXPIRED MAY_HAVE_RUN")
+		b.is("a second answer", summary(b.Calls().Answer(b.t.Context(), ref, accept)), "error CONTINUATION_EXPIRED MAY_HAVE_RUN")
 
 		ref = b.start(Call{Tool: "echo"})
 		b.get(ref, time.Hour, "INPUT_REQUIRED")
-		b.is("cancelled", summary(b.CancelCall(b.t.Context(), ref)), "CANCELLED CANCELLED MAY_HAVE_RUN")
+		b.is("cancelled", summary(b.Calls().Cancel(b.t.Context(), ref)), "CANCELLED CANCELLED MAY_HAVE_RUN")
 	})
 }
 
@@ -208,19 +208,19 @@ func TestARepeatOfAFinishedCallGetsItsResultAndNotItsQuestion(t *testing.T) {
 		}
 		call := Call{Tool: "echo", IdempotencyKey: "c", AcceptInput: true}
 		b.expect("", call)
-		b.is("cancelled", summary(b.CancelCall(b.t.Context(), byKey("c"))), "CANCELLED CANCELLED MAY_HAVE_RUN")
+		b.is("cancelled", summary(b.Calls().Cancel(b.t.Context(), byKey("c"))), "CANCELLED CANCELLED MAY_HAVE_RUN")
 		b.expect(classify.Cancelled, call)
 	})
 }
 
 func TestAKeyThatAnotherStoreMayHaveKnownIsNotRun(t *testing.T) {
 	inBubble(t, ServerConfig{}, func(b *bubble) {
-		id, _ := b.StoreID(b.t.Context())
+		id, _ := b.Calls().StoreID(b.t.Context())
 		b.expect("", Call{Tool: "echo", IdempotencyKey: "known", StoreID: id})
 		b.is("replayed", b.expect("", Call{Tool: "echo", IdempotencyKey: "known", StoreID: "other"}).Replayed, true)
 		call := Call{Server: "s", Tool: "echo", IdempotencyKey: "unknown", StoreID: "other"}
 		b.expect(classify.StoreChanged, call)
-		b.is("started", summary(b.StartCall(b.t.Context(), call)), "error STORE_CHANGED MAY_HAVE_RUN")
+		b.is("started", summary(b.Calls().Start(b.t.Context(), call)), "error STORE_CHANGED MAY_HAVE_RUN")
 		b.is("runs", b.host.Runs("echo"), 1)
 	})
 }
@@ -235,7 +235,7 @@ func TestAFullStoreDoesNotSpeakForTheOneBeforeIt(t *testing.T) {
 	beforeConnect(t, plainHTTP, func(b *bubble) {
 		b.store = fullStore{b.store}
 		b.reload(ServerConfig{})
-		id, _ := b.StoreID(b.t.Context())
+		id, _ := b.Calls().StoreID(b.t.Context())
 		b.expect(classify.Overloaded, Call{Tool: "echo", IdempotencyKey: "k", StoreID: id})
 		b.expect(classify.StoreChanged, Call{Tool: "echo", IdempotencyKey: "k", StoreID: "other"})
 	})
@@ -244,7 +244,7 @@ func TestAFullStoreDoesNotSpeakForTheOneBeforeIt(t *testing.T) {
 func TestAStartedCallIsNotSentOnceItsCallerHasLostTheTool(t *testing.T) {
 	inBubble(t, ServerConfig{MaxInFlight: 1}, func(b *bubble) {
 		revoked := time.Now().Add(time.Second)
-		b.ResumeCalls(CallHooks{Allowed: func(_, _, _ string) bool { return time.Now().Before(revoked) }})
+		b.Calls().Resume(CallHooks{Allowed: func(_, _, _ string) bool { return time.Now().Before(revoked) }})
 		b.start(Call{Tool: "slow"})
 		b.get(b.start(Call{Tool: "echo"}), time.Hour, "FAILED PERMISSION_DENIED NOT_STARTED")
 	})

@@ -233,7 +233,8 @@ func (sub *subscription) waitLocked(session *backend.Session, done <-chan struct
 func (sub *subscription) serveLocked(session *backend.Session) {
 	s, slot := sub.all.server, session.HoldLocked()
 	s.mu.Unlock()
-	c := &call{Call: Call{Server: s.name}, server: s, config: s.config.Load()}
+	c := &call{Call: Call{Server: s.name}}
+	c.bind(s, s.config.Load())
 	c.request.Timeout, c.request.MaxTimeout = c.config.timeouts("")
 	subscribed, reply := session.Conn.Subscribe(s.pool.open, sub.uri, c.request.Timeout)
 	end := c.settle(s.pool.open, &slot, &reply)

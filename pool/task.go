@@ -263,7 +263,7 @@ func (t *task) openFetch(ctx context.Context) {
 	}
 	fetch, about := make(chan outcome, 1), t.about(upstream.TaskRequest(upstream.MethodTaskResult, t.state.ID))
 	t.fetch = fetch
-	t.call.server.pool.calls.Go(func() { fetch <- about.attempt(ctx, &outcome{}) })
+	t.call.server.pool.requests.Go(func() { fetch <- about.attempt(ctx, &outcome{}) })
 }
 
 // awaitFetch returns nil if no tasks/result is open, or if it does not end in time.

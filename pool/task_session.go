@@ -25,7 +25,9 @@ func (t *task) patience() time.Duration { return t.call.request.Timeout / 2 }
 func (t *task) about(request upstream.Request) *call {
 	c := t.call
 	request.Hold = c.request.Hold
-	return &call{Call: Call{Caller: c.Caller, Server: c.Server}, server: c.server, config: c.config, request: request, started: true, held: t.hold.Session}
+	about := &call{Call: Call{Caller: c.Caller, Server: c.Server}, request: request, started: true, route: route{held: t.hold.Session}}
+	about.bind(c.server, c.config)
+	return about
 }
 
 // findSession moves a task whose session is gone to a shared one, since many servers
@@ -42,10 +44,10 @@ func (t *task) findSession(ctx context.Context) *Failure {
 		return refusal(classify.SessionLost, "The private session is gone.")
 	}
 	about := t.about(upstream.Request{Timeout: t.patience()})
-	if about.pinned = c.server.endpoints.labelled(ctx, t.endpoint); about.pinned == nil {
+	if about.route.pinned = c.server.endpoints.labelled(ctx, t.endpoint); about.route.pinned == nil {
 		return refusal(classify.ServerNotFound, "The task's endpoint has been removed.")
 	}
-	slot, failed := about.acquire(ctx)
+	slot, failed := about.route.acquire(ctx)
 	if failed != nil {
 		return failed.failure
 	}

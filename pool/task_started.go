@@ -33,7 +33,7 @@ func (c *call) useTasks() {
 	p := c.server.pool
 	_, volatile := p.store.(*memory.Store)
 	c.request.PrefersTask, c.request.Durable = true, !volatile
-	c.request.TaskTTL = max(c.request.TaskTTL, time.Duration(p.callTTL.Load()))
+	c.request.TaskTTL = max(c.request.TaskTTL, time.Duration(p.calls.callTTL.Load()))
 }
 
 // watchAsStarted does what a started call's task needs beyond any other. interrupt ends
@@ -41,7 +41,7 @@ func (c *call) useTasks() {
 func (t *task) watchAsStarted(interrupt func()) (stop func()) {
 	c, p := t.call, t.call.server.pool
 	if c.server.startedTasks.Add(1) <= maxFreeTasks {
-		p.started.yield(c.owner)
+		p.calls.started.yield(c.owner)
 	}
 	t.save()
 	unwatch := func() bool { return false }
@@ -135,14 +135,14 @@ func (t *task) reviewQuestions(extension bool) {
 // inheritPauseLocked gives a job's first pause the token and the ids that its questions had
 // in an earlier process, so that responses to those still count. It returns "" if the
 // questions are new.
-func (c *call) inheritPauseLocked(p *pause) (token string) {
+func (j *job) inheritPauseLocked(p *pause) (token string) {
 	same := func(a, b InputRequest) bool { return a.Method == b.Method && a.Params == b.Params }
-	n := c.adopted
-	if n == nil || p.job.asked != len(p.Requests) || !slices.EqualFunc(n.Questions, p.Requests, same) {
+	n := j.call.adopted
+	if n == nil || j.asked != len(p.Requests) || !slices.EqualFunc(n.Questions, p.Requests, same) {
 		return ""
 	}
 	last, _ := strconv.Atoi(n.Questions[len(n.Questions)-1].ID)
-	p.Requests, p.job.asked = n.Questions, max(last, p.job.asked)
+	p.Requests, j.asked = n.Questions, max(last, j.asked)
 	return n.Token
 }
 

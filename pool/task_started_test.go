@@ -25,7 +25,7 @@ func acrossRestarts(t *testing.T, kinds map[string]mcptest.Options, test func(b 
 				b.t.Fatal(err)
 			}
 			b.Pool, p.host.Dial = p, dial
-			p.ResumeCalls(CallHooks{})
+			p.Calls().Resume(CallHooks{})
 			b.reload(takesInput)
 		}
 		shutdown := func() {
@@ -116,7 +116,7 @@ func TestAnAdoptedTaskIsCancelledOnItsServer(t *testing.T) {
 		b.after(time.Minute)
 		restart(nothing)
 		b.after(time.Minute)
-		b.is("the call", summary(b.CancelCall(b.t.Context(), ref)), "CANCELLED CANCELLED MAY_HAVE_RUN")
+		b.is("the call", summary(b.Calls().Cancel(b.t.Context(), ref)), "CANCELLED CANCELLED MAY_HAVE_RUN")
 		b.after(0)
 		b.is("cancellations", b.host.Count("tasks/cancel"), 1)
 	})
@@ -137,13 +137,13 @@ func TestATasksQuestionIsAnsweredAfterARestart(t *testing.T) {
 						defer idle.Shutdown(context.Background())
 						ctx, cancel := context.WithTimeout(b.t.Context(), time.Second)
 						defer cancel()
-						_, _ = idle.AnswerCall(ctx, ref, responses)
+						_, _ = idle.Calls().Answer(ctx, ref, responses)
 					})
 				} else {
 					restart(nothing)
 					b.after(time.Minute)
 					b.contains(b.get(ref, 0, "INPUT_REQUIRED").Questions[0].Params, "Which?")
-					_, err := b.AnswerCall(b.t.Context(), ref, responses)
+					_, err := b.Calls().Answer(b.t.Context(), ref, responses)
 					b.is("error", err, nil)
 				}
 				b.after(time.Minute)
@@ -175,7 +175,7 @@ func TestATaskIsPickedUpAfterACrash(t *testing.T) {
 		kept, cancelled := old.start(Call{Tool: "job"}), old.start(Call{Tool: "job"})
 		old.after(time.Minute)
 		old.crash()
-		b.is("error", next.signal(b.t.Context(), recordKeyOf(cancelled.ID), signal{Cancel: true}), nil)
+		b.is("error", next.calls.signal(b.t.Context(), recordKeyOf(cancelled.ID), signal{Cancel: true}), nil)
 		next.adopt()
 		next.get(cancelled, time.Second, "CANCELLED CANCELLED MAY_HAVE_RUN")
 		next.get(kept, time.Hour, "COMPLETED")

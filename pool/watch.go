@@ -25,7 +25,7 @@ type Watcher struct {
 func (p *Pool) Watch(token string, include func(server string) bool) (*Watcher, error) {
 	w := &Watcher{pool: p, include: include}
 	if include == nil {
-		w.include = func(string) bool { return true }
+		w.include = everyServer
 	}
 	if token == "" {
 		w.opening = w.takeSnapshot(false)
@@ -41,6 +41,8 @@ func (p *Pool) Watch(token string, include func(server string) bool) (*Watcher, 
 	}
 	return w, nil
 }
+
+func everyServer(string) bool { return true }
 
 // Token resumes a watch just after what Next has returned or skipped.
 func (w *Watcher) Token() string {
@@ -77,19 +79,19 @@ func (w *Watcher) Next(ctx context.Context) (Update, error) {
 
 func (w *Watcher) takeSnapshot(historyLost bool) *Snapshot {
 	snapshot := &Snapshot{HistoryLost: historyLost, Instance: w.pool.events.Instance}
-	snapshot.Servers, w.position = w.pool.snapshot(w.include)
+	snapshot.Servers, w.position = w.snapshot()
 	return snapshot
 }
 
 // snapshot returns statuses that show exactly the events up to a position. It
 // locks one server at a time, and reads again those that changed meanwhile.
-func (p *Pool) snapshot(include func(string) bool) ([]Status, uint64) {
-	statuses := map[string]Status{}
+func (w *Watcher) snapshot() ([]Status, uint64) {
+	p, statuses := w.pool, map[string]Status{}
 	position := p.events.Position()
 	for stale := p.ServerNames(); ; {
 		for _, name := range stale {
 			delete(statuses, name)
-			if s, _ := p.find(name); s != nil && include(name) {
+			if s, _ := p.find(name); s != nil && w.include(name) {
 				s.withLock(func() {
 					if !s.goneLocked() {
 						statuses[name] = s.statusLocked()
@@ -97,7 +99,7 @@ func (p *Pool) snapshot(include func(string) bool) ([]Status, uint64) {
 				})
 			}
 		}
-		if stale, position = p.changedSince(position, include, statuses); len(stale) == 0 {
+		if stale, position = w.changedSince(position, statuses); len(stale) == 0 {
 			byName := func(a, b Status) int { return strings.Compare(a.Name, b.Name) }
 			return slices.SortedFunc(maps.Values(statuses), byName), position
 		}
@@ -106,14 +108,14 @@ func (p *Pool) snapshot(include func(string) bool) ([]Status, uint64) {
 
 // changedSince returns the servers with events after a position, and the
 // position of the last of those events.
-func (p *Pool) changedSince(position uint64, include func(string) bool, known map[string]Status) ([]string, uint64) {
-	changed := map[string]bool{}
+func (w *Watcher) changedSince(position uint64, known map[string]Status) ([]string, uint64) {
+	p, changed := w.pool, map[string]bool{}
 	for last := p.events.Position(); position < last; position++ {
 		next := p.events.After(position)
 		if next.Lost {
 			return slices.AppendSeq(p.ServerNames(), maps.Keys(known)), last
 		}
-		if include(next.Event.Server) {
+		if w.include(next.Event.Server) {
 			changed[next.Event.Server] = true
 		}
 	}

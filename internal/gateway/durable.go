@@ -37,7 +37,7 @@ func (g *Gateway) StartCall(ctx context.Context, req Request, server, tool strin
 		if err != nil {
 			return err
 		}
-		if op.started, err = g.pool.StartCall(ctx, call); err != nil {
+		if op.started, err = g.pool.Calls().Start(ctx, call); err != nil {
 			return g.explainNotFound(err, op.Who, server, tool)
 		}
 		return nil
@@ -65,7 +65,7 @@ func (g *Gateway) GetCall(ctx context.Context, req Request, ref CallRef, wait ti
 			return callFailure(classify.InvalidRequest, "wait is negative.")
 		}
 		if found.live && wait > 0 && !found.State.Ended() {
-			if found.Call, err = described(g.pool.GetCall(ctx, found.ref, min(wait, maxWait))); err != nil {
+			if found.Call, err = described(g.pool.Calls().Get(ctx, found.ref, min(wait, maxWait))); err != nil {
 				return err
 			}
 		}
@@ -95,7 +95,7 @@ func (g *Gateway) WatchCall(ctx context.Context, req Request, ref CallRef, send 
 		if !found.live {
 			return sendCall(found.Call)
 		}
-		return g.pool.WatchCall(ctx, found.ref, func(update pool.CallUpdate) error {
+		return g.pool.Calls().Watch(ctx, found.ref, func(update pool.CallUpdate) error {
 			if update.Status != nil {
 				return sendCall(describe(update.Status))
 			}
@@ -117,7 +117,7 @@ func (g *Gateway) AnswerCall(ctx context.Context, req Request, id string, respon
 		if !found.live {
 			return callFailure(classify.ContinuationExpired, "The call has no questions that AnswerCall can answer. It is %s.", found.State)
 		}
-		if call, err = described(g.pool.AnswerCall(ctx, found.ref, responses)); err == nil {
+		if call, err = described(g.pool.Calls().Answer(ctx, found.ref, responses)); err == nil {
 			call, err = g.visibleCall(op, call)
 		}
 		return err
@@ -130,7 +130,7 @@ func (g *Gateway) CancelCall(ctx context.Context, req Request, ref CallRef) (cal
 	op := &operation{Request: req, name: "cancel_call", recording: recording{steersCall: true}}
 	err = g.runOnCall(ctx, op, ref, func(found foundCall) (err error) {
 		if found.live {
-			if found.Call, err = described(g.pool.CancelCall(ctx, found.ref)); err != nil {
+			if found.Call, err = described(g.pool.Calls().Cancel(ctx, found.ref)); err != nil {
 				return err
 			}
 		}
@@ -144,10 +144,10 @@ func (g *Gateway) CancelCall(ctx context.Context, req Request, ref CallRef) (cal
 func (g *Gateway) Store(ctx context.Context, req Request) (id string, durable bool, err error) {
 	// A client asks this ahead of a call, which should count only once.
 	err = g.run(ctx, &operation{Request: req, name: "get_store", needs: needsCaller, unmetered: true}, func() (err error) {
-		id, err = g.pool.StoreID(ctx)
+		id, err = g.pool.Calls().StoreID(ctx)
 		return err
 	})
-	return id, g.pool.StoreIsDurable(), err
+	return id, g.pool.Calls().StoreIsDurable(), err
 }
 
 // foundCall is a call that the caller may see.
@@ -187,7 +187,7 @@ func (g *Gateway) findCall(ctx context.Context, who access.Principal, ref CallRe
 	if ref.ID == "" {
 		found.ref = pool.CallRef{Caller: who.Name(), Server: ref.Server, IdempotencyKey: ref.IdempotencyKey}
 	}
-	found.Call, err = described(g.pool.GetCall(ctx, found.ref, 0))
+	found.Call, err = described(g.pool.Calls().Get(ctx, found.ref, 0))
 	if found.live = err == nil; !found.live && !isCallNotFound(err) {
 		return found, err
 	}

@@ -92,7 +92,7 @@ func New(p *pool.Pool, opts Options) (*Gateway, error) {
 			return nil, fmt.Errorf("register metrics: %w", err)
 		}
 	}
-	p.ResumeCalls(pool.CallHooks{Allowed: g.mayStillCall, Changed: g.callChanged})
+	p.Calls().Resume(pool.CallHooks{Allowed: g.mayStillCall, Changed: g.callChanged})
 	go g.follow(watcher)
 	return g, nil
 }
@@ -101,7 +101,7 @@ func New(p *pool.Pool, opts Options) (*Gateway, error) {
 func (g *Gateway) Version() string { return cmp.Or(g.opts.Version, "dev") }
 
 // CallTTL returns how long a started call is kept.
-func (g *Gateway) CallTTL() time.Duration { return g.pool.CallTTL() }
+func (g *Gateway) CallTTL() time.Duration { return g.pool.Calls().TTL() }
 
 // Shutdown reports the service as unhealthy, refuses new calls, and waits for
 // running ones until ctx ends. Then it stops the pool, which ends all watches.

@@ -90,7 +90,7 @@ func (g *Gateway) refresh(ctx context.Context, record *history.Record) (asked bo
 	if !record.Ended.IsZero() {
 		return false
 	}
-	switch status, err := g.pool.GetCall(ctx, pool.CallRef{ID: record.ID}, 0); {
+	switch status, err := g.pool.Calls().Get(ctx, pool.CallRef{ID: record.ID}, 0); {
 	case err == nil:
 		*record = describe(status).record()
 	case isCallNotFound(err):

@@ -92,9 +92,9 @@ func (g *Gateway) recordRequest(ctx context.Context, op *operation, err error) e
 // on; or it repeated a call whose process died, and which has no record yet.
 func (g *Gateway) keyedRecord(ctx context.Context, op *operation, request history.Record) history.Record {
 	ctx = context.WithoutCancel(ctx)
-	status, err := g.pool.GetCall(ctx, pool.CallRef{ID: op.callID}, 0)
+	status, err := g.pool.Calls().Get(ctx, pool.CallRef{ID: op.callID}, 0)
 	if err != nil {
-		status, err = g.pool.GetCall(ctx, pool.CallRef{Caller: op.Who.Name(), Server: op.server, IdempotencyKey: op.idempotencyKey}, 0)
+		status, err = g.pool.Calls().Get(ctx, pool.CallRef{Caller: op.Who.Name(), Server: op.server, IdempotencyKey: op.idempotencyKey}, 0)
 	}
 	if err != nil || status.ID == "" {
 		request.Provisional = true
