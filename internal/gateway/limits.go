@@ -124,7 +124,7 @@ func (g *Gateway) checkSize(bytes int) error {
 // returns, unless that is nil, has to be lowered when the call ends.
 func (g *Gateway) enterCall(op *operation) (*atomic.Int64, error) {
 	limit := op.Who.MaxInFlight()
-	if limit == 0 || op.name != "" {
+	if limit == 0 || op.name != "" || op.Continued {
 		return nil, nil
 	}
 	if count := counterOf(&g.limits.inFlight, op.Who.Name()); raiseBelow(count, int64(limit)) {

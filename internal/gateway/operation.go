@@ -24,6 +24,9 @@ type Request struct {
 	// Key is the request's idempotency key, if any. Token and StoreID are the
 	// continuation's token and the store's id that come with it.
 	Key, Token, StoreID string
+	// Continued is set if the front makes this request itself, to go on with one that was
+	// admitted. It does not count against the caller's limits again.
+	Continued bool
 	// Refused is why the front did not read the request whole, if it did not. See [Reservation].
 	Refused error
 	// Query, if set, has the rest of a request about a resource or a prompt. Its ID,
@@ -94,7 +97,7 @@ func (g *Gateway) admit(ctx context.Context, op *operation) error {
 	if op.needs == needsAdmin && !op.Who.IsAdmin() {
 		return denied(op.Who, "AdminService, which is for admins")
 	}
-	if perSecond, burst := op.Who.RateLimit(); perSecond > 0 && !op.unmetered {
+	if perSecond, burst := op.Who.RateLimit(); perSecond > 0 && !op.unmetered && !op.Continued {
 		if err := g.pool.AllowCaller(ctx, op.Who.Name(), perSecond, burst); err != nil {
 			g.limits.overRate.Add(1)
 			return err

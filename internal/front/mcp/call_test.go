@@ -41,6 +41,7 @@ func TestOurFailuresAreToldApartFromAServers(t *testing.T) {
 		r.tool("fails", func(r *mcptest.Request) { r.ToolError("no") })
 		r.tool("refuses", mcptest.Raw(`{"jsonrpc":"2.0","id":$ID,"error":{"code":-32050,"message":"no","data":[1.0]}}`))
 		r.tool("drops", (*mcptest.Request).Drop)
+		r.tool("mismatch", mcptest.Raw(`{"jsonrpc":"2.0","id":$ID,"error":{"code":-32020,"message":"no"}}`))
 		u := r.start(pool.ServerConfig{}).connect("/mcp/s", "ada", revision, "{}")
 		is(t, "isError", at(u.call("fails"), "result.isError"), "true")
 		is(t, "the server's error", at(u.call("refuses"), "error"), `{"code":-32050,"message":"no","data":[1.0]}`)
@@ -48,6 +49,7 @@ func TestOurFailuresAreToldApartFromAServers(t *testing.T) {
 			{"none", "", `"TOOL_NOT_FOUND"`, `"NOT_STARTED"`, "would fail again"},
 			{"echo", `"toolpool/idempotency-key":7`, `"INVALID_REQUEST"`, `"NOT_STARTED"`, "not a string"},
 			{"echo", `"toolpool/idempotency_key":"k"`, `"INVALID_REQUEST"`, `"NOT_STARTED"`, "not a key"},
+			{"mismatch", "", `"UPSTREAM_ERROR"`, "-32603"},
 			{"drops", "", `"CONNECTION_LOST"`, `"MAY_HAVE_RUN"`, "could repeat"},
 		} {
 			response := u.open("tools/call", `"name":"`+c[0]+`"`, c[1])
@@ -215,6 +217,46 @@ func TestACallThatHasAskedNeverSaysNotStarted(t *testing.T) {
 	must(t, r.gateway.SetCallers([]access.Caller{{Name: "ada", Token: "ada", Tools: []string{"s/echo"}}}))
 	u.post(`{"jsonrpc":"2.0","id":` + id + `,"result":` + accepted + `}`)
 	has(t, stream.next(), "PERMISSION_DENIED", "MAY_HAVE_RUN")
+}
+
+func TestNoStatus401OnceTheToolHasBegun(t *testing.T) {
+	r := newRig(t, mcptest.Options{Stateless: true})
+	r.tool("asks", func(request *mcptest.Request) {
+		must(t, r.gateway.SetCallers([]access.Caller{{Name: "ada", Token: "new"}}))
+		asksName(mcptest.Options{Stateless: true})(request)
+	})
+	u := r.start(pool.ServerConfig{}).connect("/mcp/s", "ada", newer, `{"elicitation":{}}`)
+	response := u.open("tools/call", `"name":"asks","inputResponses":{"who":`+accepted+`}`, "")
+	is(t, "status", response.StatusCode, http.StatusOK)
+	has(t, response.next(), "UNAUTHENTICATED", "MAY_HAVE_RUN")
+}
+
+func TestAnAnswerIsNotLostToARateLimit(t *testing.T) {
+	r := newRig(t, mcptest.Options{})
+	r.tool("asks", asksName(mcptest.Options{}))
+	u := r.start(pool.ServerConfig{}).connect("/mcp/s", "ada", older, `{"elicitation":{}}`)
+	stream := u.open("tools/call", `"name":"asks"`, "")
+	id := at(stream.next(), "id")
+	must(t, r.gateway.SetCallers([]access.Caller{{Name: "ada", Token: "ada", RatePerSecond: 0.001, RateBurst: 1}}))
+	u.call("echo")
+	has(t, u.call("echo"), "RATE_LIMITED")
+	u.post(`{"jsonrpc":"2.0","id":` + id + `,"result":` + accepted + `}`)
+	has(t, stream.next(), "Ada")
+}
+
+func TestARepeatGetsTheQuestionThatItsClientLeft(t *testing.T) {
+	r := newRig(t, mcptest.Options{})
+	r.tool("asks", asksName(mcptest.Options{}))
+	u := r.start(pool.ServerConfig{}).connect("/mcp/s", "ada", older, `{"elicitation":{}}`)
+	stream := u.open("tools/call", `"name":"asks"`, key)
+	has(t, stream.next(), "Who?")
+	must(t, stream.Body.Close())
+	wait.Until(t, "the end of the request", func() bool { return r.gateway.Budget().Usage().Small == 0 })
+
+	stream = u.open("tools/call", `"name":"asks"`, key)
+	u.post(`{"jsonrpc":"2.0","id":` + at(stream.next(), "id") + `,"result":` + accepted + `}`)
+	has(t, stream.next(), "Ada")
+	is(t, "runs", r.fake.Runs("asks"), 1)
 }
 
 func TestALargeResultIsCut(t *testing.T) {

@@ -88,7 +88,7 @@ func describe(err error, method string) *rpcError {
 	if !ok { // The client has gone, or its stream has broken.
 		failure = &pool.Failure{Reason: classify.Cancelled, Execution: classify.MayHaveRun, Message: "The request was cancelled."}
 	}
-	if rpc := failure.RPCError; rpc != nil && failure.Reason == classify.UpstreamError {
+	if rpc := failure.RPCError; rpc != nil && failure.Reason == classify.UpstreamError && !asksForResend(rpc.Code) {
 		e := &rpcError{code: rpc.Code, message: rpc.Message}
 		if len(rpc.Data) > 0 {
 			e.data = valid(rpc.Data)
@@ -105,9 +105,17 @@ func describe(err error, method string) *rpcError {
 	case classify.InvalidRequest, classify.ServerNotFound, classify.ToolNotFound, classify.CallNotFound, classify.KeyReused, classify.ContinuationExpired:
 		e.code = codeInvalidParams
 	case classify.Unauthenticated:
-		e.status = http.StatusUnauthorized
+		if failure.Execution == classify.NotStarted { // On a 401, a client renews its token and sends the call again.
+			e.status = http.StatusUnauthorized
+		}
 	}
 	return e
+}
+
+// asksForResend reports whether clients answer this code by sending the request again. From
+// a server it is about the other hop, and the tool may have run.
+func asksForResend(code int64) bool {
+	return code == codeHeaderMismatch || code == codeUnsupportedRevision
 }
 
 func failureData(failure *pool.Failure) []byte {

@@ -108,18 +108,20 @@ func (d *feed) watchResources(server string, uris func() []string, insist bool) 
 	if d.life.Err() != nil {
 		return nil
 	}
-	ctx, cancel := context.WithCancel(d.life)
-	if uris := uris(); len(uris) > 0 {
-		err = d.start(func(report func(error)) error { return d.keepWatching(ctx, server, uris, report) })
+	old := d.byServer[server]
+	if uris := uris(); len(uris) == 0 {
+		delete(d.byServer, server)
+	} else {
+		ctx, cancel := context.WithCancel(d.life)
+		if err = d.start(func(report func(error)) error { return d.keepWatching(ctx, server, uris, report) }); err != nil && !insist {
+			cancel()
+			return err
+		}
+		d.byServer[server] = cancel
 	}
-	if err != nil && !insist {
-		cancel()
-		return err
-	}
-	if old := d.byServer[server]; old != nil {
+	if old != nil {
 		old()
 	}
-	d.byServer[server] = cancel
 	return err
 }
 

@@ -47,7 +47,7 @@ func (r *request) converse(ctx context.Context, send func(context.Context, *pool
 		case err != nil || s.input == nil:
 			return s.result, err
 		}
-		continuation = &pool.Continuation{Token: s.input.Token}
+		continuation, r.continued = &pool.Continuation{Token: s.input.Token}, true
 		switch err = r.checkQuestions(s.input.Requests); {
 		case err != nil:
 		case r.era == handshake:
@@ -58,7 +58,11 @@ func (r *request) converse(ctx context.Context, send func(context.Context, *pool
 			result := new(object).text("resultType", "input_required").text("requestState", s.input.Token)
 			return result.add("inputRequests", inputRequests(s.input.Requests)).json(), nil
 		}
-		if err != nil {
+		switch {
+		case err == nil:
+		case r.meta.idempotencyKey != "" && ctx.Err() != nil && !errors.Is(context.Cause(ctx), errCancelled):
+			return nil, ctx.Err() // The client has gone, and a repeat gets the question again.
+		default:
 			continuation.Abandon = true
 			_, ended := send(context.WithoutCancel(ctx), continuation)
 			return nil, unanswered(err, ended)

@@ -1,6 +1,7 @@
 package mcp
 
 import (
+	"context"
 	"net/http"
 	"strings"
 	"testing"
@@ -84,4 +85,10 @@ func TestChangesAndUpdatesArrive(t *testing.T) {
 		}
 		wait.Until(t, "the end of the subscription", func() bool { return r.fake.Subscribers("test://a") == 0 })
 	})
+}
+
+func TestAFeedKeepsNothingForAServerWithoutSubscriptions(t *testing.T) {
+	d := &feed{life: t.Context(), byServer: map[string]context.CancelFunc{}}
+	must(t, d.watchResources("any", func() []string { return nil }, true))
+	is(t, "servers", len(d.byServer), 0)
 }

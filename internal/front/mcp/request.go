@@ -84,6 +84,8 @@ type request struct {
 	session    *session
 	newSession string
 	outbox     outbox
+	// continued is set once the server has asked a question in this request.
+	continued bool
 }
 
 // meta is a request's _meta.

@@ -63,7 +63,9 @@ func (r *request) startTask(ctx context.Context, tool target) ([]byte, error) {
 	case r.meta.task != "true":
 		// If this fails, the call has still started, and the client must get its id.
 		if soon, err := r.gateway.GetCall(ctx, r.Request, gateway.CallRef{ID: call.ID}, quickResult); err == nil && soon.Result != nil {
-			return outcome(ctx, soon)
+			if result, err := outcome(ctx, soon); err == nil {
+				return result, nil
+			}
 		}
 	}
 	if ctx.Err() != nil && r.meta.idempotencyKey == "" { // Nobody will learn of the task.

@@ -76,7 +76,7 @@ func (r *request) findTool(ctx context.Context) (target, error) {
 // keyed returns the gateway's request for a step of a call.
 func (r *request) keyed(continuation *pool.Continuation) gateway.Request {
 	request := r.Request
-	request.Key, request.StoreID = r.meta.idempotencyKey, r.meta.storeID
+	request.Key, request.StoreID, request.Continued = r.meta.idempotencyKey, r.meta.storeID, r.continued
 	if continuation != nil {
 		request.Token = continuation.Token
 	}
