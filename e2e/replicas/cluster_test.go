@@ -113,7 +113,7 @@ func (c *cluster) awaitReplicas() {
 }
 
 // storeCommands returns how often the store has run each command, leaving out
-// the pings of idle connections and what it takes to ask.
+// the pings of idle connections, the replicas' polls and what it takes to ask.
 func (c *cluster) storeCommands() map[string]int {
 	c.t.Helper()
 	info, err := exec.Command("valkey-cli", "-u", "redis://default:"+storePassword+"@"+c.storeAddr, "INFO", "commandstats").Output()
@@ -127,6 +127,12 @@ func (c *cluster) storeCommands() map[string]int {
 			calls, _, _ := strings.Cut(stats, ",")
 			counts[name], _ = strconv.Atoi(calls)
 		}
+	}
+	// A poll is one script that only reads, and nothing else runs SRANDMEMBER. Any other
+	// script still shows as an EVALSHA.
+	counts["evalsha"] -= counts["srandmember"]
+	for _, read := range []string{"srandmember", "time", "zrange", "zrangebylex", "zscore"} {
+		delete(counts, read)
 	}
 	return counts
 }
