@@ -36,7 +36,7 @@ func (b *bubble) cancel(ref CallRef, want string) {
 
 func (b *bubble) answer(ref CallRef) {
 	b.t.Helper()
-	_, err := b.Calls().Answer(b.t.Context(), ref, accept)
+	_, err := b.Calls().Answer(b.t.Context(), ref, "", accept)
 	b.is("the error of the answer", err, nil)
 }
 

@@ -46,6 +46,9 @@ func (cs *Calls) StoreIsDurable() bool {
 // TTL returns [Config.CallTTL] as it is in effect.
 func (cs *Calls) TTL() time.Duration { return time.Duration(cs.callTTL.Load()) }
 
+// KeyTTL returns the least time that a key lasts after its call, started or not, has ended.
+func (cs *Calls) KeyTTL() time.Duration { return min(time.Duration(cs.keyTTL.Load()), cs.TTL()) }
+
 // Get describes a call, after waiting up to wait for it to end or to ask a
 // question. It never starts a tool.
 func (cs *Calls) Get(ctx context.Context, ref CallRef, wait time.Duration) (*CallStatus, error) {
@@ -74,8 +77,9 @@ func (cs *Calls) Watch(ctx context.Context, ref CallRef, send func(CallUpdate) e
 	return cs.follow(ctx, ref, see, func(n Notification) error { return send(CallUpdate{Notification: &n}) })
 }
 
-// Answer gives a started call one JSON object for each of its questions, by id.
-func (cs *Calls) Answer(ctx context.Context, ref CallRef, responses map[string]string) (*CallStatus, error) {
+// Answer gives a started call one JSON object for each of its questions, by id. token is
+// the [CallStatus.QuestionToken] that came with them, or empty for whichever are open.
+func (cs *Calls) Answer(ctx context.Context, ref CallRef, token string, responses map[string]string) (*CallStatus, error) {
 	v, err := cs.awaitView(ctx, ref, 0, nil)
 	switch {
 	case err != nil:
@@ -84,6 +88,8 @@ func (cs *Calls) Answer(ctx context.Context, ref CallRef, responses map[string]s
 		return nil, unfinished(classify.ContinuationExpired, "The call has no open questions. It is %s.", v.State)
 	case !v.isStarted():
 		return nil, unfinished(classify.InvalidRequest, "The call was made with CallTool, so a continuation of that request answers it.")
+	case token != "" && token != v.questionToken():
+		return nil, unfinished(classify.ContinuationExpired, "These questions are no longer open. The call has asked others.")
 	}
 	answers, failure := compactResponses(responses)
 	if failure == nil {

@@ -37,6 +37,8 @@ type CallStatus struct {
 	Progress []byte
 	// Questions are open while the state is CallInputRequired.
 	Questions []InputRequest
+	// QuestionToken names the open Questions of a started call, for [Calls.Answer].
+	QuestionToken string
 	// One of Result and Failure is set once the call has ended.
 	Result  *Result
 	Failure *Failure

@@ -143,6 +143,7 @@ func (n *note) status(end ending) *CallStatus {
 		Created: fromMillis(n.Created), Started: fromMillis(n.Started), Ended: fromMillis(n.Ended),
 		Attempts: n.Attempts, RequestBytes: n.RequestBytes, Questions: n.Questions, Result: end.result, Failure: end.failure,
 	}
+	status.QuestionToken = n.questionToken()
 	if n.Progress != "" {
 		status.Progress = []byte(n.Progress)
 	}
@@ -150,6 +151,14 @@ func (n *note) status(end ending) *CallStatus {
 		status.Questions, status.Result = end.result.InputRequired.Requests, nil
 	}
 	return status
+}
+
+// questionToken is a hash, because Token can hold a server's state and resumes the call.
+func (n *note) questionToken() string {
+	if n.Token == "" || !n.isStarted() {
+		return ""
+	}
+	return storeKey(n.Token)
 }
 
 func fromMillis(ms int64) time.Time {

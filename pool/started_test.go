@@ -180,11 +180,11 @@ func TestAStartedCallIsAnsweredOrCancelledWhileItAsks(t *testing.T) {
 	asking(t, func(b *bubble) {
 		ref := b.start(Call{Tool: "echo"})
 		b.is("questions", len(b.get(ref, time.Hour, "INPUT_REQUIRED").Questions), 1)
-		b.is("a wrong id", summary(b.Calls().Answer(b.t.Context(), ref, map[string]string{"2": "{}"})), "error INVALID_REQUEST MAY_HAVE_RUN")
-		_, err := b.Calls().Answer(b.t.Context(), ref, accept)
+		b.is("a wrong id", summary(b.Calls().Answer(b.t.Context(), ref, "", map[string]string{"2": "{}"})), "error INVALID_REQUEST MAY_HAVE_RUN")
+		_, err := b.Calls().Answer(b.t.Context(), ref, "", accept)
 		b.is("error", err, nil)
 		b.is("attempts", b.get(ref, time.Hour, "COMPLETED").Attempts, 1)
-		b.is("a second answer", summary(b.Calls().Answer(b.t.Context(), ref, accept)), "error CONTINUATION_EXPIRED MAY_HAVE_RUN")
+		b.is("a second answer", summary(b.Calls().Answer(b.t.Context(), ref, "", accept)), "error CONTINUATION_EXPIRED MAY_HAVE_RUN")
 
 		ref = b.start(Call{Tool: "echo"})
 		b.get(ref, time.Hour, "INPUT_REQUIRED")

@@ -137,13 +137,13 @@ func TestATasksQuestionIsAnsweredAfterARestart(t *testing.T) {
 						defer idle.Shutdown(context.Background())
 						ctx, cancel := context.WithTimeout(b.t.Context(), time.Second)
 						defer cancel()
-						_, _ = idle.Calls().Answer(ctx, ref, responses)
+						_, _ = idle.Calls().Answer(ctx, ref, "", responses)
 					})
 				} else {
 					restart(nothing)
 					b.after(time.Minute)
 					b.contains(b.get(ref, 0, "INPUT_REQUIRED").Questions[0].Params, "Which?")
-					_, err := b.Calls().Answer(b.t.Context(), ref, responses)
+					_, err := b.Calls().Answer(b.t.Context(), ref, "", responses)
 					b.is("error", err, nil)
 				}
 				b.after(time.Minute)

@@ -4,6 +4,7 @@ import (
 	"context"
 
 	"google.golang.org/grpc"
+	"google.golang.org/protobuf/types/known/durationpb"
 
 	pb "github.com/toolpool/toolpool/gen/toolpool/v1"
 	"github.com/toolpool/toolpool/internal/gateway"
@@ -45,7 +46,7 @@ func (s callService) WatchCall(req *pb.WatchCallRequest, stream grpc.ServerStrea
 }
 
 func (s callService) AnswerCall(ctx context.Context, req *pb.AnswerCallRequest) (*pb.AnswerCallResponse, error) {
-	answered, err := s.gateway.AnswerCall(ctx, s.request(ctx, req), req.GetId(), req.GetResponsesJson())
+	answered, err := s.gateway.AnswerCall(ctx, s.request(ctx, req), req.GetId(), req.GetToken(), req.GetResponsesJson())
 	call, err := s.convert(ctx, answered, 0, err)
 	return &pb.AnswerCallResponse{Call: call}, err
 }
@@ -64,7 +65,7 @@ func (s callService) ListCalls(ctx context.Context, req *pb.ListCallsRequest) (*
 
 func (s callService) GetStore(ctx context.Context, req *pb.GetStoreRequest) (*pb.GetStoreResponse, error) {
 	id, durable, err := s.gateway.Store(ctx, s.request(ctx, req))
-	return &pb.GetStoreResponse{Id: protoconv.ValidUTF8(id), Durable: durable}, err
+	return &pb.GetStoreResponse{Id: protoconv.ValidUTF8(id), Durable: durable, IdempotencyTtl: durationpb.New(s.gateway.KeyTTL())}, err
 }
 
 // convert takes what an operation on a call returned.

@@ -18,16 +18,23 @@ import (
 // cases are the functions of python/cases.py and typescript/cases.ts, which check what
 // the SDK returns. Here is what each needs, and what the server has to have seen.
 var cases = map[string]struct {
-	configure func(*world)
-	viaLink   bool
-	once      []string
-	check     func(*world)
+	configure  func(*world)
+	viaLink    bool
+	pythonOnly bool
+	once       []string
+	check      func(*world)
 }{
 	"outcomes":    {},
 	"keys":        {once: []string{"a", "b", "c", "d", "e"}, check: checkKey},
 	"budget":      {configure: func(w *world) { w.server("mail")["max_calls_per_turn"] = 1 }, once: []string{"a", "c"}},
 	"sessions":    {configure: func(w *world) { w.server("mail")["max_sessions"] = 1 }},
 	"reconnect":   {viaLink: true, once: []string{"a", "b"}},
+	"expiry":      {configure: shortenTTL, viaLink: true, once: []string{"a"}},
+	"late":        {configure: shortenTTL, viaLink: true, once: []string{"a", "b"}},
+	"twins":       {configure: addSlowServer},
+	"stale":       {},
+	"timeout":     {pythonOnly: true, viaLink: true, once: []string{"a", "cancelled a", "b", "cancelled b"}},
+	"closing":     {pythonOnly: true},
 	"restart":     {once: []string{"a", "b", "c"}},
 	"replaced":    {once: []string{"a", "b", "c"}},
 	"refusal":     {once: []string{"a"}},
@@ -52,6 +59,9 @@ func TestCases(t *testing.T) {
 		{"typescript", node, "typescript/cases.ts"},
 	} {
 		for name, c := range cases {
+			if c.pythonOnly && sdk.name == "typescript" {
+				continue
+			}
 			t.Run(sdk.name+"/"+name, func(t *testing.T) {
 				t.Parallel()
 				w := newWorld(t, c.configure)
@@ -68,6 +78,15 @@ func TestCases(t *testing.T) {
 			})
 		}
 	}
+}
+
+func shortenTTL(w *world) { w.config["idempotency_ttl"] = shortTTL.String() }
+
+// addSlowServer adds one whose calls wait for a while, and are then refused.
+func addSlowServer(w *world) {
+	slow := mcptest.Start(w.t, mcptest.Options{})
+	slow.On("*", mcptest.Hang)
+	w.config["mcp_servers"].(object)["slow"] = object{"url": slow.URL, "ready_wait": "2s", "connect_timeout": "2s", "lazy": true}
 }
 
 // checkKey holds both SDKs to the formula in the docs.

@@ -9,6 +9,7 @@ import (
 	"strings"
 	"sync"
 	"testing"
+	"time"
 
 	"github.com/toolpool/toolpool/e2e/internal/harness"
 	"github.com/toolpool/toolpool/internal/testing/mcptest"
@@ -16,6 +17,9 @@ import (
 )
 
 type object = map[string]any
+
+// shortTTL is the idempotency_ttl of the cases that outlast a key.
+const shortTTL = 4 * time.Second
 
 const token = "tttttttttttttttttttttttttttttttt"
 
@@ -107,6 +111,18 @@ func (w *world) send(r *mcptest.Request) {
 		err = w.restart(object{"callers": object{"other": object{"token": token}}})
 	case "cut the link":
 		w.link.route(w.socket())
+	case "cut the link late":
+		time.Sleep(shortTTL * 6 / 10)
+		w.link.route(w.socket())
+	case "cut the link late and run on":
+		time.Sleep(shortTTL * 11 / 10)
+		w.link.route(w.socket())
+		time.Sleep(time.Second)
+	case "outlast the key":
+		w.cutLinkFor(shortTTL * 3 / 2)
+	case "hang in an outage":
+		w.cutLinkFor(3 * time.Second)
+		fallthrough
 	case "hang":
 		progress(r, 1)
 		<-r.Context().Done()
@@ -117,6 +133,11 @@ func (w *world) send(r *mcptest.Request) {
 		w.t.Error(err)
 	}
 	r.Text("sent to " + args.To)
+}
+
+func (w *world) cutLinkFor(outage time.Duration) {
+	w.link.route("")
+	time.AfterFunc(outage, func() { w.link.route(w.socket()) })
 }
 
 // interview reports progress, logs and asks, twice over, and returns the answers.

@@ -111,7 +111,7 @@ func (a *app) answerCall(ctx context.Context, c *client, call *toolpoolv1.Call, 
 	if err != nil {
 		return err
 	}
-	_, err = c.AnswerCall(ctx, &toolpoolv1.AnswerCallRequest{Id: call.GetId(), ResponsesJson: answers.GetResponsesJson()})
+	_, err = c.AnswerCall(ctx, &toolpoolv1.AnswerCallRequest{Id: call.GetId(), Token: call.GetQuestionToken(), ResponsesJson: answers.GetResponsesJson()})
 	if err != nil && describeFailure(err).Reason == classify.ContinuationExpired {
 		a.warn("The call no longer waited for these answers.")
 		return nil

@@ -107,8 +107,8 @@ func (g *Gateway) WatchCall(ctx context.Context, req Request, ref CallRef, send 
 	})
 }
 
-// AnswerCall answers the open questions of a started call.
-func (g *Gateway) AnswerCall(ctx context.Context, req Request, id string, responses map[string]string) (call *Call, err error) {
+// AnswerCall answers the open questions of a started call. token is as in [pool.Calls.Answer].
+func (g *Gateway) AnswerCall(ctx context.Context, req Request, id, token string, responses map[string]string) (call *Call, err error) {
 	op := &operation{Request: req, name: "answer_call", recording: recording{steersCall: true}}
 	err = g.runOnCall(ctx, op, CallRef{ID: id}, func(found foundCall) (err error) {
 		if !hasGrant(op.Who, found.Call) {
@@ -117,7 +117,7 @@ func (g *Gateway) AnswerCall(ctx context.Context, req Request, id string, respon
 		if !found.live {
 			return callFailure(classify.ContinuationExpired, "The call has no questions that AnswerCall can answer. It is %s.", found.State)
 		}
-		if call, err = described(g.pool.Calls().Answer(ctx, found.ref, responses)); err == nil {
+		if call, err = described(g.pool.Calls().Answer(ctx, found.ref, token, responses)); err == nil {
 			call, err = g.visibleCall(op, call)
 		}
 		return err
@@ -149,6 +149,9 @@ func (g *Gateway) Store(ctx context.Context, req Request) (id string, durable bo
 	})
 	return id, g.pool.Calls().StoreIsDurable(), err
 }
+
+// KeyTTL returns the least time that a key lasts after its call has ended.
+func (g *Gateway) KeyTTL() time.Duration { return g.pool.Calls().KeyTTL() }
 
 // foundCall is a call that the caller may see.
 type foundCall struct {
@@ -217,7 +220,7 @@ func (g *Gateway) visibleCall(op *operation, call *Call) (*Call, error) {
 	case call.Result != nil:
 		return nil, deniedTool(op.Who, call.Server, call.Tool)
 	}
-	call.Progress, call.Questions = nil, nil
+	call.Progress, call.Questions, call.QuestionToken = nil, nil, ""
 	if failure := call.Failure; failure != nil && failure.Execution != classify.NotStarted {
 		call.Failure = &pool.Failure{Reason: failure.Reason, Execution: failure.Execution, Info: failure.Info}
 	}

@@ -40,7 +40,7 @@ func CallStatus(call *gateway.Call, maxResultBytes uint32) (*pb.Call, error) {
 	if call.Progress != nil {
 		converted.Progress = decodeProgress(call.Progress)
 	}
-	converted.Questions = inputRequests(call.Questions)
+	converted.Questions, converted.QuestionToken = inputRequests(call.Questions), call.QuestionToken
 	limit, size := int(min(maxResultBytes, math.MaxInt32)), proto.Size(converted)+2*framingBytes
 	if size > max(limit, MaxResponseBytes) { // Questions cannot be cut.
 		failure := tooLarge(call.Server, &pool.Result{Info: pool.CallInfo{CallID: call.ID}}, size, max(limit, MaxResponseBytes))

@@ -4,6 +4,7 @@ import asyncio
 import inspect
 import os
 import sys
+import weakref
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any
@@ -18,6 +19,11 @@ connect: Any = toolpool.connect if BLOCKING else toolpool.aio.connect
 
 async def done(value: Any) -> Any:
     return await value if inspect.isawaitable(value) else value
+
+
+def awaitable(value: Any) -> Any:
+    """Frameworks await the twin of a blocking object."""
+    return value._twin if BLOCKING else value
 
 
 async def send(run: Any, to: str, fault: str = "", **options: Any) -> Any:
@@ -91,7 +97,10 @@ async def sessions(pool: Any) -> None:
     private = await session(run)
     assert await session(run) == private != shared
     assert await session(pool.run(id="2", private=True)) != private
-    await done(run.close())
+    dropped = weakref.ref(awaitable(run))
+    del run
+    assert dropped() is None
+    await done(pool.run(id="1", private=True).close())
     second = await session(pool.run(id="1", private=True))
     assert second != private
     await done(pool.close())
@@ -102,6 +111,66 @@ async def reconnect(pool: Any) -> None:
     for to, options in ("a", {}), ("b", {"on_progress": print}):
         result = await send(pool.run(), to, "cut the link", **options)
         assert (result.text, result.replayed) == (f"sent to {to}", True)
+
+
+async def expiry(pool: Any) -> None:
+    with fails(MayHaveRunError, "CALL_NOT_FOUND"):
+        await send(pool.run(), "a", "outlast the key")
+
+
+async def late(pool: Any) -> None:
+    assert (await send(pool.run(), "a", "cut the link late")).text == "sent to a"
+    assert (await send(pool.run(), "b", "cut the link late and run on")).text == "sent to b"
+
+
+async def twins(pool: Any) -> None:
+    run = awaitable(pool.run())
+    calls = [run.call("slow", "echo", key="k") for _ in range(2)]
+    errors = await asyncio.gather(*calls, return_exceptions=True)
+    assert [type(error) for error in errors] == [MayHaveRunError] * 2, errors
+
+
+async def stale(pool: Any) -> None:
+    call = await awaitable(pool.run()).start("mail", "interview", accept_input=True)
+
+    def only_first(question: toolpool.Question) -> object:
+        assert question.params["message"] == "q1"
+        return say(question)
+
+    async def too_late(question: toolpool.Question) -> object:
+        if question.params["message"] == "q1":
+            with fails(MayHaveRunError, "CALLBACK_FAILED"):
+                await call.wait(on_question=only_first)
+        return say(question)
+
+    assert (await call.wait(on_question=too_late)).text == "Q1Q2"
+
+
+async def timeout(pool: Any) -> None:
+    run = pool.run()
+    await done(run.call("mail", "echo"))
+    with fails(MayHaveRunError, "CANCELLED"):
+        await send(run, "a", "hang in an outage", timeout=2)
+    with fails(MayHaveRunError, "CANCELLED"):
+        await send(
+            awaitable(run), "b", "hang", timeout=2, on_progress=lambda _: asyncio.Event().wait()
+        )
+
+
+async def closing(pool: Any) -> None:
+    call = await awaitable(pool.run()).start("mail", "interview", accept_input=True)
+    waiting = asyncio.Semaphore(0)
+    cancelled, other = (
+        asyncio.create_task(call.wait(on_progress=lambda _: waiting.release())) for _ in range(2)
+    )
+    for _ in range(2):
+        await waiting.acquire()
+    cancelled.cancel()
+    await done(pool.close())
+    with fails(MayHaveRunError, "CLOSED"):
+        await other
+    await asyncio.wait([cancelled])
+    assert cancelled.cancelled()
 
 
 async def restart(pool: Any) -> None:
@@ -136,6 +205,8 @@ async def unreachable(_: Any) -> None:
     with fails(NotStartedError, "TRANSPORT", "absent.sock"):
         await send(pool.run(), "a")
     with fails(MayHaveRunError, "TRANSPORT"):
+        await send(pool.run(), "a", key="of a replayed step")
+    with fails(MayHaveRunError, "TRANSPORT"):
         await done(pool.attach("id").wait())
 
 
@@ -163,8 +234,7 @@ async def cancel(pool: Any) -> None:
     run, running = pool.run(), asyncio.Event()
     loop = asyncio.get_running_loop()
     tools = await done(run.tools())
-    # Frameworks await the twin of blocking tools.
-    reply: Callable[..., Any] = (tools._twin if BLOCKING else tools).reply
+    reply: Callable[..., Any] = awaitable(tools).reply
     task = loop.create_task(
         reply(
             "mail__send", {"to": "a", "fault": "hang"}, key="a", on_progress=lambda _: running.set()

@@ -88,7 +88,7 @@ const cases: Record<string, () => Promise<void>> = {
     assert.notEqual(first, shared);
     assert.equal(await session(own), first);
     assert.notEqual(await session(pool.run({ id: "2", private: true })), first);
-    await own.close();
+    await pool.run({ id: "1", private: true }).close();
     const second = await session(pool.run({ id: "1", private: true }));
     assert.notEqual(second, first);
     await pool.close();
@@ -100,6 +100,35 @@ const cases: Record<string, () => Promise<void>> = {
       const { text, replayed } = await send(run, to, "cut the link", options);
       assert.deepEqual([text, replayed], [`sent to ${to}`, true]);
     }
+  },
+
+  async expiry() {
+    await fails(send(run, "a", "outlast the key"), MayHaveRunError, "CALL_NOT_FOUND");
+  },
+
+  async late() {
+    assert.equal((await send(run, "a", "cut the link late")).text, "sent to a");
+    assert.equal((await send(run, "b", "cut the link late and run on")).text, "sent to b");
+  },
+
+  async twins() {
+    const twin = () => fails(run.call("slow", "echo", {}, { key: "k" }), MayHaveRunError);
+    await Promise.all([twin(), twin()]);
+  },
+
+  async stale() {
+    const call = await run.start("mail", "interview", {}, { acceptInput: true });
+    const onlyFirst = (question: Question) => {
+      assert.equal(question.params.message, "q1");
+      return say(question);
+    };
+    const tooLate = async (question: Question) => {
+      if (question.params.message === "q1") {
+        await fails(call.wait({ onQuestion: onlyFirst }), MayHaveRunError, "CALLBACK_FAILED");
+      }
+      return say(question);
+    };
+    assert.equal((await call.wait({ onQuestion: tooLate })).text, "Q1Q2");
   },
 
   async restart() {
@@ -134,6 +163,11 @@ const cases: Record<string, () => Promise<void>> = {
   async unreachable() {
     const absent = connect(`unix:${process.env.WORLD}/absent.sock`, { retryForMs: 200 });
     await fails(send(absent.run(), "a"), NotStartedError, "TRANSPORT", /absent.sock/);
+    await fails(
+      send(absent.run(), "a", "", { key: "of a replayed step" }),
+      MayHaveRunError,
+      "TRANSPORT",
+    );
     await fails(absent.attach("id").wait(), MayHaveRunError, "TRANSPORT");
     await absent.close();
   },

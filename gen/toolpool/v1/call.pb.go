@@ -129,7 +129,9 @@ type Call struct {
 	// The size of the request.
 	RequestBytes uint64 `protobuf:"varint,16,opt,name=request_bytes,json=requestBytes,proto3" json:"request_bytes,omitempty"`
 	// The size of the server's result, as JSON.
-	ResultBytes   uint64 `protobuf:"varint,17,opt,name=result_bytes,json=resultBytes,proto3" json:"result_bytes,omitempty"`
+	ResultBytes uint64 `protobuf:"varint,17,opt,name=result_bytes,json=resultBytes,proto3" json:"result_bytes,omitempty"`
+	// Names the open `questions` of a started call, for `AnswerCallRequest.token`.
+	QuestionToken string `protobuf:"bytes,18,opt,name=question_token,json=questionToken,proto3" json:"question_token,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -281,6 +283,13 @@ func (x *Call) GetResultBytes() uint64 {
 		return x.ResultBytes
 	}
 	return 0
+}
+
+func (x *Call) GetQuestionToken() string {
+	if x != nil {
+		return x.QuestionToken
+	}
+	return ""
 }
 
 // Names one of the caller's own calls by its idempotency key.
@@ -789,6 +798,9 @@ type AnswerCallRequest struct {
 	Id string `protobuf:"bytes,1,opt,name=id,proto3" json:"id,omitempty"`
 	// The MCP result for each of `Call.questions`, by id, as in Continuation.
 	ResponsesJson map[string]string `protobuf:"bytes,2,rep,name=responses_json,json=responsesJson,proto3" json:"responses_json,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
+	// The `Call.question_token` that came with the questions. If others are open by
+	// now, the request is CONTINUATION_EXPIRED. Empty answers whichever are open.
+	Token         string `protobuf:"bytes,3,opt,name=token,proto3" json:"token,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -835,6 +847,13 @@ func (x *AnswerCallRequest) GetResponsesJson() map[string]string {
 		return x.ResponsesJson
 	}
 	return nil
+}
+
+func (x *AnswerCallRequest) GetToken() string {
+	if x != nil {
+		return x.Token
+	}
+	return ""
 }
 
 // The call that was answered.
@@ -1233,9 +1252,12 @@ type GetStoreResponse struct {
 	// Goes into `CallToolRequest.store_id`. It changes when the store loses its keys.
 	Id string `protobuf:"bytes,1,opt,name=id,proto3" json:"id,omitempty"`
 	// The store outlives toolpool's process: it is a file or a Valkey.
-	Durable       bool `protobuf:"varint,2,opt,name=durable,proto3" json:"durable,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
+	Durable bool `protobuf:"varint,2,opt,name=durable,proto3" json:"durable,omitempty"`
+	// The least time that a key lasts after its call has ended: the setting
+	// `idempotency_ttl`, or `call_ttl` if that is shorter.
+	IdempotencyTtl *durationpb.Duration `protobuf:"bytes,3,opt,name=idempotency_ttl,json=idempotencyTtl,proto3" json:"idempotency_ttl,omitempty"`
+	unknownFields  protoimpl.UnknownFields
+	sizeCache      protoimpl.SizeCache
 }
 
 func (x *GetStoreResponse) Reset() {
@@ -1282,11 +1304,18 @@ func (x *GetStoreResponse) GetDurable() bool {
 	return false
 }
 
+func (x *GetStoreResponse) GetIdempotencyTtl() *durationpb.Duration {
+	if x != nil {
+		return x.IdempotencyTtl
+	}
+	return nil
+}
+
 var File_toolpool_v1_call_proto protoreflect.FileDescriptor
 
 const file_toolpool_v1_call_proto_rawDesc = "" +
 	"\n" +
-	"\x16toolpool/v1/call.proto\x12\vtoolpool.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x19toolpool/v1/failure.proto\x1a\x16toolpool/v1/tool.proto\"\xb6\x05\n" +
+	"\x16toolpool/v1/call.proto\x12\vtoolpool.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x19toolpool/v1/failure.proto\x1a\x16toolpool/v1/tool.proto\"\xdd\x05\n" +
 	"\x04Call\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x16\n" +
 	"\x06server\x18\x02 \x01(\tR\x06server\x12\x12\n" +
@@ -1307,7 +1336,8 @@ const file_toolpool_v1_call_proto_rawDesc = "" +
 	"\x0ffailure_message\x18\x0e \x01(\tR\x0efailureMessage\x12\x19\n" +
 	"\bis_error\x18\x0f \x01(\bR\aisError\x12#\n" +
 	"\rrequest_bytes\x18\x10 \x01(\x04R\frequestBytes\x12!\n" +
-	"\fresult_bytes\x18\x11 \x01(\x04R\vresultBytes\"J\n" +
+	"\fresult_bytes\x18\x11 \x01(\x04R\vresultBytes\x12%\n" +
+	"\x0equestion_token\x18\x12 \x01(\tR\rquestionToken\"J\n" +
 	"\aCallKey\x12\x16\n" +
 	"\x06server\x18\x01 \x01(\tR\x06server\x12'\n" +
 	"\x0fidempotency_key\x18\x02 \x01(\tR\x0eidempotencyKey\"D\n" +
@@ -1332,10 +1362,11 @@ const file_toolpool_v1_call_proto_rawDesc = "" +
 	"\x04call\x18\x01 \x01(\v2\x11.toolpool.v1.CallH\x00R\x04call\x123\n" +
 	"\bprogress\x18\x02 \x01(\v2\x15.toolpool.v1.ProgressH\x00R\bprogress\x12+\n" +
 	"\x03log\x18\x03 \x01(\v2\x17.toolpool.v1.LogMessageH\x00R\x03logB\x06\n" +
-	"\x04kind\"\xbf\x01\n" +
+	"\x04kind\"\xd5\x01\n" +
 	"\x11AnswerCallRequest\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12X\n" +
-	"\x0eresponses_json\x18\x02 \x03(\v21.toolpool.v1.AnswerCallRequest.ResponsesJsonEntryR\rresponsesJson\x1a@\n" +
+	"\x0eresponses_json\x18\x02 \x03(\v21.toolpool.v1.AnswerCallRequest.ResponsesJsonEntryR\rresponsesJson\x12\x14\n" +
+	"\x05token\x18\x03 \x01(\tR\x05token\x1a@\n" +
 	"\x12ResponsesJsonEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\";\n" +
@@ -1361,10 +1392,11 @@ const file_toolpool_v1_call_proto_rawDesc = "" +
 	"\x11ListCallsResponse\x12'\n" +
 	"\x05calls\x18\x01 \x03(\v2\x11.toolpool.v1.CallR\x05calls\x12&\n" +
 	"\x0fnext_page_token\x18\x02 \x01(\tR\rnextPageToken\"\x11\n" +
-	"\x0fGetStoreRequest\"<\n" +
+	"\x0fGetStoreRequest\"\x80\x01\n" +
 	"\x10GetStoreResponse\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x18\n" +
-	"\adurable\x18\x02 \x01(\bR\adurable*\xc1\x01\n" +
+	"\adurable\x18\x02 \x01(\bR\adurable\x12B\n" +
+	"\x0fidempotency_ttl\x18\x03 \x01(\v2\x19.google.protobuf.DurationR\x0eidempotencyTtl*\xc1\x01\n" +
 	"\tCallState\x12\x1a\n" +
 	"\x16CALL_STATE_UNSPECIFIED\x10\x00\x12\x16\n" +
 	"\x12CALL_STATE_PENDING\x10\x01\x12\x16\n" +
@@ -1454,25 +1486,26 @@ var file_toolpool_v1_call_proto_depIdxs = []int32{
 	18, // 23: toolpool.v1.ListCallsRequest.until:type_name -> google.protobuf.Timestamp
 	26, // 24: toolpool.v1.ListCallsRequest.execution:type_name -> toolpool.v1.Execution
 	1,  // 25: toolpool.v1.ListCallsResponse.calls:type_name -> toolpool.v1.Call
-	3,  // 26: toolpool.v1.CallService.StartCall:input_type -> toolpool.v1.StartCallRequest
-	5,  // 27: toolpool.v1.CallService.GetCall:input_type -> toolpool.v1.GetCallRequest
-	7,  // 28: toolpool.v1.CallService.WatchCall:input_type -> toolpool.v1.WatchCallRequest
-	9,  // 29: toolpool.v1.CallService.AnswerCall:input_type -> toolpool.v1.AnswerCallRequest
-	11, // 30: toolpool.v1.CallService.CancelCall:input_type -> toolpool.v1.CancelCallRequest
-	13, // 31: toolpool.v1.CallService.ListCalls:input_type -> toolpool.v1.ListCallsRequest
-	15, // 32: toolpool.v1.CallService.GetStore:input_type -> toolpool.v1.GetStoreRequest
-	4,  // 33: toolpool.v1.CallService.StartCall:output_type -> toolpool.v1.StartCallResponse
-	6,  // 34: toolpool.v1.CallService.GetCall:output_type -> toolpool.v1.GetCallResponse
-	8,  // 35: toolpool.v1.CallService.WatchCall:output_type -> toolpool.v1.WatchCallResponse
-	10, // 36: toolpool.v1.CallService.AnswerCall:output_type -> toolpool.v1.AnswerCallResponse
-	12, // 37: toolpool.v1.CallService.CancelCall:output_type -> toolpool.v1.CancelCallResponse
-	14, // 38: toolpool.v1.CallService.ListCalls:output_type -> toolpool.v1.ListCallsResponse
-	16, // 39: toolpool.v1.CallService.GetStore:output_type -> toolpool.v1.GetStoreResponse
-	33, // [33:40] is the sub-list for method output_type
-	26, // [26:33] is the sub-list for method input_type
-	26, // [26:26] is the sub-list for extension type_name
-	26, // [26:26] is the sub-list for extension extendee
-	0,  // [0:26] is the sub-list for field type_name
+	24, // 26: toolpool.v1.GetStoreResponse.idempotency_ttl:type_name -> google.protobuf.Duration
+	3,  // 27: toolpool.v1.CallService.StartCall:input_type -> toolpool.v1.StartCallRequest
+	5,  // 28: toolpool.v1.CallService.GetCall:input_type -> toolpool.v1.GetCallRequest
+	7,  // 29: toolpool.v1.CallService.WatchCall:input_type -> toolpool.v1.WatchCallRequest
+	9,  // 30: toolpool.v1.CallService.AnswerCall:input_type -> toolpool.v1.AnswerCallRequest
+	11, // 31: toolpool.v1.CallService.CancelCall:input_type -> toolpool.v1.CancelCallRequest
+	13, // 32: toolpool.v1.CallService.ListCalls:input_type -> toolpool.v1.ListCallsRequest
+	15, // 33: toolpool.v1.CallService.GetStore:input_type -> toolpool.v1.GetStoreRequest
+	4,  // 34: toolpool.v1.CallService.StartCall:output_type -> toolpool.v1.StartCallResponse
+	6,  // 35: toolpool.v1.CallService.GetCall:output_type -> toolpool.v1.GetCallResponse
+	8,  // 36: toolpool.v1.CallService.WatchCall:output_type -> toolpool.v1.WatchCallResponse
+	10, // 37: toolpool.v1.CallService.AnswerCall:output_type -> toolpool.v1.AnswerCallResponse
+	12, // 38: toolpool.v1.CallService.CancelCall:output_type -> toolpool.v1.CancelCallResponse
+	14, // 39: toolpool.v1.CallService.ListCalls:output_type -> toolpool.v1.ListCallsResponse
+	16, // 40: toolpool.v1.CallService.GetStore:output_type -> toolpool.v1.GetStoreResponse
+	34, // [34:41] is the sub-list for method output_type
+	27, // [27:34] is the sub-list for method input_type
+	27, // [27:27] is the sub-list for extension type_name
+	27, // [27:27] is the sub-list for extension extendee
+	0,  // [0:27] is the sub-list for field type_name
 }
 
 func init() { file_toolpool_v1_call_proto_init() }

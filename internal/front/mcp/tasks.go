@@ -164,7 +164,7 @@ func (r *request) updateTask(ctx context.Context) ([]byte, error) {
 }
 
 func (r *request) answerTask(ctx context.Context, responses map[string]string) error {
-	if _, err := r.gateway.AnswerCall(ctx, r.Request, r.name, responses); !hasReason(err, classify.ContinuationExpired) {
+	if _, err := r.gateway.AnswerCall(ctx, r.Request, r.name, "", responses); !hasReason(err, classify.ContinuationExpired) {
 		return err
 	}
 	return nil // The task has moved on.
@@ -210,7 +210,7 @@ func (r *request) taskResult(ctx context.Context) ([]byte, error) {
 		if err != nil {
 			return nil, unanswered(err, &pool.Failure{Info: pool.CallInfo{CallID: call.ID}})
 		}
-		if _, err := r.gateway.AnswerCall(ctx, r.Request, r.name, responses); err != nil {
+		if _, err := r.gateway.AnswerCall(ctx, r.Request, r.name, "", responses); err != nil {
 			return nil, err
 		}
 	}

@@ -32,8 +32,8 @@ export class Call {
           const result = outcome(call);
           if (result) return result;
           if (call.questions.length > 0 && options.onQuestion) {
-            // This is sent once, because a repeat could answer the call's next questions.
-            const request = { id: this.id, responsesJson: await answer(options, call.questions) };
+            const responsesJson = await answer(options, call.questions);
+            const request = { id: this.id, token: call.questionToken, responsesJson };
             await this.#wire.unary(CallService.method.answerCall, request, { signal });
           }
         }
@@ -62,7 +62,8 @@ export class Call {
   }
 }
 
-function outcome(call: CallStatus): Result | undefined {
+/** @internal */
+export function outcome(call: CallStatus): Result | undefined {
   if (call.failure) throw fromFailure(call.failureMessage, call.failure);
   if (call.state !== CallState.COMPLETED) return undefined;
   if (call.result) return new Result(call.result);

@@ -18,7 +18,7 @@ export function digest(...parts: string[]): string {
 }
 
 /** The store that a key first went to, and how many calls with it may have run. */
-interface Use {
+export interface Use {
   storeId: string;
   calls: number;
 }
@@ -26,10 +26,6 @@ interface Use {
 /** The latest keys, so that a step that is replayed is as safe as a retry. */
 export class SentKeys {
   readonly #uses = new Map<string, Use>();
-
-  wasSent(server: string, key: string): boolean {
-    return Boolean(this.#uses.get(key + server)?.calls);
-  }
 
   add(server: string, key: string, storeId: string): Use {
     const known = this.#uses.get(key + server);

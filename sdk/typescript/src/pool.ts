@@ -4,6 +4,7 @@ import { ToolService, type WatchSessionsResponse } from "./gen/toolpool/v1/tool_
 import { SentKeys } from "./keys.js";
 import { Retry } from "./retry.js";
 import { Run } from "./run.js";
+import { Sessions } from "./sessions.js";
 import { type ConnectOptions, Wire } from "./wire.js";
 
 export interface RunOptions {
@@ -22,17 +23,18 @@ export function connect(address?: string, options: ConnectOptions = {}): Pool {
 export class Pool {
   readonly #wire: Wire;
   readonly #sent = new SentKeys();
-  readonly #runsWithSessions = new Set<Run>();
+  readonly #sessions: Sessions;
 
   /** @internal */
   constructor(wire: Wire) {
     this.#wire = wire;
+    this.#sessions = new Sessions(wire);
   }
 
   run(options: RunOptions = {}): Run {
     if (typeof options !== "object") throw new TypeError("a run's id is given as { id }");
     const { id = randomUUID(), private: isPrivate = false } = options;
-    return new Run(this.#wire, this.#sent, this.#runsWithSessions, id, isPrivate);
+    return new Run(this.#wire, this.#sent, this.#sessions, id, isPrivate);
   }
 
   /** Returns the call with this id, which any process may have started. */
@@ -67,7 +69,7 @@ export class Pool {
 
   /** Ends the runs that are still open, and the connection. */
   async close(): Promise<void> {
-    await Promise.all([...this.#runsWithSessions].map((run) => run.close()));
+    await this.#sessions.release();
     this.#wire.close();
   }
 

@@ -3,27 +3,53 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import type { DescMessage, MessageInitShape, MessageShape } from "@bufbuild/protobuf";
 import { MayHaveRunError, NotStartedError, type ToolpoolError } from "./errors.js";
+import type { Use } from "./keys.js";
 import { type Method, RpcFailed, type RpcOptions, type Wire } from "./wire.js";
 
 // These pass by themselves. For a server that is down, toolpool has already waited.
 const passing = ["SHUTTING_DOWN", "STORE_UNAVAILABLE", "OVERLOADED", "RATE_LIMITED"];
+// toolpool refuses with these although it could not look the key up.
+const keyUnchecked = ["STORE_UNAVAILABLE", "UNAUTHENTICATED"];
 const firstPauseMs = 50;
 const longestPauseMs = 1_000;
+const cleanupMs = 5_000;
+
+/** Cancelling a call and releasing a session hold up the caller only briefly. */
+export function cleanup(wire: Wire): Retry {
+  return new Retry(wire, { deadline: Date.now() + cleanupMs });
+}
 
 /** The attempts of one call, and what they prove about the tool. */
 export class Retry {
   mayHaveRun: boolean;
-  /** The requests from now on can start the tool. */
-  startsTool = false;
-  /** An earlier call with the same key may have run. */
-  repeatsKey = false;
+  #use?: Use;
+  #keyTtlMs = 0;
+  #keySeen = 0;
   #pausedMs = 0;
 
   constructor(
     readonly wire: Wire,
-    readonly options: RpcOptions & { mayHaveRun?: boolean; budgetMs?: number },
+    readonly options: RpcOptions & { mayHaveRun?: boolean; namedKey?: boolean; budgetMs?: number },
   ) {
     this.mayHaveRun = options.mayHaveRun ?? false;
+  }
+
+  /** Notes that the requests from now on can start the tool. */
+  bind(use: Use, keyTtlMs: number): void {
+    this.#use = use;
+    this.#keyTtlMs = keyTtlMs;
+    this.#keySeen = Date.now();
+  }
+
+  /** Notes a time from which the key lasts for its whole TTL. */
+  notEndedAt(moment: number): void {
+    this.#keySeen = moment;
+  }
+
+  /** The store could drop the key before another attempt arrives, which would run again. */
+  get keyMayExpire(): boolean {
+    // Only the wall clock counts a suspension. Half of the TTL is left for the way there.
+    return this.mayHaveRun && Date.now() - this.#keySeen > this.#keyTtlMs / 2;
   }
 
   /** Gives the next outage the whole budget. */
@@ -49,7 +75,7 @@ export class Retry {
     if (!(failed instanceof RpcFailed)) throw failed;
     const { error, lost } = failed;
     const { signal, deadline = Infinity, budgetMs = this.wire.retryForMs } = this.options;
-    if (this.startsTool && error.execution !== "NOT_STARTED") this.mayHaveRun = true;
+    if (this.#use && error.execution !== "NOT_STARTED") this.mayHaveRun = true;
     const backoff = Math.min(firstPauseMs + this.#pausedMs, longestPauseMs);
     const pause = Math.max(backoff * (0.8 + 0.4 * Math.random()), error.retryAfterMs ?? 0);
     const left = Math.min(budgetMs - this.#pausedMs, deadline - Date.now());
@@ -62,10 +88,17 @@ export class Retry {
 
   /** Makes the last attempt's failure speak for all of them. */
   #verdict(error: ToolpoolError): ToolpoolError {
-    // A key that is refused as reused was that of a different call.
-    const ranEarlier = this.repeatsKey && error.reason !== "KEY_REUSED";
+    const ranEarlier = this.#mayHaveRunEarlier(error);
     if (!this.mayHaveRun && !ranEarlier) return new NotStartedError(error.message, error);
     if (error.execution !== "NOT_STARTED") return error;
     return new MayHaveRunError(`${error.message} The tool may have run earlier.`, error);
+  }
+
+  /** Tells whether another call with this key, from any process, may have run. */
+  #mayHaveRunEarlier({ detail, reason }: ToolpoolError): boolean {
+    if (!this.#use || !detail || keyUnchecked.includes(reason))
+      return Boolean(this.options.namedKey);
+    // A key that is refused as reused was that of a different call.
+    return this.#use.calls > 1 && reason !== "KEY_REUSED";
   }
 }

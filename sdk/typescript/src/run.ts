@@ -1,9 +1,10 @@
 import { randomUUID } from "node:crypto";
 import { create } from "@bufbuild/protobuf";
-import { Call } from "./call.js";
+import { durationMs } from "@bufbuild/protobuf/wkt";
+import { Call, outcome } from "./call.js";
 import { answer, type CallbackOptions, notify } from "./callbacks.js";
-import { NotStartedError, ToolpoolError } from "./errors.js";
-import { CallService } from "./gen/toolpool/v1/call_pb.js";
+import { fromFailure, MayHaveRunError, NotStartedError, ToolpoolError } from "./errors.js";
+import { CallService, type Call as CallStatus } from "./gen/toolpool/v1/call_pb.js";
 import {
   type CallToolRequest,
   CallToolRequestSchema,
@@ -14,9 +15,10 @@ import {
 import { stringify } from "./json.js";
 import { digest, type SentKeys } from "./keys.js";
 import { Result } from "./result.js";
-import { Retry } from "./retry.js";
+import { cleanup, Retry } from "./retry.js";
+import type { Sessions } from "./sessions.js";
 import { type ListOptions, listTools, type Tools } from "./tools.js";
-import type { Wire } from "./wire.js";
+import { RpcFailed, type Wire } from "./wire.js";
 
 /** A tool's arguments, in which a bigint stays exact, or their JSON text. */
 export type Arguments = object | string;
@@ -31,8 +33,6 @@ export interface StartOptions extends Pick<CallOptions, "key" | "signal"> {
   acceptInput?: boolean;
 }
 
-// Cancelling a call and releasing a session hold up the caller for no longer than this.
-const cleanupMs = 5_000;
 // After these failures the tool may still be running, and nobody waits for it.
 const gaveUp = ["CANCELLED", "CALLBACK_FAILED"];
 
@@ -41,23 +41,16 @@ export class Run {
   readonly id: string;
   readonly #wire: Wire;
   readonly #sent: SentKeys;
-  readonly #runsWithSessions: Set<Run>;
+  readonly #sessions: Sessions;
   readonly #turnId: string;
   readonly #sessionKey: string;
-  readonly #privateServers = new Set<string>();
 
   /** @internal */
-  constructor(
-    wire: Wire,
-    sent: SentKeys,
-    runsWithSessions: Set<Run>,
-    id: string,
-    isPrivate: boolean,
-  ) {
+  constructor(wire: Wire, sent: SentKeys, sessions: Sessions, id: string, isPrivate: boolean) {
     this.id = id;
     this.#wire = wire;
     this.#sent = sent;
-    this.#runsWithSessions = runsWithSessions;
+    this.#sessions = sessions;
     this.#turnId = digest(id);
     this.#sessionKey = isPrivate ? this.#turnId : "";
   }
@@ -70,17 +63,22 @@ export class Run {
     options: CallOptions = {},
   ): Promise<Result> {
     const request = this.#request(server, tool, args, options.key, Boolean(options.onQuestion));
-    return this.#send(request, options.signal, async (retry) => {
+    return this.#send(request, options, async (retry) => {
       for (;;) {
-        const response = await this.#attempt(request, retry, options).catch((failed) =>
-          retry.pauseOrThrow(failed),
-        );
-        if (!response) continue;
-        if (!response.inputRequired) return new Result(response);
-        retry.mayHaveRun = true;
-        const { token, requests } = response.inputRequired;
-        const responsesJson = await answer(options, requests);
-        request.continuation = create(ContinuationSchema, { token, responsesJson });
+        try {
+          const result = retry.keyMayExpire && (await this.#lookUp(request, retry));
+          if (result) return result;
+          const response = await this.#attempt(request, retry, options);
+          if (!response) continue;
+          if (!response.inputRequired) return new Result(response);
+          retry.mayHaveRun = true;
+          const { token, requests } = response.inputRequired;
+          const responsesJson = await answer(options, requests);
+          retry.notEndedAt(Date.now()); // A continuation has a record of its own.
+          request.continuation = create(ContinuationSchema, { token, responsesJson });
+        } catch (failed) {
+          await retry.pauseOrThrow(failed);
+        }
       }
     });
   }
@@ -93,9 +91,17 @@ export class Run {
     options: StartOptions = {},
   ): Promise<Call> {
     const request = this.#request(server, tool, args, options.key, options.acceptInput);
-    const { call } = await this.#send(request, options.signal, (retry) =>
-      retry.unary(CallService.method.startCall, { call: request }),
-    );
+    const call = await this.#send(request, options, async (retry) => {
+      for (;;) {
+        try {
+          if (retry.keyMayExpire) return await this.#get(request, retry);
+          const { startCall } = CallService.method;
+          return (await this.#wire.unary(startCall, { call: request }, retry.options)).call;
+        } catch (failed) {
+          await retry.pauseOrThrow(failed);
+        }
+      }
+    });
     return new Call(this.#wire, call?.id ?? "");
   }
 
@@ -106,15 +112,7 @@ export class Run {
 
   /** Releases the private sessions. One that cannot be reached is left to expire. */
   async close(): Promise<void> {
-    const releases = [...this.#privateServers].map((server) =>
-      this.#cleanup().unary(ToolService.method.releaseSession, {
-        server,
-        sessionKey: this.#sessionKey,
-      }),
-    );
-    this.#privateServers.clear();
-    this.#runsWithSessions.delete(this);
-    await Promise.allSettled(releases);
+    await this.#sessions.release([this.#sessionKey]);
   }
 
   [Symbol.asyncDispose](): Promise<void> {
@@ -122,10 +120,7 @@ export class Run {
   }
 
   #request(server: string, tool: string, args: Arguments, key?: string, acceptInput?: boolean) {
-    if (this.#sessionKey) {
-      this.#privateServers.add(server);
-      this.#runsWithSessions.add(this);
-    }
+    if (this.#sessionKey) this.#sessions.add(this.#sessionKey, server);
     return create(CallToolRequestSchema, {
       server,
       tool,
@@ -143,18 +138,16 @@ export class Run {
   /** Binds the request to its store, and cancels the tool if its caller gives up. */
   async #send<T>(
     request: CallToolRequest,
-    signal: AbortSignal | undefined,
+    { key, signal }: StartOptions,
     send: (retry: Retry) => Promise<T>,
   ): Promise<T> {
     const { server, idempotencyKey } = request;
-    const retry = new Retry(this.#wire, { signal });
-    retry.repeatsKey = this.#sent.wasSent(server, idempotencyKey);
+    const retry = new Retry(this.#wire, { signal, namedKey: key !== undefined });
     // An id kept from another call could be stale, and would make this one "may have run".
     const store = await retry.unary(CallService.method.getStore, {});
     const use = this.#sent.add(server, idempotencyKey, store.id);
     request.storeId = use.storeId;
-    retry.startsTool = true;
-    retry.repeatsKey = use.calls > 1;
+    retry.bind(use, store.idempotencyTtl ? durationMs(store.idempotencyTtl) : 0);
     try {
       return await send(retry);
     } catch (error) {
@@ -163,7 +156,7 @@ export class Run {
       } else if (!(error instanceof ToolpoolError) || gaveUp.includes(error.reason)) {
         // A keyed call outlives its request. If this fails too, the first error matters more.
         const ref = { case: "key", value: { server, idempotencyKey } } as const;
-        await this.#cleanup()
+        await cleanup(this.#wire)
           .unary(CallService.method.cancelCall, { ref })
           .catch(() => {});
       }
@@ -191,7 +184,23 @@ export class Run {
     }
   }
 
-  #cleanup(): Retry {
-    return new Retry(this.#wire, { deadline: Date.now() + cleanupMs });
+  /** Returns the call's result, or nothing if it still runs and so is safe to rejoin. */
+  async #lookUp(request: CallToolRequest, retry: Retry): Promise<Result | undefined> {
+    const asked = Date.now();
+    const call = await this.#get(request, retry);
+    if (call.failure) throw new RpcFailed(fromFailure(call.failureMessage, call.failure));
+    if (call.questions.length > 0) {
+      throw new MayHaveRunError("The tool asks, but its key may expire.", {
+        reason: "INPUT_REQUIRED",
+      });
+    }
+    retry.notEndedAt(asked);
+    return outcome(call);
+  }
+
+  async #get({ server, idempotencyKey }: CallToolRequest, retry: Retry): Promise<CallStatus> {
+    const ref = { case: "key", value: { server, idempotencyKey } } as const;
+    const { call } = await this.#wire.unary(CallService.method.getCall, { ref }, retry.options);
+    return call as CallStatus;
   }
 }

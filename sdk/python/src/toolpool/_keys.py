@@ -29,10 +29,6 @@ class SentKeys:
         self._lock = threading.Lock()
         self._uses: OrderedDict[tuple[str, str], Use] = OrderedDict()
 
-    def was_sent(self, server: str, key: str) -> bool:
-        use = self._uses.get((server, key))
-        return use is not None and use.calls > 0
-
     def add(self, server: str, key: str, store_id: str) -> Use:
         with self._lock:
             use = self._uses.pop((server, key), None)

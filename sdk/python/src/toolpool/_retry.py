@@ -1,16 +1,21 @@
 """The one retry rule. Every request that goes through it is keyed, or starts no tool."""
 
+import asyncio
 import random
 import time
+from collections.abc import Awaitable
 from typing import Any
 
 from google.protobuf.message import Message
 
 from ._errors import MayHaveRunError, NotStartedError, ToolpoolError
-from ._wire import RpcFailed, Wire
+from ._keys import Use
+from ._wire import RpcFailed, T, Wire, is_blocking
 
 # These pass by themselves. For a server that is down, toolpool has already waited.
 _PASSING = {"SHUTTING_DOWN", "STORE_UNAVAILABLE", "OVERLOADED", "RATE_LIMITED"}
+# toolpool refuses with these although it could not look the key up.
+_KEY_UNCHECKED = {"STORE_UNAVAILABLE", "UNAUTHENTICATED"}
 _FIRST_PAUSE, _LONGEST_PAUSE = 0.05, 1.0
 
 
@@ -23,13 +28,13 @@ class Retry:
         timeout: float | None = None,
         *,
         may_have_run: bool = False,
+        named_key: bool = False,
         budget: float | None = None,
     ) -> None:
         self.may_have_run = may_have_run
-        self.starts_tool = False
-        """The requests from now on can start the tool."""
-        self.repeats_key = False
-        """An earlier call with the same key may have run."""
+        self._named_key = named_key
+        self._use: Use | None = None
+        self._key_ttl = self._key_seen = 0.0
         self._wire = wire
         self._budget = budget
         self._deadline = None if timeout is None else time.monotonic() + timeout
@@ -38,6 +43,29 @@ class Retry:
     @property
     def timeout(self) -> float | None:
         return None if self._deadline is None else max(self._deadline - time.monotonic(), 0)
+
+    def bind(self, use: Use, key_ttl: float) -> None:
+        """Notes that the requests from now on can start the tool."""
+        self._use, self._key_ttl, self._key_seen = use, key_ttl, time.time()
+
+    def not_ended_at(self, moment: float) -> None:
+        """Notes a time from which the key lasts for its whole TTL."""
+        self._key_seen = moment
+
+    @property
+    def key_may_expire(self) -> bool:
+        """The store could drop the key before another attempt arrives, which would run again."""
+        # Only the wall clock counts a suspension. Half of the TTL is left for the way there.
+        return self.may_have_run and time.time() - self._key_seen > self._key_ttl / 2
+
+    async def in_time(self, callback: Awaitable[T]) -> T:
+        """Holds an async callback to the timeout."""
+        if self._deadline is None or is_blocking():
+            return await callback
+        try:
+            return await asyncio.wait_for(callback, self.timeout)
+        except asyncio.TimeoutError:
+            raise MayHaveRunError("The timeout passed.", "CANCELLED") from None
 
     def connected(self) -> None:
         """Gives the next outage the whole budget."""
@@ -53,15 +81,18 @@ class Retry:
     async def pause_or_raise(self, failed: RpcFailed) -> None:
         """Returns when the next attempt is due, or raises the failure of the whole call."""
         error = failed.error
-        if self.starts_tool and not isinstance(error, NotStartedError):
+        if self._use and not isinstance(error, NotStartedError):
             self.may_have_run = True
         stored = error.detail is not None and error.detail.replayed
         backoff = min(_FIRST_PAUSE + self._paused, _LONGEST_PAUSE) * random.uniform(0.8, 1.2)
         pause = max(backoff, error.retry_after or 0)
         left = (self._wire.retry_for if self._budget is None else self._budget) - self._paused
-        if (timeout := self.timeout) is not None:
-            left = min(left, timeout)
         if not (failed.lost or (error.reason in _PASSING and not stored)) or pause > left:
+            raise self._verdict(error) from None
+        if (timeout := self.timeout) is not None and pause > timeout:
+            if self.may_have_run:  # Only this reason cancels the tool.
+                await self._wire.sleep(timeout)
+                error = MayHaveRunError(f"The timeout passed. {error}", "CANCELLED")
             raise self._verdict(error) from None
         self._paused += pause
         await self._wire.sleep(pause)
@@ -69,9 +100,15 @@ class Retry:
     def _verdict(self, error: ToolpoolError) -> ToolpoolError:
         """Makes the last attempt's failure speak for all of them."""
         rest = error.reason, error.detail, error.retry_after
-        # A key that is refused as reused was that of a different call.
-        if not (self.may_have_run or (self.repeats_key and error.reason != "KEY_REUSED")):
+        if not (self.may_have_run or self._may_have_run_earlier(error)):
             return NotStartedError(str(error), *rest)
         if isinstance(error, NotStartedError):
             return MayHaveRunError(f"{error} The tool may have run earlier.", *rest)
         return error
+
+    def _may_have_run_earlier(self, error: ToolpoolError) -> bool:
+        """Tells whether another call with this key, from any process, may have run."""
+        if self._use is None or error.detail is None or error.reason in _KEY_UNCHECKED:
+            return self._named_key
+        # A key that is refused as reused was that of a different call.
+        return self._use.calls > 1 and error.reason != "KEY_REUSED"

@@ -84,7 +84,7 @@ class Wire(ABC):
         self._check_open()
         try:
             response = await self._unary(method, request, timeout=timeout, metadata=self._metadata)
-        except (grpc.RpcError, asyncio.CancelledError) as error:
+        except grpc.RpcError as error:
             raise self._failure(error) from None
         self._reached = True
         return response
@@ -98,7 +98,7 @@ class Wire(ABC):
             while (message := await self._read(call)) is not None:
                 self._reached = True
                 yield message
-        except (grpc.RpcError, asyncio.CancelledError) as error:
+        except grpc.RpcError as error:
             raise self._failure(error) from None
         finally:
             call.cancel()
@@ -114,11 +114,9 @@ class Wire(ABC):
         if self._closed:
             raise RpcFailed(NotStartedError("The pool is closed.", "CLOSED"))
 
-    def _failure(self, error: Any) -> BaseException:
-        if self._closed:  # grpc.aio reports this as a cancellation.
-            return RpcFailed(MayHaveRunError("The pool was closed.", "CLOSED"))
-        if isinstance(error, asyncio.CancelledError):
-            return error
+    def _failure(self, error: Any) -> RpcFailed:
+        if self._closed:
+            return _closed_under_way()
         trailers = {name: value for name, value in error.trailing_metadata() or ()}
         if detail := _call_failure(trailers.get("grpc-status-details-bin", b"")):
             self._reached = True
@@ -134,9 +132,6 @@ class Wire(ABC):
     async def sleep(self, seconds: float) -> None:
         await asyncio.sleep(seconds)
 
-    async def shield(self, work: Awaitable[None]) -> None:
-        await asyncio.shield(work)
-
     @abstractmethod
     async def _unary(self, method: Any, request: Message, **options: Any) -> Any: ...
 
@@ -150,10 +145,30 @@ class AsyncWire(Wire):
         super().__init__(grpc.aio, address, options)
 
     async def _unary(self, method: Any, request: Message, **options: Any) -> Any:
-        return await method(request, **options)
+        call = method(request, **options)
+        try:
+            return await _apart(call)
+        finally:
+            call.cancel()
 
     async def _read(self, call: Any) -> Any:
-        return await call.read() or None  # EOF is false.
+        return await _apart(call.read()) or None  # EOF is false.
+
+
+async def _apart(work: Awaitable[T]) -> T:
+    """Tells a cancelled caller from a closed channel, which grpc.aio reports in the same way."""
+    task = asyncio.ensure_future(work)
+    try:
+        await asyncio.wait([task])
+    finally:
+        task.cancel()
+    if task.cancelled():
+        raise _closed_under_way()
+    return task.result()
+
+
+def _closed_under_way() -> RpcFailed:
+    return RpcFailed(MayHaveRunError("The pool was closed.", "CLOSED"))
 
 
 _blocking = ContextVar("blocking", default=False)
@@ -190,9 +205,6 @@ class BlockingWire(Wire):
             time.sleep(seconds)
         else:
             await asyncio.sleep(seconds)
-
-    async def shield(self, work: Awaitable[None]) -> None:
-        await (work if is_blocking() else asyncio.shield(work))
 
     async def _unary(self, method: Any, request: Message, **options: Any) -> Any:
         if is_blocking():

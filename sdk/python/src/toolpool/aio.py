@@ -1,8 +1,11 @@
 """The SDK on asyncio. The blocking one runs this same code."""
 
+import asyncio
 import json
 import math
+import time
 import uuid
+from collections import OrderedDict
 from collections.abc import AsyncGenerator, AsyncIterator, Mapping, Sequence
 from contextlib import aclosing, asynccontextmanager, suppress
 from typing import Any
@@ -15,7 +18,7 @@ from ._keys import SentKeys, digest
 from ._results import Reply, Result
 from ._retry import Retry
 from ._tools import Tool, ToolList, list_tools
-from ._wire import AsyncWire, ConnectOptions, RpcFailed, Wire
+from ._wire import AsyncWire, ConnectOptions, RpcFailed, Wire, is_blocking
 from .v1 import call_pb2
 from .v1 import tool_pb2 as pb
 from .v1.failure_pb2 import EXECUTION_ANSWERED, FAILURE_REASON_RESULT_EXPIRED, CallFailure
@@ -27,6 +30,8 @@ Arguments = Mapping[str, Any] | str | None
 
 # Cancelling a call and releasing a session hold up the caller for no longer than this.
 _CLEANUP_TIMEOUT = 5
+# The sessions of older runs that were never closed are left to expire.
+_OPEN_RUNS = 10_000
 # After these failures the tool may still be running, and nobody waits for it.
 _GAVE_UP = {"CANCELLED", "CALLBACK_FAILED"}
 
@@ -42,7 +47,8 @@ class Pool:
     def __init__(self, wire: Wire) -> None:
         self._wire = wire
         self._sent = SentKeys()
-        self._runs_with_sessions: set[Run] = set()
+        self._sessions: OrderedDict[str, set[str]] = OrderedDict()
+        """The servers that have a private session, by its key."""
 
     def run(self, id: str | None = None, *, private: bool = False) -> "Run":
         """Returns the run with this id, or a new one. A private run has sessions of its own."""
@@ -69,9 +75,23 @@ class Pool:
 
     async def close(self) -> None:
         """Ends the runs that are still open, and the connection."""
-        for run in list(self._runs_with_sessions):
-            await run.close()
-        await self._wire.close()
+        try:
+            await self._release(*self._sessions)
+        finally:
+            await self._wire.close()
+
+    def _note_session(self, key: str, server: str) -> None:
+        self._sessions.setdefault(key, set()).add(server)
+        if len(self._sessions) > _OPEN_RUNS:
+            self._sessions.popitem(last=False)
+
+    async def _release(self, *keys: str) -> None:
+        requests = [
+            pb.ReleaseSessionRequest(server=server, session_key=key)
+            for key in keys
+            for server in list(self._sessions.pop(key, ()))
+        ]
+        await _clean_up(self._wire, self._wire.tools.ReleaseSession, *requests)
 
     async def __aenter__(self) -> Self:
         return self
@@ -90,7 +110,6 @@ class Run:
         self._pool, self._wire, self._sent = pool, pool._wire, pool._sent
         self._turn_id = digest(id)
         self._session_key = self._turn_id if private else ""
-        self._private_servers: set[str] = set()
 
     async def call(
         self,
@@ -106,9 +125,11 @@ class Run:
         check(callbacks)
         request = self._request(server, tool, arguments, key)
         request.accept_input = bool(callbacks.get("on_question"))
-        async with self._sending(request, timeout) as retry:
+        async with self._sending(request, key is not None, timeout) as retry:
             while True:
                 try:
+                    if retry.key_may_expire and (result := await self._look_up(request, retry)):
+                        return result
                     response = await self._attempt(request, retry, callbacks)
                 except RpcFailed as failed:
                     await retry.pause_or_raise(failed)
@@ -121,7 +142,8 @@ class Run:
                     raise MayHaveRunError(
                         "The tool asks, and there is no on_question.", "INPUT_REQUIRED"
                     )
-                responses = await answer(callbacks, asked.requests)
+                responses = await retry.in_time(answer(callbacks, asked.requests))
+                retry.not_ended_at(time.time())  # A continuation has a record of its own.
                 request.continuation.CopyFrom(
                     pb.Continuation(token=asked.token, responses_json=responses)
                 )
@@ -138,10 +160,16 @@ class Run:
         """Starts a call that outlives this process. With `accept_input`, it may ask questions."""
         request = self._request(server, tool, arguments, key)
         request.accept_input = accept_input
-        async with self._sending(request, None) as retry:
-            start = call_pb2.StartCallRequest(call=request)
-            started = await retry.unary(self._wire.calls.StartCall, start)
-        return Call(self._wire, started.call.id)
+        async with self._sending(request, key is not None, None) as retry:
+            while True:
+                try:
+                    if retry.key_may_expire:
+                        return Call(self._wire, (await self._get(request, retry)).id)
+                    start = call_pb2.StartCallRequest(call=request)
+                    started = await self._wire.unary(self._wire.calls.StartCall, start)
+                    return Call(self._wire, started.call.id)
+                except RpcFailed as failed:
+                    await retry.pause_or_raise(failed)
 
     async def tools(
         self, include: Sequence[str] = (), *, exclude: Sequence[str] = (), partial: bool = False
@@ -154,11 +182,7 @@ class Run:
 
     async def close(self) -> None:
         """Releases the private sessions. One that cannot be reached is left to expire."""
-        self._pool._runs_with_sessions.discard(self)
-        while self._private_servers:
-            server = self._private_servers.pop()
-            request = pb.ReleaseSessionRequest(server=server, session_key=self._session_key)
-            await self._clean_up(self._wire.tools.ReleaseSession, request)
+        await self._pool._release(self._session_key)
 
     async def __aenter__(self) -> Self:
         return self
@@ -174,8 +198,7 @@ class Run:
         if not isinstance(arguments, str):
             arguments = json.dumps(dict(arguments or {}), allow_nan=False)
         if self._session_key:
-            self._private_servers.add(server)
-            self._pool._runs_with_sessions.add(self)
+            self._pool._note_session(self._session_key, server)
         return pb.CallToolRequest(
             server=server,
             tool=tool,
@@ -187,17 +210,16 @@ class Run:
 
     @asynccontextmanager
     async def _sending(
-        self, request: pb.CallToolRequest, timeout: float | None
+        self, request: pb.CallToolRequest, named_key: bool, timeout: float | None
     ) -> AsyncIterator[Retry]:
         """Binds the request to its store, and cancels the tool if its caller gives up."""
         server, key = request.server, request.idempotency_key
-        retry = Retry(self._wire, timeout)
-        retry.repeats_key = self._sent.was_sent(server, key)
+        retry = Retry(self._wire, timeout, named_key=named_key)
         # An id kept from another call could be stale, and would make this one "may have run".
         store = await retry.unary(self._wire.calls.GetStore, call_pb2.GetStoreRequest())
         use = self._sent.add(server, key, store.id)
         request.store_id = use.store_id
-        retry.starts_tool, retry.repeats_key = True, use.calls > 1
+        retry.bind(use, store.idempotency_ttl.ToMilliseconds() / 1e3)
         try:
             yield retry
         except NotStartedError:
@@ -209,7 +231,7 @@ class Run:
                 # A keyed call outlives its request.
                 ref = call_pb2.CallKey(server=server, idempotency_key=key)
                 cancel = call_pb2.CancelCallRequest(key=ref)
-                await self._clean_up(self._wire.calls.CancelCall, cancel)
+                await _clean_up(self._wire, self._wire.calls.CancelCall, cancel)
             raise
 
     async def _attempt(
@@ -224,16 +246,41 @@ class Run:
         async with aclosing(messages):
             while not (message := await anext(messages)).HasField("result"):
                 retry.may_have_run = True
-                await notify(callbacks, message)
+                await retry.in_time(notify(callbacks, message))
         response = message.result
         return response
 
-    async def _clean_up(self, method: Any, request: Any) -> None:
-        async def send() -> None:
-            with suppress(ToolpoolError):  # The caller's own outcome matters more.
-                await Retry(self._wire, _CLEANUP_TIMEOUT).unary(method, request)
+    async def _look_up(self, request: pb.CallToolRequest, retry: Retry) -> Result | None:
+        """Returns the call's result, or None if it still runs and so is safe to rejoin."""
+        asked = time.time()
+        call = await self._get(request, retry)
+        if call.HasField("failure"):
+            raise RpcFailed(from_failure(call.failure_message, call.failure))
+        if call.questions:
+            raise MayHaveRunError("The tool asks, but its key may expire.", "INPUT_REQUIRED")
+        retry.not_ended_at(asked)
+        return _outcome(call)
 
-        await self._wire.shield(send())
+    async def _get(self, request: pb.CallToolRequest, retry: Retry) -> call_pb2.Call:
+        key = call_pb2.CallKey(server=request.server, idempotency_key=request.idempotency_key)
+        get = call_pb2.GetCallRequest(key=key)
+        found = await self._wire.unary(self._wire.calls.GetCall, get, retry.timeout)
+        call: call_pb2.Call = found.call
+        return call
+
+
+async def _clean_up(wire: Wire, method: Any, *requests: Any) -> None:
+    deadline = time.monotonic() + _CLEANUP_TIMEOUT
+
+    async def send(request: Any) -> None:
+        with suppress(ToolpoolError):  # The caller's own outcome matters more.
+            await Retry(wire, deadline - time.monotonic()).unary(method, request)
+
+    if is_blocking():
+        for request in requests:
+            await send(request)
+    else:
+        await asyncio.shield(asyncio.gather(*map(send, requests)))
 
 
 class Call:
@@ -254,11 +301,11 @@ class Call:
                 async with aclosing(messages):
                     async for message in messages:
                         retry.connected()
-                        await notify(callbacks, message)
+                        await retry.in_time(notify(callbacks, message))
                         if result := _outcome(message.call):
                             return result
                         if message.call.questions and callbacks.get("on_question"):
-                            await self._answer(await answer(callbacks, message.call.questions))
+                            await self._answer(message.call, retry, callbacks)
             except RpcFailed as failed:
                 if failed.error.reason != "CONTINUATION_EXPIRED":  # Another process answered.
                     await retry.pause_or_raise(failed)
@@ -276,10 +323,12 @@ class Call:
         call: call_pb2.Call = response.call
         return call
 
-    async def _answer(self, responses: dict[str, str]) -> None:
-        # This is sent once, because a repeat could answer the call's next questions.
-        request = call_pb2.AnswerCallRequest(id=self.id, responses_json=responses)
-        await self._wire.unary(self._wire.calls.AnswerCall, request)
+    async def _answer(self, call: call_pb2.Call, retry: Retry, callbacks: Callbacks) -> None:
+        responses = await retry.in_time(answer(callbacks, call.questions))
+        request = call_pb2.AnswerCallRequest(
+            id=self.id, token=call.question_token, responses_json=responses
+        )
+        await self._wire.unary(self._wire.calls.AnswerCall, request, retry.timeout)
 
 
 def _outcome(call: call_pb2.Call) -> Result | None:

@@ -31,7 +31,7 @@ CALL_STATE_FAILED: CallState
 CALL_STATE_CANCELLED: CallState
 
 class Call(_message.Message):
-    __slots__ = ("id", "server", "tool", "caller", "state", "create_time", "start_time", "end_time", "attempts", "progress", "questions", "result", "failure", "failure_message", "is_error", "request_bytes", "result_bytes")
+    __slots__ = ("id", "server", "tool", "caller", "state", "create_time", "start_time", "end_time", "attempts", "progress", "questions", "result", "failure", "failure_message", "is_error", "request_bytes", "result_bytes", "question_token")
     ID_FIELD_NUMBER: _ClassVar[int]
     SERVER_FIELD_NUMBER: _ClassVar[int]
     TOOL_FIELD_NUMBER: _ClassVar[int]
@@ -49,6 +49,7 @@ class Call(_message.Message):
     IS_ERROR_FIELD_NUMBER: _ClassVar[int]
     REQUEST_BYTES_FIELD_NUMBER: _ClassVar[int]
     RESULT_BYTES_FIELD_NUMBER: _ClassVar[int]
+    QUESTION_TOKEN_FIELD_NUMBER: _ClassVar[int]
     id: str
     server: str
     tool: str
@@ -66,7 +67,8 @@ class Call(_message.Message):
     is_error: bool
     request_bytes: int
     result_bytes: int
-    def __init__(self, id: _Optional[str] = ..., server: _Optional[str] = ..., tool: _Optional[str] = ..., caller: _Optional[str] = ..., state: _Optional[_Union[CallState, str]] = ..., create_time: _Optional[_Union[datetime.datetime, _timestamp_pb2.Timestamp, _Mapping]] = ..., start_time: _Optional[_Union[datetime.datetime, _timestamp_pb2.Timestamp, _Mapping]] = ..., end_time: _Optional[_Union[datetime.datetime, _timestamp_pb2.Timestamp, _Mapping]] = ..., attempts: _Optional[int] = ..., progress: _Optional[_Union[_tool_pb2.Progress, _Mapping]] = ..., questions: _Optional[_Iterable[_Union[_tool_pb2.InputRequest, _Mapping]]] = ..., result: _Optional[_Union[_tool_pb2.CallToolResponse, _Mapping]] = ..., failure: _Optional[_Union[_failure_pb2.CallFailure, _Mapping]] = ..., failure_message: _Optional[str] = ..., is_error: _Optional[bool] = ..., request_bytes: _Optional[int] = ..., result_bytes: _Optional[int] = ...) -> None: ...
+    question_token: str
+    def __init__(self, id: _Optional[str] = ..., server: _Optional[str] = ..., tool: _Optional[str] = ..., caller: _Optional[str] = ..., state: _Optional[_Union[CallState, str]] = ..., create_time: _Optional[_Union[datetime.datetime, _timestamp_pb2.Timestamp, _Mapping]] = ..., start_time: _Optional[_Union[datetime.datetime, _timestamp_pb2.Timestamp, _Mapping]] = ..., end_time: _Optional[_Union[datetime.datetime, _timestamp_pb2.Timestamp, _Mapping]] = ..., attempts: _Optional[int] = ..., progress: _Optional[_Union[_tool_pb2.Progress, _Mapping]] = ..., questions: _Optional[_Iterable[_Union[_tool_pb2.InputRequest, _Mapping]]] = ..., result: _Optional[_Union[_tool_pb2.CallToolResponse, _Mapping]] = ..., failure: _Optional[_Union[_failure_pb2.CallFailure, _Mapping]] = ..., failure_message: _Optional[str] = ..., is_error: _Optional[bool] = ..., request_bytes: _Optional[int] = ..., result_bytes: _Optional[int] = ..., question_token: _Optional[str] = ...) -> None: ...
 
 class CallKey(_message.Message):
     __slots__ = ("server", "idempotency_key")
@@ -127,7 +129,7 @@ class WatchCallResponse(_message.Message):
     def __init__(self, call: _Optional[_Union[Call, _Mapping]] = ..., progress: _Optional[_Union[_tool_pb2.Progress, _Mapping]] = ..., log: _Optional[_Union[_tool_pb2.LogMessage, _Mapping]] = ...) -> None: ...
 
 class AnswerCallRequest(_message.Message):
-    __slots__ = ("id", "responses_json")
+    __slots__ = ("id", "responses_json", "token")
     class ResponsesJsonEntry(_message.Message):
         __slots__ = ("key", "value")
         KEY_FIELD_NUMBER: _ClassVar[int]
@@ -137,9 +139,11 @@ class AnswerCallRequest(_message.Message):
         def __init__(self, key: _Optional[str] = ..., value: _Optional[str] = ...) -> None: ...
     ID_FIELD_NUMBER: _ClassVar[int]
     RESPONSES_JSON_FIELD_NUMBER: _ClassVar[int]
+    TOKEN_FIELD_NUMBER: _ClassVar[int]
     id: str
     responses_json: _containers.ScalarMap[str, str]
-    def __init__(self, id: _Optional[str] = ..., responses_json: _Optional[_Mapping[str, str]] = ...) -> None: ...
+    token: str
+    def __init__(self, id: _Optional[str] = ..., responses_json: _Optional[_Mapping[str, str]] = ..., token: _Optional[str] = ...) -> None: ...
 
 class AnswerCallResponse(_message.Message):
     __slots__ = ("call",)
@@ -196,9 +200,11 @@ class GetStoreRequest(_message.Message):
     def __init__(self) -> None: ...
 
 class GetStoreResponse(_message.Message):
-    __slots__ = ("id", "durable")
+    __slots__ = ("id", "durable", "idempotency_ttl")
     ID_FIELD_NUMBER: _ClassVar[int]
     DURABLE_FIELD_NUMBER: _ClassVar[int]
+    IDEMPOTENCY_TTL_FIELD_NUMBER: _ClassVar[int]
     id: str
     durable: bool
-    def __init__(self, id: _Optional[str] = ..., durable: _Optional[bool] = ...) -> None: ...
+    idempotency_ttl: _duration_pb2.Duration
+    def __init__(self, id: _Optional[str] = ..., durable: _Optional[bool] = ..., idempotency_ttl: _Optional[_Union[datetime.timedelta, _duration_pb2.Duration, _Mapping]] = ...) -> None: ...
