@@ -14,6 +14,10 @@ import (
 // garbage when it ends, so this saves most collections. The memory limit still holds.
 const gcPercent = 400
 
+// mappedBytes is room for the resident pages of the program and of the store's file, which
+// Go does not count. Without it, a heap that grows to the soft limit passes memory_limit.
+const mappedBytes = 64 << 20
+
 // memoryLimit returns the configured limit, or else the container's less a margin
 // for what Go does not count, or else the default.
 func memoryLimit(configured int64, container func() (uint64, error)) int64 {
@@ -30,7 +34,7 @@ func memoryLimit(configured int64, container func() (uint64, error)) int64 {
 func limitMemory(configured int64) int64 {
 	limit := memoryLimit(configured, memlimit.FromCgroup)
 	if os.Getenv("GOMEMLIMIT") == "" {
-		debug.SetMemoryLimit(limit)
+		debug.SetMemoryLimit(limit - min(limit/8, mappedBytes))
 	}
 	if os.Getenv("GOGC") == "" {
 		debug.SetGCPercent(gcPercent)

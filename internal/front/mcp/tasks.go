@@ -158,13 +158,13 @@ func (r *request) updateTask(ctx context.Context) ([]byte, error) {
 	responses, err := r.responses()
 	// Responses to questions that are no longer open are ignored.
 	if err == nil && slices.ContainsFunc(call.Questions, func(q pool.InputRequest) bool { return responses[q.ID] != "" }) {
-		err = r.answerTask(ctx, responses)
+		err = r.answerTask(ctx, call, responses)
 	}
 	return emptyObject, err
 }
 
-func (r *request) answerTask(ctx context.Context, responses map[string]string) error {
-	if _, err := r.gateway.AnswerCall(ctx, r.Request, r.name, "", responses); !hasReason(err, classify.ContinuationExpired) {
+func (r *request) answerTask(ctx context.Context, call *gateway.Call, responses map[string]string) error {
+	if _, err := r.gateway.AnswerCall(ctx, r.Request, r.name, call.QuestionToken, responses); !hasReason(err, classify.ContinuationExpired) {
 		return err
 	}
 	return nil // The task has moved on.
@@ -210,7 +210,7 @@ func (r *request) taskResult(ctx context.Context) ([]byte, error) {
 		if err != nil {
 			return nil, unanswered(err, &pool.Failure{Info: pool.CallInfo{CallID: call.ID}})
 		}
-		if _, err := r.gateway.AnswerCall(ctx, r.Request, r.name, "", responses); err != nil {
+		if err := r.answerTask(ctx, call, responses); err != nil {
 			return nil, err
 		}
 	}
