@@ -8,7 +8,6 @@ import (
 	"time"
 
 	"github.com/toolpool/toolpool/classify"
-	"github.com/toolpool/toolpool/internal/store/memory"
 	"github.com/toolpool/toolpool/internal/upstream"
 )
 
@@ -31,8 +30,7 @@ type taskRef struct {
 // useTasks has a started call run as a task wherever its server offers one.
 func (c *call) useTasks() {
 	p := c.server.pool
-	_, volatile := p.store.(*memory.Store)
-	c.request.PrefersTask, c.request.Durable = true, !volatile
+	c.request.PrefersTask, c.request.Durable = true, p.calls.StoreIsDurable()
 	c.request.TaskTTL = max(c.request.TaskTTL, time.Duration(p.calls.callTTL.Load()))
 }
 
