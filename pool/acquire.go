@@ -99,7 +99,7 @@ func (rt *route) admitLocked() *Failure {
 // takeSlotLocked returns the zero slot if the call has to wait. The queue calls it for a
 // call that waits.
 func (rt *route) takeSlotLocked() backend.Slot {
-	demand, session := backend.Demand{Caller: rt.call.Caller, AcceptsInput: rt.call.AcceptInput}, rt.private
+	demand, session := backend.Demand{Caller: rt.call.scope(), AcceptsInput: rt.call.AcceptInput}, rt.private
 	if session == nil {
 		e := rt.chooseLocked()
 		if e == nil {

@@ -116,7 +116,7 @@ func (p *Pool) admit(ctx context.Context, c *call) *Failure {
 		return failure
 	}
 	c.bind(s, s.config.Load())
-	c.request.Listener, c.request.Caller, c.request.AcceptsInput = listener{c}, c.Caller, c.AcceptInput
+	c.request.Listener, c.request.Caller, c.request.AcceptsInput = listener{c}, c.scope(), c.AcceptInput
 	c.request.CannotAnswer = c.CannotAnswer
 	c.request.Timeout, c.request.MaxTimeout = c.config.timeouts(c.Tool)
 	c.request.TaskTTL = c.request.MaxTimeout + c.request.Timeout
@@ -141,7 +141,7 @@ func (c *call) countTurn(ctx context.Context) *Failure {
 	if limit <= 0 || c.TurnID == "" {
 		return nil
 	}
-	count, err := c.server.pool.store.Count(ctx, storeKey(c.Caller, c.Server, c.TurnID), turnTTL)
+	count, err := c.server.pool.store.Count(ctx, storeKey(c.scope(), c.Server, c.TurnID), turnTTL)
 	if err != nil {
 		return storeFailure(err)
 	}

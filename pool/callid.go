@@ -17,7 +17,7 @@ const idTimeBytes, idKeyBytes = 8, 16
 // lastIDTime keeps ids apart where the clock is coarse.
 var lastIDTime atomic.Int64
 
-// NewCallID returns an id for a call whose Caller, Server, IdempotencyKey and
+// NewCallID returns an id for a call whose Caller, User, Server, IdempotencyKey and
 // Continuation are set. Later ids sort after earlier ones.
 func NewCallID(call *Call) string {
 	now := time.Now().UnixNano()
@@ -40,7 +40,7 @@ func (c *Call) recordKey() string {
 	if c.Continuation != nil {
 		token = c.Continuation.Token
 	}
-	return storeKey(c.Caller, c.Server, c.IdempotencyKey, token)
+	return storeKey(c.scope(), c.Server, c.IdempotencyKey, token)
 }
 
 // recordKeyOf returns the store's key in an id, or "" if it is not one.

@@ -19,12 +19,16 @@ const (
 func (s CallState) Ended() bool { return s == CallCompleted || s == CallFailed || s == CallCancelled }
 
 // CallRef names a call that was started, or that has an idempotency key. Set ID, or
-// else the other three.
-type CallRef struct{ ID, Caller, Server, IdempotencyKey string }
+// else the others.
+type CallRef struct {
+	ID, Caller, Server, IdempotencyKey string
+	User                               User
+}
 
 // CallStatus describes a call. It must not be changed.
 type CallStatus struct {
 	ID, Caller, Server, Tool string
+	User                     User
 	State                    CallState
 	// Detached is set if the call was made with [Calls.Start].
 	Detached bool

@@ -28,7 +28,7 @@ type view struct {
 
 // look reads a call. It never starts one.
 func (cs *Calls) look(ctx context.Context, ref CallRef, watcher *callWatcher) (*view, *Failure) {
-	key := storeKey(ref.Caller, ref.Server, ref.IdempotencyKey, "")
+	key := storeKey(ref.User.Scope(ref.Caller), ref.Server, ref.IdempotencyKey, "")
 	if ref.ID != "" {
 		key = recordKeyOf(ref.ID)
 	}

@@ -73,7 +73,7 @@ func (a *attendee) deliver(end ending) {
 		}
 		next := ""
 		if end.state() == CallInputRequired {
-			next = storeKey(c.Caller, c.Server, c.IdempotencyKey, end.result.InputRequired.Token)
+			next = storeKey(c.scope(), c.Server, c.IdempotencyKey, end.result.InputRequired.Token)
 		}
 		a.record.finish(end, next)
 	}

@@ -65,7 +65,7 @@ func (a *attendee) claim(ctx context.Context) (*record, ending) {
 
 // claimRecord is the store's Claim, for a store that the caller may not know.
 func (cs *Calls) claimRecord(ctx context.Context, c *call, request store.Request) (store.Lease, *store.Outcome, *Failure) {
-	request.Fingerprint, request.Caller = c.fingerprint(), c.Caller
+	request.Fingerprint, request.Caller = c.fingerprint(), c.scope()
 	check := func() *Failure {
 		id, err := cs.pool.store.ID(ctx)
 		if err != nil {
@@ -128,7 +128,7 @@ func (a *attendee) join(ctx context.Context) (last *view, _ error) {
 }
 
 func (c *Call) byKey() CallRef {
-	return CallRef{Caller: c.Caller, Server: c.Server, IdempotencyKey: c.IdempotencyKey}
+	return CallRef{Caller: c.Caller, User: c.User, Server: c.Server, IdempotencyKey: c.IdempotencyKey}
 }
 
 // awaitHandOver reports whether toolpool is shutting down and the started call with the
@@ -169,14 +169,14 @@ func (a *attendee) replayLatest(ctx context.Context, stored *store.Outcome) (end
 // cancelPaused ends a call that CallTool has left with open questions, by taking the
 // record that its continuation would have.
 func (cs *Calls) cancelPaused(ctx context.Context, v *view) error {
-	lease, _, err := cs.pool.store.Claim(ctx, store.Request{Key: v.Next, Caller: v.Caller, TTL: time.Duration(cs.keyTTL.Load())})
+	lease, _, err := cs.pool.store.Claim(ctx, store.Request{Key: v.Next, Caller: v.scope(), TTL: time.Duration(cs.keyTTL.Load())})
 	if errors.Is(err, store.ErrKeyReused) { // A continuation has just begun.
 		return cs.signal(ctx, v.Next, signal{Cancel: true})
 	} else if err != nil {
 		return unfinished(classify.StoreUnavailable, "The call cannot be reached: %v.", err)
 	}
 	if lease != nil {
-		cs.dropPause(ctx, storeKey(v.Caller, v.Server, v.Tool, v.Token))
+		cs.dropPause(ctx, storeKey(v.scope(), v.Server, v.Tool, v.Token))
 		r := cs.hold(v.Next, lease, v.note)
 		r.noteLeft()
 		r.finish(ending{failure: cancelledWhileAsking()}, "")

@@ -23,6 +23,8 @@ type note struct {
 	Format int       `json:"v"`
 	ID     string    `json:"id"`
 	Caller string    `json:"caller,omitempty"`
+	Realm  string    `json:"realm,omitempty"`
+	User   string    `json:"user,omitempty"`
 	Server string    `json:"server"`
 	Tool   string    `json:"tool"`
 	State  CallState `json:"state"`
@@ -80,7 +82,7 @@ type signal struct {
 
 func newNote(c *call, state CallState) note {
 	return note{
-		Format: callFormat, ID: c.ID, Caller: c.Caller, Server: c.Server, Tool: c.Tool,
+		Format: callFormat, ID: c.ID, Caller: c.Caller, Realm: c.User.Realm, User: c.User.Name, Server: c.Server, Tool: c.Tool,
 		State: state, Created: time.Now().UnixMilli(), RequestBytes: len(c.Arguments), MaxResultBytes: c.MaxResultBytes,
 	}
 }
@@ -97,6 +99,10 @@ func decodeNote(data []byte) (n note, err error) {
 	}
 	return n, err
 }
+
+func (n *note) user() User { return User{Realm: n.Realm, Name: n.User} }
+
+func (n *note) scope() string { return n.user().Scope(n.Caller) }
 
 func (n *note) isStarted() bool { return n.Expires != 0 }
 
@@ -139,7 +145,7 @@ func (e ending) info() *CallInfo {
 // status describes the call. end is the zero value until it has an outcome.
 func (n *note) status(end ending) *CallStatus {
 	status := &CallStatus{
-		ID: n.ID, Caller: n.Caller, Server: n.Server, Tool: n.Tool, State: n.State, Detached: n.isStarted(),
+		ID: n.ID, Caller: n.Caller, User: n.user(), Server: n.Server, Tool: n.Tool, State: n.State, Detached: n.isStarted(),
 		Created: fromMillis(n.Created), Started: fromMillis(n.Started), Ended: fromMillis(n.Ended),
 		Attempts: n.Attempts, RequestBytes: n.RequestBytes, Questions: n.Questions, Result: end.result, Failure: end.failure,
 	}

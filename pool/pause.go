@@ -70,7 +70,7 @@ func (p *pause) callEnded(answered bool) {
 }
 
 // tokenKey binds a token to the caller and the tool that it was issued for.
-func (c *Call) tokenKey(token string) string { return storeKey(c.Caller, c.Server, c.Tool, token) }
+func (c *Call) tokenKey(token string) string { return storeKey(c.scope(), c.Server, c.Tool, token) }
 
 // storePause keeps a pause in the store, and returns its questions for the caller. A
 // started call keeps its own, in its note, which outlasts a restart on any store.

@@ -112,9 +112,9 @@ func (all *startedCalls) add(s *startedCall) {
 		return
 	}
 	pending := all.servers[n.Server]
-	if s.line = pending.lines[n.Caller]; s.line == nil {
-		s.line = &pendingLine{server: pending, caller: n.Caller}
-		s.line.turn, pending.lines[n.Caller] = pending.turns.PushBack(s.line), s.line
+	if s.line = pending.lines[n.scope()]; s.line == nil {
+		s.line = &pendingLine{server: pending, caller: n.scope()}
+		s.line.turn, pending.lines[n.scope()] = pending.turns.PushBack(s.line), s.line
 	}
 	s.place = s.line.calls.PushBack(s)
 	s.expiry = time.AfterFunc(time.Until(time.UnixMilli(n.Expires)), func() { all.hurry(s) })

@@ -18,7 +18,8 @@ type privateSessions struct {
 type privateKey struct{ caller, key string }
 
 // ReleaseSession ends the private session behind a caller's session key, once
-// its calls have finished. The key's next call gets a fresh one.
+// its calls have finished. The key's next call gets a fresh one. For a user's key,
+// give [User.Scope] as the caller.
 func (p *Pool) ReleaseSession(caller, server, key string) error {
 	if key == "" {
 		return refusal(classify.InvalidRequest, "session_key is empty.")
@@ -35,7 +36,7 @@ func (p *Pool) ReleaseSession(caller, server, key string) error {
 
 // findLocked gives the call its private session, which may still be connecting.
 func (t *privateSessions) findLocked(c *call) *Failure {
-	key := privateKey{c.Caller, c.SessionKey}
+	key := privateKey{c.scope(), c.SessionKey}
 	if c.route.private == nil {
 		c.route.private = t.byKey[key]
 	}
@@ -51,7 +52,7 @@ func (t *privateSessions) findLocked(c *call) *Failure {
 	if e == nil || !c.route.admission.moveLocked(e) {
 		return t.server.breakerOpenLocked(nil)
 	}
-	evicted, failure := t.makeRoomLocked(c.Caller)
+	evicted, failure := t.makeRoomLocked(c.scope())
 	if failure != nil {
 		return failure
 	}

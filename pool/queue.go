@@ -62,7 +62,7 @@ func (q *queue) emptyLocked(private *backend.Session) bool {
 // addLocked queues a call, unless there is no room for it.
 func (q *queue) addLocked(w *waiter) *Failure {
 	c, private := w.call, w.call.route.private
-	if c.owner == nil && q.length >= q.server.config.Load().MaxQueue && !q.evictLocked(w.call.Caller) {
+	if c.owner == nil && q.length >= q.server.config.Load().MaxQueue && !q.evictLocked(w.call.scope()) {
 		return q.fullLocked()
 	}
 	if q.lines == nil {
@@ -70,7 +70,7 @@ func (q *queue) addLocked(w *waiter) *Failure {
 	}
 	key := lineKey{private: private}
 	if private == nil {
-		key.caller, key.started = c.Caller, c.owner != nil
+		key.caller, key.started = c.scope(), c.owner != nil
 		if key.particular = c.route.isParticularLocked(); key.particular {
 			key.tool, key.pinned = c.Tool, c.route.pinned
 		}
@@ -87,7 +87,7 @@ func (q *queue) addLocked(w *waiter) *Failure {
 }
 
 func (q *queue) countLocked(w *waiter, change int) {
-	if caller := w.call.Caller; w.call.owner == nil {
+	if caller := w.call.scope(); w.call.owner == nil {
 		q.length += change
 		if q.held[caller] += change; q.held[caller] == 0 {
 			delete(q.held, caller)
@@ -107,7 +107,7 @@ func (q *queue) evictLocked(caller string) bool {
 		return false
 	}
 	for _, l := range q.lines {
-		if w := l.waiters.Back().Value.(*waiter); w.call.Caller == richest && w.call.owner == nil {
+		if w := l.waiters.Back().Value.(*waiter); w.call.scope() == richest && w.call.owner == nil {
 			w.failed = &outcome{failure: q.fullLocked()}
 			q.removeLocked(w)
 			return true

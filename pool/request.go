@@ -8,8 +8,12 @@ import (
 type Call struct {
 	// ID comes from [NewCallID]. If it is empty, the pool makes one.
 	ID string
-	// Caller scopes the keys and tokens of this call. It may be empty.
+	// Caller scopes the keys and tokens of this call, unless User does. Both may be empty.
 	Caller string
+	User   User
+	// Credential is the user's bearer token for a server whose auth is "caller". It is never stored.
+	Credential string
+
 	Server string
 	Tool   string
 	// Arguments and Meta each hold one JSON object, or nothing.

@@ -17,6 +17,10 @@ type Query struct {
 	ID string
 	// Caller keeps the logs and questions of this request from other callers. It may be empty.
 	Caller string
+	// User and Credential are as in [Call].
+	User       User
+	Credential string
+
 	Server string
 	// Meta holds one JSON object, or nothing.
 	Meta string
@@ -81,7 +85,7 @@ func (p *Pool) read(ctx context.Context, query Query, request upstream.Request) 
 	if query.Server == "" {
 		return nil, refusal(classify.InvalidRequest, "server is empty.")
 	}
-	c := &call{Call: Call{ID: query.ID, Caller: query.Caller, Server: query.Server, Meta: query.Meta}, request: request}
+	c := &call{Call: Call{ID: query.ID, Caller: query.Caller, User: query.User, Credential: query.Credential, Server: query.Server, Meta: query.Meta}, request: request}
 	if i := query.Interaction; i != nil {
 		c.AcceptInput, c.CannotAnswer, c.Continuation = i.AcceptInput, i.CannotAnswer, i.Continuation
 		c.Notify, c.request.Verbose = i.Notify, i.Notify != nil

@@ -78,7 +78,7 @@ func (s *startedCall) try(continuation *Continuation, inherited *Failure, adopte
 		return ending{failure: refusal(classify.Internal, "The call's request is stored in a form that this release cannot read.")}
 	}
 	c := &call{owner: s, inherited: inherited, adopted: adopted, Call: Call{
-		ID: n.ID, Caller: n.Caller, Server: n.Server, Tool: n.Tool, Arguments: rest.Arguments, Meta: rest.Meta, SessionKey: rest.SessionKey,
+		ID: n.ID, Caller: n.Caller, User: n.user(), Server: n.Server, Tool: n.Tool, Arguments: rest.Arguments, Meta: rest.Meta, SessionKey: rest.SessionKey,
 		AcceptInput: true, Continuation: continuation, Notify: s.record.notify,
 	}}
 	failure := c.encode()

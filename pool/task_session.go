@@ -25,7 +25,7 @@ func (t *task) patience() time.Duration { return t.call.request.Timeout / 2 }
 func (t *task) about(request upstream.Request) *call {
 	c := t.call
 	request.Hold = c.request.Hold
-	about := &call{Call: Call{Caller: c.Caller, Server: c.Server}, request: request, started: true, route: route{held: t.hold.Session}}
+	about := &call{Call: Call{Caller: c.Caller, User: c.User, Credential: c.Credential, Server: c.Server}, request: request, started: true, route: route{held: t.hold.Session}}
 	about.bind(c.server, c.config)
 	return about
 }

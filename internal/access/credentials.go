@@ -12,6 +12,8 @@ type Credentials struct {
 	Authorization string
 	// Certificate is the client's certificate. Set it only if TLS has verified it.
 	Certificate *x509.Certificate
+	// User is the value of "toolpool-user", and Upstream that of "toolpool-credential".
+	User, Upstream string
 }
 
 func (c Credentials) bearerToken() (string, bool) {

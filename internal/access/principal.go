@@ -45,6 +45,18 @@ func (p Principal) Name() string {
 	return p.account.Name
 }
 
+// User returns the end user for whom the request is made, and who vouches for that
+// name. Both are empty if there is none.
+func (p Principal) User() (realm, name string) {
+	if p.account == nil || p.credentials.User == "" {
+		return "", ""
+	}
+	return "caller:" + p.account.Name, p.credentials.User
+}
+
+// UpstreamCredential returns the token that the request carries for a server.
+func (p Principal) UpstreamCredential() string { return p.credentials.Upstream }
+
 // IsAdmin reports whether the principal may manage the service.
 func (p Principal) IsAdmin() bool { return p.account != nil && p.account.Admin }
 

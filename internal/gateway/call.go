@@ -40,6 +40,7 @@ func (g *Gateway) prepareCall(ctx context.Context, op *operation, decode func() 
 		return call, err
 	}
 	call.Caller, call.Server, call.Tool = op.Who.Name(), op.server, op.tool
+	call.User, call.Credential = userOf(op.Who), op.Who.UpstreamCredential()
 	call.ID = pool.NewCallID(&call)
 	op.callID, op.idempotencyKey = call.ID, call.IdempotencyKey
 	if g.opts.Tracing {
@@ -72,5 +73,5 @@ func (g *Gateway) explainNotFound(err error, who access.Principal, server, tool 
 // ReleaseSession ends the caller's private session behind a key.
 func (g *Gateway) ReleaseSession(ctx context.Context, req Request, server, sessionKey string) error {
 	op := &operation{Request: req, name: "release_session", needs: needsSight, servers: []string{server}}
-	return g.run(ctx, op, func() error { return g.pool.ReleaseSession(op.Who.Name(), server, sessionKey) })
+	return g.run(ctx, op, func() error { return g.pool.ReleaseSession(Scope(op.Who), server, sessionKey) })
 }

@@ -188,7 +188,7 @@ func (g *Gateway) findCall(ctx context.Context, who access.Principal, ref CallRe
 	}
 	found.ref = pool.CallRef{ID: ref.ID}
 	if ref.ID == "" {
-		found.ref = pool.CallRef{Caller: who.Name(), Server: ref.Server, IdempotencyKey: ref.IdempotencyKey}
+		found.ref = pool.CallRef{Caller: who.Name(), User: userOf(who), Server: ref.Server, IdempotencyKey: ref.IdempotencyKey}
 	}
 	found.Call, err = described(g.pool.Calls().Get(ctx, found.ref, 0))
 	if found.live = err == nil; !found.live && !isCallNotFound(err) {

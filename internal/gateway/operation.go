@@ -67,7 +67,7 @@ func (g *Gateway) run(ctx context.Context, op *operation, work func() error) (er
 	err = g.admitAndDo(ctx, op, work)
 	if err != nil && op.Key != "" && op.Who.Err() == nil {
 		// Whatever refused this request, it may be the repeat of one that ran.
-		call := pool.Call{Caller: op.Who.Name(), Server: op.server, IdempotencyKey: op.Key, StoreID: op.StoreID, Continuation: &pool.Continuation{Token: op.Token}}
+		call := pool.Call{Caller: op.Who.Name(), User: userOf(op.Who), Server: op.server, IdempotencyKey: op.Key, StoreID: op.StoreID, Continuation: &pool.Continuation{Token: op.Token}}
 		err = g.pool.Calls().CheckRefusal(ctx, call, err)
 	}
 	return err

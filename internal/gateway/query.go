@@ -62,6 +62,7 @@ func (g *Gateway) query(ctx context.Context, req Request, server, method string,
 			query = *req.Query
 		}
 		query.ID, query.Caller, query.Server = op.callID, op.Who.Name(), server
+		query.User, query.Credential = userOf(op.Who), op.Who.UpstreamCredential()
 		if g.opts.Tracing {
 			query.Meta = traceRequest(ctx, server, query.Meta)
 		}

@@ -94,7 +94,7 @@ func (g *Gateway) keyedRecord(ctx context.Context, op *operation, request histor
 	ctx = context.WithoutCancel(ctx)
 	status, err := g.pool.Calls().Get(ctx, pool.CallRef{ID: op.callID}, 0)
 	if err != nil {
-		status, err = g.pool.Calls().Get(ctx, pool.CallRef{Caller: op.Who.Name(), Server: op.server, IdempotencyKey: op.idempotencyKey}, 0)
+		status, err = g.pool.Calls().Get(ctx, pool.CallRef{Caller: op.Who.Name(), User: userOf(op.Who), Server: op.server, IdempotencyKey: op.idempotencyKey}, 0)
 	}
 	if err != nil || status.ID == "" {
 		request.Provisional = true

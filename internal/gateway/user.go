@@ -1,0 +1,14 @@
+package gateway
+
+import (
+	"github.com/toolpool/toolpool/internal/access"
+	"github.com/toolpool/toolpool/pool"
+)
+
+func userOf(who access.Principal) pool.User {
+	realm, name := who.User()
+	return pool.User{Realm: realm, Name: name}
+}
+
+// Scope names the owner of what a request leaves behind: its user, or else its caller.
+func Scope(who access.Principal) string { return userOf(who).Scope(who.Name()) }
