@@ -1,6 +1,7 @@
 package mcp
 
 import (
+	"fmt"
 	"io"
 	"net/http"
 	"strings"
@@ -201,6 +202,28 @@ func TestQuestionsCrossTheEras(t *testing.T) {
 		}
 		has(t, r.connect("/mcp/s", "ada", revision, `{"sampling":{}}`).call("asks"), "INPUT_REQUIRED", "MAY_HAVE_RUN")
 	})
+}
+
+func TestAQuestionComesAfterTheProgressBeforeIt(t *testing.T) {
+	const steps = 500
+	r := newRig(t, mcptest.Options{})
+	r.tool("asks", func(request *mcptest.Request) {
+		for step := range steps {
+			request.Notify("notifications/progress", fmt.Sprintf(`{"progress":%d,"progressToken":%s}`, step, request.Param("_meta", "progressToken")))
+		}
+		asksName(mcptest.Options{})(request)
+	})
+	u := r.start(pool.ServerConfig{}).connect("/mcp/s", "ada", older, `{"elicitation":{}}`)
+	for range 10 {
+		stream := u.open("tools/call", `"name":"asks"`, `"progressToken":7`)
+		for step := range steps {
+			if message := stream.next(); at(message, "params.progress") != fmt.Sprint(step) {
+				t.Fatalf("in the place of step %d came %s", step, message)
+			}
+		}
+		u.post(`{"jsonrpc":"2.0","id":` + at(stream.next(), "id") + `,"result":` + accepted + `}`)
+		has(t, stream.next(), "Ada")
+	}
 }
 
 func TestACallThatHasAskedNeverSaysNotStarted(t *testing.T) {

@@ -158,6 +158,7 @@ func (r *request) askOne(ctx context.Context, question pool.InputRequest, task [
 	if task != nil {
 		params = withMeta(params, relatedTask, task)
 	}
+	r.outbox.flush() // A question must not overtake the progress that led to it.
 	if r.Send(new(object).text("jsonrpc", "2.0").add("id", id).text("method", question.Method).add("params", params).json()) != nil {
 		return nil, errors.New("the client has gone")
 	}

@@ -27,17 +27,19 @@ var logLevels = []string{"debug", "info", "notice", "warning", "error", "critica
 type outbox struct {
 	send func([]byte) error
 	// hold draws for the backlog.
-	hold    *budget.Hold
-	sending sync.WaitGroup
+	hold *budget.Hold
 
 	mu      sync.Mutex
 	backlog [][]byte
 	bytes   int
 	closed  bool
+	// sent counts the messages that have left the backlog, and advanced signals each.
+	sent     int
+	advanced sync.Cond
 }
 
 func (o *outbox) open(ctx context.Context, send func([]byte) error) {
-	o.send, o.hold = send, budget.From(ctx)
+	o.send, o.hold, o.advanced.L = send, budget.From(ctx), &o.mu
 }
 
 func (o *outbox) offer(message []byte) {
@@ -47,7 +49,7 @@ func (o *outbox) offer(message []byte) {
 		return
 	}
 	if o.backlog, o.bytes = append(o.backlog, message), o.bytes+len(message); len(o.backlog) == 1 {
-		o.sending.Go(func() { o.drain(message) })
+		go o.drain(message)
 	}
 }
 
@@ -61,7 +63,18 @@ func (o *outbox) drain(message []byte) {
 		if len(o.backlog) > 0 {
 			message = o.backlog[0]
 		}
+		o.sent++
+		o.advanced.Broadcast()
 		o.mu.Unlock()
+	}
+}
+
+// flush returns when what has been offered so far has been sent.
+func (o *outbox) flush() {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	for offered := o.sent + len(o.backlog); o.sent < offered; {
+		o.advanced.Wait()
 	}
 }
 
@@ -70,7 +83,7 @@ func (o *outbox) close() {
 	o.mu.Lock()
 	o.closed = true
 	o.mu.Unlock()
-	o.sending.Wait()
+	o.flush()
 }
 
 // notifier returns what passes on a call's progress and logs, or nil if the client wants neither.
