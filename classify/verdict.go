@@ -52,6 +52,9 @@ const (
 	StoreChanged        Reason = "STORE_CHANGED"
 	CallNotFound        Reason = "CALL_NOT_FOUND"
 	CallExpired         Reason = "CALL_EXPIRED"
+	ApprovalDenied      Reason = "APPROVAL_DENIED"
+	ApprovalExpired     Reason = "APPROVAL_EXPIRED"
+	NotAwaitingApproval Reason = "NOT_AWAITING_APPROVAL"
 )
 
 // Execution says whether the tool ran.

@@ -65,6 +65,9 @@ var reasonCodes = map[classify.Reason]codes.Code{
 	classify.StoreChanged:        codes.FailedPrecondition,
 	classify.CallNotFound:        codes.NotFound,
 	classify.CallExpired:         codes.DeadlineExceeded,
+	classify.ApprovalDenied:      codes.FailedPrecondition,
+	classify.ApprovalExpired:     codes.FailedPrecondition,
+	classify.NotAwaitingApproval: codes.FailedPrecondition,
 }
 
 var jsonRPCCodes = map[int64]codes.Code{

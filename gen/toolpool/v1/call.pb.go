@@ -41,6 +41,8 @@ const (
 	CallState_CALL_STATE_FAILED CallState = 5
 	// It was cancelled. The failure says whether the tool ran.
 	CallState_CALL_STATE_CANCELLED CallState = 6
+	// It is recorded, and will not be sent unless DecideCall approves it.
+	CallState_CALL_STATE_AWAITING_APPROVAL CallState = 7
 )
 
 // Enum value maps for CallState.
@@ -53,15 +55,17 @@ var (
 		4: "CALL_STATE_COMPLETED",
 		5: "CALL_STATE_FAILED",
 		6: "CALL_STATE_CANCELLED",
+		7: "CALL_STATE_AWAITING_APPROVAL",
 	}
 	CallState_value = map[string]int32{
-		"CALL_STATE_UNSPECIFIED":    0,
-		"CALL_STATE_PENDING":        1,
-		"CALL_STATE_RUNNING":        2,
-		"CALL_STATE_INPUT_REQUIRED": 3,
-		"CALL_STATE_COMPLETED":      4,
-		"CALL_STATE_FAILED":         5,
-		"CALL_STATE_CANCELLED":      6,
+		"CALL_STATE_UNSPECIFIED":       0,
+		"CALL_STATE_PENDING":           1,
+		"CALL_STATE_RUNNING":           2,
+		"CALL_STATE_INPUT_REQUIRED":    3,
+		"CALL_STATE_COMPLETED":         4,
+		"CALL_STATE_FAILED":            5,
+		"CALL_STATE_CANCELLED":         6,
+		"CALL_STATE_AWAITING_APPROVAL": 7,
 	}
 )
 
@@ -132,6 +136,8 @@ type Call struct {
 	ResultBytes uint64 `protobuf:"varint,17,opt,name=result_bytes,json=resultBytes,proto3" json:"result_bytes,omitempty"`
 	// Names the open `questions` of a started call, for `AnswerCallRequest.token`.
 	QuestionToken string `protobuf:"bytes,18,opt,name=question_token,json=questionToken,proto3" json:"question_token,omitempty"`
+	// Set if the call needs approval, or needed it.
+	Approval      *Approval `protobuf:"bytes,20,opt,name=approval,proto3" json:"approval,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -292,6 +298,187 @@ func (x *Call) GetQuestionToken() string {
 	return ""
 }
 
+func (x *Call) GetApproval() *Approval {
+	if x != nil {
+		return x.Approval
+	}
+	return nil
+}
+
+// What a call asks approval for, and what was decided.
+type Approval struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The arguments, exactly as they will be sent. They are there while the call waits,
+	// in GetCall and WatchCall, for its owner and for those who may decide it.
+	ArgumentsJson string `protobuf:"bytes,1,opt,name=arguments_json,json=argumentsJson,proto3" json:"arguments_json,omitempty"`
+	// The caller's part of the request's `_meta`, if it has one, in the same way.
+	MetaJson string `protobuf:"bytes,2,opt,name=meta_json,json=metaJson,proto3" json:"meta_json,omitempty"`
+	// The call will run on a private session of its caller. It comes with the arguments.
+	PrivateSession bool `protobuf:"varint,3,opt,name=private_session,json=privateSession,proto3" json:"private_session,omitempty"`
+	// When the call fails as APPROVAL_EXPIRED if nobody has decided. Set while it waits.
+	ExpireTime *timestamppb.Timestamp `protobuf:"bytes,4,opt,name=expire_time,json=expireTime,proto3" json:"expire_time,omitempty"`
+	// The call waits, and the caller that reads this may decide it.
+	CanDecide bool `protobuf:"varint,5,opt,name=can_decide,json=canDecide,proto3" json:"can_decide,omitempty"`
+	// Set once somebody has decided.
+	Decision      *Decision `protobuf:"bytes,6,opt,name=decision,proto3" json:"decision,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Approval) Reset() {
+	*x = Approval{}
+	mi := &file_toolpool_v1_call_proto_msgTypes[1]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Approval) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Approval) ProtoMessage() {}
+
+func (x *Approval) ProtoReflect() protoreflect.Message {
+	mi := &file_toolpool_v1_call_proto_msgTypes[1]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Approval.ProtoReflect.Descriptor instead.
+func (*Approval) Descriptor() ([]byte, []int) {
+	return file_toolpool_v1_call_proto_rawDescGZIP(), []int{1}
+}
+
+func (x *Approval) GetArgumentsJson() string {
+	if x != nil {
+		return x.ArgumentsJson
+	}
+	return ""
+}
+
+func (x *Approval) GetMetaJson() string {
+	if x != nil {
+		return x.MetaJson
+	}
+	return ""
+}
+
+func (x *Approval) GetPrivateSession() bool {
+	if x != nil {
+		return x.PrivateSession
+	}
+	return false
+}
+
+func (x *Approval) GetExpireTime() *timestamppb.Timestamp {
+	if x != nil {
+		return x.ExpireTime
+	}
+	return nil
+}
+
+func (x *Approval) GetCanDecide() bool {
+	if x != nil {
+		return x.CanDecide
+	}
+	return false
+}
+
+func (x *Approval) GetDecision() *Decision {
+	if x != nil {
+		return x.Decision
+	}
+	return nil
+}
+
+// An approver's decision about a call.
+type Decision struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The call was approved, and not denied.
+	Approved bool `protobuf:"varint,1,opt,name=approved,proto3" json:"approved,omitempty"`
+	// The caller that decided. Empty without callers.
+	Caller string `protobuf:"bytes,2,opt,name=caller,proto3" json:"caller,omitempty"`
+	// The end user for whom that caller acted, if any.
+	User string `protobuf:"bytes,3,opt,name=user,proto3" json:"user,omitempty"`
+	// When it was decided.
+	DecideTime *timestamppb.Timestamp `protobuf:"bytes,4,opt,name=decide_time,json=decideTime,proto3" json:"decide_time,omitempty"`
+	// The approver's note. It lasts as long as the call does, and is not in the history.
+	Note          string `protobuf:"bytes,5,opt,name=note,proto3" json:"note,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Decision) Reset() {
+	*x = Decision{}
+	mi := &file_toolpool_v1_call_proto_msgTypes[2]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Decision) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Decision) ProtoMessage() {}
+
+func (x *Decision) ProtoReflect() protoreflect.Message {
+	mi := &file_toolpool_v1_call_proto_msgTypes[2]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Decision.ProtoReflect.Descriptor instead.
+func (*Decision) Descriptor() ([]byte, []int) {
+	return file_toolpool_v1_call_proto_rawDescGZIP(), []int{2}
+}
+
+func (x *Decision) GetApproved() bool {
+	if x != nil {
+		return x.Approved
+	}
+	return false
+}
+
+func (x *Decision) GetCaller() string {
+	if x != nil {
+		return x.Caller
+	}
+	return ""
+}
+
+func (x *Decision) GetUser() string {
+	if x != nil {
+		return x.User
+	}
+	return ""
+}
+
+func (x *Decision) GetDecideTime() *timestamppb.Timestamp {
+	if x != nil {
+		return x.DecideTime
+	}
+	return nil
+}
+
+func (x *Decision) GetNote() string {
+	if x != nil {
+		return x.Note
+	}
+	return ""
+}
+
 // Names one of the caller's own calls by its idempotency key.
 type CallKey struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -305,7 +492,7 @@ type CallKey struct {
 
 func (x *CallKey) Reset() {
 	*x = CallKey{}
-	mi := &file_toolpool_v1_call_proto_msgTypes[1]
+	mi := &file_toolpool_v1_call_proto_msgTypes[3]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -317,7 +504,7 @@ func (x *CallKey) String() string {
 func (*CallKey) ProtoMessage() {}
 
 func (x *CallKey) ProtoReflect() protoreflect.Message {
-	mi := &file_toolpool_v1_call_proto_msgTypes[1]
+	mi := &file_toolpool_v1_call_proto_msgTypes[3]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -330,7 +517,7 @@ func (x *CallKey) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CallKey.ProtoReflect.Descriptor instead.
 func (*CallKey) Descriptor() ([]byte, []int) {
-	return file_toolpool_v1_call_proto_rawDescGZIP(), []int{1}
+	return file_toolpool_v1_call_proto_rawDescGZIP(), []int{3}
 }
 
 func (x *CallKey) GetServer() string {
@@ -358,7 +545,7 @@ type StartCallRequest struct {
 
 func (x *StartCallRequest) Reset() {
 	*x = StartCallRequest{}
-	mi := &file_toolpool_v1_call_proto_msgTypes[2]
+	mi := &file_toolpool_v1_call_proto_msgTypes[4]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -370,7 +557,7 @@ func (x *StartCallRequest) String() string {
 func (*StartCallRequest) ProtoMessage() {}
 
 func (x *StartCallRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_toolpool_v1_call_proto_msgTypes[2]
+	mi := &file_toolpool_v1_call_proto_msgTypes[4]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -383,7 +570,7 @@ func (x *StartCallRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use StartCallRequest.ProtoReflect.Descriptor instead.
 func (*StartCallRequest) Descriptor() ([]byte, []int) {
-	return file_toolpool_v1_call_proto_rawDescGZIP(), []int{2}
+	return file_toolpool_v1_call_proto_rawDescGZIP(), []int{4}
 }
 
 func (x *StartCallRequest) GetCall() *CallToolRequest {
@@ -404,7 +591,7 @@ type StartCallResponse struct {
 
 func (x *StartCallResponse) Reset() {
 	*x = StartCallResponse{}
-	mi := &file_toolpool_v1_call_proto_msgTypes[3]
+	mi := &file_toolpool_v1_call_proto_msgTypes[5]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -416,7 +603,7 @@ func (x *StartCallResponse) String() string {
 func (*StartCallResponse) ProtoMessage() {}
 
 func (x *StartCallResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_toolpool_v1_call_proto_msgTypes[3]
+	mi := &file_toolpool_v1_call_proto_msgTypes[5]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -429,7 +616,7 @@ func (x *StartCallResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use StartCallResponse.ProtoReflect.Descriptor instead.
 func (*StartCallResponse) Descriptor() ([]byte, []int) {
-	return file_toolpool_v1_call_proto_rawDescGZIP(), []int{3}
+	return file_toolpool_v1_call_proto_rawDescGZIP(), []int{5}
 }
 
 func (x *StartCallResponse) GetCall() *Call {
@@ -460,7 +647,7 @@ type GetCallRequest struct {
 
 func (x *GetCallRequest) Reset() {
 	*x = GetCallRequest{}
-	mi := &file_toolpool_v1_call_proto_msgTypes[4]
+	mi := &file_toolpool_v1_call_proto_msgTypes[6]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -472,7 +659,7 @@ func (x *GetCallRequest) String() string {
 func (*GetCallRequest) ProtoMessage() {}
 
 func (x *GetCallRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_toolpool_v1_call_proto_msgTypes[4]
+	mi := &file_toolpool_v1_call_proto_msgTypes[6]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -485,7 +672,7 @@ func (x *GetCallRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetCallRequest.ProtoReflect.Descriptor instead.
 func (*GetCallRequest) Descriptor() ([]byte, []int) {
-	return file_toolpool_v1_call_proto_rawDescGZIP(), []int{4}
+	return file_toolpool_v1_call_proto_rawDescGZIP(), []int{6}
 }
 
 func (x *GetCallRequest) GetRef() isGetCallRequest_Ref {
@@ -556,7 +743,7 @@ type GetCallResponse struct {
 
 func (x *GetCallResponse) Reset() {
 	*x = GetCallResponse{}
-	mi := &file_toolpool_v1_call_proto_msgTypes[5]
+	mi := &file_toolpool_v1_call_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -568,7 +755,7 @@ func (x *GetCallResponse) String() string {
 func (*GetCallResponse) ProtoMessage() {}
 
 func (x *GetCallResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_toolpool_v1_call_proto_msgTypes[5]
+	mi := &file_toolpool_v1_call_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -581,7 +768,7 @@ func (x *GetCallResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetCallResponse.ProtoReflect.Descriptor instead.
 func (*GetCallResponse) Descriptor() ([]byte, []int) {
-	return file_toolpool_v1_call_proto_rawDescGZIP(), []int{5}
+	return file_toolpool_v1_call_proto_rawDescGZIP(), []int{7}
 }
 
 func (x *GetCallResponse) GetCall() *Call {
@@ -609,7 +796,7 @@ type WatchCallRequest struct {
 
 func (x *WatchCallRequest) Reset() {
 	*x = WatchCallRequest{}
-	mi := &file_toolpool_v1_call_proto_msgTypes[6]
+	mi := &file_toolpool_v1_call_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -621,7 +808,7 @@ func (x *WatchCallRequest) String() string {
 func (*WatchCallRequest) ProtoMessage() {}
 
 func (x *WatchCallRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_toolpool_v1_call_proto_msgTypes[6]
+	mi := &file_toolpool_v1_call_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -634,7 +821,7 @@ func (x *WatchCallRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use WatchCallRequest.ProtoReflect.Descriptor instead.
 func (*WatchCallRequest) Descriptor() ([]byte, []int) {
-	return file_toolpool_v1_call_proto_rawDescGZIP(), []int{6}
+	return file_toolpool_v1_call_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *WatchCallRequest) GetRef() isWatchCallRequest_Ref {
@@ -704,7 +891,7 @@ type WatchCallResponse struct {
 
 func (x *WatchCallResponse) Reset() {
 	*x = WatchCallResponse{}
-	mi := &file_toolpool_v1_call_proto_msgTypes[7]
+	mi := &file_toolpool_v1_call_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -716,7 +903,7 @@ func (x *WatchCallResponse) String() string {
 func (*WatchCallResponse) ProtoMessage() {}
 
 func (x *WatchCallResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_toolpool_v1_call_proto_msgTypes[7]
+	mi := &file_toolpool_v1_call_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -729,7 +916,7 @@ func (x *WatchCallResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use WatchCallResponse.ProtoReflect.Descriptor instead.
 func (*WatchCallResponse) Descriptor() ([]byte, []int) {
-	return file_toolpool_v1_call_proto_rawDescGZIP(), []int{7}
+	return file_toolpool_v1_call_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *WatchCallResponse) GetKind() isWatchCallResponse_Kind {
@@ -807,7 +994,7 @@ type AnswerCallRequest struct {
 
 func (x *AnswerCallRequest) Reset() {
 	*x = AnswerCallRequest{}
-	mi := &file_toolpool_v1_call_proto_msgTypes[8]
+	mi := &file_toolpool_v1_call_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -819,7 +1006,7 @@ func (x *AnswerCallRequest) String() string {
 func (*AnswerCallRequest) ProtoMessage() {}
 
 func (x *AnswerCallRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_toolpool_v1_call_proto_msgTypes[8]
+	mi := &file_toolpool_v1_call_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -832,7 +1019,7 @@ func (x *AnswerCallRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use AnswerCallRequest.ProtoReflect.Descriptor instead.
 func (*AnswerCallRequest) Descriptor() ([]byte, []int) {
-	return file_toolpool_v1_call_proto_rawDescGZIP(), []int{8}
+	return file_toolpool_v1_call_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *AnswerCallRequest) GetId() string {
@@ -867,7 +1054,7 @@ type AnswerCallResponse struct {
 
 func (x *AnswerCallResponse) Reset() {
 	*x = AnswerCallResponse{}
-	mi := &file_toolpool_v1_call_proto_msgTypes[9]
+	mi := &file_toolpool_v1_call_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -879,7 +1066,7 @@ func (x *AnswerCallResponse) String() string {
 func (*AnswerCallResponse) ProtoMessage() {}
 
 func (x *AnswerCallResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_toolpool_v1_call_proto_msgTypes[9]
+	mi := &file_toolpool_v1_call_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -892,7 +1079,7 @@ func (x *AnswerCallResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use AnswerCallResponse.ProtoReflect.Descriptor instead.
 func (*AnswerCallResponse) Descriptor() ([]byte, []int) {
-	return file_toolpool_v1_call_proto_rawDescGZIP(), []int{9}
+	return file_toolpool_v1_call_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *AnswerCallResponse) GetCall() *Call {
@@ -918,7 +1105,7 @@ type CancelCallRequest struct {
 
 func (x *CancelCallRequest) Reset() {
 	*x = CancelCallRequest{}
-	mi := &file_toolpool_v1_call_proto_msgTypes[10]
+	mi := &file_toolpool_v1_call_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -930,7 +1117,7 @@ func (x *CancelCallRequest) String() string {
 func (*CancelCallRequest) ProtoMessage() {}
 
 func (x *CancelCallRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_toolpool_v1_call_proto_msgTypes[10]
+	mi := &file_toolpool_v1_call_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -943,7 +1130,7 @@ func (x *CancelCallRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CancelCallRequest.ProtoReflect.Descriptor instead.
 func (*CancelCallRequest) Descriptor() ([]byte, []int) {
-	return file_toolpool_v1_call_proto_rawDescGZIP(), []int{10}
+	return file_toolpool_v1_call_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *CancelCallRequest) GetRef() isCancelCallRequest_Ref {
@@ -1000,7 +1187,7 @@ type CancelCallResponse struct {
 
 func (x *CancelCallResponse) Reset() {
 	*x = CancelCallResponse{}
-	mi := &file_toolpool_v1_call_proto_msgTypes[11]
+	mi := &file_toolpool_v1_call_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1012,7 +1199,7 @@ func (x *CancelCallResponse) String() string {
 func (*CancelCallResponse) ProtoMessage() {}
 
 func (x *CancelCallResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_toolpool_v1_call_proto_msgTypes[11]
+	mi := &file_toolpool_v1_call_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1025,10 +1212,120 @@ func (x *CancelCallResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CancelCallResponse.ProtoReflect.Descriptor instead.
 func (*CancelCallResponse) Descriptor() ([]byte, []int) {
-	return file_toolpool_v1_call_proto_rawDescGZIP(), []int{11}
+	return file_toolpool_v1_call_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *CancelCallResponse) GetCall() *Call {
+	if x != nil {
+		return x.Call
+	}
+	return nil
+}
+
+// A decision about a call that is AWAITING_APPROVAL.
+type DecideCallRequest struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The call's id.
+	Id string `protobuf:"bytes,1,opt,name=id,proto3" json:"id,omitempty"`
+	// True lets the call run. False fails it as APPROVAL_DENIED.
+	Approve bool `protobuf:"varint,2,opt,name=approve,proto3" json:"approve,omitempty"`
+	// Why, for the call's owner: text of at most 500 bytes. A denial's message has it.
+	Note          string `protobuf:"bytes,3,opt,name=note,proto3" json:"note,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *DecideCallRequest) Reset() {
+	*x = DecideCallRequest{}
+	mi := &file_toolpool_v1_call_proto_msgTypes[14]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *DecideCallRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*DecideCallRequest) ProtoMessage() {}
+
+func (x *DecideCallRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_toolpool_v1_call_proto_msgTypes[14]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use DecideCallRequest.ProtoReflect.Descriptor instead.
+func (*DecideCallRequest) Descriptor() ([]byte, []int) {
+	return file_toolpool_v1_call_proto_rawDescGZIP(), []int{14}
+}
+
+func (x *DecideCallRequest) GetId() string {
+	if x != nil {
+		return x.Id
+	}
+	return ""
+}
+
+func (x *DecideCallRequest) GetApprove() bool {
+	if x != nil {
+		return x.Approve
+	}
+	return false
+}
+
+func (x *DecideCallRequest) GetNote() string {
+	if x != nil {
+		return x.Note
+	}
+	return ""
+}
+
+// The call that was decided.
+type DecideCallResponse struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The call with its decision, and without a result.
+	Call          *Call `protobuf:"bytes,1,opt,name=call,proto3" json:"call,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *DecideCallResponse) Reset() {
+	*x = DecideCallResponse{}
+	mi := &file_toolpool_v1_call_proto_msgTypes[15]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *DecideCallResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*DecideCallResponse) ProtoMessage() {}
+
+func (x *DecideCallResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_toolpool_v1_call_proto_msgTypes[15]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use DecideCallResponse.ProtoReflect.Descriptor instead.
+func (*DecideCallResponse) Descriptor() ([]byte, []int) {
+	return file_toolpool_v1_call_proto_rawDescGZIP(), []int{15}
+}
+
+func (x *DecideCallResponse) GetCall() *Call {
 	if x != nil {
 		return x.Call
 	}
@@ -1062,7 +1359,7 @@ type ListCallsRequest struct {
 
 func (x *ListCallsRequest) Reset() {
 	*x = ListCallsRequest{}
-	mi := &file_toolpool_v1_call_proto_msgTypes[12]
+	mi := &file_toolpool_v1_call_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1074,7 +1371,7 @@ func (x *ListCallsRequest) String() string {
 func (*ListCallsRequest) ProtoMessage() {}
 
 func (x *ListCallsRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_toolpool_v1_call_proto_msgTypes[12]
+	mi := &file_toolpool_v1_call_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1087,7 +1384,7 @@ func (x *ListCallsRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListCallsRequest.ProtoReflect.Descriptor instead.
 func (*ListCallsRequest) Descriptor() ([]byte, []int) {
-	return file_toolpool_v1_call_proto_rawDescGZIP(), []int{12}
+	return file_toolpool_v1_call_proto_rawDescGZIP(), []int{16}
 }
 
 func (x *ListCallsRequest) GetServer() string {
@@ -1167,7 +1464,7 @@ type ListCallsResponse struct {
 
 func (x *ListCallsResponse) Reset() {
 	*x = ListCallsResponse{}
-	mi := &file_toolpool_v1_call_proto_msgTypes[13]
+	mi := &file_toolpool_v1_call_proto_msgTypes[17]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1179,7 +1476,7 @@ func (x *ListCallsResponse) String() string {
 func (*ListCallsResponse) ProtoMessage() {}
 
 func (x *ListCallsResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_toolpool_v1_call_proto_msgTypes[13]
+	mi := &file_toolpool_v1_call_proto_msgTypes[17]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1192,7 +1489,7 @@ func (x *ListCallsResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListCallsResponse.ProtoReflect.Descriptor instead.
 func (*ListCallsResponse) Descriptor() ([]byte, []int) {
-	return file_toolpool_v1_call_proto_rawDescGZIP(), []int{13}
+	return file_toolpool_v1_call_proto_rawDescGZIP(), []int{17}
 }
 
 func (x *ListCallsResponse) GetCalls() []*Call {
@@ -1218,7 +1515,7 @@ type GetStoreRequest struct {
 
 func (x *GetStoreRequest) Reset() {
 	*x = GetStoreRequest{}
-	mi := &file_toolpool_v1_call_proto_msgTypes[14]
+	mi := &file_toolpool_v1_call_proto_msgTypes[18]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1230,7 +1527,7 @@ func (x *GetStoreRequest) String() string {
 func (*GetStoreRequest) ProtoMessage() {}
 
 func (x *GetStoreRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_toolpool_v1_call_proto_msgTypes[14]
+	mi := &file_toolpool_v1_call_proto_msgTypes[18]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1243,7 +1540,7 @@ func (x *GetStoreRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetStoreRequest.ProtoReflect.Descriptor instead.
 func (*GetStoreRequest) Descriptor() ([]byte, []int) {
-	return file_toolpool_v1_call_proto_rawDescGZIP(), []int{14}
+	return file_toolpool_v1_call_proto_rawDescGZIP(), []int{18}
 }
 
 // The store that keeps keys and calls.
@@ -1262,7 +1559,7 @@ type GetStoreResponse struct {
 
 func (x *GetStoreResponse) Reset() {
 	*x = GetStoreResponse{}
-	mi := &file_toolpool_v1_call_proto_msgTypes[15]
+	mi := &file_toolpool_v1_call_proto_msgTypes[19]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1274,7 +1571,7 @@ func (x *GetStoreResponse) String() string {
 func (*GetStoreResponse) ProtoMessage() {}
 
 func (x *GetStoreResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_toolpool_v1_call_proto_msgTypes[15]
+	mi := &file_toolpool_v1_call_proto_msgTypes[19]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1287,7 +1584,7 @@ func (x *GetStoreResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetStoreResponse.ProtoReflect.Descriptor instead.
 func (*GetStoreResponse) Descriptor() ([]byte, []int) {
-	return file_toolpool_v1_call_proto_rawDescGZIP(), []int{15}
+	return file_toolpool_v1_call_proto_rawDescGZIP(), []int{19}
 }
 
 func (x *GetStoreResponse) GetId() string {
@@ -1315,7 +1612,7 @@ var File_toolpool_v1_call_proto protoreflect.FileDescriptor
 
 const file_toolpool_v1_call_proto_rawDesc = "" +
 	"\n" +
-	"\x16toolpool/v1/call.proto\x12\vtoolpool.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x19toolpool/v1/failure.proto\x1a\x16toolpool/v1/tool.proto\"\xdd\x05\n" +
+	"\x16toolpool/v1/call.proto\x12\vtoolpool.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x19toolpool/v1/failure.proto\x1a\x16toolpool/v1/tool.proto\"\x90\x06\n" +
 	"\x04Call\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x16\n" +
 	"\x06server\x18\x02 \x01(\tR\x06server\x12\x12\n" +
@@ -1337,7 +1634,24 @@ const file_toolpool_v1_call_proto_rawDesc = "" +
 	"\bis_error\x18\x0f \x01(\bR\aisError\x12#\n" +
 	"\rrequest_bytes\x18\x10 \x01(\x04R\frequestBytes\x12!\n" +
 	"\fresult_bytes\x18\x11 \x01(\x04R\vresultBytes\x12%\n" +
-	"\x0equestion_token\x18\x12 \x01(\tR\rquestionToken\"J\n" +
+	"\x0equestion_token\x18\x12 \x01(\tR\rquestionToken\x121\n" +
+	"\bapproval\x18\x14 \x01(\v2\x15.toolpool.v1.ApprovalR\bapproval\"\x86\x02\n" +
+	"\bApproval\x12%\n" +
+	"\x0earguments_json\x18\x01 \x01(\tR\rargumentsJson\x12\x1b\n" +
+	"\tmeta_json\x18\x02 \x01(\tR\bmetaJson\x12'\n" +
+	"\x0fprivate_session\x18\x03 \x01(\bR\x0eprivateSession\x12;\n" +
+	"\vexpire_time\x18\x04 \x01(\v2\x1a.google.protobuf.TimestampR\n" +
+	"expireTime\x12\x1d\n" +
+	"\n" +
+	"can_decide\x18\x05 \x01(\bR\tcanDecide\x121\n" +
+	"\bdecision\x18\x06 \x01(\v2\x15.toolpool.v1.DecisionR\bdecision\"\xa3\x01\n" +
+	"\bDecision\x12\x1a\n" +
+	"\bapproved\x18\x01 \x01(\bR\bapproved\x12\x16\n" +
+	"\x06caller\x18\x02 \x01(\tR\x06caller\x12\x12\n" +
+	"\x04user\x18\x03 \x01(\tR\x04user\x12;\n" +
+	"\vdecide_time\x18\x04 \x01(\v2\x1a.google.protobuf.TimestampR\n" +
+	"decideTime\x12\x12\n" +
+	"\x04note\x18\x05 \x01(\tR\x04note\"J\n" +
 	"\aCallKey\x12\x16\n" +
 	"\x06server\x18\x01 \x01(\tR\x06server\x12'\n" +
 	"\x0fidempotency_key\x18\x02 \x01(\tR\x0eidempotencyKey\"D\n" +
@@ -1377,6 +1691,12 @@ const file_toolpool_v1_call_proto_rawDesc = "" +
 	"\x03key\x18\x02 \x01(\v2\x14.toolpool.v1.CallKeyH\x00R\x03keyB\x05\n" +
 	"\x03ref\";\n" +
 	"\x12CancelCallResponse\x12%\n" +
+	"\x04call\x18\x01 \x01(\v2\x11.toolpool.v1.CallR\x04call\"Q\n" +
+	"\x11DecideCallRequest\x12\x0e\n" +
+	"\x02id\x18\x01 \x01(\tR\x02id\x12\x18\n" +
+	"\aapprove\x18\x02 \x01(\bR\aapprove\x12\x12\n" +
+	"\x04note\x18\x03 \x01(\tR\x04note\";\n" +
+	"\x12DecideCallResponse\x12%\n" +
 	"\x04call\x18\x01 \x01(\v2\x11.toolpool.v1.CallR\x04call\"\xda\x02\n" +
 	"\x10ListCallsRequest\x12\x16\n" +
 	"\x06server\x18\x01 \x01(\tR\x06server\x12\x12\n" +
@@ -1396,7 +1716,7 @@ const file_toolpool_v1_call_proto_rawDesc = "" +
 	"\x10GetStoreResponse\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x18\n" +
 	"\adurable\x18\x02 \x01(\bR\adurable\x12B\n" +
-	"\x0fidempotency_ttl\x18\x03 \x01(\v2\x19.google.protobuf.DurationR\x0eidempotencyTtl*\xc1\x01\n" +
+	"\x0fidempotency_ttl\x18\x03 \x01(\v2\x19.google.protobuf.DurationR\x0eidempotencyTtl*\xe3\x01\n" +
 	"\tCallState\x12\x1a\n" +
 	"\x16CALL_STATE_UNSPECIFIED\x10\x00\x12\x16\n" +
 	"\x12CALL_STATE_PENDING\x10\x01\x12\x16\n" +
@@ -1404,7 +1724,8 @@ const file_toolpool_v1_call_proto_rawDesc = "" +
 	"\x19CALL_STATE_INPUT_REQUIRED\x10\x03\x12\x18\n" +
 	"\x14CALL_STATE_COMPLETED\x10\x04\x12\x15\n" +
 	"\x11CALL_STATE_FAILED\x10\x05\x12\x18\n" +
-	"\x14CALL_STATE_CANCELLED\x10\x062\xa0\x04\n" +
+	"\x14CALL_STATE_CANCELLED\x10\x06\x12 \n" +
+	"\x1cCALL_STATE_AWAITING_APPROVAL\x10\a2\xef\x04\n" +
 	"\vCallService\x12J\n" +
 	"\tStartCall\x12\x1d.toolpool.v1.StartCallRequest\x1a\x1e.toolpool.v1.StartCallResponse\x12D\n" +
 	"\aGetCall\x12\x1b.toolpool.v1.GetCallRequest\x1a\x1c.toolpool.v1.GetCallResponse\x12L\n" +
@@ -1412,7 +1733,9 @@ const file_toolpool_v1_call_proto_rawDesc = "" +
 	"\n" +
 	"AnswerCall\x12\x1e.toolpool.v1.AnswerCallRequest\x1a\x1f.toolpool.v1.AnswerCallResponse\x12M\n" +
 	"\n" +
-	"CancelCall\x12\x1e.toolpool.v1.CancelCallRequest\x1a\x1f.toolpool.v1.CancelCallResponse\x12J\n" +
+	"CancelCall\x12\x1e.toolpool.v1.CancelCallRequest\x1a\x1f.toolpool.v1.CancelCallResponse\x12M\n" +
+	"\n" +
+	"DecideCall\x12\x1e.toolpool.v1.DecideCallRequest\x1a\x1f.toolpool.v1.DecideCallResponse\x12J\n" +
 	"\tListCalls\x12\x1d.toolpool.v1.ListCallsRequest\x1a\x1e.toolpool.v1.ListCallsResponse\x12G\n" +
 	"\bGetStore\x12\x1c.toolpool.v1.GetStoreRequest\x1a\x1d.toolpool.v1.GetStoreResponseB9Z7github.com/toolpool/toolpool/gen/toolpool/v1;toolpoolv1b\x06proto3"
 
@@ -1429,83 +1752,94 @@ func file_toolpool_v1_call_proto_rawDescGZIP() []byte {
 }
 
 var file_toolpool_v1_call_proto_enumTypes = make([]protoimpl.EnumInfo, 1)
-var file_toolpool_v1_call_proto_msgTypes = make([]protoimpl.MessageInfo, 17)
+var file_toolpool_v1_call_proto_msgTypes = make([]protoimpl.MessageInfo, 21)
 var file_toolpool_v1_call_proto_goTypes = []any{
 	(CallState)(0),                // 0: toolpool.v1.CallState
 	(*Call)(nil),                  // 1: toolpool.v1.Call
-	(*CallKey)(nil),               // 2: toolpool.v1.CallKey
-	(*StartCallRequest)(nil),      // 3: toolpool.v1.StartCallRequest
-	(*StartCallResponse)(nil),     // 4: toolpool.v1.StartCallResponse
-	(*GetCallRequest)(nil),        // 5: toolpool.v1.GetCallRequest
-	(*GetCallResponse)(nil),       // 6: toolpool.v1.GetCallResponse
-	(*WatchCallRequest)(nil),      // 7: toolpool.v1.WatchCallRequest
-	(*WatchCallResponse)(nil),     // 8: toolpool.v1.WatchCallResponse
-	(*AnswerCallRequest)(nil),     // 9: toolpool.v1.AnswerCallRequest
-	(*AnswerCallResponse)(nil),    // 10: toolpool.v1.AnswerCallResponse
-	(*CancelCallRequest)(nil),     // 11: toolpool.v1.CancelCallRequest
-	(*CancelCallResponse)(nil),    // 12: toolpool.v1.CancelCallResponse
-	(*ListCallsRequest)(nil),      // 13: toolpool.v1.ListCallsRequest
-	(*ListCallsResponse)(nil),     // 14: toolpool.v1.ListCallsResponse
-	(*GetStoreRequest)(nil),       // 15: toolpool.v1.GetStoreRequest
-	(*GetStoreResponse)(nil),      // 16: toolpool.v1.GetStoreResponse
-	nil,                           // 17: toolpool.v1.AnswerCallRequest.ResponsesJsonEntry
-	(*timestamppb.Timestamp)(nil), // 18: google.protobuf.Timestamp
-	(*Progress)(nil),              // 19: toolpool.v1.Progress
-	(*InputRequest)(nil),          // 20: toolpool.v1.InputRequest
-	(*CallToolResponse)(nil),      // 21: toolpool.v1.CallToolResponse
-	(*CallFailure)(nil),           // 22: toolpool.v1.CallFailure
-	(*CallToolRequest)(nil),       // 23: toolpool.v1.CallToolRequest
-	(*durationpb.Duration)(nil),   // 24: google.protobuf.Duration
-	(*LogMessage)(nil),            // 25: toolpool.v1.LogMessage
-	(Execution)(0),                // 26: toolpool.v1.Execution
+	(*Approval)(nil),              // 2: toolpool.v1.Approval
+	(*Decision)(nil),              // 3: toolpool.v1.Decision
+	(*CallKey)(nil),               // 4: toolpool.v1.CallKey
+	(*StartCallRequest)(nil),      // 5: toolpool.v1.StartCallRequest
+	(*StartCallResponse)(nil),     // 6: toolpool.v1.StartCallResponse
+	(*GetCallRequest)(nil),        // 7: toolpool.v1.GetCallRequest
+	(*GetCallResponse)(nil),       // 8: toolpool.v1.GetCallResponse
+	(*WatchCallRequest)(nil),      // 9: toolpool.v1.WatchCallRequest
+	(*WatchCallResponse)(nil),     // 10: toolpool.v1.WatchCallResponse
+	(*AnswerCallRequest)(nil),     // 11: toolpool.v1.AnswerCallRequest
+	(*AnswerCallResponse)(nil),    // 12: toolpool.v1.AnswerCallResponse
+	(*CancelCallRequest)(nil),     // 13: toolpool.v1.CancelCallRequest
+	(*CancelCallResponse)(nil),    // 14: toolpool.v1.CancelCallResponse
+	(*DecideCallRequest)(nil),     // 15: toolpool.v1.DecideCallRequest
+	(*DecideCallResponse)(nil),    // 16: toolpool.v1.DecideCallResponse
+	(*ListCallsRequest)(nil),      // 17: toolpool.v1.ListCallsRequest
+	(*ListCallsResponse)(nil),     // 18: toolpool.v1.ListCallsResponse
+	(*GetStoreRequest)(nil),       // 19: toolpool.v1.GetStoreRequest
+	(*GetStoreResponse)(nil),      // 20: toolpool.v1.GetStoreResponse
+	nil,                           // 21: toolpool.v1.AnswerCallRequest.ResponsesJsonEntry
+	(*timestamppb.Timestamp)(nil), // 22: google.protobuf.Timestamp
+	(*Progress)(nil),              // 23: toolpool.v1.Progress
+	(*InputRequest)(nil),          // 24: toolpool.v1.InputRequest
+	(*CallToolResponse)(nil),      // 25: toolpool.v1.CallToolResponse
+	(*CallFailure)(nil),           // 26: toolpool.v1.CallFailure
+	(*CallToolRequest)(nil),       // 27: toolpool.v1.CallToolRequest
+	(*durationpb.Duration)(nil),   // 28: google.protobuf.Duration
+	(*LogMessage)(nil),            // 29: toolpool.v1.LogMessage
+	(Execution)(0),                // 30: toolpool.v1.Execution
 }
 var file_toolpool_v1_call_proto_depIdxs = []int32{
 	0,  // 0: toolpool.v1.Call.state:type_name -> toolpool.v1.CallState
-	18, // 1: toolpool.v1.Call.create_time:type_name -> google.protobuf.Timestamp
-	18, // 2: toolpool.v1.Call.start_time:type_name -> google.protobuf.Timestamp
-	18, // 3: toolpool.v1.Call.end_time:type_name -> google.protobuf.Timestamp
-	19, // 4: toolpool.v1.Call.progress:type_name -> toolpool.v1.Progress
-	20, // 5: toolpool.v1.Call.questions:type_name -> toolpool.v1.InputRequest
-	21, // 6: toolpool.v1.Call.result:type_name -> toolpool.v1.CallToolResponse
-	22, // 7: toolpool.v1.Call.failure:type_name -> toolpool.v1.CallFailure
-	23, // 8: toolpool.v1.StartCallRequest.call:type_name -> toolpool.v1.CallToolRequest
-	1,  // 9: toolpool.v1.StartCallResponse.call:type_name -> toolpool.v1.Call
-	2,  // 10: toolpool.v1.GetCallRequest.key:type_name -> toolpool.v1.CallKey
-	24, // 11: toolpool.v1.GetCallRequest.wait:type_name -> google.protobuf.Duration
-	1,  // 12: toolpool.v1.GetCallResponse.call:type_name -> toolpool.v1.Call
-	2,  // 13: toolpool.v1.WatchCallRequest.key:type_name -> toolpool.v1.CallKey
-	1,  // 14: toolpool.v1.WatchCallResponse.call:type_name -> toolpool.v1.Call
-	19, // 15: toolpool.v1.WatchCallResponse.progress:type_name -> toolpool.v1.Progress
-	25, // 16: toolpool.v1.WatchCallResponse.log:type_name -> toolpool.v1.LogMessage
-	17, // 17: toolpool.v1.AnswerCallRequest.responses_json:type_name -> toolpool.v1.AnswerCallRequest.ResponsesJsonEntry
-	1,  // 18: toolpool.v1.AnswerCallResponse.call:type_name -> toolpool.v1.Call
-	2,  // 19: toolpool.v1.CancelCallRequest.key:type_name -> toolpool.v1.CallKey
-	1,  // 20: toolpool.v1.CancelCallResponse.call:type_name -> toolpool.v1.Call
-	0,  // 21: toolpool.v1.ListCallsRequest.state:type_name -> toolpool.v1.CallState
-	18, // 22: toolpool.v1.ListCallsRequest.since:type_name -> google.protobuf.Timestamp
-	18, // 23: toolpool.v1.ListCallsRequest.until:type_name -> google.protobuf.Timestamp
-	26, // 24: toolpool.v1.ListCallsRequest.execution:type_name -> toolpool.v1.Execution
-	1,  // 25: toolpool.v1.ListCallsResponse.calls:type_name -> toolpool.v1.Call
-	24, // 26: toolpool.v1.GetStoreResponse.idempotency_ttl:type_name -> google.protobuf.Duration
-	3,  // 27: toolpool.v1.CallService.StartCall:input_type -> toolpool.v1.StartCallRequest
-	5,  // 28: toolpool.v1.CallService.GetCall:input_type -> toolpool.v1.GetCallRequest
-	7,  // 29: toolpool.v1.CallService.WatchCall:input_type -> toolpool.v1.WatchCallRequest
-	9,  // 30: toolpool.v1.CallService.AnswerCall:input_type -> toolpool.v1.AnswerCallRequest
-	11, // 31: toolpool.v1.CallService.CancelCall:input_type -> toolpool.v1.CancelCallRequest
-	13, // 32: toolpool.v1.CallService.ListCalls:input_type -> toolpool.v1.ListCallsRequest
-	15, // 33: toolpool.v1.CallService.GetStore:input_type -> toolpool.v1.GetStoreRequest
-	4,  // 34: toolpool.v1.CallService.StartCall:output_type -> toolpool.v1.StartCallResponse
-	6,  // 35: toolpool.v1.CallService.GetCall:output_type -> toolpool.v1.GetCallResponse
-	8,  // 36: toolpool.v1.CallService.WatchCall:output_type -> toolpool.v1.WatchCallResponse
-	10, // 37: toolpool.v1.CallService.AnswerCall:output_type -> toolpool.v1.AnswerCallResponse
-	12, // 38: toolpool.v1.CallService.CancelCall:output_type -> toolpool.v1.CancelCallResponse
-	14, // 39: toolpool.v1.CallService.ListCalls:output_type -> toolpool.v1.ListCallsResponse
-	16, // 40: toolpool.v1.CallService.GetStore:output_type -> toolpool.v1.GetStoreResponse
-	34, // [34:41] is the sub-list for method output_type
-	27, // [27:34] is the sub-list for method input_type
-	27, // [27:27] is the sub-list for extension type_name
-	27, // [27:27] is the sub-list for extension extendee
-	0,  // [0:27] is the sub-list for field type_name
+	22, // 1: toolpool.v1.Call.create_time:type_name -> google.protobuf.Timestamp
+	22, // 2: toolpool.v1.Call.start_time:type_name -> google.protobuf.Timestamp
+	22, // 3: toolpool.v1.Call.end_time:type_name -> google.protobuf.Timestamp
+	23, // 4: toolpool.v1.Call.progress:type_name -> toolpool.v1.Progress
+	24, // 5: toolpool.v1.Call.questions:type_name -> toolpool.v1.InputRequest
+	25, // 6: toolpool.v1.Call.result:type_name -> toolpool.v1.CallToolResponse
+	26, // 7: toolpool.v1.Call.failure:type_name -> toolpool.v1.CallFailure
+	2,  // 8: toolpool.v1.Call.approval:type_name -> toolpool.v1.Approval
+	22, // 9: toolpool.v1.Approval.expire_time:type_name -> google.protobuf.Timestamp
+	3,  // 10: toolpool.v1.Approval.decision:type_name -> toolpool.v1.Decision
+	22, // 11: toolpool.v1.Decision.decide_time:type_name -> google.protobuf.Timestamp
+	27, // 12: toolpool.v1.StartCallRequest.call:type_name -> toolpool.v1.CallToolRequest
+	1,  // 13: toolpool.v1.StartCallResponse.call:type_name -> toolpool.v1.Call
+	4,  // 14: toolpool.v1.GetCallRequest.key:type_name -> toolpool.v1.CallKey
+	28, // 15: toolpool.v1.GetCallRequest.wait:type_name -> google.protobuf.Duration
+	1,  // 16: toolpool.v1.GetCallResponse.call:type_name -> toolpool.v1.Call
+	4,  // 17: toolpool.v1.WatchCallRequest.key:type_name -> toolpool.v1.CallKey
+	1,  // 18: toolpool.v1.WatchCallResponse.call:type_name -> toolpool.v1.Call
+	23, // 19: toolpool.v1.WatchCallResponse.progress:type_name -> toolpool.v1.Progress
+	29, // 20: toolpool.v1.WatchCallResponse.log:type_name -> toolpool.v1.LogMessage
+	21, // 21: toolpool.v1.AnswerCallRequest.responses_json:type_name -> toolpool.v1.AnswerCallRequest.ResponsesJsonEntry
+	1,  // 22: toolpool.v1.AnswerCallResponse.call:type_name -> toolpool.v1.Call
+	4,  // 23: toolpool.v1.CancelCallRequest.key:type_name -> toolpool.v1.CallKey
+	1,  // 24: toolpool.v1.CancelCallResponse.call:type_name -> toolpool.v1.Call
+	1,  // 25: toolpool.v1.DecideCallResponse.call:type_name -> toolpool.v1.Call
+	0,  // 26: toolpool.v1.ListCallsRequest.state:type_name -> toolpool.v1.CallState
+	22, // 27: toolpool.v1.ListCallsRequest.since:type_name -> google.protobuf.Timestamp
+	22, // 28: toolpool.v1.ListCallsRequest.until:type_name -> google.protobuf.Timestamp
+	30, // 29: toolpool.v1.ListCallsRequest.execution:type_name -> toolpool.v1.Execution
+	1,  // 30: toolpool.v1.ListCallsResponse.calls:type_name -> toolpool.v1.Call
+	28, // 31: toolpool.v1.GetStoreResponse.idempotency_ttl:type_name -> google.protobuf.Duration
+	5,  // 32: toolpool.v1.CallService.StartCall:input_type -> toolpool.v1.StartCallRequest
+	7,  // 33: toolpool.v1.CallService.GetCall:input_type -> toolpool.v1.GetCallRequest
+	9,  // 34: toolpool.v1.CallService.WatchCall:input_type -> toolpool.v1.WatchCallRequest
+	11, // 35: toolpool.v1.CallService.AnswerCall:input_type -> toolpool.v1.AnswerCallRequest
+	13, // 36: toolpool.v1.CallService.CancelCall:input_type -> toolpool.v1.CancelCallRequest
+	15, // 37: toolpool.v1.CallService.DecideCall:input_type -> toolpool.v1.DecideCallRequest
+	17, // 38: toolpool.v1.CallService.ListCalls:input_type -> toolpool.v1.ListCallsRequest
+	19, // 39: toolpool.v1.CallService.GetStore:input_type -> toolpool.v1.GetStoreRequest
+	6,  // 40: toolpool.v1.CallService.StartCall:output_type -> toolpool.v1.StartCallResponse
+	8,  // 41: toolpool.v1.CallService.GetCall:output_type -> toolpool.v1.GetCallResponse
+	10, // 42: toolpool.v1.CallService.WatchCall:output_type -> toolpool.v1.WatchCallResponse
+	12, // 43: toolpool.v1.CallService.AnswerCall:output_type -> toolpool.v1.AnswerCallResponse
+	14, // 44: toolpool.v1.CallService.CancelCall:output_type -> toolpool.v1.CancelCallResponse
+	16, // 45: toolpool.v1.CallService.DecideCall:output_type -> toolpool.v1.DecideCallResponse
+	18, // 46: toolpool.v1.CallService.ListCalls:output_type -> toolpool.v1.ListCallsResponse
+	20, // 47: toolpool.v1.CallService.GetStore:output_type -> toolpool.v1.GetStoreResponse
+	40, // [40:48] is the sub-list for method output_type
+	32, // [32:40] is the sub-list for method input_type
+	32, // [32:32] is the sub-list for extension type_name
+	32, // [32:32] is the sub-list for extension extendee
+	0,  // [0:32] is the sub-list for field type_name
 }
 
 func init() { file_toolpool_v1_call_proto_init() }
@@ -1515,20 +1849,20 @@ func file_toolpool_v1_call_proto_init() {
 	}
 	file_toolpool_v1_failure_proto_init()
 	file_toolpool_v1_tool_proto_init()
-	file_toolpool_v1_call_proto_msgTypes[4].OneofWrappers = []any{
+	file_toolpool_v1_call_proto_msgTypes[6].OneofWrappers = []any{
 		(*GetCallRequest_Id)(nil),
 		(*GetCallRequest_Key)(nil),
 	}
-	file_toolpool_v1_call_proto_msgTypes[6].OneofWrappers = []any{
+	file_toolpool_v1_call_proto_msgTypes[8].OneofWrappers = []any{
 		(*WatchCallRequest_Id)(nil),
 		(*WatchCallRequest_Key)(nil),
 	}
-	file_toolpool_v1_call_proto_msgTypes[7].OneofWrappers = []any{
+	file_toolpool_v1_call_proto_msgTypes[9].OneofWrappers = []any{
 		(*WatchCallResponse_Call)(nil),
 		(*WatchCallResponse_Progress)(nil),
 		(*WatchCallResponse_Log)(nil),
 	}
-	file_toolpool_v1_call_proto_msgTypes[10].OneofWrappers = []any{
+	file_toolpool_v1_call_proto_msgTypes[12].OneofWrappers = []any{
 		(*CancelCallRequest_Id)(nil),
 		(*CancelCallRequest_Key)(nil),
 	}
@@ -1538,7 +1872,7 @@ func file_toolpool_v1_call_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_toolpool_v1_call_proto_rawDesc), len(file_toolpool_v1_call_proto_rawDesc)),
 			NumEnums:      1,
-			NumMessages:   17,
+			NumMessages:   21,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

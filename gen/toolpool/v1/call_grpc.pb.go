@@ -24,6 +24,7 @@ const (
 	CallService_WatchCall_FullMethodName  = "/toolpool.v1.CallService/WatchCall"
 	CallService_AnswerCall_FullMethodName = "/toolpool.v1.CallService/AnswerCall"
 	CallService_CancelCall_FullMethodName = "/toolpool.v1.CallService/CancelCall"
+	CallService_DecideCall_FullMethodName = "/toolpool.v1.CallService/DecideCall"
 	CallService_ListCalls_FullMethodName  = "/toolpool.v1.CallService/ListCalls"
 	CallService_GetStore_FullMethodName   = "/toolpool.v1.CallService/GetStore"
 )
@@ -36,9 +37,10 @@ const (
 // tells what became of any call.
 //
 // A caller sees its own calls, and an admin all. Another's call is NOT_FOUND.
+// A caller with `approves` also sees the calls that it may decide, while they wait.
 // A call that failed is status OK with `Call.failure` set. An error of GetCall,
-// WatchCall, AnswerCall or CancelCall is about that request alone, and never
-// says NOT_STARTED.
+// WatchCall, AnswerCall, CancelCall or DecideCall is about that request alone, and
+// never says NOT_STARTED.
 type CallServiceClient interface {
 	// Starts a call, and returns once it is recorded. An idempotency key is shared
 	// with CallTool. An error says NOT_STARTED only if nothing was recorded.
@@ -53,7 +55,13 @@ type CallServiceClient interface {
 	// Cancels a started or keyed call, on its server too. A call that has ended
 	// stays as it is.
 	CancelCall(ctx context.Context, in *CancelCallRequest, opts ...grpc.CallOption) (*CancelCallResponse, error)
-	// Lists the history of calls, newest first.
+	// Approves or denies a call that is AWAITING_APPROVAL, and returns once the decision
+	// is recorded. It is for callers with `approves`, within their tools, and not for
+	// their own calls. The first decision stands: a repeat of it by the same caller is
+	// OK, and any other is NOT_AWAITING_APPROVAL.
+	DecideCall(ctx context.Context, in *DecideCallRequest, opts ...grpc.CallOption) (*DecideCallResponse, error)
+	// Lists the history of calls, newest first. With the state AWAITING_APPROVAL it
+	// lists the calls that wait now, whatever the history holds.
 	ListCalls(ctx context.Context, in *ListCallsRequest, opts ...grpc.CallOption) (*ListCallsResponse, error)
 	// Describes the store that keeps keys and calls.
 	GetStore(ctx context.Context, in *GetStoreRequest, opts ...grpc.CallOption) (*GetStoreResponse, error)
@@ -126,6 +134,16 @@ func (c *callServiceClient) CancelCall(ctx context.Context, in *CancelCallReques
 	return out, nil
 }
 
+func (c *callServiceClient) DecideCall(ctx context.Context, in *DecideCallRequest, opts ...grpc.CallOption) (*DecideCallResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(DecideCallResponse)
+	err := c.cc.Invoke(ctx, CallService_DecideCall_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
 func (c *callServiceClient) ListCalls(ctx context.Context, in *ListCallsRequest, opts ...grpc.CallOption) (*ListCallsResponse, error) {
 	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
 	out := new(ListCallsResponse)
@@ -154,9 +172,10 @@ func (c *callServiceClient) GetStore(ctx context.Context, in *GetStoreRequest, o
 // tells what became of any call.
 //
 // A caller sees its own calls, and an admin all. Another's call is NOT_FOUND.
+// A caller with `approves` also sees the calls that it may decide, while they wait.
 // A call that failed is status OK with `Call.failure` set. An error of GetCall,
-// WatchCall, AnswerCall or CancelCall is about that request alone, and never
-// says NOT_STARTED.
+// WatchCall, AnswerCall, CancelCall or DecideCall is about that request alone, and
+// never says NOT_STARTED.
 type CallServiceServer interface {
 	// Starts a call, and returns once it is recorded. An idempotency key is shared
 	// with CallTool. An error says NOT_STARTED only if nothing was recorded.
@@ -171,7 +190,13 @@ type CallServiceServer interface {
 	// Cancels a started or keyed call, on its server too. A call that has ended
 	// stays as it is.
 	CancelCall(context.Context, *CancelCallRequest) (*CancelCallResponse, error)
-	// Lists the history of calls, newest first.
+	// Approves or denies a call that is AWAITING_APPROVAL, and returns once the decision
+	// is recorded. It is for callers with `approves`, within their tools, and not for
+	// their own calls. The first decision stands: a repeat of it by the same caller is
+	// OK, and any other is NOT_AWAITING_APPROVAL.
+	DecideCall(context.Context, *DecideCallRequest) (*DecideCallResponse, error)
+	// Lists the history of calls, newest first. With the state AWAITING_APPROVAL it
+	// lists the calls that wait now, whatever the history holds.
 	ListCalls(context.Context, *ListCallsRequest) (*ListCallsResponse, error)
 	// Describes the store that keeps keys and calls.
 	GetStore(context.Context, *GetStoreRequest) (*GetStoreResponse, error)
@@ -199,6 +224,9 @@ func (UnimplementedCallServiceServer) AnswerCall(context.Context, *AnswerCallReq
 }
 func (UnimplementedCallServiceServer) CancelCall(context.Context, *CancelCallRequest) (*CancelCallResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method CancelCall not implemented")
+}
+func (UnimplementedCallServiceServer) DecideCall(context.Context, *DecideCallRequest) (*DecideCallResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method DecideCall not implemented")
 }
 func (UnimplementedCallServiceServer) ListCalls(context.Context, *ListCallsRequest) (*ListCallsResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method ListCalls not implemented")
@@ -310,6 +338,24 @@ func _CallService_CancelCall_Handler(srv interface{}, ctx context.Context, dec f
 	return interceptor(ctx, in, info, handler)
 }
 
+func _CallService_DecideCall_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(DecideCallRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(CallServiceServer).DecideCall(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: CallService_DecideCall_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(CallServiceServer).DecideCall(ctx, req.(*DecideCallRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
 func _CallService_ListCalls_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
 	in := new(ListCallsRequest)
 	if err := dec(in); err != nil {
@@ -368,6 +414,10 @@ var CallService_ServiceDesc = grpc.ServiceDesc{
 		{
 			MethodName: "CancelCall",
 			Handler:    _CallService_CancelCall_Handler,
+		},
+		{
+			MethodName: "DecideCall",
+			Handler:    _CallService_DecideCall_Handler,
 		},
 		{
 			MethodName: "ListCalls",

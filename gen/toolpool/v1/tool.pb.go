@@ -1234,9 +1234,11 @@ type Tool struct {
 	// The tool was too large for a page, and its longest fields were left out.
 	Truncated bool `protobuf:"varint,9,opt,name=truncated,proto3" json:"truncated,omitempty"`
 	// Whether it runs as an MCP task. It is called in the same way in any case.
-	TaskSupport   TaskSupport `protobuf:"varint,10,opt,name=task_support,json=taskSupport,proto3,enum=toolpool.v1.TaskSupport" json:"task_support,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
+	TaskSupport TaskSupport `protobuf:"varint,10,opt,name=task_support,json=taskSupport,proto3,enum=toolpool.v1.TaskSupport" json:"task_support,omitempty"`
+	// A call of it waits for `CallService.DecideCall` before it is sent.
+	RequiresApproval bool `protobuf:"varint,11,opt,name=requires_approval,json=requiresApproval,proto3" json:"requires_approval,omitempty"`
+	unknownFields    protoimpl.UnknownFields
+	sizeCache        protoimpl.SizeCache
 }
 
 func (x *Tool) Reset() {
@@ -1337,6 +1339,13 @@ func (x *Tool) GetTaskSupport() TaskSupport {
 		return x.TaskSupport
 	}
 	return TaskSupport_TASK_SUPPORT_UNSPECIFIED
+}
+
+func (x *Tool) GetRequiresApproval() bool {
+	if x != nil {
+		return x.RequiresApproval
+	}
+	return false
 }
 
 // A server's hints about a tool. A hint that it did not give is unset.
@@ -1967,7 +1976,7 @@ const file_toolpool_v1_tool_proto_rawDesc = "" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12.\n" +
 	"\x05state\x18\x02 \x01(\x0e2\x18.toolpool.v1.ServerStateR\x05state\x12\x14\n" +
 	"\x05stale\x18\x03 \x01(\bR\x05stale\x12\x18\n" +
-	"\awarning\x18\x04 \x01(\tR\awarning\"\xfc\x02\n" +
+	"\awarning\x18\x04 \x01(\tR\awarning\"\xa9\x03\n" +
 	"\x04Tool\x12\x16\n" +
 	"\x06server\x18\x01 \x01(\tR\x06server\x12\x12\n" +
 	"\x04name\x18\x02 \x01(\tR\x04name\x12\x14\n" +
@@ -1979,7 +1988,8 @@ const file_toolpool_v1_tool_proto_rawDesc = "" +
 	"\tmeta_json\x18\b \x01(\tR\bmetaJson\x12\x1c\n" +
 	"\ttruncated\x18\t \x01(\bR\ttruncated\x12;\n" +
 	"\ftask_support\x18\n" +
-	" \x01(\x0e2\x18.toolpool.v1.TaskSupportR\vtaskSupport\"\xad\x02\n" +
+	" \x01(\x0e2\x18.toolpool.v1.TaskSupportR\vtaskSupport\x12+\n" +
+	"\x11requires_approval\x18\v \x01(\bR\x10requiresApproval\"\xad\x02\n" +
 	"\x0fToolAnnotations\x12\x14\n" +
 	"\x05title\x18\x01 \x01(\tR\x05title\x12)\n" +
 	"\x0eread_only_hint\x18\x02 \x01(\bH\x00R\freadOnlyHint\x88\x01\x01\x12.\n" +

@@ -22,6 +22,7 @@ class CallState(int, metaclass=_enum_type_wrapper.EnumTypeWrapper):
     CALL_STATE_COMPLETED: _ClassVar[CallState]
     CALL_STATE_FAILED: _ClassVar[CallState]
     CALL_STATE_CANCELLED: _ClassVar[CallState]
+    CALL_STATE_AWAITING_APPROVAL: _ClassVar[CallState]
 CALL_STATE_UNSPECIFIED: CallState
 CALL_STATE_PENDING: CallState
 CALL_STATE_RUNNING: CallState
@@ -29,9 +30,10 @@ CALL_STATE_INPUT_REQUIRED: CallState
 CALL_STATE_COMPLETED: CallState
 CALL_STATE_FAILED: CallState
 CALL_STATE_CANCELLED: CallState
+CALL_STATE_AWAITING_APPROVAL: CallState
 
 class Call(_message.Message):
-    __slots__ = ("id", "server", "tool", "caller", "state", "create_time", "start_time", "end_time", "attempts", "progress", "questions", "result", "failure", "failure_message", "is_error", "request_bytes", "result_bytes", "question_token")
+    __slots__ = ("id", "server", "tool", "caller", "state", "create_time", "start_time", "end_time", "attempts", "progress", "questions", "result", "failure", "failure_message", "is_error", "request_bytes", "result_bytes", "question_token", "approval")
     ID_FIELD_NUMBER: _ClassVar[int]
     SERVER_FIELD_NUMBER: _ClassVar[int]
     TOOL_FIELD_NUMBER: _ClassVar[int]
@@ -50,6 +52,7 @@ class Call(_message.Message):
     REQUEST_BYTES_FIELD_NUMBER: _ClassVar[int]
     RESULT_BYTES_FIELD_NUMBER: _ClassVar[int]
     QUESTION_TOKEN_FIELD_NUMBER: _ClassVar[int]
+    APPROVAL_FIELD_NUMBER: _ClassVar[int]
     id: str
     server: str
     tool: str
@@ -68,7 +71,38 @@ class Call(_message.Message):
     request_bytes: int
     result_bytes: int
     question_token: str
-    def __init__(self, id: _Optional[str] = ..., server: _Optional[str] = ..., tool: _Optional[str] = ..., caller: _Optional[str] = ..., state: _Optional[_Union[CallState, str]] = ..., create_time: _Optional[_Union[datetime.datetime, _timestamp_pb2.Timestamp, _Mapping]] = ..., start_time: _Optional[_Union[datetime.datetime, _timestamp_pb2.Timestamp, _Mapping]] = ..., end_time: _Optional[_Union[datetime.datetime, _timestamp_pb2.Timestamp, _Mapping]] = ..., attempts: _Optional[int] = ..., progress: _Optional[_Union[_tool_pb2.Progress, _Mapping]] = ..., questions: _Optional[_Iterable[_Union[_tool_pb2.InputRequest, _Mapping]]] = ..., result: _Optional[_Union[_tool_pb2.CallToolResponse, _Mapping]] = ..., failure: _Optional[_Union[_failure_pb2.CallFailure, _Mapping]] = ..., failure_message: _Optional[str] = ..., is_error: _Optional[bool] = ..., request_bytes: _Optional[int] = ..., result_bytes: _Optional[int] = ..., question_token: _Optional[str] = ...) -> None: ...
+    approval: Approval
+    def __init__(self, id: _Optional[str] = ..., server: _Optional[str] = ..., tool: _Optional[str] = ..., caller: _Optional[str] = ..., state: _Optional[_Union[CallState, str]] = ..., create_time: _Optional[_Union[datetime.datetime, _timestamp_pb2.Timestamp, _Mapping]] = ..., start_time: _Optional[_Union[datetime.datetime, _timestamp_pb2.Timestamp, _Mapping]] = ..., end_time: _Optional[_Union[datetime.datetime, _timestamp_pb2.Timestamp, _Mapping]] = ..., attempts: _Optional[int] = ..., progress: _Optional[_Union[_tool_pb2.Progress, _Mapping]] = ..., questions: _Optional[_Iterable[_Union[_tool_pb2.InputRequest, _Mapping]]] = ..., result: _Optional[_Union[_tool_pb2.CallToolResponse, _Mapping]] = ..., failure: _Optional[_Union[_failure_pb2.CallFailure, _Mapping]] = ..., failure_message: _Optional[str] = ..., is_error: _Optional[bool] = ..., request_bytes: _Optional[int] = ..., result_bytes: _Optional[int] = ..., question_token: _Optional[str] = ..., approval: _Optional[_Union[Approval, _Mapping]] = ...) -> None: ...
+
+class Approval(_message.Message):
+    __slots__ = ("arguments_json", "meta_json", "private_session", "expire_time", "can_decide", "decision")
+    ARGUMENTS_JSON_FIELD_NUMBER: _ClassVar[int]
+    META_JSON_FIELD_NUMBER: _ClassVar[int]
+    PRIVATE_SESSION_FIELD_NUMBER: _ClassVar[int]
+    EXPIRE_TIME_FIELD_NUMBER: _ClassVar[int]
+    CAN_DECIDE_FIELD_NUMBER: _ClassVar[int]
+    DECISION_FIELD_NUMBER: _ClassVar[int]
+    arguments_json: str
+    meta_json: str
+    private_session: bool
+    expire_time: _timestamp_pb2.Timestamp
+    can_decide: bool
+    decision: Decision
+    def __init__(self, arguments_json: _Optional[str] = ..., meta_json: _Optional[str] = ..., private_session: _Optional[bool] = ..., expire_time: _Optional[_Union[datetime.datetime, _timestamp_pb2.Timestamp, _Mapping]] = ..., can_decide: _Optional[bool] = ..., decision: _Optional[_Union[Decision, _Mapping]] = ...) -> None: ...
+
+class Decision(_message.Message):
+    __slots__ = ("approved", "caller", "user", "decide_time", "note")
+    APPROVED_FIELD_NUMBER: _ClassVar[int]
+    CALLER_FIELD_NUMBER: _ClassVar[int]
+    USER_FIELD_NUMBER: _ClassVar[int]
+    DECIDE_TIME_FIELD_NUMBER: _ClassVar[int]
+    NOTE_FIELD_NUMBER: _ClassVar[int]
+    approved: bool
+    caller: str
+    user: str
+    decide_time: _timestamp_pb2.Timestamp
+    note: str
+    def __init__(self, approved: _Optional[bool] = ..., caller: _Optional[str] = ..., user: _Optional[str] = ..., decide_time: _Optional[_Union[datetime.datetime, _timestamp_pb2.Timestamp, _Mapping]] = ..., note: _Optional[str] = ...) -> None: ...
 
 class CallKey(_message.Message):
     __slots__ = ("server", "idempotency_key")
@@ -160,6 +194,22 @@ class CancelCallRequest(_message.Message):
     def __init__(self, id: _Optional[str] = ..., key: _Optional[_Union[CallKey, _Mapping]] = ...) -> None: ...
 
 class CancelCallResponse(_message.Message):
+    __slots__ = ("call",)
+    CALL_FIELD_NUMBER: _ClassVar[int]
+    call: Call
+    def __init__(self, call: _Optional[_Union[Call, _Mapping]] = ...) -> None: ...
+
+class DecideCallRequest(_message.Message):
+    __slots__ = ("id", "approve", "note")
+    ID_FIELD_NUMBER: _ClassVar[int]
+    APPROVE_FIELD_NUMBER: _ClassVar[int]
+    NOTE_FIELD_NUMBER: _ClassVar[int]
+    id: str
+    approve: bool
+    note: str
+    def __init__(self, id: _Optional[str] = ..., approve: _Optional[bool] = ..., note: _Optional[str] = ...) -> None: ...
+
+class DecideCallResponse(_message.Message):
     __slots__ = ("call",)
     CALL_FIELD_NUMBER: _ClassVar[int]
     call: Call

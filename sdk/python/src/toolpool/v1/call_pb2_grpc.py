@@ -30,9 +30,10 @@ class CallServiceStub(object):
     tells what became of any call.
 
     A caller sees its own calls, and an admin all. Another's call is NOT_FOUND.
+    A caller with `approves` also sees the calls that it may decide, while they wait.
     A call that failed is status OK with `Call.failure` set. An error of GetCall,
-    WatchCall, AnswerCall or CancelCall is about that request alone, and never
-    says NOT_STARTED.
+    WatchCall, AnswerCall, CancelCall or DecideCall is about that request alone, and
+    never says NOT_STARTED.
     """
 
     def __init__(self, channel):
@@ -66,6 +67,11 @@ class CallServiceStub(object):
                 request_serializer=toolpool_dot_v1_dot_call__pb2.CancelCallRequest.SerializeToString,
                 response_deserializer=toolpool_dot_v1_dot_call__pb2.CancelCallResponse.FromString,
                 _registered_method=True)
+        self.DecideCall = channel.unary_unary(
+                '/toolpool.v1.CallService/DecideCall',
+                request_serializer=toolpool_dot_v1_dot_call__pb2.DecideCallRequest.SerializeToString,
+                response_deserializer=toolpool_dot_v1_dot_call__pb2.DecideCallResponse.FromString,
+                _registered_method=True)
         self.ListCalls = channel.unary_unary(
                 '/toolpool.v1.CallService/ListCalls',
                 request_serializer=toolpool_dot_v1_dot_call__pb2.ListCallsRequest.SerializeToString,
@@ -83,9 +89,10 @@ class CallServiceServicer(object):
     tells what became of any call.
 
     A caller sees its own calls, and an admin all. Another's call is NOT_FOUND.
+    A caller with `approves` also sees the calls that it may decide, while they wait.
     A call that failed is status OK with `Call.failure` set. An error of GetCall,
-    WatchCall, AnswerCall or CancelCall is about that request alone, and never
-    says NOT_STARTED.
+    WatchCall, AnswerCall, CancelCall or DecideCall is about that request alone, and
+    never says NOT_STARTED.
     """
 
     def StartCall(self, request, context):
@@ -126,8 +133,19 @@ class CallServiceServicer(object):
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
+    def DecideCall(self, request, context):
+        """Approves or denies a call that is AWAITING_APPROVAL, and returns once the decision
+        is recorded. It is for callers with `approves`, within their tools, and not for
+        their own calls. The first decision stands: a repeat of it by the same caller is
+        OK, and any other is NOT_AWAITING_APPROVAL.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
     def ListCalls(self, request, context):
-        """Lists the history of calls, newest first.
+        """Lists the history of calls, newest first. With the state AWAITING_APPROVAL it
+        lists the calls that wait now, whatever the history holds.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
@@ -168,6 +186,11 @@ def add_CallServiceServicer_to_server(servicer, server):
                     request_deserializer=toolpool_dot_v1_dot_call__pb2.CancelCallRequest.FromString,
                     response_serializer=toolpool_dot_v1_dot_call__pb2.CancelCallResponse.SerializeToString,
             ),
+            'DecideCall': grpc.unary_unary_rpc_method_handler(
+                    servicer.DecideCall,
+                    request_deserializer=toolpool_dot_v1_dot_call__pb2.DecideCallRequest.FromString,
+                    response_serializer=toolpool_dot_v1_dot_call__pb2.DecideCallResponse.SerializeToString,
+            ),
             'ListCalls': grpc.unary_unary_rpc_method_handler(
                     servicer.ListCalls,
                     request_deserializer=toolpool_dot_v1_dot_call__pb2.ListCallsRequest.FromString,
@@ -191,9 +214,10 @@ class CallService(object):
     tells what became of any call.
 
     A caller sees its own calls, and an admin all. Another's call is NOT_FOUND.
+    A caller with `approves` also sees the calls that it may decide, while they wait.
     A call that failed is status OK with `Call.failure` set. An error of GetCall,
-    WatchCall, AnswerCall or CancelCall is about that request alone, and never
-    says NOT_STARTED.
+    WatchCall, AnswerCall, CancelCall or DecideCall is about that request alone, and
+    never says NOT_STARTED.
     """
 
     @staticmethod
@@ -321,6 +345,33 @@ class CallService(object):
             '/toolpool.v1.CallService/CancelCall',
             toolpool_dot_v1_dot_call__pb2.CancelCallRequest.SerializeToString,
             toolpool_dot_v1_dot_call__pb2.CancelCallResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def DecideCall(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/toolpool.v1.CallService/DecideCall',
+            toolpool_dot_v1_dot_call__pb2.DecideCallRequest.SerializeToString,
+            toolpool_dot_v1_dot_call__pb2.DecideCallResponse.FromString,
             options,
             channel_credentials,
             insecure,

@@ -45,6 +45,9 @@ class FailureReason(int, metaclass=_enum_type_wrapper.EnumTypeWrapper):
     FAILURE_REASON_STORE_CHANGED: _ClassVar[FailureReason]
     FAILURE_REASON_CALL_NOT_FOUND: _ClassVar[FailureReason]
     FAILURE_REASON_CALL_EXPIRED: _ClassVar[FailureReason]
+    FAILURE_REASON_APPROVAL_DENIED: _ClassVar[FailureReason]
+    FAILURE_REASON_APPROVAL_EXPIRED: _ClassVar[FailureReason]
+    FAILURE_REASON_NOT_AWAITING_APPROVAL: _ClassVar[FailureReason]
 EXECUTION_UNSPECIFIED: Execution
 EXECUTION_NOT_STARTED: Execution
 EXECUTION_MAY_HAVE_RUN: Execution
@@ -80,6 +83,9 @@ FAILURE_REASON_INTERNAL: FailureReason
 FAILURE_REASON_STORE_CHANGED: FailureReason
 FAILURE_REASON_CALL_NOT_FOUND: FailureReason
 FAILURE_REASON_CALL_EXPIRED: FailureReason
+FAILURE_REASON_APPROVAL_DENIED: FailureReason
+FAILURE_REASON_APPROVAL_EXPIRED: FailureReason
+FAILURE_REASON_NOT_AWAITING_APPROVAL: FailureReason
 
 class CallFailure(_message.Message):
     __slots__ = ("reason", "execution", "jsonrpc_code", "jsonrpc_message", "jsonrpc_data_json", "http_status", "replayed", "call_id", "endpoint")

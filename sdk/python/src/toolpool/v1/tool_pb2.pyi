@@ -207,7 +207,7 @@ class ServerListing(_message.Message):
     def __init__(self, name: _Optional[str] = ..., state: _Optional[_Union[_server_pb2.ServerState, str]] = ..., stale: _Optional[bool] = ..., warning: _Optional[str] = ...) -> None: ...
 
 class Tool(_message.Message):
-    __slots__ = ("server", "name", "title", "description", "input_schema_json", "output_schema_json", "annotations", "meta_json", "truncated", "task_support")
+    __slots__ = ("server", "name", "title", "description", "input_schema_json", "output_schema_json", "annotations", "meta_json", "truncated", "task_support", "requires_approval")
     SERVER_FIELD_NUMBER: _ClassVar[int]
     NAME_FIELD_NUMBER: _ClassVar[int]
     TITLE_FIELD_NUMBER: _ClassVar[int]
@@ -218,6 +218,7 @@ class Tool(_message.Message):
     META_JSON_FIELD_NUMBER: _ClassVar[int]
     TRUNCATED_FIELD_NUMBER: _ClassVar[int]
     TASK_SUPPORT_FIELD_NUMBER: _ClassVar[int]
+    REQUIRES_APPROVAL_FIELD_NUMBER: _ClassVar[int]
     server: str
     name: str
     title: str
@@ -228,7 +229,8 @@ class Tool(_message.Message):
     meta_json: str
     truncated: bool
     task_support: TaskSupport
-    def __init__(self, server: _Optional[str] = ..., name: _Optional[str] = ..., title: _Optional[str] = ..., description: _Optional[str] = ..., input_schema_json: _Optional[str] = ..., output_schema_json: _Optional[str] = ..., annotations: _Optional[_Union[ToolAnnotations, _Mapping]] = ..., meta_json: _Optional[str] = ..., truncated: _Optional[bool] = ..., task_support: _Optional[_Union[TaskSupport, str]] = ...) -> None: ...
+    requires_approval: bool
+    def __init__(self, server: _Optional[str] = ..., name: _Optional[str] = ..., title: _Optional[str] = ..., description: _Optional[str] = ..., input_schema_json: _Optional[str] = ..., output_schema_json: _Optional[str] = ..., annotations: _Optional[_Union[ToolAnnotations, _Mapping]] = ..., meta_json: _Optional[str] = ..., truncated: _Optional[bool] = ..., task_support: _Optional[_Union[TaskSupport, str]] = ..., requires_approval: _Optional[bool] = ...) -> None: ...
 
 class ToolAnnotations(_message.Message):
     __slots__ = ("title", "read_only_hint", "destructive_hint", "idempotent_hint", "open_world_hint")

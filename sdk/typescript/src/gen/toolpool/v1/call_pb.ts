@@ -16,7 +16,7 @@ import type { Message } from "@bufbuild/protobuf";
  * Describes the file toolpool/v1/call.proto.
  */
 export const file_toolpool_v1_call: GenFile = /*@__PURE__*/
-  fileDesc("ChZ0b29scG9vbC92MS9jYWxsLnByb3RvEgt0b29scG9vbC52MSKpBAoEQ2FsbBIKCgJpZBgBIAEoCRIOCgZzZXJ2ZXIYAiABKAkSDAoEdG9vbBgDIAEoCRIOCgZjYWxsZXIYBCABKAkSJQoFc3RhdGUYBSABKA4yFi50b29scG9vbC52MS5DYWxsU3RhdGUSLwoLY3JlYXRlX3RpbWUYBiABKAsyGi5nb29nbGUucHJvdG9idWYuVGltZXN0YW1wEi4KCnN0YXJ0X3RpbWUYByABKAsyGi5nb29nbGUucHJvdG9idWYuVGltZXN0YW1wEiwKCGVuZF90aW1lGAggASgLMhouZ29vZ2xlLnByb3RvYnVmLlRpbWVzdGFtcBIQCghhdHRlbXB0cxgJIAEoDRInCghwcm9ncmVzcxgKIAEoCzIVLnRvb2xwb29sLnYxLlByb2dyZXNzEiwKCXF1ZXN0aW9ucxgLIAMoCzIZLnRvb2xwb29sLnYxLklucHV0UmVxdWVzdBItCgZyZXN1bHQYDCABKAsyHS50b29scG9vbC52MS5DYWxsVG9vbFJlc3BvbnNlEikKB2ZhaWx1cmUYDSABKAsyGC50b29scG9vbC52MS5DYWxsRmFpbHVyZRIXCg9mYWlsdXJlX21lc3NhZ2UYDiABKAkSEAoIaXNfZXJyb3IYDyABKAgSFQoNcmVxdWVzdF9ieXRlcxgQIAEoBBIUCgxyZXN1bHRfYnl0ZXMYESABKAQSFgoOcXVlc3Rpb25fdG9rZW4YEiABKAkiMgoHQ2FsbEtleRIOCgZzZXJ2ZXIYASABKAkSFwoPaWRlbXBvdGVuY3lfa2V5GAIgASgJIj4KEFN0YXJ0Q2FsbFJlcXVlc3QSKgoEY2FsbBgBIAEoCzIcLnRvb2xwb29sLnYxLkNhbGxUb29sUmVxdWVzdCI0ChFTdGFydENhbGxSZXNwb25zZRIfCgRjYWxsGAEgASgLMhEudG9vbHBvb2wudjEuQ2FsbCKNAQoOR2V0Q2FsbFJlcXVlc3QSDAoCaWQYASABKAlIABIjCgNrZXkYAiABKAsyFC50b29scG9vbC52MS5DYWxsS2V5SAASJwoEd2FpdBgDIAEoCzIZLmdvb2dsZS5wcm90b2J1Zi5EdXJhdGlvbhIYChBtYXhfcmVzdWx0X2J5dGVzGAQgASgNQgUKA3JlZiIyCg9HZXRDYWxsUmVzcG9uc2USHwoEY2FsbBgBIAEoCzIRLnRvb2xwb29sLnYxLkNhbGwiZgoQV2F0Y2hDYWxsUmVxdWVzdBIMCgJpZBgBIAEoCUgAEiMKA2tleRgCIAEoCzIULnRvb2xwb29sLnYxLkNhbGxLZXlIABIYChBtYXhfcmVzdWx0X2J5dGVzGAMgASgNQgUKA3JlZiKRAQoRV2F0Y2hDYWxsUmVzcG9uc2USIQoEY2FsbBgBIAEoCzIRLnRvb2xwb29sLnYxLkNhbGxIABIpCghwcm9ncmVzcxgCIAEoCzIVLnRvb2xwb29sLnYxLlByb2dyZXNzSAASJgoDbG9nGAMgASgLMhcudG9vbHBvb2wudjEuTG9nTWVzc2FnZUgAQgYKBGtpbmQirwEKEUFuc3dlckNhbGxSZXF1ZXN0EgoKAmlkGAEgASgJEkkKDnJlc3BvbnNlc19qc29uGAIgAygLMjEudG9vbHBvb2wudjEuQW5zd2VyQ2FsbFJlcXVlc3QuUmVzcG9uc2VzSnNvbkVudHJ5Eg0KBXRva2VuGAMgASgJGjQKElJlc3BvbnNlc0pzb25FbnRyeRILCgNrZXkYASABKAkSDQoFdmFsdWUYAiABKAk6AjgBIjUKEkFuc3dlckNhbGxSZXNwb25zZRIfCgRjYWxsGAEgASgLMhEudG9vbHBvb2wudjEuQ2FsbCJNChFDYW5jZWxDYWxsUmVxdWVzdBIMCgJpZBgBIAEoCUgAEiMKA2tleRgCIAEoCzIULnRvb2xwb29sLnYxLkNhbGxLZXlIAEIFCgNyZWYiNQoSQ2FuY2VsQ2FsbFJlc3BvbnNlEh8KBGNhbGwYASABKAsyES50b29scG9vbC52MS5DYWxsIo8CChBMaXN0Q2FsbHNSZXF1ZXN0Eg4KBnNlcnZlchgBIAEoCRIMCgR0b29sGAIgASgJEg4KBmNhbGxlchgDIAEoCRIlCgVzdGF0ZRgEIAEoDjIWLnRvb2xwb29sLnYxLkNhbGxTdGF0ZRIpCgVzaW5jZRgFIAEoCzIaLmdvb2dsZS5wcm90b2J1Zi5UaW1lc3RhbXASKQoFdW50aWwYBiABKAsyGi5nb29nbGUucHJvdG9idWYuVGltZXN0YW1wEikKCWV4ZWN1dGlvbhgHIAEoDjIWLnRvb2xwb29sLnYxLkV4ZWN1dGlvbhIRCglwYWdlX3NpemUYCCABKAUSEgoKcGFnZV90b2tlbhgJIAEoCSJOChFMaXN0Q2FsbHNSZXNwb25zZRIgCgVjYWxscxgBIAMoCzIRLnRvb2xwb29sLnYxLkNhbGwSFwoPbmV4dF9wYWdlX3Rva2VuGAIgASgJIhEKD0dldFN0b3JlUmVxdWVzdCJjChBHZXRTdG9yZVJlc3BvbnNlEgoKAmlkGAEgASgJEg8KB2R1cmFibGUYAiABKAgSMgoPaWRlbXBvdGVuY3lfdHRsGAMgASgLMhkuZ29vZ2xlLnByb3RvYnVmLkR1cmF0aW9uKsEBCglDYWxsU3RhdGUSGgoWQ0FMTF9TVEFURV9VTlNQRUNJRklFRBAAEhYKEkNBTExfU1RBVEVfUEVORElORxABEhYKEkNBTExfU1RBVEVfUlVOTklORxACEh0KGUNBTExfU1RBVEVfSU5QVVRfUkVRVUlSRUQQAxIYChRDQUxMX1NUQVRFX0NPTVBMRVRFRBAEEhUKEUNBTExfU1RBVEVfRkFJTEVEEAUSGAoUQ0FMTF9TVEFURV9DQU5DRUxMRUQQBjKgBAoLQ2FsbFNlcnZpY2USSgoJU3RhcnRDYWxsEh0udG9vbHBvb2wudjEuU3RhcnRDYWxsUmVxdWVzdBoeLnRvb2xwb29sLnYxLlN0YXJ0Q2FsbFJlc3BvbnNlEkQKB0dldENhbGwSGy50b29scG9vbC52MS5HZXRDYWxsUmVxdWVzdBocLnRvb2xwb29sLnYxLkdldENhbGxSZXNwb25zZRJMCglXYXRjaENhbGwSHS50b29scG9vbC52MS5XYXRjaENhbGxSZXF1ZXN0Gh4udG9vbHBvb2wudjEuV2F0Y2hDYWxsUmVzcG9uc2UwARJNCgpBbnN3ZXJDYWxsEh4udG9vbHBvb2wudjEuQW5zd2VyQ2FsbFJlcXVlc3QaHy50b29scG9vbC52MS5BbnN3ZXJDYWxsUmVzcG9uc2USTQoKQ2FuY2VsQ2FsbBIeLnRvb2xwb29sLnYxLkNhbmNlbENhbGxSZXF1ZXN0Gh8udG9vbHBvb2wudjEuQ2FuY2VsQ2FsbFJlc3BvbnNlEkoKCUxpc3RDYWxscxIdLnRvb2xwb29sLnYxLkxpc3RDYWxsc1JlcXVlc3QaHi50b29scG9vbC52MS5MaXN0Q2FsbHNSZXNwb25zZRJHCghHZXRTdG9yZRIcLnRvb2xwb29sLnYxLkdldFN0b3JlUmVxdWVzdBodLnRvb2xwb29sLnYxLkdldFN0b3JlUmVzcG9uc2VCOVo3Z2l0aHViLmNvbS90b29scG9vbC90b29scG9vbC9nZW4vdG9vbHBvb2wvdjE7dG9vbHBvb2x2MWIGcHJvdG8z", [file_google_protobuf_duration, file_google_protobuf_timestamp, file_toolpool_v1_failure, file_toolpool_v1_tool]);
+  fileDesc("ChZ0b29scG9vbC92MS9jYWxsLnByb3RvEgt0b29scG9vbC52MSLSBAoEQ2FsbBIKCgJpZBgBIAEoCRIOCgZzZXJ2ZXIYAiABKAkSDAoEdG9vbBgDIAEoCRIOCgZjYWxsZXIYBCABKAkSJQoFc3RhdGUYBSABKA4yFi50b29scG9vbC52MS5DYWxsU3RhdGUSLwoLY3JlYXRlX3RpbWUYBiABKAsyGi5nb29nbGUucHJvdG9idWYuVGltZXN0YW1wEi4KCnN0YXJ0X3RpbWUYByABKAsyGi5nb29nbGUucHJvdG9idWYuVGltZXN0YW1wEiwKCGVuZF90aW1lGAggASgLMhouZ29vZ2xlLnByb3RvYnVmLlRpbWVzdGFtcBIQCghhdHRlbXB0cxgJIAEoDRInCghwcm9ncmVzcxgKIAEoCzIVLnRvb2xwb29sLnYxLlByb2dyZXNzEiwKCXF1ZXN0aW9ucxgLIAMoCzIZLnRvb2xwb29sLnYxLklucHV0UmVxdWVzdBItCgZyZXN1bHQYDCABKAsyHS50b29scG9vbC52MS5DYWxsVG9vbFJlc3BvbnNlEikKB2ZhaWx1cmUYDSABKAsyGC50b29scG9vbC52MS5DYWxsRmFpbHVyZRIXCg9mYWlsdXJlX21lc3NhZ2UYDiABKAkSEAoIaXNfZXJyb3IYDyABKAgSFQoNcmVxdWVzdF9ieXRlcxgQIAEoBBIUCgxyZXN1bHRfYnl0ZXMYESABKAQSFgoOcXVlc3Rpb25fdG9rZW4YEiABKAkSJwoIYXBwcm92YWwYFCABKAsyFS50b29scG9vbC52MS5BcHByb3ZhbCK8AQoIQXBwcm92YWwSFgoOYXJndW1lbnRzX2pzb24YASABKAkSEQoJbWV0YV9qc29uGAIgASgJEhcKD3ByaXZhdGVfc2Vzc2lvbhgDIAEoCBIvCgtleHBpcmVfdGltZRgEIAEoCzIaLmdvb2dsZS5wcm90b2J1Zi5UaW1lc3RhbXASEgoKY2FuX2RlY2lkZRgFIAEoCBInCghkZWNpc2lvbhgGIAEoCzIVLnRvb2xwb29sLnYxLkRlY2lzaW9uInkKCERlY2lzaW9uEhAKCGFwcHJvdmVkGAEgASgIEg4KBmNhbGxlchgCIAEoCRIMCgR1c2VyGAMgASgJEi8KC2RlY2lkZV90aW1lGAQgASgLMhouZ29vZ2xlLnByb3RvYnVmLlRpbWVzdGFtcBIMCgRub3RlGAUgASgJIjIKB0NhbGxLZXkSDgoGc2VydmVyGAEgASgJEhcKD2lkZW1wb3RlbmN5X2tleRgCIAEoCSI+ChBTdGFydENhbGxSZXF1ZXN0EioKBGNhbGwYASABKAsyHC50b29scG9vbC52MS5DYWxsVG9vbFJlcXVlc3QiNAoRU3RhcnRDYWxsUmVzcG9uc2USHwoEY2FsbBgBIAEoCzIRLnRvb2xwb29sLnYxLkNhbGwijQEKDkdldENhbGxSZXF1ZXN0EgwKAmlkGAEgASgJSAASIwoDa2V5GAIgASgLMhQudG9vbHBvb2wudjEuQ2FsbEtleUgAEicKBHdhaXQYAyABKAsyGS5nb29nbGUucHJvdG9idWYuRHVyYXRpb24SGAoQbWF4X3Jlc3VsdF9ieXRlcxgEIAEoDUIFCgNyZWYiMgoPR2V0Q2FsbFJlc3BvbnNlEh8KBGNhbGwYASABKAsyES50b29scG9vbC52MS5DYWxsImYKEFdhdGNoQ2FsbFJlcXVlc3QSDAoCaWQYASABKAlIABIjCgNrZXkYAiABKAsyFC50b29scG9vbC52MS5DYWxsS2V5SAASGAoQbWF4X3Jlc3VsdF9ieXRlcxgDIAEoDUIFCgNyZWYikQEKEVdhdGNoQ2FsbFJlc3BvbnNlEiEKBGNhbGwYASABKAsyES50b29scG9vbC52MS5DYWxsSAASKQoIcHJvZ3Jlc3MYAiABKAsyFS50b29scG9vbC52MS5Qcm9ncmVzc0gAEiYKA2xvZxgDIAEoCzIXLnRvb2xwb29sLnYxLkxvZ01lc3NhZ2VIAEIGCgRraW5kIq8BChFBbnN3ZXJDYWxsUmVxdWVzdBIKCgJpZBgBIAEoCRJJCg5yZXNwb25zZXNfanNvbhgCIAMoCzIxLnRvb2xwb29sLnYxLkFuc3dlckNhbGxSZXF1ZXN0LlJlc3BvbnNlc0pzb25FbnRyeRINCgV0b2tlbhgDIAEoCRo0ChJSZXNwb25zZXNKc29uRW50cnkSCwoDa2V5GAEgASgJEg0KBXZhbHVlGAIgASgJOgI4ASI1ChJBbnN3ZXJDYWxsUmVzcG9uc2USHwoEY2FsbBgBIAEoCzIRLnRvb2xwb29sLnYxLkNhbGwiTQoRQ2FuY2VsQ2FsbFJlcXVlc3QSDAoCaWQYASABKAlIABIjCgNrZXkYAiABKAsyFC50b29scG9vbC52MS5DYWxsS2V5SABCBQoDcmVmIjUKEkNhbmNlbENhbGxSZXNwb25zZRIfCgRjYWxsGAEgASgLMhEudG9vbHBvb2wudjEuQ2FsbCI+ChFEZWNpZGVDYWxsUmVxdWVzdBIKCgJpZBgBIAEoCRIPCgdhcHByb3ZlGAIgASgIEgwKBG5vdGUYAyABKAkiNQoSRGVjaWRlQ2FsbFJlc3BvbnNlEh8KBGNhbGwYASABKAsyES50b29scG9vbC52MS5DYWxsIo8CChBMaXN0Q2FsbHNSZXF1ZXN0Eg4KBnNlcnZlchgBIAEoCRIMCgR0b29sGAIgASgJEg4KBmNhbGxlchgDIAEoCRIlCgVzdGF0ZRgEIAEoDjIWLnRvb2xwb29sLnYxLkNhbGxTdGF0ZRIpCgVzaW5jZRgFIAEoCzIaLmdvb2dsZS5wcm90b2J1Zi5UaW1lc3RhbXASKQoFdW50aWwYBiABKAsyGi5nb29nbGUucHJvdG9idWYuVGltZXN0YW1wEikKCWV4ZWN1dGlvbhgHIAEoDjIWLnRvb2xwb29sLnYxLkV4ZWN1dGlvbhIRCglwYWdlX3NpemUYCCABKAUSEgoKcGFnZV90b2tlbhgJIAEoCSJOChFMaXN0Q2FsbHNSZXNwb25zZRIgCgVjYWxscxgBIAMoCzIRLnRvb2xwb29sLnYxLkNhbGwSFwoPbmV4dF9wYWdlX3Rva2VuGAIgASgJIhEKD0dldFN0b3JlUmVxdWVzdCJjChBHZXRTdG9yZVJlc3BvbnNlEgoKAmlkGAEgASgJEg8KB2R1cmFibGUYAiABKAgSMgoPaWRlbXBvdGVuY3lfdHRsGAMgASgLMhkuZ29vZ2xlLnByb3RvYnVmLkR1cmF0aW9uKuMBCglDYWxsU3RhdGUSGgoWQ0FMTF9TVEFURV9VTlNQRUNJRklFRBAAEhYKEkNBTExfU1RBVEVfUEVORElORxABEhYKEkNBTExfU1RBVEVfUlVOTklORxACEh0KGUNBTExfU1RBVEVfSU5QVVRfUkVRVUlSRUQQAxIYChRDQUxMX1NUQVRFX0NPTVBMRVRFRBAEEhUKEUNBTExfU1RBVEVfRkFJTEVEEAUSGAoUQ0FMTF9TVEFURV9DQU5DRUxMRUQQBhIgChxDQUxMX1NUQVRFX0FXQUlUSU5HX0FQUFJPVkFMEAcy7wQKC0NhbGxTZXJ2aWNlEkoKCVN0YXJ0Q2FsbBIdLnRvb2xwb29sLnYxLlN0YXJ0Q2FsbFJlcXVlc3QaHi50b29scG9vbC52MS5TdGFydENhbGxSZXNwb25zZRJECgdHZXRDYWxsEhsudG9vbHBvb2wudjEuR2V0Q2FsbFJlcXVlc3QaHC50b29scG9vbC52MS5HZXRDYWxsUmVzcG9uc2USTAoJV2F0Y2hDYWxsEh0udG9vbHBvb2wudjEuV2F0Y2hDYWxsUmVxdWVzdBoeLnRvb2xwb29sLnYxLldhdGNoQ2FsbFJlc3BvbnNlMAESTQoKQW5zd2VyQ2FsbBIeLnRvb2xwb29sLnYxLkFuc3dlckNhbGxSZXF1ZXN0Gh8udG9vbHBvb2wudjEuQW5zd2VyQ2FsbFJlc3BvbnNlEk0KCkNhbmNlbENhbGwSHi50b29scG9vbC52MS5DYW5jZWxDYWxsUmVxdWVzdBofLnRvb2xwb29sLnYxLkNhbmNlbENhbGxSZXNwb25zZRJNCgpEZWNpZGVDYWxsEh4udG9vbHBvb2wudjEuRGVjaWRlQ2FsbFJlcXVlc3QaHy50b29scG9vbC52MS5EZWNpZGVDYWxsUmVzcG9uc2USSgoJTGlzdENhbGxzEh0udG9vbHBvb2wudjEuTGlzdENhbGxzUmVxdWVzdBoeLnRvb2xwb29sLnYxLkxpc3RDYWxsc1Jlc3BvbnNlEkcKCEdldFN0b3JlEhwudG9vbHBvb2wudjEuR2V0U3RvcmVSZXF1ZXN0Gh0udG9vbHBvb2wudjEuR2V0U3RvcmVSZXNwb25zZUI5WjdnaXRodWIuY29tL3Rvb2xwb29sL3Rvb2xwb29sL2dlbi90b29scG9vbC92MTt0b29scG9vbHYxYgZwcm90bzM", [file_google_protobuf_duration, file_google_protobuf_timestamp, file_toolpool_v1_failure, file_toolpool_v1_tool]);
 
 /**
  * One call of a tool. One that comes from the history has no progress, questions
@@ -150,6 +150,13 @@ export type Call = Message<"toolpool.v1.Call"> & {
    * @generated from field: string question_token = 18;
    */
   questionToken: string;
+
+  /**
+   * Set if the call needs approval, or needed it.
+   *
+   * @generated from field: toolpool.v1.Approval approval = 20;
+   */
+  approval?: Approval | undefined;
 };
 
 /**
@@ -158,6 +165,112 @@ export type Call = Message<"toolpool.v1.Call"> & {
  */
 export const CallSchema: GenMessage<Call> = /*@__PURE__*/
   messageDesc(file_toolpool_v1_call, 0);
+
+/**
+ * What a call asks approval for, and what was decided.
+ *
+ * @generated from message toolpool.v1.Approval
+ */
+export type Approval = Message<"toolpool.v1.Approval"> & {
+  /**
+   * The arguments, exactly as they will be sent. They are there while the call waits,
+   * in GetCall and WatchCall, for its owner and for those who may decide it.
+   *
+   * @generated from field: string arguments_json = 1;
+   */
+  argumentsJson: string;
+
+  /**
+   * The caller's part of the request's `_meta`, if it has one, in the same way.
+   *
+   * @generated from field: string meta_json = 2;
+   */
+  metaJson: string;
+
+  /**
+   * The call will run on a private session of its caller. It comes with the arguments.
+   *
+   * @generated from field: bool private_session = 3;
+   */
+  privateSession: boolean;
+
+  /**
+   * When the call fails as APPROVAL_EXPIRED if nobody has decided. Set while it waits.
+   *
+   * @generated from field: google.protobuf.Timestamp expire_time = 4;
+   */
+  expireTime?: Timestamp | undefined;
+
+  /**
+   * The call waits, and the caller that reads this may decide it.
+   *
+   * @generated from field: bool can_decide = 5;
+   */
+  canDecide: boolean;
+
+  /**
+   * Set once somebody has decided.
+   *
+   * @generated from field: toolpool.v1.Decision decision = 6;
+   */
+  decision?: Decision | undefined;
+};
+
+/**
+ * Describes the message toolpool.v1.Approval.
+ * Use `create(ApprovalSchema)` to create a new message.
+ */
+export const ApprovalSchema: GenMessage<Approval> = /*@__PURE__*/
+  messageDesc(file_toolpool_v1_call, 1);
+
+/**
+ * An approver's decision about a call.
+ *
+ * @generated from message toolpool.v1.Decision
+ */
+export type Decision = Message<"toolpool.v1.Decision"> & {
+  /**
+   * The call was approved, and not denied.
+   *
+   * @generated from field: bool approved = 1;
+   */
+  approved: boolean;
+
+  /**
+   * The caller that decided. Empty without callers.
+   *
+   * @generated from field: string caller = 2;
+   */
+  caller: string;
+
+  /**
+   * The end user for whom that caller acted, if any.
+   *
+   * @generated from field: string user = 3;
+   */
+  user: string;
+
+  /**
+   * When it was decided.
+   *
+   * @generated from field: google.protobuf.Timestamp decide_time = 4;
+   */
+  decideTime?: Timestamp | undefined;
+
+  /**
+   * The approver's note. It lasts as long as the call does, and is not in the history.
+   *
+   * @generated from field: string note = 5;
+   */
+  note: string;
+};
+
+/**
+ * Describes the message toolpool.v1.Decision.
+ * Use `create(DecisionSchema)` to create a new message.
+ */
+export const DecisionSchema: GenMessage<Decision> = /*@__PURE__*/
+  messageDesc(file_toolpool_v1_call, 2);
 
 /**
  * Names one of the caller's own calls by its idempotency key.
@@ -185,7 +298,7 @@ export type CallKey = Message<"toolpool.v1.CallKey"> & {
  * Use `create(CallKeySchema)` to create a new message.
  */
 export const CallKeySchema: GenMessage<CallKey> = /*@__PURE__*/
-  messageDesc(file_toolpool_v1_call, 1);
+  messageDesc(file_toolpool_v1_call, 3);
 
 /**
  * A call to run apart from its request.
@@ -206,7 +319,7 @@ export type StartCallRequest = Message<"toolpool.v1.StartCallRequest"> & {
  * Use `create(StartCallRequestSchema)` to create a new message.
  */
 export const StartCallRequestSchema: GenMessage<StartCallRequest> = /*@__PURE__*/
-  messageDesc(file_toolpool_v1_call, 2);
+  messageDesc(file_toolpool_v1_call, 4);
 
 /**
  * The call as it was recorded.
@@ -227,7 +340,7 @@ export type StartCallResponse = Message<"toolpool.v1.StartCallResponse"> & {
  * Use `create(StartCallResponseSchema)` to create a new message.
  */
 export const StartCallResponseSchema: GenMessage<StartCallResponse> = /*@__PURE__*/
-  messageDesc(file_toolpool_v1_call, 3);
+  messageDesc(file_toolpool_v1_call, 5);
 
 /**
  * Asks for one call.
@@ -279,7 +392,7 @@ export type GetCallRequest = Message<"toolpool.v1.GetCallRequest"> & {
  * Use `create(GetCallRequestSchema)` to create a new message.
  */
 export const GetCallRequestSchema: GenMessage<GetCallRequest> = /*@__PURE__*/
-  messageDesc(file_toolpool_v1_call, 4);
+  messageDesc(file_toolpool_v1_call, 6);
 
 /**
  * One call.
@@ -300,7 +413,7 @@ export type GetCallResponse = Message<"toolpool.v1.GetCallResponse"> & {
  * Use `create(GetCallResponseSchema)` to create a new message.
  */
 export const GetCallResponseSchema: GenMessage<GetCallResponse> = /*@__PURE__*/
-  messageDesc(file_toolpool_v1_call, 5);
+  messageDesc(file_toolpool_v1_call, 7);
 
 /**
  * Follows one call.
@@ -344,7 +457,7 @@ export type WatchCallRequest = Message<"toolpool.v1.WatchCallRequest"> & {
  * Use `create(WatchCallRequestSchema)` to create a new message.
  */
 export const WatchCallRequestSchema: GenMessage<WatchCallRequest> = /*@__PURE__*/
-  messageDesc(file_toolpool_v1_call, 6);
+  messageDesc(file_toolpool_v1_call, 8);
 
 /**
  * One message of a watched call. A slow reader loses progress and logs, never the end.
@@ -389,7 +502,7 @@ export type WatchCallResponse = Message<"toolpool.v1.WatchCallResponse"> & {
  * Use `create(WatchCallResponseSchema)` to create a new message.
  */
 export const WatchCallResponseSchema: GenMessage<WatchCallResponse> = /*@__PURE__*/
-  messageDesc(file_toolpool_v1_call, 7);
+  messageDesc(file_toolpool_v1_call, 9);
 
 /**
  * The answers to a call's questions.
@@ -425,7 +538,7 @@ export type AnswerCallRequest = Message<"toolpool.v1.AnswerCallRequest"> & {
  * Use `create(AnswerCallRequestSchema)` to create a new message.
  */
 export const AnswerCallRequestSchema: GenMessage<AnswerCallRequest> = /*@__PURE__*/
-  messageDesc(file_toolpool_v1_call, 8);
+  messageDesc(file_toolpool_v1_call, 10);
 
 /**
  * The call that was answered.
@@ -446,7 +559,7 @@ export type AnswerCallResponse = Message<"toolpool.v1.AnswerCallResponse"> & {
  * Use `create(AnswerCallResponseSchema)` to create a new message.
  */
 export const AnswerCallResponseSchema: GenMessage<AnswerCallResponse> = /*@__PURE__*/
-  messageDesc(file_toolpool_v1_call, 9);
+  messageDesc(file_toolpool_v1_call, 11);
 
 /**
  * Names a call to cancel.
@@ -483,7 +596,7 @@ export type CancelCallRequest = Message<"toolpool.v1.CancelCallRequest"> & {
  * Use `create(CancelCallRequestSchema)` to create a new message.
  */
 export const CancelCallRequestSchema: GenMessage<CancelCallRequest> = /*@__PURE__*/
-  messageDesc(file_toolpool_v1_call, 10);
+  messageDesc(file_toolpool_v1_call, 12);
 
 /**
  * The call that was to be cancelled.
@@ -504,7 +617,63 @@ export type CancelCallResponse = Message<"toolpool.v1.CancelCallResponse"> & {
  * Use `create(CancelCallResponseSchema)` to create a new message.
  */
 export const CancelCallResponseSchema: GenMessage<CancelCallResponse> = /*@__PURE__*/
-  messageDesc(file_toolpool_v1_call, 11);
+  messageDesc(file_toolpool_v1_call, 13);
+
+/**
+ * A decision about a call that is AWAITING_APPROVAL.
+ *
+ * @generated from message toolpool.v1.DecideCallRequest
+ */
+export type DecideCallRequest = Message<"toolpool.v1.DecideCallRequest"> & {
+  /**
+   * The call's id.
+   *
+   * @generated from field: string id = 1;
+   */
+  id: string;
+
+  /**
+   * True lets the call run. False fails it as APPROVAL_DENIED.
+   *
+   * @generated from field: bool approve = 2;
+   */
+  approve: boolean;
+
+  /**
+   * Why, for the call's owner: text of at most 500 bytes. A denial's message has it.
+   *
+   * @generated from field: string note = 3;
+   */
+  note: string;
+};
+
+/**
+ * Describes the message toolpool.v1.DecideCallRequest.
+ * Use `create(DecideCallRequestSchema)` to create a new message.
+ */
+export const DecideCallRequestSchema: GenMessage<DecideCallRequest> = /*@__PURE__*/
+  messageDesc(file_toolpool_v1_call, 14);
+
+/**
+ * The call that was decided.
+ *
+ * @generated from message toolpool.v1.DecideCallResponse
+ */
+export type DecideCallResponse = Message<"toolpool.v1.DecideCallResponse"> & {
+  /**
+   * The call with its decision, and without a result.
+   *
+   * @generated from field: toolpool.v1.Call call = 1;
+   */
+  call?: Call | undefined;
+};
+
+/**
+ * Describes the message toolpool.v1.DecideCallResponse.
+ * Use `create(DecideCallResponseSchema)` to create a new message.
+ */
+export const DecideCallResponseSchema: GenMessage<DecideCallResponse> = /*@__PURE__*/
+  messageDesc(file_toolpool_v1_call, 15);
 
 /**
  * Which calls to list. A call has to match every filter that is set.
@@ -581,7 +750,7 @@ export type ListCallsRequest = Message<"toolpool.v1.ListCallsRequest"> & {
  * Use `create(ListCallsRequestSchema)` to create a new message.
  */
 export const ListCallsRequestSchema: GenMessage<ListCallsRequest> = /*@__PURE__*/
-  messageDesc(file_toolpool_v1_call, 12);
+  messageDesc(file_toolpool_v1_call, 16);
 
 /**
  * One page of calls.
@@ -610,7 +779,7 @@ export type ListCallsResponse = Message<"toolpool.v1.ListCallsResponse"> & {
  * Use `create(ListCallsResponseSchema)` to create a new message.
  */
 export const ListCallsResponseSchema: GenMessage<ListCallsResponse> = /*@__PURE__*/
-  messageDesc(file_toolpool_v1_call, 13);
+  messageDesc(file_toolpool_v1_call, 17);
 
 /**
  * Asks about the store.
@@ -625,7 +794,7 @@ export type GetStoreRequest = Message<"toolpool.v1.GetStoreRequest"> & {
  * Use `create(GetStoreRequestSchema)` to create a new message.
  */
 export const GetStoreRequestSchema: GenMessage<GetStoreRequest> = /*@__PURE__*/
-  messageDesc(file_toolpool_v1_call, 14);
+  messageDesc(file_toolpool_v1_call, 18);
 
 /**
  * The store that keeps keys and calls.
@@ -661,7 +830,7 @@ export type GetStoreResponse = Message<"toolpool.v1.GetStoreResponse"> & {
  * Use `create(GetStoreResponseSchema)` to create a new message.
  */
 export const GetStoreResponseSchema: GenMessage<GetStoreResponse> = /*@__PURE__*/
-  messageDesc(file_toolpool_v1_call, 15);
+  messageDesc(file_toolpool_v1_call, 19);
 
 /**
  * Where a call stands. COMPLETED, FAILED and CANCELLED are final.
@@ -717,6 +886,13 @@ export enum CallState {
    * @generated from enum value: CALL_STATE_CANCELLED = 6;
    */
   CANCELLED = 6,
+
+  /**
+   * It is recorded, and will not be sent unless DecideCall approves it.
+   *
+   * @generated from enum value: CALL_STATE_AWAITING_APPROVAL = 7;
+   */
+  AWAITING_APPROVAL = 7,
 }
 
 /**
@@ -730,9 +906,10 @@ export const CallStateSchema: GenEnum<CallState> = /*@__PURE__*/
  * tells what became of any call.
  *
  * A caller sees its own calls, and an admin all. Another's call is NOT_FOUND.
+ * A caller with `approves` also sees the calls that it may decide, while they wait.
  * A call that failed is status OK with `Call.failure` set. An error of GetCall,
- * WatchCall, AnswerCall or CancelCall is about that request alone, and never
- * says NOT_STARTED.
+ * WatchCall, AnswerCall, CancelCall or DecideCall is about that request alone, and
+ * never says NOT_STARTED.
  *
  * @generated from service toolpool.v1.CallService
  */
@@ -791,7 +968,21 @@ export const CallService: GenService<{
     output: typeof CancelCallResponseSchema;
   },
   /**
-   * Lists the history of calls, newest first.
+   * Approves or denies a call that is AWAITING_APPROVAL, and returns once the decision
+   * is recorded. It is for callers with `approves`, within their tools, and not for
+   * their own calls. The first decision stands: a repeat of it by the same caller is
+   * OK, and any other is NOT_AWAITING_APPROVAL.
+   *
+   * @generated from rpc toolpool.v1.CallService.DecideCall
+   */
+  decideCall: {
+    methodKind: "unary";
+    input: typeof DecideCallRequestSchema;
+    output: typeof DecideCallResponseSchema;
+  },
+  /**
+   * Lists the history of calls, newest first. With the state AWAITING_APPROVAL it
+   * lists the calls that wait now, whatever the history holds.
    *
    * @generated from rpc toolpool.v1.CallService.ListCalls
    */
