@@ -29,3 +29,7 @@ func (s adminService) BeginLogin(ctx context.Context, req *pb.BeginLoginRequest)
 func (s adminService) CompleteLogin(ctx context.Context, req *pb.CompleteLoginRequest) (*pb.CompleteLoginResponse, error) {
 	return &pb.CompleteLoginResponse{}, s.gateway.CompleteLogin(ctx, s.request(ctx, req), req.GetServer(), req.GetCallbackUrl())
 }
+
+func (s adminService) RevokeLogin(ctx context.Context, req *pb.RevokeLoginRequest) (*pb.RevokeLoginResponse, error) {
+	return &pb.RevokeLoginResponse{}, s.gateway.RevokeLogin(ctx, s.request(ctx, req), req.GetServer())
+}

@@ -47,3 +47,10 @@ func (g *Gateway) CompleteLogin(ctx context.Context, req Request, server, callba
 		return g.pool.CompleteLogin(ctx, server, callbackURL)
 	})
 }
+
+// RevokeLogin is refused, since the pool cannot delete a grant yet.
+func (g *Gateway) RevokeLogin(ctx context.Context, req Request, server string) error {
+	return g.run(ctx, &operation{Request: req, name: "revoke_login", needs: needsAdmin, server: server}, func() error {
+		return Refusal(classify.InvalidRequest, "This toolpool cannot revoke a login.")
+	})
+}

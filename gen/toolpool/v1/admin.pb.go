@@ -228,7 +228,8 @@ type BeginLoginRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// The server's name.
 	Server string `protobuf:"bytes,1,opt,name=server,proto3" json:"server,omitempty"`
-	// Where the browser is sent after the login. toolpool never dials it.
+	// Where the browser is sent after the login. toolpool never dials it. If it is
+	// empty, the browser is sent to toolpool's own page under `public_url`.
 	RedirectUri   string `protobuf:"bytes,2,opt,name=redirect_uri,json=redirectUri,proto3" json:"redirect_uri,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -416,6 +417,108 @@ func (*CompleteLoginResponse) Descriptor() ([]byte, []int) {
 	return file_toolpool_v1_admin_proto_rawDescGZIP(), []int{7}
 }
 
+// Which server to log out of.
+type RevokeLoginRequest struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The server's name.
+	Server        string `protobuf:"bytes,1,opt,name=server,proto3" json:"server,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *RevokeLoginRequest) Reset() {
+	*x = RevokeLoginRequest{}
+	mi := &file_toolpool_v1_admin_proto_msgTypes[8]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *RevokeLoginRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*RevokeLoginRequest) ProtoMessage() {}
+
+func (x *RevokeLoginRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_toolpool_v1_admin_proto_msgTypes[8]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use RevokeLoginRequest.ProtoReflect.Descriptor instead.
+func (*RevokeLoginRequest) Descriptor() ([]byte, []int) {
+	return file_toolpool_v1_admin_proto_rawDescGZIP(), []int{8}
+}
+
+func (x *RevokeLoginRequest) GetServer() string {
+	if x != nil {
+		return x.Server
+	}
+	return ""
+}
+
+// toolpool no longer has the tokens.
+type RevokeLoginResponse struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// False if there was no login to revoke.
+	WasLoggedIn bool `protobuf:"varint,1,opt,name=was_logged_in,json=wasLoggedIn,proto3" json:"was_logged_in,omitempty"`
+	// Why the authorization server may still accept the tokens. It is empty if that
+	// server revoked them, or if there were none.
+	Warning       string `protobuf:"bytes,2,opt,name=warning,proto3" json:"warning,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *RevokeLoginResponse) Reset() {
+	*x = RevokeLoginResponse{}
+	mi := &file_toolpool_v1_admin_proto_msgTypes[9]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *RevokeLoginResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*RevokeLoginResponse) ProtoMessage() {}
+
+func (x *RevokeLoginResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_toolpool_v1_admin_proto_msgTypes[9]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use RevokeLoginResponse.ProtoReflect.Descriptor instead.
+func (*RevokeLoginResponse) Descriptor() ([]byte, []int) {
+	return file_toolpool_v1_admin_proto_rawDescGZIP(), []int{9}
+}
+
+func (x *RevokeLoginResponse) GetWasLoggedIn() bool {
+	if x != nil {
+		return x.WasLoggedIn
+	}
+	return false
+}
+
+func (x *RevokeLoginResponse) GetWarning() string {
+	if x != nil {
+		return x.Warning
+	}
+	return ""
+}
+
 var File_toolpool_v1_admin_proto protoreflect.FileDescriptor
 
 const file_toolpool_v1_admin_proto_rawDesc = "" +
@@ -439,13 +542,19 @@ const file_toolpool_v1_admin_proto_rawDesc = "" +
 	"\x14CompleteLoginRequest\x12\x16\n" +
 	"\x06server\x18\x01 \x01(\tR\x06server\x12!\n" +
 	"\fcallback_url\x18\x02 \x01(\tR\vcallbackUrl\"\x17\n" +
-	"\x15CompleteLoginResponse2\xd6\x02\n" +
+	"\x15CompleteLoginResponse\",\n" +
+	"\x12RevokeLoginRequest\x12\x16\n" +
+	"\x06server\x18\x01 \x01(\tR\x06server\"S\n" +
+	"\x13RevokeLoginResponse\x12\"\n" +
+	"\rwas_logged_in\x18\x01 \x01(\bR\vwasLoggedIn\x12\x18\n" +
+	"\awarning\x18\x02 \x01(\tR\awarning2\xa8\x03\n" +
 	"\fAdminService\x12S\n" +
 	"\fReloadConfig\x12 .toolpool.v1.ReloadConfigRequest\x1a!.toolpool.v1.ReloadConfigResponse\x12J\n" +
 	"\tReconnect\x12\x1d.toolpool.v1.ReconnectRequest\x1a\x1e.toolpool.v1.ReconnectResponse\x12M\n" +
 	"\n" +
 	"BeginLogin\x12\x1e.toolpool.v1.BeginLoginRequest\x1a\x1f.toolpool.v1.BeginLoginResponse\x12V\n" +
-	"\rCompleteLogin\x12!.toolpool.v1.CompleteLoginRequest\x1a\".toolpool.v1.CompleteLoginResponseB9Z7github.com/toolpool/toolpool/gen/toolpool/v1;toolpoolv1b\x06proto3"
+	"\rCompleteLogin\x12!.toolpool.v1.CompleteLoginRequest\x1a\".toolpool.v1.CompleteLoginResponse\x12P\n" +
+	"\vRevokeLogin\x12\x1f.toolpool.v1.RevokeLoginRequest\x1a .toolpool.v1.RevokeLoginResponseB9Z7github.com/toolpool/toolpool/gen/toolpool/v1;toolpoolv1b\x06proto3"
 
 var (
 	file_toolpool_v1_admin_proto_rawDescOnce sync.Once
@@ -459,7 +568,7 @@ func file_toolpool_v1_admin_proto_rawDescGZIP() []byte {
 	return file_toolpool_v1_admin_proto_rawDescData
 }
 
-var file_toolpool_v1_admin_proto_msgTypes = make([]protoimpl.MessageInfo, 8)
+var file_toolpool_v1_admin_proto_msgTypes = make([]protoimpl.MessageInfo, 10)
 var file_toolpool_v1_admin_proto_goTypes = []any{
 	(*ReloadConfigRequest)(nil),   // 0: toolpool.v1.ReloadConfigRequest
 	(*ReloadConfigResponse)(nil),  // 1: toolpool.v1.ReloadConfigResponse
@@ -469,18 +578,22 @@ var file_toolpool_v1_admin_proto_goTypes = []any{
 	(*BeginLoginResponse)(nil),    // 5: toolpool.v1.BeginLoginResponse
 	(*CompleteLoginRequest)(nil),  // 6: toolpool.v1.CompleteLoginRequest
 	(*CompleteLoginResponse)(nil), // 7: toolpool.v1.CompleteLoginResponse
+	(*RevokeLoginRequest)(nil),    // 8: toolpool.v1.RevokeLoginRequest
+	(*RevokeLoginResponse)(nil),   // 9: toolpool.v1.RevokeLoginResponse
 }
 var file_toolpool_v1_admin_proto_depIdxs = []int32{
 	0, // 0: toolpool.v1.AdminService.ReloadConfig:input_type -> toolpool.v1.ReloadConfigRequest
 	2, // 1: toolpool.v1.AdminService.Reconnect:input_type -> toolpool.v1.ReconnectRequest
 	4, // 2: toolpool.v1.AdminService.BeginLogin:input_type -> toolpool.v1.BeginLoginRequest
 	6, // 3: toolpool.v1.AdminService.CompleteLogin:input_type -> toolpool.v1.CompleteLoginRequest
-	1, // 4: toolpool.v1.AdminService.ReloadConfig:output_type -> toolpool.v1.ReloadConfigResponse
-	3, // 5: toolpool.v1.AdminService.Reconnect:output_type -> toolpool.v1.ReconnectResponse
-	5, // 6: toolpool.v1.AdminService.BeginLogin:output_type -> toolpool.v1.BeginLoginResponse
-	7, // 7: toolpool.v1.AdminService.CompleteLogin:output_type -> toolpool.v1.CompleteLoginResponse
-	4, // [4:8] is the sub-list for method output_type
-	0, // [0:4] is the sub-list for method input_type
+	8, // 4: toolpool.v1.AdminService.RevokeLogin:input_type -> toolpool.v1.RevokeLoginRequest
+	1, // 5: toolpool.v1.AdminService.ReloadConfig:output_type -> toolpool.v1.ReloadConfigResponse
+	3, // 6: toolpool.v1.AdminService.Reconnect:output_type -> toolpool.v1.ReconnectResponse
+	5, // 7: toolpool.v1.AdminService.BeginLogin:output_type -> toolpool.v1.BeginLoginResponse
+	7, // 8: toolpool.v1.AdminService.CompleteLogin:output_type -> toolpool.v1.CompleteLoginResponse
+	9, // 9: toolpool.v1.AdminService.RevokeLogin:output_type -> toolpool.v1.RevokeLoginResponse
+	5, // [5:10] is the sub-list for method output_type
+	0, // [0:5] is the sub-list for method input_type
 	0, // [0:0] is the sub-list for extension type_name
 	0, // [0:0] is the sub-list for extension extendee
 	0, // [0:0] is the sub-list for field type_name
@@ -497,7 +610,7 @@ func file_toolpool_v1_admin_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_toolpool_v1_admin_proto_rawDesc), len(file_toolpool_v1_admin_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   8,
+			NumMessages:   10,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

@@ -23,6 +23,7 @@ const (
 	AdminService_Reconnect_FullMethodName     = "/toolpool.v1.AdminService/Reconnect"
 	AdminService_BeginLogin_FullMethodName    = "/toolpool.v1.AdminService/BeginLogin"
 	AdminService_CompleteLogin_FullMethodName = "/toolpool.v1.AdminService/CompleteLogin"
+	AdminService_RevokeLogin_FullMethodName   = "/toolpool.v1.AdminService/RevokeLogin"
 )
 
 // AdminServiceClient is the client API for AdminService service.
@@ -30,7 +31,8 @@ const (
 // For semantics around ctx use and closing/ending streaming RPCs, please refer to https://pkg.go.dev/google.golang.org/grpc/?tab=doc#ClientConn.NewStream.
 //
 // AdminService changes a running toolpool. Only admins may call it; with no
-// `callers` configured, everyone is one.
+// `callers` configured, everyone is one. Logins to a server with `per_user` are
+// the exception: they are for the request's user, whose caller must see the server.
 type AdminServiceClient interface {
 	// Reads the configuration file again. A file with an error that concerns more
 	// than one server changes nothing and fails as MISCONFIGURED.
@@ -39,8 +41,12 @@ type AdminServiceClient interface {
 	Reconnect(ctx context.Context, in *ReconnectRequest, opts ...grpc.CallOption) (*ReconnectResponse, error)
 	// Starts the OAuth login of a server with `auth: oauth`.
 	BeginLogin(ctx context.Context, in *BeginLoginRequest, opts ...grpc.CallOption) (*BeginLoginResponse, error)
-	// Finishes that login, stores its tokens and reconnects the server.
+	// Finishes that login, stores its tokens and reconnects the server. A user's
+	// login can be completed by that user alone; an attempt by another spends it.
 	CompleteLogin(ctx context.Context, in *CompleteLoginRequest, opts ...grpc.CallOption) (*CompleteLoginResponse, error)
+	// Deletes a login's tokens, revokes them at the authorization server if that
+	// offers it, and ends the sessions that used them.
+	RevokeLogin(ctx context.Context, in *RevokeLoginRequest, opts ...grpc.CallOption) (*RevokeLoginResponse, error)
 }
 
 type adminServiceClient struct {
@@ -91,12 +97,23 @@ func (c *adminServiceClient) CompleteLogin(ctx context.Context, in *CompleteLogi
 	return out, nil
 }
 
+func (c *adminServiceClient) RevokeLogin(ctx context.Context, in *RevokeLoginRequest, opts ...grpc.CallOption) (*RevokeLoginResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(RevokeLoginResponse)
+	err := c.cc.Invoke(ctx, AdminService_RevokeLogin_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
 // AdminServiceServer is the server API for AdminService service.
 // All implementations must embed UnimplementedAdminServiceServer
 // for forward compatibility.
 //
 // AdminService changes a running toolpool. Only admins may call it; with no
-// `callers` configured, everyone is one.
+// `callers` configured, everyone is one. Logins to a server with `per_user` are
+// the exception: they are for the request's user, whose caller must see the server.
 type AdminServiceServer interface {
 	// Reads the configuration file again. A file with an error that concerns more
 	// than one server changes nothing and fails as MISCONFIGURED.
@@ -105,8 +122,12 @@ type AdminServiceServer interface {
 	Reconnect(context.Context, *ReconnectRequest) (*ReconnectResponse, error)
 	// Starts the OAuth login of a server with `auth: oauth`.
 	BeginLogin(context.Context, *BeginLoginRequest) (*BeginLoginResponse, error)
-	// Finishes that login, stores its tokens and reconnects the server.
+	// Finishes that login, stores its tokens and reconnects the server. A user's
+	// login can be completed by that user alone; an attempt by another spends it.
 	CompleteLogin(context.Context, *CompleteLoginRequest) (*CompleteLoginResponse, error)
+	// Deletes a login's tokens, revokes them at the authorization server if that
+	// offers it, and ends the sessions that used them.
+	RevokeLogin(context.Context, *RevokeLoginRequest) (*RevokeLoginResponse, error)
 	mustEmbedUnimplementedAdminServiceServer()
 }
 
@@ -128,6 +149,9 @@ func (UnimplementedAdminServiceServer) BeginLogin(context.Context, *BeginLoginRe
 }
 func (UnimplementedAdminServiceServer) CompleteLogin(context.Context, *CompleteLoginRequest) (*CompleteLoginResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method CompleteLogin not implemented")
+}
+func (UnimplementedAdminServiceServer) RevokeLogin(context.Context, *RevokeLoginRequest) (*RevokeLoginResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method RevokeLogin not implemented")
 }
 func (UnimplementedAdminServiceServer) mustEmbedUnimplementedAdminServiceServer() {}
 func (UnimplementedAdminServiceServer) testEmbeddedByValue()                      {}
@@ -222,6 +246,24 @@ func _AdminService_CompleteLogin_Handler(srv interface{}, ctx context.Context, d
 	return interceptor(ctx, in, info, handler)
 }
 
+func _AdminService_RevokeLogin_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(RevokeLoginRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(AdminServiceServer).RevokeLogin(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: AdminService_RevokeLogin_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(AdminServiceServer).RevokeLogin(ctx, req.(*RevokeLoginRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
 // AdminService_ServiceDesc is the grpc.ServiceDesc for AdminService service.
 // It's only intended for direct use with grpc.RegisterService,
 // and not to be introspected or modified (even as a copy)
@@ -244,6 +286,10 @@ var AdminService_ServiceDesc = grpc.ServiceDesc{
 		{
 			MethodName: "CompleteLogin",
 			Handler:    _AdminService_CompleteLogin_Handler,
+		},
+		{
+			MethodName: "RevokeLogin",
+			Handler:    _AdminService_RevokeLogin_Handler,
 		},
 	},
 	Streams:  []grpc.StreamDesc{},

@@ -24,7 +24,7 @@ _sym_db = _symbol_database.Default()
 
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x17toolpool/v1/admin.proto\x12\x0btoolpool.v1\"\x15\n\x13ReloadConfigRequest\"l\n\x14ReloadConfigResponse\x12\r\n\x05\x61\x64\x64\x65\x64\x18\x01 \x03(\t\x12\x0f\n\x07removed\x18\x02 \x03(\t\x12\x11\n\trestarted\x18\x03 \x03(\t\x12\x0f\n\x07retuned\x18\x04 \x03(\t\x12\x10\n\x08problems\x18\x05 \x03(\t\"\"\n\x10ReconnectRequest\x12\x0e\n\x06server\x18\x01 \x01(\t\"\x13\n\x11ReconnectResponse\"9\n\x11\x42\x65ginLoginRequest\x12\x0e\n\x06server\x18\x01 \x01(\t\x12\x14\n\x0credirect_uri\x18\x02 \x01(\t\"/\n\x12\x42\x65ginLoginResponse\x12\x19\n\x11\x61uthorization_url\x18\x01 \x01(\t\"<\n\x14\x43ompleteLoginRequest\x12\x0e\n\x06server\x18\x01 \x01(\t\x12\x14\n\x0c\x63\x61llback_url\x18\x02 \x01(\t\"\x17\n\x15\x43ompleteLoginResponse2\xd6\x02\n\x0c\x41\x64minService\x12S\n\x0cReloadConfig\x12 .toolpool.v1.ReloadConfigRequest\x1a!.toolpool.v1.ReloadConfigResponse\x12J\n\tReconnect\x12\x1d.toolpool.v1.ReconnectRequest\x1a\x1e.toolpool.v1.ReconnectResponse\x12M\n\nBeginLogin\x12\x1e.toolpool.v1.BeginLoginRequest\x1a\x1f.toolpool.v1.BeginLoginResponse\x12V\n\rCompleteLogin\x12!.toolpool.v1.CompleteLoginRequest\x1a\".toolpool.v1.CompleteLoginResponseB9Z7github.com/toolpool/toolpool/gen/toolpool/v1;toolpoolv1b\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x17toolpool/v1/admin.proto\x12\x0btoolpool.v1\"\x15\n\x13ReloadConfigRequest\"l\n\x14ReloadConfigResponse\x12\r\n\x05\x61\x64\x64\x65\x64\x18\x01 \x03(\t\x12\x0f\n\x07removed\x18\x02 \x03(\t\x12\x11\n\trestarted\x18\x03 \x03(\t\x12\x0f\n\x07retuned\x18\x04 \x03(\t\x12\x10\n\x08problems\x18\x05 \x03(\t\"\"\n\x10ReconnectRequest\x12\x0e\n\x06server\x18\x01 \x01(\t\"\x13\n\x11ReconnectResponse\"9\n\x11\x42\x65ginLoginRequest\x12\x0e\n\x06server\x18\x01 \x01(\t\x12\x14\n\x0credirect_uri\x18\x02 \x01(\t\"/\n\x12\x42\x65ginLoginResponse\x12\x19\n\x11\x61uthorization_url\x18\x01 \x01(\t\"<\n\x14\x43ompleteLoginRequest\x12\x0e\n\x06server\x18\x01 \x01(\t\x12\x14\n\x0c\x63\x61llback_url\x18\x02 \x01(\t\"\x17\n\x15\x43ompleteLoginResponse\"$\n\x12RevokeLoginRequest\x12\x0e\n\x06server\x18\x01 \x01(\t\"=\n\x13RevokeLoginResponse\x12\x15\n\rwas_logged_in\x18\x01 \x01(\x08\x12\x0f\n\x07warning\x18\x02 \x01(\t2\xa8\x03\n\x0c\x41\x64minService\x12S\n\x0cReloadConfig\x12 .toolpool.v1.ReloadConfigRequest\x1a!.toolpool.v1.ReloadConfigResponse\x12J\n\tReconnect\x12\x1d.toolpool.v1.ReconnectRequest\x1a\x1e.toolpool.v1.ReconnectResponse\x12M\n\nBeginLogin\x12\x1e.toolpool.v1.BeginLoginRequest\x1a\x1f.toolpool.v1.BeginLoginResponse\x12V\n\rCompleteLogin\x12!.toolpool.v1.CompleteLoginRequest\x1a\".toolpool.v1.CompleteLoginResponse\x12P\n\x0bRevokeLogin\x12\x1f.toolpool.v1.RevokeLoginRequest\x1a .toolpool.v1.RevokeLoginResponseB9Z7github.com/toolpool/toolpool/gen/toolpool/v1;toolpoolv1b\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -48,6 +48,10 @@ if not _descriptor._USE_C_DESCRIPTORS:
   _globals['_COMPLETELOGINREQUEST']._serialized_end=398
   _globals['_COMPLETELOGINRESPONSE']._serialized_start=400
   _globals['_COMPLETELOGINRESPONSE']._serialized_end=423
-  _globals['_ADMINSERVICE']._serialized_start=426
-  _globals['_ADMINSERVICE']._serialized_end=768
+  _globals['_REVOKELOGINREQUEST']._serialized_start=425
+  _globals['_REVOKELOGINREQUEST']._serialized_end=461
+  _globals['_REVOKELOGINRESPONSE']._serialized_start=463
+  _globals['_REVOKELOGINRESPONSE']._serialized_end=524
+  _globals['_ADMINSERVICE']._serialized_start=527
+  _globals['_ADMINSERVICE']._serialized_end=951
 # @@protoc_insertion_point(module_scope)

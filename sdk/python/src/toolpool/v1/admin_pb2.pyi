@@ -59,3 +59,17 @@ class CompleteLoginRequest(_message.Message):
 class CompleteLoginResponse(_message.Message):
     __slots__ = ()
     def __init__(self) -> None: ...
+
+class RevokeLoginRequest(_message.Message):
+    __slots__ = ("server",)
+    SERVER_FIELD_NUMBER: _ClassVar[int]
+    server: str
+    def __init__(self, server: _Optional[str] = ...) -> None: ...
+
+class RevokeLoginResponse(_message.Message):
+    __slots__ = ("was_logged_in", "warning")
+    WAS_LOGGED_IN_FIELD_NUMBER: _ClassVar[int]
+    WARNING_FIELD_NUMBER: _ClassVar[int]
+    was_logged_in: bool
+    warning: str
+    def __init__(self, was_logged_in: _Optional[bool] = ..., warning: _Optional[str] = ...) -> None: ...

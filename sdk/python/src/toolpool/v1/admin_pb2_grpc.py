@@ -27,7 +27,8 @@ if _version_not_supported:
 
 class AdminServiceStub(object):
     """AdminService changes a running toolpool. Only admins may call it; with no
-    `callers` configured, everyone is one.
+    `callers` configured, everyone is one. Logins to a server with `per_user` are
+    the exception: they are for the request's user, whose caller must see the server.
     """
 
     def __init__(self, channel):
@@ -56,11 +57,17 @@ class AdminServiceStub(object):
                 request_serializer=toolpool_dot_v1_dot_admin__pb2.CompleteLoginRequest.SerializeToString,
                 response_deserializer=toolpool_dot_v1_dot_admin__pb2.CompleteLoginResponse.FromString,
                 _registered_method=True)
+        self.RevokeLogin = channel.unary_unary(
+                '/toolpool.v1.AdminService/RevokeLogin',
+                request_serializer=toolpool_dot_v1_dot_admin__pb2.RevokeLoginRequest.SerializeToString,
+                response_deserializer=toolpool_dot_v1_dot_admin__pb2.RevokeLoginResponse.FromString,
+                _registered_method=True)
 
 
 class AdminServiceServicer(object):
     """AdminService changes a running toolpool. Only admins may call it; with no
-    `callers` configured, everyone is one.
+    `callers` configured, everyone is one. Logins to a server with `per_user` are
+    the exception: they are for the request's user, whose caller must see the server.
     """
 
     def ReloadConfig(self, request, context):
@@ -86,7 +93,16 @@ class AdminServiceServicer(object):
         raise NotImplementedError('Method not implemented!')
 
     def CompleteLogin(self, request, context):
-        """Finishes that login, stores its tokens and reconnects the server.
+        """Finishes that login, stores its tokens and reconnects the server. A user's
+        login can be completed by that user alone; an attempt by another spends it.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def RevokeLogin(self, request, context):
+        """Deletes a login's tokens, revokes them at the authorization server if that
+        offers it, and ends the sessions that used them.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
@@ -115,6 +131,11 @@ def add_AdminServiceServicer_to_server(servicer, server):
                     request_deserializer=toolpool_dot_v1_dot_admin__pb2.CompleteLoginRequest.FromString,
                     response_serializer=toolpool_dot_v1_dot_admin__pb2.CompleteLoginResponse.SerializeToString,
             ),
+            'RevokeLogin': grpc.unary_unary_rpc_method_handler(
+                    servicer.RevokeLogin,
+                    request_deserializer=toolpool_dot_v1_dot_admin__pb2.RevokeLoginRequest.FromString,
+                    response_serializer=toolpool_dot_v1_dot_admin__pb2.RevokeLoginResponse.SerializeToString,
+            ),
     }
     generic_handler = grpc.method_handlers_generic_handler(
             'toolpool.v1.AdminService', rpc_method_handlers)
@@ -125,7 +146,8 @@ def add_AdminServiceServicer_to_server(servicer, server):
  # This class is part of an EXPERIMENTAL API.
 class AdminService(object):
     """AdminService changes a running toolpool. Only admins may call it; with no
-    `callers` configured, everyone is one.
+    `callers` configured, everyone is one. Logins to a server with `per_user` are
+    the exception: they are for the request's user, whose caller must see the server.
     """
 
     @staticmethod
@@ -226,6 +248,33 @@ class AdminService(object):
             '/toolpool.v1.AdminService/CompleteLogin',
             toolpool_dot_v1_dot_admin__pb2.CompleteLoginRequest.SerializeToString,
             toolpool_dot_v1_dot_admin__pb2.CompleteLoginResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def RevokeLogin(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/toolpool.v1.AdminService/RevokeLogin',
+            toolpool_dot_v1_dot_admin__pb2.RevokeLoginRequest.SerializeToString,
+            toolpool_dot_v1_dot_admin__pb2.RevokeLoginResponse.FromString,
             options,
             channel_credentials,
             insecure,

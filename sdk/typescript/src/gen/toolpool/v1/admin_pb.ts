@@ -10,7 +10,7 @@ import type { Message } from "@bufbuild/protobuf";
  * Describes the file toolpool/v1/admin.proto.
  */
 export const file_toolpool_v1_admin: GenFile = /*@__PURE__*/
-  fileDesc("Chd0b29scG9vbC92MS9hZG1pbi5wcm90bxILdG9vbHBvb2wudjEiFQoTUmVsb2FkQ29uZmlnUmVxdWVzdCJsChRSZWxvYWRDb25maWdSZXNwb25zZRINCgVhZGRlZBgBIAMoCRIPCgdyZW1vdmVkGAIgAygJEhEKCXJlc3RhcnRlZBgDIAMoCRIPCgdyZXR1bmVkGAQgAygJEhAKCHByb2JsZW1zGAUgAygJIiIKEFJlY29ubmVjdFJlcXVlc3QSDgoGc2VydmVyGAEgASgJIhMKEVJlY29ubmVjdFJlc3BvbnNlIjkKEUJlZ2luTG9naW5SZXF1ZXN0Eg4KBnNlcnZlchgBIAEoCRIUCgxyZWRpcmVjdF91cmkYAiABKAkiLwoSQmVnaW5Mb2dpblJlc3BvbnNlEhkKEWF1dGhvcml6YXRpb25fdXJsGAEgASgJIjwKFENvbXBsZXRlTG9naW5SZXF1ZXN0Eg4KBnNlcnZlchgBIAEoCRIUCgxjYWxsYmFja191cmwYAiABKAkiFwoVQ29tcGxldGVMb2dpblJlc3BvbnNlMtYCCgxBZG1pblNlcnZpY2USUwoMUmVsb2FkQ29uZmlnEiAudG9vbHBvb2wudjEuUmVsb2FkQ29uZmlnUmVxdWVzdBohLnRvb2xwb29sLnYxLlJlbG9hZENvbmZpZ1Jlc3BvbnNlEkoKCVJlY29ubmVjdBIdLnRvb2xwb29sLnYxLlJlY29ubmVjdFJlcXVlc3QaHi50b29scG9vbC52MS5SZWNvbm5lY3RSZXNwb25zZRJNCgpCZWdpbkxvZ2luEh4udG9vbHBvb2wudjEuQmVnaW5Mb2dpblJlcXVlc3QaHy50b29scG9vbC52MS5CZWdpbkxvZ2luUmVzcG9uc2USVgoNQ29tcGxldGVMb2dpbhIhLnRvb2xwb29sLnYxLkNvbXBsZXRlTG9naW5SZXF1ZXN0GiIudG9vbHBvb2wudjEuQ29tcGxldGVMb2dpblJlc3BvbnNlQjlaN2dpdGh1Yi5jb20vdG9vbHBvb2wvdG9vbHBvb2wvZ2VuL3Rvb2xwb29sL3YxO3Rvb2xwb29sdjFiBnByb3RvMw");
+  fileDesc("Chd0b29scG9vbC92MS9hZG1pbi5wcm90bxILdG9vbHBvb2wudjEiFQoTUmVsb2FkQ29uZmlnUmVxdWVzdCJsChRSZWxvYWRDb25maWdSZXNwb25zZRINCgVhZGRlZBgBIAMoCRIPCgdyZW1vdmVkGAIgAygJEhEKCXJlc3RhcnRlZBgDIAMoCRIPCgdyZXR1bmVkGAQgAygJEhAKCHByb2JsZW1zGAUgAygJIiIKEFJlY29ubmVjdFJlcXVlc3QSDgoGc2VydmVyGAEgASgJIhMKEVJlY29ubmVjdFJlc3BvbnNlIjkKEUJlZ2luTG9naW5SZXF1ZXN0Eg4KBnNlcnZlchgBIAEoCRIUCgxyZWRpcmVjdF91cmkYAiABKAkiLwoSQmVnaW5Mb2dpblJlc3BvbnNlEhkKEWF1dGhvcml6YXRpb25fdXJsGAEgASgJIjwKFENvbXBsZXRlTG9naW5SZXF1ZXN0Eg4KBnNlcnZlchgBIAEoCRIUCgxjYWxsYmFja191cmwYAiABKAkiFwoVQ29tcGxldGVMb2dpblJlc3BvbnNlIiQKElJldm9rZUxvZ2luUmVxdWVzdBIOCgZzZXJ2ZXIYASABKAkiPQoTUmV2b2tlTG9naW5SZXNwb25zZRIVCg13YXNfbG9nZ2VkX2luGAEgASgIEg8KB3dhcm5pbmcYAiABKAkyqAMKDEFkbWluU2VydmljZRJTCgxSZWxvYWRDb25maWcSIC50b29scG9vbC52MS5SZWxvYWRDb25maWdSZXF1ZXN0GiEudG9vbHBvb2wudjEuUmVsb2FkQ29uZmlnUmVzcG9uc2USSgoJUmVjb25uZWN0Eh0udG9vbHBvb2wudjEuUmVjb25uZWN0UmVxdWVzdBoeLnRvb2xwb29sLnYxLlJlY29ubmVjdFJlc3BvbnNlEk0KCkJlZ2luTG9naW4SHi50b29scG9vbC52MS5CZWdpbkxvZ2luUmVxdWVzdBofLnRvb2xwb29sLnYxLkJlZ2luTG9naW5SZXNwb25zZRJWCg1Db21wbGV0ZUxvZ2luEiEudG9vbHBvb2wudjEuQ29tcGxldGVMb2dpblJlcXVlc3QaIi50b29scG9vbC52MS5Db21wbGV0ZUxvZ2luUmVzcG9uc2USUAoLUmV2b2tlTG9naW4SHy50b29scG9vbC52MS5SZXZva2VMb2dpblJlcXVlc3QaIC50b29scG9vbC52MS5SZXZva2VMb2dpblJlc3BvbnNlQjlaN2dpdGh1Yi5jb20vdG9vbHBvb2wvdG9vbHBvb2wvZ2VuL3Rvb2xwb29sL3YxO3Rvb2xwb29sdjFiBnByb3RvMw");
 
 /**
  * Asks for a reload.
@@ -126,7 +126,8 @@ export type BeginLoginRequest = Message<"toolpool.v1.BeginLoginRequest"> & {
   server: string;
 
   /**
-   * Where the browser is sent after the login. toolpool never dials it.
+   * Where the browser is sent after the login. toolpool never dials it. If it is
+   * empty, the browser is sent to toolpool's own page under `public_url`.
    *
    * @generated from field: string redirect_uri = 2;
    */
@@ -205,8 +206,59 @@ export const CompleteLoginResponseSchema: GenMessage<CompleteLoginResponse> = /*
   messageDesc(file_toolpool_v1_admin, 7);
 
 /**
+ * Which server to log out of.
+ *
+ * @generated from message toolpool.v1.RevokeLoginRequest
+ */
+export type RevokeLoginRequest = Message<"toolpool.v1.RevokeLoginRequest"> & {
+  /**
+   * The server's name.
+   *
+   * @generated from field: string server = 1;
+   */
+  server: string;
+};
+
+/**
+ * Describes the message toolpool.v1.RevokeLoginRequest.
+ * Use `create(RevokeLoginRequestSchema)` to create a new message.
+ */
+export const RevokeLoginRequestSchema: GenMessage<RevokeLoginRequest> = /*@__PURE__*/
+  messageDesc(file_toolpool_v1_admin, 8);
+
+/**
+ * toolpool no longer has the tokens.
+ *
+ * @generated from message toolpool.v1.RevokeLoginResponse
+ */
+export type RevokeLoginResponse = Message<"toolpool.v1.RevokeLoginResponse"> & {
+  /**
+   * False if there was no login to revoke.
+   *
+   * @generated from field: bool was_logged_in = 1;
+   */
+  wasLoggedIn: boolean;
+
+  /**
+   * Why the authorization server may still accept the tokens. It is empty if that
+   * server revoked them, or if there were none.
+   *
+   * @generated from field: string warning = 2;
+   */
+  warning: string;
+};
+
+/**
+ * Describes the message toolpool.v1.RevokeLoginResponse.
+ * Use `create(RevokeLoginResponseSchema)` to create a new message.
+ */
+export const RevokeLoginResponseSchema: GenMessage<RevokeLoginResponse> = /*@__PURE__*/
+  messageDesc(file_toolpool_v1_admin, 9);
+
+/**
  * AdminService changes a running toolpool. Only admins may call it; with no
- * `callers` configured, everyone is one.
+ * `callers` configured, everyone is one. Logins to a server with `per_user` are
+ * the exception: they are for the request's user, whose caller must see the server.
  *
  * @generated from service toolpool.v1.AdminService
  */
@@ -243,7 +295,8 @@ export const AdminService: GenService<{
     output: typeof BeginLoginResponseSchema;
   },
   /**
-   * Finishes that login, stores its tokens and reconnects the server.
+   * Finishes that login, stores its tokens and reconnects the server. A user's
+   * login can be completed by that user alone; an attempt by another spends it.
    *
    * @generated from rpc toolpool.v1.AdminService.CompleteLogin
    */
@@ -251,6 +304,17 @@ export const AdminService: GenService<{
     methodKind: "unary";
     input: typeof CompleteLoginRequestSchema;
     output: typeof CompleteLoginResponseSchema;
+  },
+  /**
+   * Deletes a login's tokens, revokes them at the authorization server if that
+   * offers it, and ends the sessions that used them.
+   *
+   * @generated from rpc toolpool.v1.AdminService.RevokeLogin
+   */
+  revokeLogin: {
+    methodKind: "unary";
+    input: typeof RevokeLoginRequestSchema;
+    output: typeof RevokeLoginResponseSchema;
   },
 }> = /*@__PURE__*/
   serviceDesc(file_toolpool_v1_admin, 0);
