@@ -23,6 +23,7 @@ import (
 //     server's resources and prompts. Nil grants everything, and empty nothing.
 //   - Restricted makes a nil Tools grant nothing. Set it wherever Tools is computed.
 //   - Admin grants AdminService and the servers' stderr.
+//   - ActsForUsers lets the caller name an end user in the metadata "toolpool-user".
 //   - RatePerSecond, if set, limits the caller's requests. RateBurst of them may
 //     come at once; its default is one second's worth.
 //   - MaxInFlight, if set, limits the calls that the caller has open at once.
@@ -52,9 +53,8 @@ func credentialsOf(ctx context.Context) (presented access.Credentials) {
 	if stream := connect.StreamOf(ctx); stream != nil {
 		return stream.Credentials()
 	}
-	if values := metadata.ValueFromIncomingContext(ctx, "authorization"); len(values) > 0 {
-		presented.Authorization = values[0]
-	}
+	presented = access.ReadCredentials(metadata.ValueFromIncomingContext(ctx, "authorization"),
+		metadata.ValueFromIncomingContext(ctx, access.UserHeader), metadata.ValueFromIncomingContext(ctx, access.CredentialHeader))
 	if client, ok := peer.FromContext(ctx); ok {
 		if info, ok := client.AuthInfo.(credentials.TLSInfo); ok && len(info.State.VerifiedChains) > 0 {
 			presented.Certificate = info.State.VerifiedChains[0][0]

@@ -17,6 +17,7 @@ import (
 
 	"github.com/toolpool/toolpool/classify"
 	pb "github.com/toolpool/toolpool/gen/toolpool/v1"
+	"github.com/toolpool/toolpool/internal/gateway"
 	"github.com/toolpool/toolpool/pool"
 )
 
@@ -85,7 +86,7 @@ func needsGuard(_ context.Context, rpc interceptors.CallMeta) bool {
 // is not rate-limited, or each call from grpcurl would count twice.
 func (s *Server) guard(ctx context.Context) (context.Context, error) {
 	req := s.request(ctx, nil)
-	if method, _ := grpc.Method(ctx); strings.HasPrefix(method, "/grpc.reflection.") && req.Who.Err() == nil {
+	if method, _ := grpc.Method(ctx); strings.HasPrefix(method, "/grpc.reflection.") && gateway.Authenticate(req.Who) == nil {
 		return ctx, nil
 	}
 	return ctx, s.gateway.Admit(ctx, req)

@@ -20,6 +20,8 @@ type Caller struct {
 	Restricted bool
 	// Admin grants AdminService and the servers' stderr.
 	Admin bool
+	// ActsForUsers lets the caller name an end user in the metadata "toolpool-user".
+	ActsForUsers bool
 	// RatePerSecond, if set, limits the caller's requests. RateBurst of them may
 	// come at once; its default is one second's worth.
 	RatePerSecond float64

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"math"
+	"strings"
 )
 
 // Directory is one set of callers. It never changes: a reload makes a new one.
@@ -22,7 +23,7 @@ type tokenHolder struct {
 }
 
 // anyone is the account of every request while no callers are configured.
-var anyone = &account{Caller: Caller{Admin: true}}
+var anyone = &account{Caller: Caller{Admin: true, ActsForUsers: true}}
 
 // NewDirectory validates callers. With none, it lets everyone in as an admin.
 func NewDirectory(callers []Caller, hasTLS bool) (*Directory, error) {
@@ -39,6 +40,8 @@ func (d *Directory) add(c Caller, hasTLS bool) error {
 	switch {
 	case c.Name == "" || d.byName[c.Name] != nil:
 		return errors.New("each caller needs a name of its own")
+	case strings.Contains(c.Name, "\x00"): // The scopes of users begin with it.
+		return errors.New("a name must not contain NUL")
 	case (c.Token == "") == (c.ClientCertName == ""):
 		return errors.New("set either a token or a client certificate name")
 	case c.ClientCertName != "" && !hasTLS:

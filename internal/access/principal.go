@@ -54,6 +54,15 @@ func (p Principal) User() (realm, name string) {
 	return "caller:" + p.account.Name, p.credentials.User
 }
 
+// NamesUser reports whether the request has "toolpool-user".
+func (p Principal) NamesUser() bool { return p.credentials.User != "" }
+
+// ActsForUsers reports whether the caller may name a user.
+func (p Principal) ActsForUsers() bool { return p.account != nil && p.account.ActsForUsers }
+
+// Malformed returns what is wrong with the request's "toolpool-user" or "toolpool-credential", if anything.
+func (p Principal) Malformed() error { return p.credentials.malformed }
+
 // UpstreamCredential returns the token that the request carries for a server.
 func (p Principal) UpstreamCredential() string { return p.credentials.Upstream }
 

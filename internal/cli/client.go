@@ -36,6 +36,7 @@ const connectTimeout = 10 * time.Second
 // clientFlags says how to reach a service.
 type clientFlags struct {
 	address, tokenFile        string
+	user                      optionalText
 	tls                       bool
 	caFile, certFile, keyFile string
 }
@@ -57,6 +58,7 @@ func (a *app) clientCommand(cmd *cobra.Command, run func(ctx context.Context, c 
 	flags.StringVar(&a.client.address, "addr", "",
 		"the service's `ADDR`, HOST:PORT or unix:PATH (default: $TOOLPOOL_ADDR, else "+daemon.DefaultAddress+")")
 	flags.StringVar(&a.client.tokenFile, "token-file", "", "read the caller's token from `FILE` (default: $TOOLPOOL_TOKEN)")
+	flags.Var(&a.client.user, "user", "act for the end user `NAME` (default: $TOOLPOOL_USER)")
 	flags.BoolVar(&a.client.tls, "tls", false, "use TLS; the other --tls flags imply it")
 	flags.StringVar(&a.client.caFile, "tls-ca", "", "trust the authorities in `FILE` in place of the system's")
 	flags.StringVar(&a.client.certFile, "tls-cert", "", "present the client certificate in `FILE`")
@@ -142,6 +144,10 @@ func (f *clientFlags) dialOptions() ([]grpc.DialOption, error) {
 	if err != nil {
 		return nil, err
 	}
+	user, err := f.endUser()
+	if err != nil {
+		return nil, err
+	}
 	reconnect := backoff.Config{BaseDelay: 100 * time.Millisecond, Multiplier: 1.6, Jitter: 0.2, MaxDelay: 2 * time.Second}
 	options := []grpc.DialOption{
 		grpc.WithTransportCredentials(transport),
@@ -150,10 +156,7 @@ func (f *clientFlags) dialOptions() ([]grpc.DialOption, error) {
 		// The service applies max_result_bytes, so no second cap is wanted here.
 		grpc.WithDefaultCallOptions(grpc.MaxCallRecvMsgSize(math.MaxInt32)),
 	}
-	if token != "" {
-		options = append(options, grpc.WithPerRPCCredentials(bearer(token)))
-	}
-	return options, nil
+	return append(options, grpc.WithPerRPCCredentials(newRPCMetadata(token, user))), nil
 }
 
 func (f *clientFlags) transport() (_ credentials.TransportCredentials, err error) {
@@ -194,13 +197,3 @@ func (f *clientFlags) token() (string, error) {
 	}
 	return token, nil
 }
-
-// bearer sends a caller's token. It does not require TLS, because loopback, a Unix
-// socket or a service mesh may keep the connection private.
-type bearer string
-
-func (b bearer) GetRequestMetadata(context.Context, ...string) (map[string]string, error) {
-	return map[string]string{"authorization": "Bearer " + string(b)}, nil
-}
-
-func (bearer) RequireTransportSecurity() bool { return false }

@@ -66,7 +66,11 @@ Tools are named SERVER__TOOL, unless --server picks one server.`,
 		if err != nil {
 			return err
 		}
-		if err := daemon.RunStdio(opts, server); err != nil {
+		user, err := a.client.endUser()
+		if err != nil {
+			return err
+		}
+		if err := daemon.RunStdio(opts, server, user); err != nil {
 			return rejection{err}
 		}
 		return nil

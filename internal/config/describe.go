@@ -28,6 +28,7 @@ func (f *File) Describe(w io.Writer) error {
 	}
 	out.value("listen", f.Listen)
 	out.value("http_listen", f.HTTP.Listen)
+	out.value("public_url", f.HTTP.PublicURL)
 	out.list("allowed_hosts", f.HTTP.AllowedHosts)
 	out.list("allowed_origins", f.HTTP.AllowedOrigins)
 	out.section("tls", func() {
@@ -87,6 +88,9 @@ func (p *printer) caller(c access.Caller) {
 	}
 	p.list("tools", c.Tools)
 	p.value("admin", strconv.FormatBool(c.Admin))
+	if c.ActsForUsers {
+		p.value("acts_for_users", "true")
+	}
 	if c.MaxInFlight > 0 {
 		p.value("max_in_flight", strconv.Itoa(c.MaxInFlight))
 	}

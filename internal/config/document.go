@@ -103,6 +103,7 @@ func (r *reader) topLevel(root *node, main bool) {
 	known := keys{
 		"listen":          func(n *node) { f.Listen = r.listenAddress(n) },
 		"http_listen":     func(n *node) { f.HTTP.Listen = r.listenAddress(n) },
+		"public_url":      r.publicURL,
 		"allowed_hosts":   r.allowedHosts,
 		"allowed_origins": r.allowedOrigins,
 		"metrics_listen":  func(n *node) { f.MetricsListen = r.listenAddress(n) },

@@ -1,8 +1,11 @@
 package config
 
 import (
+	"net/url"
 	"regexp"
+	"strings"
 
+	"github.com/toolpool/toolpool/internal/access"
 	"github.com/toolpool/toolpool/internal/glob"
 )
 
@@ -12,6 +15,8 @@ type HTTP struct {
 	Listen         string
 	AllowedHosts   []string
 	AllowedOrigins []string
+	// PublicURL is where browsers and MCP clients reach the listener, with no slash at its end. It may be empty.
+	PublicURL string
 }
 
 var (
@@ -25,6 +30,15 @@ func (r *reader) allowedHosts(n *node) {
 
 func (r *reader) allowedOrigins(n *node) {
 	r.file.HTTP.AllowedOrigins = r.patterns(n, originPattern, "an origin with a scheme and no path, such as https://app.example.com or http://localhost:*")
+}
+
+func (r *reader) publicURL(n *node) {
+	text := strings.TrimSuffix(r.word(n), "/")
+	u, err := url.Parse(text)
+	if err != nil || !access.IsSecureURL(u) || text != u.Scheme+"://"+u.Host || !originPattern.MatchString(text) || strings.Contains(text, "*") {
+		r.fail(n, "expected an https URL with no path, such as https://tools.example.com, or an http one on loopback")
+	}
+	r.file.HTTP.PublicURL = text
 }
 
 func (r *reader) patterns(n *node, form *regexp.Regexp, expected string) []string {

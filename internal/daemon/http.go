@@ -34,6 +34,7 @@ func (d *daemon) newWeb(tlsConfig *tls.Config) *web.Server {
 	s := web.New(d.gateway, web.Options{
 		Logger:         d.Logger,
 		TLS:            tlsConfig,
+		PublicURL:      d.first.HTTP.PublicURL,
 		AllowedHosts:   d.first.HTTP.AllowedHosts,
 		AllowedOrigins: d.first.HTTP.AllowedOrigins,
 	})

@@ -103,6 +103,7 @@ func (d *daemon) keysNeedingRestart(file *config.File) (keys []string) {
 	}
 	note("listen", d.address(file) != d.address(d.first))
 	note("http_listen", d.httpAddress(file) != d.httpAddress(d.first))
+	note("public_url", file.HTTP.PublicURL != d.first.HTTP.PublicURL)
 	note("allowed_hosts", !slices.Equal(file.HTTP.AllowedHosts, d.first.HTTP.AllowedHosts))
 	note("allowed_origins", !slices.Equal(file.HTTP.AllowedOrigins, d.first.HTTP.AllowedOrigins))
 	note("tls", file.TLS != d.first.TLS)

@@ -7,6 +7,7 @@ import (
 	"syscall"
 	"time"
 
+	"github.com/toolpool/toolpool/internal/access"
 	"github.com/toolpool/toolpool/internal/front/mcp"
 )
 
@@ -14,8 +15,8 @@ import (
 const lastResponsesWait = time.Second
 
 // RunStdio serves one MCP client on standard input and output, until that input ends or
-// a signal comes. server is the one that the client uses, or empty for all.
-func RunStdio(opts Options, server string) error {
+// a signal comes. server is the one that the client uses, or empty for all. user names its end user, if any.
+func RunStdio(opts Options, server string, user access.Credentials) error {
 	ctx, cancel := context.WithCancel(context.Background())
 	defer cancel()
 	stops, hangups := catch(syscall.SIGTERM, os.Interrupt), catch(syscall.SIGHUP)
@@ -43,7 +44,7 @@ func RunStdio(opts Options, server string) error {
 	ended := make(chan struct{})
 	go func() {
 		defer close(ended)
-		(&mcp.Stdio{In: os.Stdin, Out: os.Stdout, Server: server, Carry: mcp.New(d.gateway, d.Logger).Carry}).Run(ctx)
+		(&mcp.Stdio{In: os.Stdin, Out: os.Stdout, Server: server, Carry: mcp.New(d.gateway, d.Logger).Carrier(user)}).Run(ctx)
 	}()
 	select {
 	case <-ended:

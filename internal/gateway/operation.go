@@ -115,10 +115,16 @@ func (g *Gateway) Admit(ctx context.Context, req Request) error {
 	return g.run(ctx, &operation{Request: req, name: "other", needs: needsCaller}, func() error { return nil })
 }
 
-// Authenticate fails as UNAUTHENTICATED unless the principal is a caller.
+// Authenticate fails unless the principal is a caller, and may speak for the user that it names.
 func Authenticate(who access.Principal) error {
 	if err := who.Err(); err != nil {
 		return Refusal(classify.Unauthenticated, "%s", err)
+	}
+	if err := who.Malformed(); err != nil {
+		return Refusal(classify.InvalidRequest, "%s", err)
+	}
+	if who.NamesUser() && !who.ActsForUsers() {
+		return Refusal(classify.PermissionDenied, "Caller %s may not send %s, because it lacks acts_for_users.", clip.Quote(who.Name()), access.UserHeader)
 	}
 	return nil
 }

@@ -96,7 +96,7 @@ func (c client) canAnswer(question pool.InputRequest) bool {
 
 // A session id is REVISION.CAPABILITIES.RANDOM.DIGEST. It holds all that later requests
 // need, so any replica can serve it, at any time. It is no credential. The digest ties it
-// to one caller and endpoint, so that no two of them ever have the same id.
+// to one caller or user and one endpoint, so that no two of them ever have the same id.
 
 func (x *Exchange) sessionID(c client) string {
 	start := c.revision + "." + strconv.Itoa(int(c.can)) + "." + rand.Text() + "."
@@ -104,7 +104,7 @@ func (x *Exchange) sessionID(c client) string {
 }
 
 func (x *Exchange) digest(start string) string {
-	sum := sha256.Sum256([]byte(x.Request.Who.Name() + "\x00" + x.Server + "\x00" + start))
+	sum := sha256.Sum256([]byte(gateway.Scope(x.Request.Who) + "\x00" + x.Server + "\x00" + start))
 	return base64.RawURLEncoding.EncodeToString(sum[:16])
 }
 

@@ -31,12 +31,14 @@ const (
 // and says NOT_STARTED only if the front never got the message.
 type Carrier func(context.Context, *Exchange) (Response, error)
 
-// Carry is the [Carrier] for a client in this process, which has no callers.
-func (f *Front) Carry(ctx context.Context, x *Exchange) (Response, error) {
-	room := f.gateway.Reserve()
-	defer room.Release()
-	x.Request = gateway.Request{Who: f.gateway.Identify(access.Credentials{}), Bytes: len(x.Body), Refused: room.ForBody(ctx, len(x.Body))}
-	return f.Serve(budget.With(ctx, room.Hold), x), nil
+// Carrier returns the [Carrier] for a client in this process, which presents these credentials.
+func (f *Front) Carrier(presented access.Credentials) Carrier {
+	return func(ctx context.Context, x *Exchange) (Response, error) {
+		room := f.gateway.Reserve()
+		defer room.Release()
+		x.Request = gateway.Request{Who: f.gateway.Identify(presented), Bytes: len(x.Body), Refused: room.ForBody(ctx, len(x.Body))}
+		return f.Serve(budget.With(ctx, room.Hold), x), nil
+	}
 }
 
 // Stdio serves one client that writes a message on each line.

@@ -8,6 +8,7 @@ import (
 	"testing"
 
 	"github.com/toolpool/toolpool/classify"
+	"github.com/toolpool/toolpool/internal/access"
 	"github.com/toolpool/toolpool/internal/gateway"
 	"github.com/toolpool/toolpool/internal/testing/mcptest"
 	"github.com/toolpool/toolpool/pool"
@@ -32,7 +33,7 @@ func TestStdioAnswersWhatItGotBeforeItsInputEnded(t *testing.T) {
 	r := newRig(t, mcptest.Options{})
 	must(t, r.gateway.SetCallers(nil))
 	r.tool("hangs", mcptest.Hang)
-	got := pipe(t, New(r.start(pool.ServerConfig{}).gateway, slog.Default()).Carry,
+	got := pipe(t, New(r.start(pool.ServerConfig{}).gateway, slog.Default()).Carrier(access.Credentials{}),
 		`{"jsonrpc":"2.0","id":0,"method":"initialize","params":{"protocolVersion":"2025-06-18"}}`, "", "not JSON",
 		callLine("1", `"name":"hangs"`), `{"jsonrpc":"2.0","method":"notifications/cancelled","params":{"requestId":1}}`,
 		callLine("2", `"name":"echo","arguments":{"a":"`+strings.Repeat("x", gateway.MaxRequestBytes)+`"}`),

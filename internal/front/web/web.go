@@ -31,6 +31,8 @@ type Options struct {
 	Logger *slog.Logger
 	// TLS, if set, secures the listener.
 	TLS *tls.Config
+	// PublicURL is where clients reach the listener, with no slash at its end. Its host is allowed.
+	PublicURL string
 	// AllowedHosts holds globs of the names that a request may have as its Host,
 	// besides localhost and IP addresses.
 	AllowedHosts []string
@@ -74,7 +76,7 @@ func (s *Server) Handle(pattern string, handler http.Handler) { s.fronts.Handle(
 
 // Credentials returns what a request presents, for [gateway.Gateway.Identify].
 func Credentials(r *http.Request) access.Credentials {
-	presented := access.Credentials{Authorization: r.Header.Get("Authorization")}
+	presented := access.ReadCredentials(r.Header["Authorization"], r.Header["Toolpool-User"], r.Header["Toolpool-Credential"])
 	if r.TLS != nil && len(r.TLS.VerifiedChains) > 0 {
 		presented.Certificate = r.TLS.VerifiedChains[0][0]
 	}
