@@ -137,7 +137,9 @@ type Call struct {
 	// Names the open `questions` of a started call, for `AnswerCallRequest.token`.
 	QuestionToken string `protobuf:"bytes,18,opt,name=question_token,json=questionToken,proto3" json:"question_token,omitempty"`
 	// Set if the call needs approval, or needed it.
-	Approval      *Approval `protobuf:"bytes,20,opt,name=approval,proto3" json:"approval,omitempty"`
+	Approval *Approval `protobuf:"bytes,20,opt,name=approval,proto3" json:"approval,omitempty"`
+	// The end user for whom the call was made, if any.
+	User          string `protobuf:"bytes,21,opt,name=user,proto3" json:"user,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -303,6 +305,13 @@ func (x *Call) GetApproval() *Approval {
 		return x.Approval
 	}
 	return nil
+}
+
+func (x *Call) GetUser() string {
+	if x != nil {
+		return x.User
+	}
+	return ""
 }
 
 // What a call asks approval for, and what was decided.
@@ -1352,7 +1361,9 @@ type ListCallsRequest struct {
 	// The most calls wanted. Zero means 100, and more than 1,000 means 1,000.
 	PageSize int32 `protobuf:"varint,8,opt,name=page_size,json=pageSize,proto3" json:"page_size,omitempty"`
 	// The `next_page_token` of the page before.
-	PageToken     string `protobuf:"bytes,9,opt,name=page_token,json=pageToken,proto3" json:"page_token,omitempty"`
+	PageToken string `protobuf:"bytes,9,opt,name=page_token,json=pageToken,proto3" json:"page_token,omitempty"`
+	// An end user's name.
+	User          string `protobuf:"bytes,10,opt,name=user,proto3" json:"user,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1446,6 +1457,13 @@ func (x *ListCallsRequest) GetPageSize() int32 {
 func (x *ListCallsRequest) GetPageToken() string {
 	if x != nil {
 		return x.PageToken
+	}
+	return ""
+}
+
+func (x *ListCallsRequest) GetUser() string {
+	if x != nil {
+		return x.User
 	}
 	return ""
 }
@@ -1612,7 +1630,7 @@ var File_toolpool_v1_call_proto protoreflect.FileDescriptor
 
 const file_toolpool_v1_call_proto_rawDesc = "" +
 	"\n" +
-	"\x16toolpool/v1/call.proto\x12\vtoolpool.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x19toolpool/v1/failure.proto\x1a\x16toolpool/v1/tool.proto\"\x90\x06\n" +
+	"\x16toolpool/v1/call.proto\x12\vtoolpool.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x19toolpool/v1/failure.proto\x1a\x16toolpool/v1/tool.proto\"\xa4\x06\n" +
 	"\x04Call\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x16\n" +
 	"\x06server\x18\x02 \x01(\tR\x06server\x12\x12\n" +
@@ -1635,7 +1653,8 @@ const file_toolpool_v1_call_proto_rawDesc = "" +
 	"\rrequest_bytes\x18\x10 \x01(\x04R\frequestBytes\x12!\n" +
 	"\fresult_bytes\x18\x11 \x01(\x04R\vresultBytes\x12%\n" +
 	"\x0equestion_token\x18\x12 \x01(\tR\rquestionToken\x121\n" +
-	"\bapproval\x18\x14 \x01(\v2\x15.toolpool.v1.ApprovalR\bapproval\"\x86\x02\n" +
+	"\bapproval\x18\x14 \x01(\v2\x15.toolpool.v1.ApprovalR\bapproval\x12\x12\n" +
+	"\x04user\x18\x15 \x01(\tR\x04user\"\x86\x02\n" +
 	"\bApproval\x12%\n" +
 	"\x0earguments_json\x18\x01 \x01(\tR\rargumentsJson\x12\x1b\n" +
 	"\tmeta_json\x18\x02 \x01(\tR\bmetaJson\x12'\n" +
@@ -1697,7 +1716,7 @@ const file_toolpool_v1_call_proto_rawDesc = "" +
 	"\aapprove\x18\x02 \x01(\bR\aapprove\x12\x12\n" +
 	"\x04note\x18\x03 \x01(\tR\x04note\";\n" +
 	"\x12DecideCallResponse\x12%\n" +
-	"\x04call\x18\x01 \x01(\v2\x11.toolpool.v1.CallR\x04call\"\xda\x02\n" +
+	"\x04call\x18\x01 \x01(\v2\x11.toolpool.v1.CallR\x04call\"\xee\x02\n" +
 	"\x10ListCallsRequest\x12\x16\n" +
 	"\x06server\x18\x01 \x01(\tR\x06server\x12\x12\n" +
 	"\x04tool\x18\x02 \x01(\tR\x04tool\x12\x16\n" +
@@ -1708,7 +1727,9 @@ const file_toolpool_v1_call_proto_rawDesc = "" +
 	"\texecution\x18\a \x01(\x0e2\x16.toolpool.v1.ExecutionR\texecution\x12\x1b\n" +
 	"\tpage_size\x18\b \x01(\x05R\bpageSize\x12\x1d\n" +
 	"\n" +
-	"page_token\x18\t \x01(\tR\tpageToken\"d\n" +
+	"page_token\x18\t \x01(\tR\tpageToken\x12\x12\n" +
+	"\x04user\x18\n" +
+	" \x01(\tR\x04user\"d\n" +
 	"\x11ListCallsResponse\x12'\n" +
 	"\x05calls\x18\x01 \x03(\v2\x11.toolpool.v1.CallR\x05calls\x12&\n" +
 	"\x0fnext_page_token\x18\x02 \x01(\tR\rnextPageToken\"\x11\n" +

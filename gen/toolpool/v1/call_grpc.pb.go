@@ -36,7 +36,8 @@ const (
 // CallService runs calls that outlive their request and toolpool itself, and
 // tells what became of any call.
 //
-// A caller sees its own calls, and an admin all. Another's call is NOT_FOUND.
+// A caller or a user sees its own calls, and an admin who names no user sees all.
+// Another's call is NOT_FOUND.
 // A caller with `approves` also sees the calls that it may decide, while they wait.
 // A call that failed is status OK with `Call.failure` set. An error of GetCall,
 // WatchCall, AnswerCall, CancelCall or DecideCall is about that request alone, and
@@ -171,7 +172,8 @@ func (c *callServiceClient) GetStore(ctx context.Context, in *GetStoreRequest, o
 // CallService runs calls that outlive their request and toolpool itself, and
 // tells what became of any call.
 //
-// A caller sees its own calls, and an admin all. Another's call is NOT_FOUND.
+// A caller or a user sees its own calls, and an admin who names no user sees all.
+// Another's call is NOT_FOUND.
 // A caller with `approves` also sees the calls that it may decide, while they wait.
 // A call that failed is status OK with `Call.failure` set. An error of GetCall,
 // WatchCall, AnswerCall, CancelCall or DecideCall is about that request alone, and

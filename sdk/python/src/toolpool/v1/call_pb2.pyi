@@ -33,7 +33,7 @@ CALL_STATE_CANCELLED: CallState
 CALL_STATE_AWAITING_APPROVAL: CallState
 
 class Call(_message.Message):
-    __slots__ = ("id", "server", "tool", "caller", "state", "create_time", "start_time", "end_time", "attempts", "progress", "questions", "result", "failure", "failure_message", "is_error", "request_bytes", "result_bytes", "question_token", "approval")
+    __slots__ = ("id", "server", "tool", "caller", "state", "create_time", "start_time", "end_time", "attempts", "progress", "questions", "result", "failure", "failure_message", "is_error", "request_bytes", "result_bytes", "question_token", "approval", "user")
     ID_FIELD_NUMBER: _ClassVar[int]
     SERVER_FIELD_NUMBER: _ClassVar[int]
     TOOL_FIELD_NUMBER: _ClassVar[int]
@@ -53,6 +53,7 @@ class Call(_message.Message):
     RESULT_BYTES_FIELD_NUMBER: _ClassVar[int]
     QUESTION_TOKEN_FIELD_NUMBER: _ClassVar[int]
     APPROVAL_FIELD_NUMBER: _ClassVar[int]
+    USER_FIELD_NUMBER: _ClassVar[int]
     id: str
     server: str
     tool: str
@@ -72,7 +73,8 @@ class Call(_message.Message):
     result_bytes: int
     question_token: str
     approval: Approval
-    def __init__(self, id: _Optional[str] = ..., server: _Optional[str] = ..., tool: _Optional[str] = ..., caller: _Optional[str] = ..., state: _Optional[_Union[CallState, str]] = ..., create_time: _Optional[_Union[datetime.datetime, _timestamp_pb2.Timestamp, _Mapping]] = ..., start_time: _Optional[_Union[datetime.datetime, _timestamp_pb2.Timestamp, _Mapping]] = ..., end_time: _Optional[_Union[datetime.datetime, _timestamp_pb2.Timestamp, _Mapping]] = ..., attempts: _Optional[int] = ..., progress: _Optional[_Union[_tool_pb2.Progress, _Mapping]] = ..., questions: _Optional[_Iterable[_Union[_tool_pb2.InputRequest, _Mapping]]] = ..., result: _Optional[_Union[_tool_pb2.CallToolResponse, _Mapping]] = ..., failure: _Optional[_Union[_failure_pb2.CallFailure, _Mapping]] = ..., failure_message: _Optional[str] = ..., is_error: _Optional[bool] = ..., request_bytes: _Optional[int] = ..., result_bytes: _Optional[int] = ..., question_token: _Optional[str] = ..., approval: _Optional[_Union[Approval, _Mapping]] = ...) -> None: ...
+    user: str
+    def __init__(self, id: _Optional[str] = ..., server: _Optional[str] = ..., tool: _Optional[str] = ..., caller: _Optional[str] = ..., state: _Optional[_Union[CallState, str]] = ..., create_time: _Optional[_Union[datetime.datetime, _timestamp_pb2.Timestamp, _Mapping]] = ..., start_time: _Optional[_Union[datetime.datetime, _timestamp_pb2.Timestamp, _Mapping]] = ..., end_time: _Optional[_Union[datetime.datetime, _timestamp_pb2.Timestamp, _Mapping]] = ..., attempts: _Optional[int] = ..., progress: _Optional[_Union[_tool_pb2.Progress, _Mapping]] = ..., questions: _Optional[_Iterable[_Union[_tool_pb2.InputRequest, _Mapping]]] = ..., result: _Optional[_Union[_tool_pb2.CallToolResponse, _Mapping]] = ..., failure: _Optional[_Union[_failure_pb2.CallFailure, _Mapping]] = ..., failure_message: _Optional[str] = ..., is_error: _Optional[bool] = ..., request_bytes: _Optional[int] = ..., result_bytes: _Optional[int] = ..., question_token: _Optional[str] = ..., approval: _Optional[_Union[Approval, _Mapping]] = ..., user: _Optional[str] = ...) -> None: ...
 
 class Approval(_message.Message):
     __slots__ = ("arguments_json", "meta_json", "private_session", "expire_time", "can_decide", "decision")
@@ -216,7 +218,7 @@ class DecideCallResponse(_message.Message):
     def __init__(self, call: _Optional[_Union[Call, _Mapping]] = ...) -> None: ...
 
 class ListCallsRequest(_message.Message):
-    __slots__ = ("server", "tool", "caller", "state", "since", "until", "execution", "page_size", "page_token")
+    __slots__ = ("server", "tool", "caller", "state", "since", "until", "execution", "page_size", "page_token", "user")
     SERVER_FIELD_NUMBER: _ClassVar[int]
     TOOL_FIELD_NUMBER: _ClassVar[int]
     CALLER_FIELD_NUMBER: _ClassVar[int]
@@ -226,6 +228,7 @@ class ListCallsRequest(_message.Message):
     EXECUTION_FIELD_NUMBER: _ClassVar[int]
     PAGE_SIZE_FIELD_NUMBER: _ClassVar[int]
     PAGE_TOKEN_FIELD_NUMBER: _ClassVar[int]
+    USER_FIELD_NUMBER: _ClassVar[int]
     server: str
     tool: str
     caller: str
@@ -235,7 +238,8 @@ class ListCallsRequest(_message.Message):
     execution: _failure_pb2.Execution
     page_size: int
     page_token: str
-    def __init__(self, server: _Optional[str] = ..., tool: _Optional[str] = ..., caller: _Optional[str] = ..., state: _Optional[_Union[CallState, str]] = ..., since: _Optional[_Union[datetime.datetime, _timestamp_pb2.Timestamp, _Mapping]] = ..., until: _Optional[_Union[datetime.datetime, _timestamp_pb2.Timestamp, _Mapping]] = ..., execution: _Optional[_Union[_failure_pb2.Execution, str]] = ..., page_size: _Optional[int] = ..., page_token: _Optional[str] = ...) -> None: ...
+    user: str
+    def __init__(self, server: _Optional[str] = ..., tool: _Optional[str] = ..., caller: _Optional[str] = ..., state: _Optional[_Union[CallState, str]] = ..., since: _Optional[_Union[datetime.datetime, _timestamp_pb2.Timestamp, _Mapping]] = ..., until: _Optional[_Union[datetime.datetime, _timestamp_pb2.Timestamp, _Mapping]] = ..., execution: _Optional[_Union[_failure_pb2.Execution, str]] = ..., page_size: _Optional[int] = ..., page_token: _Optional[str] = ..., user: _Optional[str] = ...) -> None: ...
 
 class ListCallsResponse(_message.Message):
     __slots__ = ("calls", "next_page_token")
