@@ -255,7 +255,15 @@ type Server struct {
 	Warning string `protobuf:"bytes,14,opt,name=warning,proto3" json:"warning,omitempty"`
 	// Empty unless it has several URLs, or resolves all addresses of one. It is READY
 	// while any endpoint is, and its breaker is OPEN only when all of theirs are.
-	Endpoints     []*Endpoint `protobuf:"bytes,15,rep,name=endpoints,proto3" json:"endpoints,omitempty"`
+	Endpoints []*Endpoint `protobuf:"bytes,15,rep,name=endpoints,proto3" json:"endpoints,omitempty"`
+	// Set if each user has sessions, a breaker and tools of their own. A request with a
+	// user is told of that user's, and one without only whether the server can be reached.
+	PerUser bool `protobuf:"varint,16,opt,name=per_user,json=perUser,proto3" json:"per_user,omitempty"`
+	// How many users have a backend now. Zero for a request with a user.
+	Users uint32 `protobuf:"varint,17,opt,name=users,proto3" json:"users,omitempty"`
+	// Where its bearer token comes from: `token_file`, `token_command`,
+	// `client_credentials`, `oauth`, `caller`, or empty. Only `oauth` has a login.
+	Auth          string `protobuf:"bytes,18,opt,name=auth,proto3" json:"auth,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -393,6 +401,27 @@ func (x *Server) GetEndpoints() []*Endpoint {
 		return x.Endpoints
 	}
 	return nil
+}
+
+func (x *Server) GetPerUser() bool {
+	if x != nil {
+		return x.PerUser
+	}
+	return false
+}
+
+func (x *Server) GetUsers() uint32 {
+	if x != nil {
+		return x.Users
+	}
+	return 0
+}
+
+func (x *Server) GetAuth() string {
+	if x != nil {
+		return x.Auth
+	}
+	return ""
 }
 
 // One of the places where a server runs.
@@ -636,7 +665,7 @@ var File_toolpool_v1_server_proto protoreflect.FileDescriptor
 
 const file_toolpool_v1_server_proto_rawDesc = "" +
 	"\n" +
-	"\x18toolpool/v1/server.proto\x12\vtoolpool.v1\x1a\x1fgoogle/protobuf/timestamp.proto\"\xca\x04\n" +
+	"\x18toolpool/v1/server.proto\x12\vtoolpool.v1\x1a\x1fgoogle/protobuf/timestamp.proto\"\x8f\x05\n" +
 	"\x06Server\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x1c\n" +
 	"\ttransport\x18\x02 \x01(\tR\ttransport\x12.\n" +
@@ -656,7 +685,10 @@ const file_toolpool_v1_server_proto_rawDesc = "" +
 	"\x06queued\x18\f \x01(\rR\x06queued\x12#\n" +
 	"\rskipped_lines\x18\r \x01(\x04R\fskippedLines\x12\x18\n" +
 	"\awarning\x18\x0e \x01(\tR\awarning\x123\n" +
-	"\tendpoints\x18\x0f \x03(\v2\x15.toolpool.v1.EndpointR\tendpoints\"\x97\x02\n" +
+	"\tendpoints\x18\x0f \x03(\v2\x15.toolpool.v1.EndpointR\tendpoints\x12\x19\n" +
+	"\bper_user\x18\x10 \x01(\bR\aperUser\x12\x14\n" +
+	"\x05users\x18\x11 \x01(\rR\x05users\x12\x12\n" +
+	"\x04auth\x18\x12 \x01(\tR\x04auth\"\x97\x02\n" +
 	"\bEndpoint\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12.\n" +
 	"\x05state\x18\x02 \x01(\x0e2\x18.toolpool.v1.ServerStateR\x05state\x12.\n" +

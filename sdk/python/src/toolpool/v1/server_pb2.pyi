@@ -58,7 +58,7 @@ BREAKER_STATE_OPEN: BreakerState
 BREAKER_STATE_HALF_OPEN: BreakerState
 
 class Server(_message.Message):
-    __slots__ = ("name", "transport", "state", "breaker", "sessions", "tool_count", "last_error", "next_attempt_time", "server_name", "server_version", "instructions", "queued", "skipped_lines", "warning", "endpoints")
+    __slots__ = ("name", "transport", "state", "breaker", "sessions", "tool_count", "last_error", "next_attempt_time", "server_name", "server_version", "instructions", "queued", "skipped_lines", "warning", "endpoints", "per_user", "users", "auth")
     NAME_FIELD_NUMBER: _ClassVar[int]
     TRANSPORT_FIELD_NUMBER: _ClassVar[int]
     STATE_FIELD_NUMBER: _ClassVar[int]
@@ -74,6 +74,9 @@ class Server(_message.Message):
     SKIPPED_LINES_FIELD_NUMBER: _ClassVar[int]
     WARNING_FIELD_NUMBER: _ClassVar[int]
     ENDPOINTS_FIELD_NUMBER: _ClassVar[int]
+    PER_USER_FIELD_NUMBER: _ClassVar[int]
+    USERS_FIELD_NUMBER: _ClassVar[int]
+    AUTH_FIELD_NUMBER: _ClassVar[int]
     name: str
     transport: str
     state: ServerState
@@ -89,7 +92,10 @@ class Server(_message.Message):
     skipped_lines: int
     warning: str
     endpoints: _containers.RepeatedCompositeFieldContainer[Endpoint]
-    def __init__(self, name: _Optional[str] = ..., transport: _Optional[str] = ..., state: _Optional[_Union[ServerState, str]] = ..., breaker: _Optional[_Union[Breaker, _Mapping]] = ..., sessions: _Optional[_Iterable[_Union[Session, _Mapping]]] = ..., tool_count: _Optional[int] = ..., last_error: _Optional[str] = ..., next_attempt_time: _Optional[_Union[datetime.datetime, _timestamp_pb2.Timestamp, _Mapping]] = ..., server_name: _Optional[str] = ..., server_version: _Optional[str] = ..., instructions: _Optional[str] = ..., queued: _Optional[int] = ..., skipped_lines: _Optional[int] = ..., warning: _Optional[str] = ..., endpoints: _Optional[_Iterable[_Union[Endpoint, _Mapping]]] = ...) -> None: ...
+    per_user: bool
+    users: int
+    auth: str
+    def __init__(self, name: _Optional[str] = ..., transport: _Optional[str] = ..., state: _Optional[_Union[ServerState, str]] = ..., breaker: _Optional[_Union[Breaker, _Mapping]] = ..., sessions: _Optional[_Iterable[_Union[Session, _Mapping]]] = ..., tool_count: _Optional[int] = ..., last_error: _Optional[str] = ..., next_attempt_time: _Optional[_Union[datetime.datetime, _timestamp_pb2.Timestamp, _Mapping]] = ..., server_name: _Optional[str] = ..., server_version: _Optional[str] = ..., instructions: _Optional[str] = ..., queued: _Optional[int] = ..., skipped_lines: _Optional[int] = ..., warning: _Optional[str] = ..., endpoints: _Optional[_Iterable[_Union[Endpoint, _Mapping]]] = ..., per_user: _Optional[bool] = ..., users: _Optional[int] = ..., auth: _Optional[str] = ...) -> None: ...
 
 class Endpoint(_message.Message):
     __slots__ = ("name", "state", "breaker", "sessions", "last_error", "next_attempt_time")
