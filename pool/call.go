@@ -174,7 +174,7 @@ func (c *call) send(ctx context.Context) (end outcome) {
 			s.withLock(c.route.admission.recordLocked) // The task is an answer, whatever becomes of it.
 			end = c.followTask(c.onceSent(ctx), end)
 		}
-		if end.failure != nil && end.failure.Execution == classify.MayHaveRun {
+		if c.logAttempt(&end); end.failure != nil && end.failure.Execution == classify.MayHaveRun {
 			ran, c.started, ctx = end, true, c.onceSent(ctx)
 		}
 	}

@@ -35,6 +35,8 @@ type CallStatus struct {
 	// Started is when it was first sent. It and Ended are zero until then.
 	Created, Started, Ended time.Time
 	Attempts                int
+	// AttemptLog is as in [CallInfo.AttemptLog].
+	AttemptLog []Attempt
 	// RequestBytes is the size of its arguments.
 	RequestBytes int
 	// Progress holds the params of the latest "notifications/progress", or nil.

@@ -38,6 +38,8 @@ type note struct {
 	RequestBytes   int    `json:"request_bytes,omitempty"`
 	MaxResultBytes int    `json:"max_result_bytes,omitempty"`
 	Progress       string `json:"progress,omitempty"`
+	// Log is empty unless an attempt has failed.
+	Log []Attempt `json:"log,omitempty"`
 
 	// Token continues the call while it has open questions. A started call keeps its
 	// Questions here. Any other has them as its outcome, and goes on in the record Next.
@@ -115,7 +117,7 @@ func (n *note) end(end ending) {
 	n.closeQuestions()
 	n.Task, n.Ended = nil, time.Now().UnixMilli()
 	if !n.isStarted() {
-		n.Attempts = end.info().Attempts
+		n.Attempts, n.Log = end.info().Attempts, end.info().AttemptLog()
 	}
 	if n.State = end.state(); n.State == CallInputRequired {
 		n.Token, n.Ended = end.result.InputRequired.Token, 0
@@ -149,7 +151,7 @@ func (n *note) status(end ending) *CallStatus {
 		Created: fromMillis(n.Created), Started: fromMillis(n.Started), Ended: fromMillis(n.Ended),
 		Attempts: n.Attempts, RequestBytes: n.RequestBytes, Questions: n.Questions, Result: end.result, Failure: end.failure,
 	}
-	status.QuestionToken = n.questionToken()
+	status.QuestionToken, status.AttemptLog = n.questionToken(), n.Log
 	if n.Progress != "" {
 		status.Progress = []byte(n.Progress)
 	}

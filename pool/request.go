@@ -109,4 +109,7 @@ type CallInfo struct {
 	Upstream time.Duration
 	// Warning, if set, says what went amiss without failing the call, and names the remedy.
 	Warning string `json:",omitempty"`
+
+	// log is a pointer so that the type stays comparable.
+	log *[]Attempt
 }

@@ -17,18 +17,19 @@ type retries struct {
 	renewed, refreshed, relisted bool
 	// failedOn has the endpoints that have failed the call. Where there are several, repeats
 	// counts how often it was sent again after it may have run.
-	failedOn  []*endpoint
-	repeats   int
-	lastEnded time.Time
+	failedOn []*endpoint
+	repeats  int
+	// lastSent and lastEnded bound the latest attempt.
+	lastSent, lastEnded time.Time
 	// newestAtFirst is the server's latest generation at the first attempt.
 	newestAtFirst uint64
 }
 
-func (r *retries) noteAttempt(slot *backend.Slot, ended time.Time) {
+func (r *retries) noteAttempt(slot *backend.Slot, ended time.Time, took time.Duration) {
 	if r.sent++; r.sent == 1 {
 		r.newestAtFirst = slot.Newest
 	}
-	r.lastEnded = ended
+	r.lastSent, r.lastEnded = ended.Add(-took), ended
 }
 
 // shouldRetry is the whole retry rule.

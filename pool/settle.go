@@ -21,7 +21,7 @@ func (c *call) settle(ctx context.Context, slot *backend.Slot, reply *upstream.R
 	c.info.Attempts++
 	c.info.Upstream += reply.Took
 	c.info.Generation, c.info.Endpoint = session.Generation, session.Backend.Label()
-	c.retries.noteAttempt(slot, attempt.Ended)
+	c.retries.noteAttempt(slot, attempt.Ended, reply.Took)
 
 	reply.UnderWay = reply.UnderWay || attempt.Asked
 	attempt.Verdict = c.verdict(ctx, session, reply)

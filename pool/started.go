@@ -77,6 +77,7 @@ func (s *startedCall) run() {
 		s.leave()
 		return
 	}
+	s.logUnseenAttempt(end.failure)
 	end.info().Attempts = s.record.read().Attempts
 	s.record.finish(end, "")
 }

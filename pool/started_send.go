@@ -12,6 +12,9 @@ import (
 // send makes the call, or continues it, until that gets further than a refusal that
 // may pass. inherited is set if an attempt of another process may have run.
 func (s *startedCall) send(continuation *Continuation, inherited *Failure) ending {
+	if inherited != nil {
+		s.logUnseenAttempt(inherited)
+	}
 	p, before := s.record.pool, s.record.read()
 	var lastRefusal string
 	for s.life.Err() == nil {

@@ -120,12 +120,12 @@ func TestEveryRPCIsGuarded(t *testing.T) {
 			if detailOf[*errdetails.RetryInfo](err) == nil {
 				t.Errorf("no time in %v", err)
 			}
-			if path == pb.CallService_ListCalls_FullMethodName {
+			if path == pb.CallService_ListCalls_FullMethodName || path == pb.CallService_GetCallStats_FullMethodName {
 				return // Any caller may ask. TestEveryCallLeavesARecord checks what it sees.
 			}
 			if aimAt(req, "b") || strings.HasPrefix(path, "/toolpool.v1.AdminService/") {
 				wantFailure(t, f.try(f.as("user"), path, req), codes.PermissionDenied, "PERMISSION_DENIED")
-			} else if path != pb.ToolService_ListServers_FullMethodName {
+			} else if path != pb.ToolService_ListServers_FullMethodName && path != pb.ToolService_GetService_FullMethodName {
 				t.Error("this test does not know how the RPC names its server")
 			}
 		})

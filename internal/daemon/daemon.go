@@ -57,6 +57,7 @@ type daemon struct {
 	web     *web.Server
 	// httpListener is nil if HTTP is off.
 	httpListener net.Listener
+	listeners    gateway.Listeners
 	// first is the file at the start, whose listeners and store stay in use.
 	first *config.File
 	// store is the store in effect, also when the file names none.
@@ -94,10 +95,12 @@ func Run(opts Options) error {
 		return err
 	}
 	defer listener.Close()
+	d.listeners.GRPC = addressOf(listener)
 	if d.httpListener, err = d.listenHTTP(); err != nil {
 		return err
 	} else if d.httpListener != nil {
 		defer d.httpListener.Close()
+		d.listeners.HTTP, d.listeners.PublicURL = addressOf(d.httpListener), file.HTTP.PublicURL
 	}
 	metrics, err := serveMetrics(file.MetricsListen, d.Logger)
 	if err != nil {
@@ -146,16 +149,17 @@ func (d *daemon) start(metrics prometheus.Registerer, traces trace.TracerProvide
 		return err
 	}
 	d.gateway, err = gateway.New(d.pool, gateway.Options{
-		Logger:   d.Logger,
-		Version:  d.Version,
-		Callers:  d.first.Callers,
-		Insecure: d.Insecure,
-		HasTLS:   tlsConfig != nil,
-		Metrics:  metrics,
-		Tracing:  traces != nil,
-		Reload:   d.reloadOnRequest,
-		History:  d.history,
-		Audit:    d.audit,
+		Logger:    d.Logger,
+		Version:   d.Version,
+		Listeners: d.listeners,
+		Callers:   d.first.Callers,
+		Insecure:  d.Insecure,
+		HasTLS:    tlsConfig != nil,
+		Metrics:   metrics,
+		Tracing:   traces != nil,
+		Reload:    d.reloadOnRequest,
+		History:   d.history,
+		Audit:     d.audit,
 	})
 	if err == nil {
 		d.grpc, err = server.NewFront(d.gateway, server.Options{Logger: d.Logger, TLS: tlsConfig, Metrics: metrics, TracerProvider: traces})

@@ -42,7 +42,7 @@ func (c *Call) record() history.Record {
 		Created: c.Created, Started: c.Started, Ended: c.Ended, Attempts: c.Attempts,
 		IsError: c.IsError, RequestBytes: c.RequestBytes, ResultBytes: c.ResultBytes,
 	}
-	if c.Detached {
+	if record.AttemptLog = recordedAttempts(c.AttemptLog); c.Detached {
 		record.Kind = history.Started
 	}
 	if c.State == pool.CallCompleted {
@@ -59,8 +59,19 @@ func recordedCall(record *history.Record) *Call {
 		Created: record.Created, Started: record.Started, Ended: record.Ended,
 		Attempts: record.Attempts, RequestBytes: record.RequestBytes, Detached: record.Kind == history.Started,
 	}}
+	for _, attempt := range record.AttemptLog {
+		call.AttemptLog = append(call.AttemptLog, pool.Attempt(attempt))
+	}
 	if record.Reason != "" {
 		call.Failure = &pool.Failure{Reason: record.Reason, Execution: record.Execution, Info: pool.CallInfo{CallID: record.ID}}
 	}
 	return call
+}
+
+func recordedAttempts(log []pool.Attempt) (recorded []history.Attempt) {
+	for _, attempt := range log {
+		attempt.Endpoint = clip.Name(attempt.Endpoint)
+		recorded = append(recorded, history.Attempt(attempt))
+	}
+	return recorded
 }

@@ -28,6 +28,8 @@ import (
 type Options struct {
 	// Version is what clients are told is toolpool's version.
 	Version string
+	// Listeners is what clients are told of the fronts' addresses.
+	Listeners Listeners
 	// Logger gets the pool's events.
 	Logger *slog.Logger
 	// Callers may use the service. With none, everyone may, as an admin.

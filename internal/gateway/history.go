@@ -24,6 +24,7 @@ type CallsQuery struct {
 	Server, Tool, Caller string
 	State                pool.CallState
 	Execution            classify.Execution
+	Retried              bool
 	Since, Until         time.Time
 	PageSize             int
 	PageToken            string
@@ -41,14 +42,7 @@ func (g *Gateway) ListCalls(ctx context.Context, req Request, decode func() (Cal
 		if err != nil {
 			return err
 		}
-		server, tool := clip.Name(filter.Server), clip.Name(filter.Tool)
-		query.Wanted = func(r *history.Record) (wanted, costly bool) {
-			if !seesCallsOf(op.Who, r.Caller) || !matches(server, r.Server) || !matches(tool, r.Tool) || !matches(filter.Caller, r.Caller) {
-				return false, false
-			}
-			costly = g.refresh(ctx, r)
-			return matches(filter.State, pool.CallState(r.State)) && matches(filter.Execution, r.Execution), costly
-		}
+		query.Wanted = g.wantedCalls(ctx, op, &filter)
 		page, err := g.history.List(ctx, query)
 		if err != nil {
 			return historyFailure(ctx, err)
@@ -62,6 +56,18 @@ func (g *Gateway) ListCalls(ctx context.Context, req Request, decode func() (Cal
 		return nil
 	})
 	return calls, nextToken, err
+}
+
+// wantedCalls picks the records that the caller may see and the filter matches.
+func (g *Gateway) wantedCalls(ctx context.Context, op *operation, filter *CallsQuery) func(*history.Record) (wanted, costly bool) {
+	server, tool := clip.Name(filter.Server), clip.Name(filter.Tool)
+	return func(r *history.Record) (wanted, costly bool) {
+		if !seesCallsOf(op.Who, r.Caller) || !matches(server, r.Server) || !matches(tool, r.Tool) || !matches(filter.Caller, r.Caller) {
+			return false, false
+		}
+		costly = g.refresh(ctx, r)
+		return matches(filter.State, pool.CallState(r.State)) && matches(filter.Execution, r.Execution) && (!filter.Retried || r.Attempts > 1), costly
+	}
 }
 
 func matches[T ~string](filter, value T) bool { return filter == "" || filter == value }

@@ -64,7 +64,7 @@ func (g *Gateway) recordRequest(ctx context.Context, op *operation, err error) e
 	if info.Replayed && info.CallID != "" {
 		record.ID, record.Provisional = info.CallID, true
 	}
-	record.Created, record.Attempts = callid.Time(record.ID), info.Attempts
+	record.Created, record.Attempts, record.AttemptLog = callid.Time(record.ID), info.Attempts, recordedAttempts(info.AttemptLog())
 	if info.Attempts > 0 {
 		record.Started = record.Created.Add(info.Queued)
 	}

@@ -46,6 +46,8 @@ type History struct {
 	batcher *batcher[Record]
 
 	evicted atomic.Uint64
+	// evictedOrdinary is set once the record of a caller's call has been evicted.
+	evictedOrdinary atomic.Bool
 	// evictionLoggedAt belongs to the batcher's goroutine.
 	evictionLoggedAt time.Time
 
@@ -95,6 +97,18 @@ func (h *History) Dropped() uint64 { return h.batcher.dropped.Load() }
 // Evicted counts the records that were removed before their time, for lack of room.
 func (h *History) Evicted() uint64 { return h.evicted.Load() }
 
+// OnlyStarted reports whether all but started calls are left out.
+func (h *History) OnlyStarted() bool { return h.limits.Load().OnlyStarted }
+
+// EvictedSince reports whether calls that were made after t may have been evicted.
+func (h *History) EvictedSince(t time.Time) bool {
+	if !h.evictedOrdinary.Load() {
+		return false
+	}
+	older, _ := h.storage.scan(Ordinary, callid.FirstAt(t), 1) // After an error, they may.
+	return len(older) == 0
+}
+
 // Close writes the records that wait, and closes the storage. It may be called twice.
 func (h *History) Close() {
 	h.stop()
@@ -140,6 +154,9 @@ func (h *History) evict(batchSize int) {
 		dropped, err := h.storage.drop(kind, aboveAll, step)
 		if err != nil {
 			return
+		}
+		if dropped > 0 && kind == Ordinary {
+			h.evictedOrdinary.Store(true)
 		}
 		if dropped < step {
 			kind++

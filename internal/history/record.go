@@ -47,6 +47,8 @@ type Record struct {
 	Started  time.Time `json:"start_time,omitzero"`
 	Ended    time.Time `json:"end_time,omitzero"`
 	Attempts int       `json:"attempts,omitempty"`
+	// AttemptLog is empty unless an attempt has failed.
+	AttemptLog []Attempt `json:"-"`
 
 	Reason    classify.Reason    `json:"reason,omitempty"`
 	Execution classify.Execution `json:"execution,omitempty"`
@@ -91,7 +93,7 @@ const (
 )
 
 // appendValue encodes a record but for its id, kind and first time: its rank, the format, the
-// flags, five varints and six strings. JSON would cost more than all else that the
+// flags, five varints, six strings and the attempts. JSON would cost more than all else that the
 // history does for a call.
 func (r *Record) appendValue(b []byte) []byte {
 	var flags byte
@@ -108,7 +110,7 @@ func (r *Record) appendValue(b []byte) []byte {
 	for _, text := range [...]string{r.Caller, r.Server, r.Tool, r.State, string(r.Reason), string(r.Execution)} {
 		b = append(binary.AppendVarint(b, int64(len(text))), text...)
 	}
-	return b
+	return appendAttempts(b, r.AttemptLog)
 }
 
 // decode reports false for a value that is damaged, or of a later format.
@@ -122,6 +124,7 @@ func decode(kind Kind, e entry) (Record, bool) {
 	r.Attempts, r.RequestBytes, r.ResultBytes = int(d.number()), int(d.number()), int(d.number())
 	r.Caller, r.Server, r.Tool, r.State = d.text(), d.text(), d.text(), d.text()
 	r.Reason, r.Execution = classify.Reason(d.text()), classify.Execution(d.text())
+	r.AttemptLog = d.attempts()
 	return r, !d.failed
 }
 

@@ -68,6 +68,7 @@ func callSummary(call *gateway.Call) *pb.Call {
 		StartTime:    optionalTime(call.Started),
 		EndTime:      optionalTime(call.Ended),
 		Attempts:     count(call.Attempts),
+		AttemptLog:   attemptLog(call.AttemptLog),
 		IsError:      call.IsError,
 		RequestBytes: uint64(count(call.RequestBytes)),
 		ResultBytes:  uint64(count(call.ResultBytes)),
@@ -96,7 +97,7 @@ func CallUpdate(update gateway.CallUpdate, maxResultBytes uint32) (*pb.WatchCall
 func CallsQuery(req *pb.ListCallsRequest) (query gateway.CallsQuery, err error) {
 	query = gateway.CallsQuery{
 		Server: req.GetServer(), Tool: req.GetTool(), Caller: req.GetCaller(),
-		PageSize: int(req.GetPageSize()), PageToken: req.GetPageToken(),
+		PageSize: int(req.GetPageSize()), PageToken: req.GetPageToken(), Retried: req.GetRetried(),
 	}
 	// A value that is not known here is named by its number, and so matches no call.
 	if state := req.GetState(); state != pb.CallState_CALL_STATE_UNSPECIFIED {

@@ -125,8 +125,8 @@ func codeOf(ctx context.Context, failure *pool.Failure) codes.Code {
 
 func callFailure(failure *pool.Failure) *pb.CallFailure {
 	detail := &pb.CallFailure{
-		Reason:     pb.FailureReason(pb.FailureReason_value["FAILURE_REASON_"+string(failure.Reason)]),
-		Execution:  pb.Execution(pb.Execution_value["EXECUTION_"+string(failure.Execution)]),
+		Reason:     failureReason(failure.Reason),
+		Execution:  execution(failure.Execution),
 		HttpStatus: count(failure.HTTPStatus),
 		Replayed:   failure.Info.Replayed,
 		CallId:     ValidUTF8(failure.Info.CallID),

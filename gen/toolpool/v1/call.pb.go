@@ -139,7 +139,10 @@ type Call struct {
 	// Set if the call needs approval, or needed it.
 	Approval *Approval `protobuf:"bytes,20,opt,name=approval,proto3" json:"approval,omitempty"`
 	// The end user for whom the call was made, if any.
-	User          string `protobuf:"bytes,21,opt,name=user,proto3" json:"user,omitempty"`
+	User string `protobuf:"bytes,21,opt,name=user,proto3" json:"user,omitempty"`
+	// How each attempt went, oldest first: the last 16 at most. It is kept only for a
+	// call of which an attempt has failed, and so is empty for most calls.
+	AttemptLog    []*Attempt `protobuf:"bytes,22,rep,name=attempt_log,json=attemptLog,proto3" json:"attempt_log,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -314,6 +317,105 @@ func (x *Call) GetUser() string {
 	return ""
 }
 
+func (x *Call) GetAttemptLog() []*Attempt {
+	if x != nil {
+		return x.AttemptLog
+	}
+	return nil
+}
+
+// One sending of a call. One that an endpoint did not take, so that the call moved to
+// another, is here even if it does not count in `Call.attempts`.
+type Attempt struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// When it was sent. Unset if toolpool stopped before it had stored that.
+	StartTime *timestamppb.Timestamp `protobuf:"bytes,1,opt,name=start_time,json=startTime,proto3" json:"start_time,omitempty"`
+	// When it ended. Unset in the same case.
+	EndTime *timestamppb.Timestamp `protobuf:"bytes,2,opt,name=end_time,json=endTime,proto3" json:"end_time,omitempty"`
+	// The session that it was sent on, or zero in the same case.
+	SessionGeneration uint64 `protobuf:"varint,3,opt,name=session_generation,json=sessionGeneration,proto3" json:"session_generation,omitempty"`
+	// That session's endpoint, if the server has several.
+	Endpoint string `protobuf:"bytes,4,opt,name=endpoint,proto3" json:"endpoint,omitempty"`
+	// Why it failed. Unset if the tool answered.
+	Reason FailureReason `protobuf:"varint,5,opt,name=reason,proto3,enum=toolpool.v1.FailureReason" json:"reason,omitempty"`
+	// Whether this attempt ran the tool.
+	Execution     Execution `protobuf:"varint,6,opt,name=execution,proto3,enum=toolpool.v1.Execution" json:"execution,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Attempt) Reset() {
+	*x = Attempt{}
+	mi := &file_toolpool_v1_call_proto_msgTypes[1]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Attempt) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Attempt) ProtoMessage() {}
+
+func (x *Attempt) ProtoReflect() protoreflect.Message {
+	mi := &file_toolpool_v1_call_proto_msgTypes[1]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Attempt.ProtoReflect.Descriptor instead.
+func (*Attempt) Descriptor() ([]byte, []int) {
+	return file_toolpool_v1_call_proto_rawDescGZIP(), []int{1}
+}
+
+func (x *Attempt) GetStartTime() *timestamppb.Timestamp {
+	if x != nil {
+		return x.StartTime
+	}
+	return nil
+}
+
+func (x *Attempt) GetEndTime() *timestamppb.Timestamp {
+	if x != nil {
+		return x.EndTime
+	}
+	return nil
+}
+
+func (x *Attempt) GetSessionGeneration() uint64 {
+	if x != nil {
+		return x.SessionGeneration
+	}
+	return 0
+}
+
+func (x *Attempt) GetEndpoint() string {
+	if x != nil {
+		return x.Endpoint
+	}
+	return ""
+}
+
+func (x *Attempt) GetReason() FailureReason {
+	if x != nil {
+		return x.Reason
+	}
+	return FailureReason_FAILURE_REASON_UNSPECIFIED
+}
+
+func (x *Attempt) GetExecution() Execution {
+	if x != nil {
+		return x.Execution
+	}
+	return Execution_EXECUTION_UNSPECIFIED
+}
+
 // What a call asks approval for, and what was decided.
 type Approval struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -336,7 +438,7 @@ type Approval struct {
 
 func (x *Approval) Reset() {
 	*x = Approval{}
-	mi := &file_toolpool_v1_call_proto_msgTypes[1]
+	mi := &file_toolpool_v1_call_proto_msgTypes[2]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -348,7 +450,7 @@ func (x *Approval) String() string {
 func (*Approval) ProtoMessage() {}
 
 func (x *Approval) ProtoReflect() protoreflect.Message {
-	mi := &file_toolpool_v1_call_proto_msgTypes[1]
+	mi := &file_toolpool_v1_call_proto_msgTypes[2]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -361,7 +463,7 @@ func (x *Approval) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Approval.ProtoReflect.Descriptor instead.
 func (*Approval) Descriptor() ([]byte, []int) {
-	return file_toolpool_v1_call_proto_rawDescGZIP(), []int{1}
+	return file_toolpool_v1_call_proto_rawDescGZIP(), []int{2}
 }
 
 func (x *Approval) GetArgumentsJson() string {
@@ -425,7 +527,7 @@ type Decision struct {
 
 func (x *Decision) Reset() {
 	*x = Decision{}
-	mi := &file_toolpool_v1_call_proto_msgTypes[2]
+	mi := &file_toolpool_v1_call_proto_msgTypes[3]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -437,7 +539,7 @@ func (x *Decision) String() string {
 func (*Decision) ProtoMessage() {}
 
 func (x *Decision) ProtoReflect() protoreflect.Message {
-	mi := &file_toolpool_v1_call_proto_msgTypes[2]
+	mi := &file_toolpool_v1_call_proto_msgTypes[3]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -450,7 +552,7 @@ func (x *Decision) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Decision.ProtoReflect.Descriptor instead.
 func (*Decision) Descriptor() ([]byte, []int) {
-	return file_toolpool_v1_call_proto_rawDescGZIP(), []int{2}
+	return file_toolpool_v1_call_proto_rawDescGZIP(), []int{3}
 }
 
 func (x *Decision) GetApproved() bool {
@@ -501,7 +603,7 @@ type CallKey struct {
 
 func (x *CallKey) Reset() {
 	*x = CallKey{}
-	mi := &file_toolpool_v1_call_proto_msgTypes[3]
+	mi := &file_toolpool_v1_call_proto_msgTypes[4]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -513,7 +615,7 @@ func (x *CallKey) String() string {
 func (*CallKey) ProtoMessage() {}
 
 func (x *CallKey) ProtoReflect() protoreflect.Message {
-	mi := &file_toolpool_v1_call_proto_msgTypes[3]
+	mi := &file_toolpool_v1_call_proto_msgTypes[4]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -526,7 +628,7 @@ func (x *CallKey) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CallKey.ProtoReflect.Descriptor instead.
 func (*CallKey) Descriptor() ([]byte, []int) {
-	return file_toolpool_v1_call_proto_rawDescGZIP(), []int{3}
+	return file_toolpool_v1_call_proto_rawDescGZIP(), []int{4}
 }
 
 func (x *CallKey) GetServer() string {
@@ -554,7 +656,7 @@ type StartCallRequest struct {
 
 func (x *StartCallRequest) Reset() {
 	*x = StartCallRequest{}
-	mi := &file_toolpool_v1_call_proto_msgTypes[4]
+	mi := &file_toolpool_v1_call_proto_msgTypes[5]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -566,7 +668,7 @@ func (x *StartCallRequest) String() string {
 func (*StartCallRequest) ProtoMessage() {}
 
 func (x *StartCallRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_toolpool_v1_call_proto_msgTypes[4]
+	mi := &file_toolpool_v1_call_proto_msgTypes[5]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -579,7 +681,7 @@ func (x *StartCallRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use StartCallRequest.ProtoReflect.Descriptor instead.
 func (*StartCallRequest) Descriptor() ([]byte, []int) {
-	return file_toolpool_v1_call_proto_rawDescGZIP(), []int{4}
+	return file_toolpool_v1_call_proto_rawDescGZIP(), []int{5}
 }
 
 func (x *StartCallRequest) GetCall() *CallToolRequest {
@@ -600,7 +702,7 @@ type StartCallResponse struct {
 
 func (x *StartCallResponse) Reset() {
 	*x = StartCallResponse{}
-	mi := &file_toolpool_v1_call_proto_msgTypes[5]
+	mi := &file_toolpool_v1_call_proto_msgTypes[6]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -612,7 +714,7 @@ func (x *StartCallResponse) String() string {
 func (*StartCallResponse) ProtoMessage() {}
 
 func (x *StartCallResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_toolpool_v1_call_proto_msgTypes[5]
+	mi := &file_toolpool_v1_call_proto_msgTypes[6]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -625,7 +727,7 @@ func (x *StartCallResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use StartCallResponse.ProtoReflect.Descriptor instead.
 func (*StartCallResponse) Descriptor() ([]byte, []int) {
-	return file_toolpool_v1_call_proto_rawDescGZIP(), []int{5}
+	return file_toolpool_v1_call_proto_rawDescGZIP(), []int{6}
 }
 
 func (x *StartCallResponse) GetCall() *Call {
@@ -656,7 +758,7 @@ type GetCallRequest struct {
 
 func (x *GetCallRequest) Reset() {
 	*x = GetCallRequest{}
-	mi := &file_toolpool_v1_call_proto_msgTypes[6]
+	mi := &file_toolpool_v1_call_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -668,7 +770,7 @@ func (x *GetCallRequest) String() string {
 func (*GetCallRequest) ProtoMessage() {}
 
 func (x *GetCallRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_toolpool_v1_call_proto_msgTypes[6]
+	mi := &file_toolpool_v1_call_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -681,7 +783,7 @@ func (x *GetCallRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetCallRequest.ProtoReflect.Descriptor instead.
 func (*GetCallRequest) Descriptor() ([]byte, []int) {
-	return file_toolpool_v1_call_proto_rawDescGZIP(), []int{6}
+	return file_toolpool_v1_call_proto_rawDescGZIP(), []int{7}
 }
 
 func (x *GetCallRequest) GetRef() isGetCallRequest_Ref {
@@ -752,7 +854,7 @@ type GetCallResponse struct {
 
 func (x *GetCallResponse) Reset() {
 	*x = GetCallResponse{}
-	mi := &file_toolpool_v1_call_proto_msgTypes[7]
+	mi := &file_toolpool_v1_call_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -764,7 +866,7 @@ func (x *GetCallResponse) String() string {
 func (*GetCallResponse) ProtoMessage() {}
 
 func (x *GetCallResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_toolpool_v1_call_proto_msgTypes[7]
+	mi := &file_toolpool_v1_call_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -777,7 +879,7 @@ func (x *GetCallResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetCallResponse.ProtoReflect.Descriptor instead.
 func (*GetCallResponse) Descriptor() ([]byte, []int) {
-	return file_toolpool_v1_call_proto_rawDescGZIP(), []int{7}
+	return file_toolpool_v1_call_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *GetCallResponse) GetCall() *Call {
@@ -805,7 +907,7 @@ type WatchCallRequest struct {
 
 func (x *WatchCallRequest) Reset() {
 	*x = WatchCallRequest{}
-	mi := &file_toolpool_v1_call_proto_msgTypes[8]
+	mi := &file_toolpool_v1_call_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -817,7 +919,7 @@ func (x *WatchCallRequest) String() string {
 func (*WatchCallRequest) ProtoMessage() {}
 
 func (x *WatchCallRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_toolpool_v1_call_proto_msgTypes[8]
+	mi := &file_toolpool_v1_call_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -830,7 +932,7 @@ func (x *WatchCallRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use WatchCallRequest.ProtoReflect.Descriptor instead.
 func (*WatchCallRequest) Descriptor() ([]byte, []int) {
-	return file_toolpool_v1_call_proto_rawDescGZIP(), []int{8}
+	return file_toolpool_v1_call_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *WatchCallRequest) GetRef() isWatchCallRequest_Ref {
@@ -900,7 +1002,7 @@ type WatchCallResponse struct {
 
 func (x *WatchCallResponse) Reset() {
 	*x = WatchCallResponse{}
-	mi := &file_toolpool_v1_call_proto_msgTypes[9]
+	mi := &file_toolpool_v1_call_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -912,7 +1014,7 @@ func (x *WatchCallResponse) String() string {
 func (*WatchCallResponse) ProtoMessage() {}
 
 func (x *WatchCallResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_toolpool_v1_call_proto_msgTypes[9]
+	mi := &file_toolpool_v1_call_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -925,7 +1027,7 @@ func (x *WatchCallResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use WatchCallResponse.ProtoReflect.Descriptor instead.
 func (*WatchCallResponse) Descriptor() ([]byte, []int) {
-	return file_toolpool_v1_call_proto_rawDescGZIP(), []int{9}
+	return file_toolpool_v1_call_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *WatchCallResponse) GetKind() isWatchCallResponse_Kind {
@@ -1003,7 +1105,7 @@ type AnswerCallRequest struct {
 
 func (x *AnswerCallRequest) Reset() {
 	*x = AnswerCallRequest{}
-	mi := &file_toolpool_v1_call_proto_msgTypes[10]
+	mi := &file_toolpool_v1_call_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1015,7 +1117,7 @@ func (x *AnswerCallRequest) String() string {
 func (*AnswerCallRequest) ProtoMessage() {}
 
 func (x *AnswerCallRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_toolpool_v1_call_proto_msgTypes[10]
+	mi := &file_toolpool_v1_call_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1028,7 +1130,7 @@ func (x *AnswerCallRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use AnswerCallRequest.ProtoReflect.Descriptor instead.
 func (*AnswerCallRequest) Descriptor() ([]byte, []int) {
-	return file_toolpool_v1_call_proto_rawDescGZIP(), []int{10}
+	return file_toolpool_v1_call_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *AnswerCallRequest) GetId() string {
@@ -1063,7 +1165,7 @@ type AnswerCallResponse struct {
 
 func (x *AnswerCallResponse) Reset() {
 	*x = AnswerCallResponse{}
-	mi := &file_toolpool_v1_call_proto_msgTypes[11]
+	mi := &file_toolpool_v1_call_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1075,7 +1177,7 @@ func (x *AnswerCallResponse) String() string {
 func (*AnswerCallResponse) ProtoMessage() {}
 
 func (x *AnswerCallResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_toolpool_v1_call_proto_msgTypes[11]
+	mi := &file_toolpool_v1_call_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1088,7 +1190,7 @@ func (x *AnswerCallResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use AnswerCallResponse.ProtoReflect.Descriptor instead.
 func (*AnswerCallResponse) Descriptor() ([]byte, []int) {
-	return file_toolpool_v1_call_proto_rawDescGZIP(), []int{11}
+	return file_toolpool_v1_call_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *AnswerCallResponse) GetCall() *Call {
@@ -1114,7 +1216,7 @@ type CancelCallRequest struct {
 
 func (x *CancelCallRequest) Reset() {
 	*x = CancelCallRequest{}
-	mi := &file_toolpool_v1_call_proto_msgTypes[12]
+	mi := &file_toolpool_v1_call_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1126,7 +1228,7 @@ func (x *CancelCallRequest) String() string {
 func (*CancelCallRequest) ProtoMessage() {}
 
 func (x *CancelCallRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_toolpool_v1_call_proto_msgTypes[12]
+	mi := &file_toolpool_v1_call_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1139,7 +1241,7 @@ func (x *CancelCallRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CancelCallRequest.ProtoReflect.Descriptor instead.
 func (*CancelCallRequest) Descriptor() ([]byte, []int) {
-	return file_toolpool_v1_call_proto_rawDescGZIP(), []int{12}
+	return file_toolpool_v1_call_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *CancelCallRequest) GetRef() isCancelCallRequest_Ref {
@@ -1196,7 +1298,7 @@ type CancelCallResponse struct {
 
 func (x *CancelCallResponse) Reset() {
 	*x = CancelCallResponse{}
-	mi := &file_toolpool_v1_call_proto_msgTypes[13]
+	mi := &file_toolpool_v1_call_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1208,7 +1310,7 @@ func (x *CancelCallResponse) String() string {
 func (*CancelCallResponse) ProtoMessage() {}
 
 func (x *CancelCallResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_toolpool_v1_call_proto_msgTypes[13]
+	mi := &file_toolpool_v1_call_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1221,7 +1323,7 @@ func (x *CancelCallResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CancelCallResponse.ProtoReflect.Descriptor instead.
 func (*CancelCallResponse) Descriptor() ([]byte, []int) {
-	return file_toolpool_v1_call_proto_rawDescGZIP(), []int{13}
+	return file_toolpool_v1_call_proto_rawDescGZIP(), []int{14}
 }
 
 func (x *CancelCallResponse) GetCall() *Call {
@@ -1246,7 +1348,7 @@ type DecideCallRequest struct {
 
 func (x *DecideCallRequest) Reset() {
 	*x = DecideCallRequest{}
-	mi := &file_toolpool_v1_call_proto_msgTypes[14]
+	mi := &file_toolpool_v1_call_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1258,7 +1360,7 @@ func (x *DecideCallRequest) String() string {
 func (*DecideCallRequest) ProtoMessage() {}
 
 func (x *DecideCallRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_toolpool_v1_call_proto_msgTypes[14]
+	mi := &file_toolpool_v1_call_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1271,7 +1373,7 @@ func (x *DecideCallRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DecideCallRequest.ProtoReflect.Descriptor instead.
 func (*DecideCallRequest) Descriptor() ([]byte, []int) {
-	return file_toolpool_v1_call_proto_rawDescGZIP(), []int{14}
+	return file_toolpool_v1_call_proto_rawDescGZIP(), []int{15}
 }
 
 func (x *DecideCallRequest) GetId() string {
@@ -1306,7 +1408,7 @@ type DecideCallResponse struct {
 
 func (x *DecideCallResponse) Reset() {
 	*x = DecideCallResponse{}
-	mi := &file_toolpool_v1_call_proto_msgTypes[15]
+	mi := &file_toolpool_v1_call_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1318,7 +1420,7 @@ func (x *DecideCallResponse) String() string {
 func (*DecideCallResponse) ProtoMessage() {}
 
 func (x *DecideCallResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_toolpool_v1_call_proto_msgTypes[15]
+	mi := &file_toolpool_v1_call_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1331,7 +1433,7 @@ func (x *DecideCallResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DecideCallResponse.ProtoReflect.Descriptor instead.
 func (*DecideCallResponse) Descriptor() ([]byte, []int) {
-	return file_toolpool_v1_call_proto_rawDescGZIP(), []int{15}
+	return file_toolpool_v1_call_proto_rawDescGZIP(), []int{16}
 }
 
 func (x *DecideCallResponse) GetCall() *Call {
@@ -1363,14 +1465,16 @@ type ListCallsRequest struct {
 	// The `next_page_token` of the page before.
 	PageToken string `protobuf:"bytes,9,opt,name=page_token,json=pageToken,proto3" json:"page_token,omitempty"`
 	// An end user's name.
-	User          string `protobuf:"bytes,10,opt,name=user,proto3" json:"user,omitempty"`
+	User string `protobuf:"bytes,10,opt,name=user,proto3" json:"user,omitempty"`
+	// Only calls that were sent more than once.
+	Retried       bool `protobuf:"varint,11,opt,name=retried,proto3" json:"retried,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *ListCallsRequest) Reset() {
 	*x = ListCallsRequest{}
-	mi := &file_toolpool_v1_call_proto_msgTypes[16]
+	mi := &file_toolpool_v1_call_proto_msgTypes[17]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1382,7 +1486,7 @@ func (x *ListCallsRequest) String() string {
 func (*ListCallsRequest) ProtoMessage() {}
 
 func (x *ListCallsRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_toolpool_v1_call_proto_msgTypes[16]
+	mi := &file_toolpool_v1_call_proto_msgTypes[17]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1395,7 +1499,7 @@ func (x *ListCallsRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListCallsRequest.ProtoReflect.Descriptor instead.
 func (*ListCallsRequest) Descriptor() ([]byte, []int) {
-	return file_toolpool_v1_call_proto_rawDescGZIP(), []int{16}
+	return file_toolpool_v1_call_proto_rawDescGZIP(), []int{17}
 }
 
 func (x *ListCallsRequest) GetServer() string {
@@ -1468,6 +1572,13 @@ func (x *ListCallsRequest) GetUser() string {
 	return ""
 }
 
+func (x *ListCallsRequest) GetRetried() bool {
+	if x != nil {
+		return x.Retried
+	}
+	return false
+}
+
 // One page of calls.
 type ListCallsResponse struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -1482,7 +1593,7 @@ type ListCallsResponse struct {
 
 func (x *ListCallsResponse) Reset() {
 	*x = ListCallsResponse{}
-	mi := &file_toolpool_v1_call_proto_msgTypes[17]
+	mi := &file_toolpool_v1_call_proto_msgTypes[18]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1494,7 +1605,7 @@ func (x *ListCallsResponse) String() string {
 func (*ListCallsResponse) ProtoMessage() {}
 
 func (x *ListCallsResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_toolpool_v1_call_proto_msgTypes[17]
+	mi := &file_toolpool_v1_call_proto_msgTypes[18]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1507,7 +1618,7 @@ func (x *ListCallsResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListCallsResponse.ProtoReflect.Descriptor instead.
 func (*ListCallsResponse) Descriptor() ([]byte, []int) {
-	return file_toolpool_v1_call_proto_rawDescGZIP(), []int{17}
+	return file_toolpool_v1_call_proto_rawDescGZIP(), []int{18}
 }
 
 func (x *ListCallsResponse) GetCalls() []*Call {
@@ -1524,6 +1635,281 @@ func (x *ListCallsResponse) GetNextPageToken() string {
 	return ""
 }
 
+// Which calls to count.
+type GetCallStatsRequest struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// A server's name. Empty means all.
+	Server string `protobuf:"bytes,1,opt,name=server,proto3" json:"server,omitempty"`
+	// How far back to count, from a second to 30 days. Unset means an hour.
+	Window *durationpb.Duration `protobuf:"bytes,2,opt,name=window,proto3" json:"window,omitempty"`
+	// Into how many equal intervals to divide the window: at most 240. Zero means 60.
+	Intervals     uint32 `protobuf:"varint,3,opt,name=intervals,proto3" json:"intervals,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *GetCallStatsRequest) Reset() {
+	*x = GetCallStatsRequest{}
+	mi := &file_toolpool_v1_call_proto_msgTypes[19]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *GetCallStatsRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*GetCallStatsRequest) ProtoMessage() {}
+
+func (x *GetCallStatsRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_toolpool_v1_call_proto_msgTypes[19]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use GetCallStatsRequest.ProtoReflect.Descriptor instead.
+func (*GetCallStatsRequest) Descriptor() ([]byte, []int) {
+	return file_toolpool_v1_call_proto_rawDescGZIP(), []int{19}
+}
+
+func (x *GetCallStatsRequest) GetServer() string {
+	if x != nil {
+		return x.Server
+	}
+	return ""
+}
+
+func (x *GetCallStatsRequest) GetWindow() *durationpb.Duration {
+	if x != nil {
+		return x.Window
+	}
+	return nil
+}
+
+func (x *GetCallStatsRequest) GetIntervals() uint32 {
+	if x != nil {
+		return x.Intervals
+	}
+	return 0
+}
+
+// Counts of calls, each by the time at which it was made.
+type GetCallStatsResponse struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The counts have every recorded call from this time until now. Intervals begin at
+	// multiples of their length, so it is up to one interval later than the window's start.
+	Since *timestamppb.Timestamp `protobuf:"bytes,1,opt,name=since,proto3" json:"since,omitempty"`
+	// `since` is later still, because one request examines at most 100,000 records, or
+	// because a full history has dropped older ones.
+	Partial bool `protobuf:"varint,2,opt,name=partial,proto3" json:"partial,omitempty"`
+	// The history is off, so only started calls are counted.
+	OnlyStarted bool `protobuf:"varint,3,opt,name=only_started,json=onlyStarted,proto3" json:"only_started,omitempty"`
+	// All of the calls.
+	Total *CallCounts `protobuf:"bytes,4,opt,name=total,proto3" json:"total,omitempty"`
+	// When the first of `intervals` begins.
+	StartTime *timestamppb.Timestamp `protobuf:"bytes,5,opt,name=start_time,json=startTime,proto3" json:"start_time,omitempty"`
+	// The length of each.
+	Interval *durationpb.Duration `protobuf:"bytes,6,opt,name=interval,proto3" json:"interval,omitempty"`
+	// Oldest first. The last one is under way, and those before `since` lack calls.
+	Intervals []*CallCounts `protobuf:"bytes,7,rep,name=intervals,proto3" json:"intervals,omitempty"`
+	// By the name of each configured server that has had calls.
+	Servers       map[string]*CallCounts `protobuf:"bytes,8,rep,name=servers,proto3" json:"servers,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *GetCallStatsResponse) Reset() {
+	*x = GetCallStatsResponse{}
+	mi := &file_toolpool_v1_call_proto_msgTypes[20]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *GetCallStatsResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*GetCallStatsResponse) ProtoMessage() {}
+
+func (x *GetCallStatsResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_toolpool_v1_call_proto_msgTypes[20]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use GetCallStatsResponse.ProtoReflect.Descriptor instead.
+func (*GetCallStatsResponse) Descriptor() ([]byte, []int) {
+	return file_toolpool_v1_call_proto_rawDescGZIP(), []int{20}
+}
+
+func (x *GetCallStatsResponse) GetSince() *timestamppb.Timestamp {
+	if x != nil {
+		return x.Since
+	}
+	return nil
+}
+
+func (x *GetCallStatsResponse) GetPartial() bool {
+	if x != nil {
+		return x.Partial
+	}
+	return false
+}
+
+func (x *GetCallStatsResponse) GetOnlyStarted() bool {
+	if x != nil {
+		return x.OnlyStarted
+	}
+	return false
+}
+
+func (x *GetCallStatsResponse) GetTotal() *CallCounts {
+	if x != nil {
+		return x.Total
+	}
+	return nil
+}
+
+func (x *GetCallStatsResponse) GetStartTime() *timestamppb.Timestamp {
+	if x != nil {
+		return x.StartTime
+	}
+	return nil
+}
+
+func (x *GetCallStatsResponse) GetInterval() *durationpb.Duration {
+	if x != nil {
+		return x.Interval
+	}
+	return nil
+}
+
+func (x *GetCallStatsResponse) GetIntervals() []*CallCounts {
+	if x != nil {
+		return x.Intervals
+	}
+	return nil
+}
+
+func (x *GetCallStatsResponse) GetServers() map[string]*CallCounts {
+	if x != nil {
+		return x.Servers
+	}
+	return nil
+}
+
+// How some calls went.
+type CallCounts struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// All of them, whether or not they have ended.
+	Calls uint32 `protobuf:"varint,1,opt,name=calls,proto3" json:"calls,omitempty"`
+	// Those that are FAILED or CANCELLED.
+	Failed uint32 `protobuf:"varint,2,opt,name=failed,proto3" json:"failed,omitempty"`
+	// Those of the failed whose tool may have run.
+	MayHaveRun uint32 `protobuf:"varint,3,opt,name=may_have_run,json=mayHaveRun,proto3" json:"may_have_run,omitempty"`
+	// Those that are COMPLETED with `is_error`.
+	ToolErrors uint32 `protobuf:"varint,4,opt,name=tool_errors,json=toolErrors,proto3" json:"tool_errors,omitempty"`
+	// Those that were sent more than once.
+	Retried uint32 `protobuf:"varint,5,opt,name=retried,proto3" json:"retried,omitempty"`
+	// The median time from the first sending to the end, of the COMPLETED ones.
+	MedianLatency *durationpb.Duration `protobuf:"bytes,6,opt,name=median_latency,json=medianLatency,proto3" json:"median_latency,omitempty"`
+	// The 95th percentile of that time.
+	P95Latency    *durationpb.Duration `protobuf:"bytes,7,opt,name=p95_latency,json=p95Latency,proto3" json:"p95_latency,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *CallCounts) Reset() {
+	*x = CallCounts{}
+	mi := &file_toolpool_v1_call_proto_msgTypes[21]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *CallCounts) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*CallCounts) ProtoMessage() {}
+
+func (x *CallCounts) ProtoReflect() protoreflect.Message {
+	mi := &file_toolpool_v1_call_proto_msgTypes[21]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use CallCounts.ProtoReflect.Descriptor instead.
+func (*CallCounts) Descriptor() ([]byte, []int) {
+	return file_toolpool_v1_call_proto_rawDescGZIP(), []int{21}
+}
+
+func (x *CallCounts) GetCalls() uint32 {
+	if x != nil {
+		return x.Calls
+	}
+	return 0
+}
+
+func (x *CallCounts) GetFailed() uint32 {
+	if x != nil {
+		return x.Failed
+	}
+	return 0
+}
+
+func (x *CallCounts) GetMayHaveRun() uint32 {
+	if x != nil {
+		return x.MayHaveRun
+	}
+	return 0
+}
+
+func (x *CallCounts) GetToolErrors() uint32 {
+	if x != nil {
+		return x.ToolErrors
+	}
+	return 0
+}
+
+func (x *CallCounts) GetRetried() uint32 {
+	if x != nil {
+		return x.Retried
+	}
+	return 0
+}
+
+func (x *CallCounts) GetMedianLatency() *durationpb.Duration {
+	if x != nil {
+		return x.MedianLatency
+	}
+	return nil
+}
+
+func (x *CallCounts) GetP95Latency() *durationpb.Duration {
+	if x != nil {
+		return x.P95Latency
+	}
+	return nil
+}
+
 // Asks about the store.
 type GetStoreRequest struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
@@ -1533,7 +1919,7 @@ type GetStoreRequest struct {
 
 func (x *GetStoreRequest) Reset() {
 	*x = GetStoreRequest{}
-	mi := &file_toolpool_v1_call_proto_msgTypes[18]
+	mi := &file_toolpool_v1_call_proto_msgTypes[22]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1545,7 +1931,7 @@ func (x *GetStoreRequest) String() string {
 func (*GetStoreRequest) ProtoMessage() {}
 
 func (x *GetStoreRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_toolpool_v1_call_proto_msgTypes[18]
+	mi := &file_toolpool_v1_call_proto_msgTypes[22]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1558,7 +1944,7 @@ func (x *GetStoreRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetStoreRequest.ProtoReflect.Descriptor instead.
 func (*GetStoreRequest) Descriptor() ([]byte, []int) {
-	return file_toolpool_v1_call_proto_rawDescGZIP(), []int{18}
+	return file_toolpool_v1_call_proto_rawDescGZIP(), []int{22}
 }
 
 // The store that keeps keys and calls.
@@ -1577,7 +1963,7 @@ type GetStoreResponse struct {
 
 func (x *GetStoreResponse) Reset() {
 	*x = GetStoreResponse{}
-	mi := &file_toolpool_v1_call_proto_msgTypes[19]
+	mi := &file_toolpool_v1_call_proto_msgTypes[23]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1589,7 +1975,7 @@ func (x *GetStoreResponse) String() string {
 func (*GetStoreResponse) ProtoMessage() {}
 
 func (x *GetStoreResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_toolpool_v1_call_proto_msgTypes[19]
+	mi := &file_toolpool_v1_call_proto_msgTypes[23]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1602,7 +1988,7 @@ func (x *GetStoreResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetStoreResponse.ProtoReflect.Descriptor instead.
 func (*GetStoreResponse) Descriptor() ([]byte, []int) {
-	return file_toolpool_v1_call_proto_rawDescGZIP(), []int{19}
+	return file_toolpool_v1_call_proto_rawDescGZIP(), []int{23}
 }
 
 func (x *GetStoreResponse) GetId() string {
@@ -1630,7 +2016,7 @@ var File_toolpool_v1_call_proto protoreflect.FileDescriptor
 
 const file_toolpool_v1_call_proto_rawDesc = "" +
 	"\n" +
-	"\x16toolpool/v1/call.proto\x12\vtoolpool.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x19toolpool/v1/failure.proto\x1a\x16toolpool/v1/tool.proto\"\xa4\x06\n" +
+	"\x16toolpool/v1/call.proto\x12\vtoolpool.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x19toolpool/v1/failure.proto\x1a\x16toolpool/v1/tool.proto\"\xdb\x06\n" +
 	"\x04Call\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x16\n" +
 	"\x06server\x18\x02 \x01(\tR\x06server\x12\x12\n" +
@@ -1654,7 +2040,17 @@ const file_toolpool_v1_call_proto_rawDesc = "" +
 	"\fresult_bytes\x18\x11 \x01(\x04R\vresultBytes\x12%\n" +
 	"\x0equestion_token\x18\x12 \x01(\tR\rquestionToken\x121\n" +
 	"\bapproval\x18\x14 \x01(\v2\x15.toolpool.v1.ApprovalR\bapproval\x12\x12\n" +
-	"\x04user\x18\x15 \x01(\tR\x04user\"\x86\x02\n" +
+	"\x04user\x18\x15 \x01(\tR\x04user\x125\n" +
+	"\vattempt_log\x18\x16 \x03(\v2\x14.toolpool.v1.AttemptR\n" +
+	"attemptLog\"\xb0\x02\n" +
+	"\aAttempt\x129\n" +
+	"\n" +
+	"start_time\x18\x01 \x01(\v2\x1a.google.protobuf.TimestampR\tstartTime\x125\n" +
+	"\bend_time\x18\x02 \x01(\v2\x1a.google.protobuf.TimestampR\aendTime\x12-\n" +
+	"\x12session_generation\x18\x03 \x01(\x04R\x11sessionGeneration\x12\x1a\n" +
+	"\bendpoint\x18\x04 \x01(\tR\bendpoint\x122\n" +
+	"\x06reason\x18\x05 \x01(\x0e2\x1a.toolpool.v1.FailureReasonR\x06reason\x124\n" +
+	"\texecution\x18\x06 \x01(\x0e2\x16.toolpool.v1.ExecutionR\texecution\"\x86\x02\n" +
 	"\bApproval\x12%\n" +
 	"\x0earguments_json\x18\x01 \x01(\tR\rargumentsJson\x12\x1b\n" +
 	"\tmeta_json\x18\x02 \x01(\tR\bmetaJson\x12'\n" +
@@ -1716,7 +2112,7 @@ const file_toolpool_v1_call_proto_rawDesc = "" +
 	"\aapprove\x18\x02 \x01(\bR\aapprove\x12\x12\n" +
 	"\x04note\x18\x03 \x01(\tR\x04note\";\n" +
 	"\x12DecideCallResponse\x12%\n" +
-	"\x04call\x18\x01 \x01(\v2\x11.toolpool.v1.CallR\x04call\"\xee\x02\n" +
+	"\x04call\x18\x01 \x01(\v2\x11.toolpool.v1.CallR\x04call\"\x88\x03\n" +
 	"\x10ListCallsRequest\x12\x16\n" +
 	"\x06server\x18\x01 \x01(\tR\x06server\x12\x12\n" +
 	"\x04tool\x18\x02 \x01(\tR\x04tool\x12\x16\n" +
@@ -1729,10 +2125,40 @@ const file_toolpool_v1_call_proto_rawDesc = "" +
 	"\n" +
 	"page_token\x18\t \x01(\tR\tpageToken\x12\x12\n" +
 	"\x04user\x18\n" +
-	" \x01(\tR\x04user\"d\n" +
+	" \x01(\tR\x04user\x12\x18\n" +
+	"\aretried\x18\v \x01(\bR\aretried\"d\n" +
 	"\x11ListCallsResponse\x12'\n" +
 	"\x05calls\x18\x01 \x03(\v2\x11.toolpool.v1.CallR\x05calls\x12&\n" +
-	"\x0fnext_page_token\x18\x02 \x01(\tR\rnextPageToken\"\x11\n" +
+	"\x0fnext_page_token\x18\x02 \x01(\tR\rnextPageToken\"~\n" +
+	"\x13GetCallStatsRequest\x12\x16\n" +
+	"\x06server\x18\x01 \x01(\tR\x06server\x121\n" +
+	"\x06window\x18\x02 \x01(\v2\x19.google.protobuf.DurationR\x06window\x12\x1c\n" +
+	"\tintervals\x18\x03 \x01(\rR\tintervals\"\xfc\x03\n" +
+	"\x14GetCallStatsResponse\x120\n" +
+	"\x05since\x18\x01 \x01(\v2\x1a.google.protobuf.TimestampR\x05since\x12\x18\n" +
+	"\apartial\x18\x02 \x01(\bR\apartial\x12!\n" +
+	"\fonly_started\x18\x03 \x01(\bR\vonlyStarted\x12-\n" +
+	"\x05total\x18\x04 \x01(\v2\x17.toolpool.v1.CallCountsR\x05total\x129\n" +
+	"\n" +
+	"start_time\x18\x05 \x01(\v2\x1a.google.protobuf.TimestampR\tstartTime\x125\n" +
+	"\binterval\x18\x06 \x01(\v2\x19.google.protobuf.DurationR\binterval\x125\n" +
+	"\tintervals\x18\a \x03(\v2\x17.toolpool.v1.CallCountsR\tintervals\x12H\n" +
+	"\aservers\x18\b \x03(\v2..toolpool.v1.GetCallStatsResponse.ServersEntryR\aservers\x1aS\n" +
+	"\fServersEntry\x12\x10\n" +
+	"\x03key\x18\x01 \x01(\tR\x03key\x12-\n" +
+	"\x05value\x18\x02 \x01(\v2\x17.toolpool.v1.CallCountsR\x05value:\x028\x01\"\x95\x02\n" +
+	"\n" +
+	"CallCounts\x12\x14\n" +
+	"\x05calls\x18\x01 \x01(\rR\x05calls\x12\x16\n" +
+	"\x06failed\x18\x02 \x01(\rR\x06failed\x12 \n" +
+	"\fmay_have_run\x18\x03 \x01(\rR\n" +
+	"mayHaveRun\x12\x1f\n" +
+	"\vtool_errors\x18\x04 \x01(\rR\n" +
+	"toolErrors\x12\x18\n" +
+	"\aretried\x18\x05 \x01(\rR\aretried\x12@\n" +
+	"\x0emedian_latency\x18\x06 \x01(\v2\x19.google.protobuf.DurationR\rmedianLatency\x12:\n" +
+	"\vp95_latency\x18\a \x01(\v2\x19.google.protobuf.DurationR\n" +
+	"p95Latency\"\x11\n" +
 	"\x0fGetStoreRequest\"\x80\x01\n" +
 	"\x10GetStoreResponse\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x18\n" +
@@ -1746,7 +2172,7 @@ const file_toolpool_v1_call_proto_rawDesc = "" +
 	"\x14CALL_STATE_COMPLETED\x10\x04\x12\x15\n" +
 	"\x11CALL_STATE_FAILED\x10\x05\x12\x18\n" +
 	"\x14CALL_STATE_CANCELLED\x10\x06\x12 \n" +
-	"\x1cCALL_STATE_AWAITING_APPROVAL\x10\a2\xef\x04\n" +
+	"\x1cCALL_STATE_AWAITING_APPROVAL\x10\a2\xc4\x05\n" +
 	"\vCallService\x12J\n" +
 	"\tStartCall\x12\x1d.toolpool.v1.StartCallRequest\x1a\x1e.toolpool.v1.StartCallResponse\x12D\n" +
 	"\aGetCall\x12\x1b.toolpool.v1.GetCallRequest\x1a\x1c.toolpool.v1.GetCallResponse\x12L\n" +
@@ -1757,7 +2183,8 @@ const file_toolpool_v1_call_proto_rawDesc = "" +
 	"CancelCall\x12\x1e.toolpool.v1.CancelCallRequest\x1a\x1f.toolpool.v1.CancelCallResponse\x12M\n" +
 	"\n" +
 	"DecideCall\x12\x1e.toolpool.v1.DecideCallRequest\x1a\x1f.toolpool.v1.DecideCallResponse\x12J\n" +
-	"\tListCalls\x12\x1d.toolpool.v1.ListCallsRequest\x1a\x1e.toolpool.v1.ListCallsResponse\x12G\n" +
+	"\tListCalls\x12\x1d.toolpool.v1.ListCallsRequest\x1a\x1e.toolpool.v1.ListCallsResponse\x12S\n" +
+	"\fGetCallStats\x12 .toolpool.v1.GetCallStatsRequest\x1a!.toolpool.v1.GetCallStatsResponse\x12G\n" +
 	"\bGetStore\x12\x1c.toolpool.v1.GetStoreRequest\x1a\x1d.toolpool.v1.GetStoreResponseB9Z7github.com/toolpool/toolpool/gen/toolpool/v1;toolpoolv1b\x06proto3"
 
 var (
@@ -1773,94 +2200,117 @@ func file_toolpool_v1_call_proto_rawDescGZIP() []byte {
 }
 
 var file_toolpool_v1_call_proto_enumTypes = make([]protoimpl.EnumInfo, 1)
-var file_toolpool_v1_call_proto_msgTypes = make([]protoimpl.MessageInfo, 21)
+var file_toolpool_v1_call_proto_msgTypes = make([]protoimpl.MessageInfo, 26)
 var file_toolpool_v1_call_proto_goTypes = []any{
 	(CallState)(0),                // 0: toolpool.v1.CallState
 	(*Call)(nil),                  // 1: toolpool.v1.Call
-	(*Approval)(nil),              // 2: toolpool.v1.Approval
-	(*Decision)(nil),              // 3: toolpool.v1.Decision
-	(*CallKey)(nil),               // 4: toolpool.v1.CallKey
-	(*StartCallRequest)(nil),      // 5: toolpool.v1.StartCallRequest
-	(*StartCallResponse)(nil),     // 6: toolpool.v1.StartCallResponse
-	(*GetCallRequest)(nil),        // 7: toolpool.v1.GetCallRequest
-	(*GetCallResponse)(nil),       // 8: toolpool.v1.GetCallResponse
-	(*WatchCallRequest)(nil),      // 9: toolpool.v1.WatchCallRequest
-	(*WatchCallResponse)(nil),     // 10: toolpool.v1.WatchCallResponse
-	(*AnswerCallRequest)(nil),     // 11: toolpool.v1.AnswerCallRequest
-	(*AnswerCallResponse)(nil),    // 12: toolpool.v1.AnswerCallResponse
-	(*CancelCallRequest)(nil),     // 13: toolpool.v1.CancelCallRequest
-	(*CancelCallResponse)(nil),    // 14: toolpool.v1.CancelCallResponse
-	(*DecideCallRequest)(nil),     // 15: toolpool.v1.DecideCallRequest
-	(*DecideCallResponse)(nil),    // 16: toolpool.v1.DecideCallResponse
-	(*ListCallsRequest)(nil),      // 17: toolpool.v1.ListCallsRequest
-	(*ListCallsResponse)(nil),     // 18: toolpool.v1.ListCallsResponse
-	(*GetStoreRequest)(nil),       // 19: toolpool.v1.GetStoreRequest
-	(*GetStoreResponse)(nil),      // 20: toolpool.v1.GetStoreResponse
-	nil,                           // 21: toolpool.v1.AnswerCallRequest.ResponsesJsonEntry
-	(*timestamppb.Timestamp)(nil), // 22: google.protobuf.Timestamp
-	(*Progress)(nil),              // 23: toolpool.v1.Progress
-	(*InputRequest)(nil),          // 24: toolpool.v1.InputRequest
-	(*CallToolResponse)(nil),      // 25: toolpool.v1.CallToolResponse
-	(*CallFailure)(nil),           // 26: toolpool.v1.CallFailure
-	(*CallToolRequest)(nil),       // 27: toolpool.v1.CallToolRequest
-	(*durationpb.Duration)(nil),   // 28: google.protobuf.Duration
-	(*LogMessage)(nil),            // 29: toolpool.v1.LogMessage
-	(Execution)(0),                // 30: toolpool.v1.Execution
+	(*Attempt)(nil),               // 2: toolpool.v1.Attempt
+	(*Approval)(nil),              // 3: toolpool.v1.Approval
+	(*Decision)(nil),              // 4: toolpool.v1.Decision
+	(*CallKey)(nil),               // 5: toolpool.v1.CallKey
+	(*StartCallRequest)(nil),      // 6: toolpool.v1.StartCallRequest
+	(*StartCallResponse)(nil),     // 7: toolpool.v1.StartCallResponse
+	(*GetCallRequest)(nil),        // 8: toolpool.v1.GetCallRequest
+	(*GetCallResponse)(nil),       // 9: toolpool.v1.GetCallResponse
+	(*WatchCallRequest)(nil),      // 10: toolpool.v1.WatchCallRequest
+	(*WatchCallResponse)(nil),     // 11: toolpool.v1.WatchCallResponse
+	(*AnswerCallRequest)(nil),     // 12: toolpool.v1.AnswerCallRequest
+	(*AnswerCallResponse)(nil),    // 13: toolpool.v1.AnswerCallResponse
+	(*CancelCallRequest)(nil),     // 14: toolpool.v1.CancelCallRequest
+	(*CancelCallResponse)(nil),    // 15: toolpool.v1.CancelCallResponse
+	(*DecideCallRequest)(nil),     // 16: toolpool.v1.DecideCallRequest
+	(*DecideCallResponse)(nil),    // 17: toolpool.v1.DecideCallResponse
+	(*ListCallsRequest)(nil),      // 18: toolpool.v1.ListCallsRequest
+	(*ListCallsResponse)(nil),     // 19: toolpool.v1.ListCallsResponse
+	(*GetCallStatsRequest)(nil),   // 20: toolpool.v1.GetCallStatsRequest
+	(*GetCallStatsResponse)(nil),  // 21: toolpool.v1.GetCallStatsResponse
+	(*CallCounts)(nil),            // 22: toolpool.v1.CallCounts
+	(*GetStoreRequest)(nil),       // 23: toolpool.v1.GetStoreRequest
+	(*GetStoreResponse)(nil),      // 24: toolpool.v1.GetStoreResponse
+	nil,                           // 25: toolpool.v1.AnswerCallRequest.ResponsesJsonEntry
+	nil,                           // 26: toolpool.v1.GetCallStatsResponse.ServersEntry
+	(*timestamppb.Timestamp)(nil), // 27: google.protobuf.Timestamp
+	(*Progress)(nil),              // 28: toolpool.v1.Progress
+	(*InputRequest)(nil),          // 29: toolpool.v1.InputRequest
+	(*CallToolResponse)(nil),      // 30: toolpool.v1.CallToolResponse
+	(*CallFailure)(nil),           // 31: toolpool.v1.CallFailure
+	(FailureReason)(0),            // 32: toolpool.v1.FailureReason
+	(Execution)(0),                // 33: toolpool.v1.Execution
+	(*CallToolRequest)(nil),       // 34: toolpool.v1.CallToolRequest
+	(*durationpb.Duration)(nil),   // 35: google.protobuf.Duration
+	(*LogMessage)(nil),            // 36: toolpool.v1.LogMessage
 }
 var file_toolpool_v1_call_proto_depIdxs = []int32{
 	0,  // 0: toolpool.v1.Call.state:type_name -> toolpool.v1.CallState
-	22, // 1: toolpool.v1.Call.create_time:type_name -> google.protobuf.Timestamp
-	22, // 2: toolpool.v1.Call.start_time:type_name -> google.protobuf.Timestamp
-	22, // 3: toolpool.v1.Call.end_time:type_name -> google.protobuf.Timestamp
-	23, // 4: toolpool.v1.Call.progress:type_name -> toolpool.v1.Progress
-	24, // 5: toolpool.v1.Call.questions:type_name -> toolpool.v1.InputRequest
-	25, // 6: toolpool.v1.Call.result:type_name -> toolpool.v1.CallToolResponse
-	26, // 7: toolpool.v1.Call.failure:type_name -> toolpool.v1.CallFailure
-	2,  // 8: toolpool.v1.Call.approval:type_name -> toolpool.v1.Approval
-	22, // 9: toolpool.v1.Approval.expire_time:type_name -> google.protobuf.Timestamp
-	3,  // 10: toolpool.v1.Approval.decision:type_name -> toolpool.v1.Decision
-	22, // 11: toolpool.v1.Decision.decide_time:type_name -> google.protobuf.Timestamp
-	27, // 12: toolpool.v1.StartCallRequest.call:type_name -> toolpool.v1.CallToolRequest
-	1,  // 13: toolpool.v1.StartCallResponse.call:type_name -> toolpool.v1.Call
-	4,  // 14: toolpool.v1.GetCallRequest.key:type_name -> toolpool.v1.CallKey
-	28, // 15: toolpool.v1.GetCallRequest.wait:type_name -> google.protobuf.Duration
-	1,  // 16: toolpool.v1.GetCallResponse.call:type_name -> toolpool.v1.Call
-	4,  // 17: toolpool.v1.WatchCallRequest.key:type_name -> toolpool.v1.CallKey
-	1,  // 18: toolpool.v1.WatchCallResponse.call:type_name -> toolpool.v1.Call
-	23, // 19: toolpool.v1.WatchCallResponse.progress:type_name -> toolpool.v1.Progress
-	29, // 20: toolpool.v1.WatchCallResponse.log:type_name -> toolpool.v1.LogMessage
-	21, // 21: toolpool.v1.AnswerCallRequest.responses_json:type_name -> toolpool.v1.AnswerCallRequest.ResponsesJsonEntry
-	1,  // 22: toolpool.v1.AnswerCallResponse.call:type_name -> toolpool.v1.Call
-	4,  // 23: toolpool.v1.CancelCallRequest.key:type_name -> toolpool.v1.CallKey
-	1,  // 24: toolpool.v1.CancelCallResponse.call:type_name -> toolpool.v1.Call
-	1,  // 25: toolpool.v1.DecideCallResponse.call:type_name -> toolpool.v1.Call
-	0,  // 26: toolpool.v1.ListCallsRequest.state:type_name -> toolpool.v1.CallState
-	22, // 27: toolpool.v1.ListCallsRequest.since:type_name -> google.protobuf.Timestamp
-	22, // 28: toolpool.v1.ListCallsRequest.until:type_name -> google.protobuf.Timestamp
-	30, // 29: toolpool.v1.ListCallsRequest.execution:type_name -> toolpool.v1.Execution
-	1,  // 30: toolpool.v1.ListCallsResponse.calls:type_name -> toolpool.v1.Call
-	28, // 31: toolpool.v1.GetStoreResponse.idempotency_ttl:type_name -> google.protobuf.Duration
-	5,  // 32: toolpool.v1.CallService.StartCall:input_type -> toolpool.v1.StartCallRequest
-	7,  // 33: toolpool.v1.CallService.GetCall:input_type -> toolpool.v1.GetCallRequest
-	9,  // 34: toolpool.v1.CallService.WatchCall:input_type -> toolpool.v1.WatchCallRequest
-	11, // 35: toolpool.v1.CallService.AnswerCall:input_type -> toolpool.v1.AnswerCallRequest
-	13, // 36: toolpool.v1.CallService.CancelCall:input_type -> toolpool.v1.CancelCallRequest
-	15, // 37: toolpool.v1.CallService.DecideCall:input_type -> toolpool.v1.DecideCallRequest
-	17, // 38: toolpool.v1.CallService.ListCalls:input_type -> toolpool.v1.ListCallsRequest
-	19, // 39: toolpool.v1.CallService.GetStore:input_type -> toolpool.v1.GetStoreRequest
-	6,  // 40: toolpool.v1.CallService.StartCall:output_type -> toolpool.v1.StartCallResponse
-	8,  // 41: toolpool.v1.CallService.GetCall:output_type -> toolpool.v1.GetCallResponse
-	10, // 42: toolpool.v1.CallService.WatchCall:output_type -> toolpool.v1.WatchCallResponse
-	12, // 43: toolpool.v1.CallService.AnswerCall:output_type -> toolpool.v1.AnswerCallResponse
-	14, // 44: toolpool.v1.CallService.CancelCall:output_type -> toolpool.v1.CancelCallResponse
-	16, // 45: toolpool.v1.CallService.DecideCall:output_type -> toolpool.v1.DecideCallResponse
-	18, // 46: toolpool.v1.CallService.ListCalls:output_type -> toolpool.v1.ListCallsResponse
-	20, // 47: toolpool.v1.CallService.GetStore:output_type -> toolpool.v1.GetStoreResponse
-	40, // [40:48] is the sub-list for method output_type
-	32, // [32:40] is the sub-list for method input_type
-	32, // [32:32] is the sub-list for extension type_name
-	32, // [32:32] is the sub-list for extension extendee
-	0,  // [0:32] is the sub-list for field type_name
+	27, // 1: toolpool.v1.Call.create_time:type_name -> google.protobuf.Timestamp
+	27, // 2: toolpool.v1.Call.start_time:type_name -> google.protobuf.Timestamp
+	27, // 3: toolpool.v1.Call.end_time:type_name -> google.protobuf.Timestamp
+	28, // 4: toolpool.v1.Call.progress:type_name -> toolpool.v1.Progress
+	29, // 5: toolpool.v1.Call.questions:type_name -> toolpool.v1.InputRequest
+	30, // 6: toolpool.v1.Call.result:type_name -> toolpool.v1.CallToolResponse
+	31, // 7: toolpool.v1.Call.failure:type_name -> toolpool.v1.CallFailure
+	3,  // 8: toolpool.v1.Call.approval:type_name -> toolpool.v1.Approval
+	2,  // 9: toolpool.v1.Call.attempt_log:type_name -> toolpool.v1.Attempt
+	27, // 10: toolpool.v1.Attempt.start_time:type_name -> google.protobuf.Timestamp
+	27, // 11: toolpool.v1.Attempt.end_time:type_name -> google.protobuf.Timestamp
+	32, // 12: toolpool.v1.Attempt.reason:type_name -> toolpool.v1.FailureReason
+	33, // 13: toolpool.v1.Attempt.execution:type_name -> toolpool.v1.Execution
+	27, // 14: toolpool.v1.Approval.expire_time:type_name -> google.protobuf.Timestamp
+	4,  // 15: toolpool.v1.Approval.decision:type_name -> toolpool.v1.Decision
+	27, // 16: toolpool.v1.Decision.decide_time:type_name -> google.protobuf.Timestamp
+	34, // 17: toolpool.v1.StartCallRequest.call:type_name -> toolpool.v1.CallToolRequest
+	1,  // 18: toolpool.v1.StartCallResponse.call:type_name -> toolpool.v1.Call
+	5,  // 19: toolpool.v1.GetCallRequest.key:type_name -> toolpool.v1.CallKey
+	35, // 20: toolpool.v1.GetCallRequest.wait:type_name -> google.protobuf.Duration
+	1,  // 21: toolpool.v1.GetCallResponse.call:type_name -> toolpool.v1.Call
+	5,  // 22: toolpool.v1.WatchCallRequest.key:type_name -> toolpool.v1.CallKey
+	1,  // 23: toolpool.v1.WatchCallResponse.call:type_name -> toolpool.v1.Call
+	28, // 24: toolpool.v1.WatchCallResponse.progress:type_name -> toolpool.v1.Progress
+	36, // 25: toolpool.v1.WatchCallResponse.log:type_name -> toolpool.v1.LogMessage
+	25, // 26: toolpool.v1.AnswerCallRequest.responses_json:type_name -> toolpool.v1.AnswerCallRequest.ResponsesJsonEntry
+	1,  // 27: toolpool.v1.AnswerCallResponse.call:type_name -> toolpool.v1.Call
+	5,  // 28: toolpool.v1.CancelCallRequest.key:type_name -> toolpool.v1.CallKey
+	1,  // 29: toolpool.v1.CancelCallResponse.call:type_name -> toolpool.v1.Call
+	1,  // 30: toolpool.v1.DecideCallResponse.call:type_name -> toolpool.v1.Call
+	0,  // 31: toolpool.v1.ListCallsRequest.state:type_name -> toolpool.v1.CallState
+	27, // 32: toolpool.v1.ListCallsRequest.since:type_name -> google.protobuf.Timestamp
+	27, // 33: toolpool.v1.ListCallsRequest.until:type_name -> google.protobuf.Timestamp
+	33, // 34: toolpool.v1.ListCallsRequest.execution:type_name -> toolpool.v1.Execution
+	1,  // 35: toolpool.v1.ListCallsResponse.calls:type_name -> toolpool.v1.Call
+	35, // 36: toolpool.v1.GetCallStatsRequest.window:type_name -> google.protobuf.Duration
+	27, // 37: toolpool.v1.GetCallStatsResponse.since:type_name -> google.protobuf.Timestamp
+	22, // 38: toolpool.v1.GetCallStatsResponse.total:type_name -> toolpool.v1.CallCounts
+	27, // 39: toolpool.v1.GetCallStatsResponse.start_time:type_name -> google.protobuf.Timestamp
+	35, // 40: toolpool.v1.GetCallStatsResponse.interval:type_name -> google.protobuf.Duration
+	22, // 41: toolpool.v1.GetCallStatsResponse.intervals:type_name -> toolpool.v1.CallCounts
+	26, // 42: toolpool.v1.GetCallStatsResponse.servers:type_name -> toolpool.v1.GetCallStatsResponse.ServersEntry
+	35, // 43: toolpool.v1.CallCounts.median_latency:type_name -> google.protobuf.Duration
+	35, // 44: toolpool.v1.CallCounts.p95_latency:type_name -> google.protobuf.Duration
+	35, // 45: toolpool.v1.GetStoreResponse.idempotency_ttl:type_name -> google.protobuf.Duration
+	22, // 46: toolpool.v1.GetCallStatsResponse.ServersEntry.value:type_name -> toolpool.v1.CallCounts
+	6,  // 47: toolpool.v1.CallService.StartCall:input_type -> toolpool.v1.StartCallRequest
+	8,  // 48: toolpool.v1.CallService.GetCall:input_type -> toolpool.v1.GetCallRequest
+	10, // 49: toolpool.v1.CallService.WatchCall:input_type -> toolpool.v1.WatchCallRequest
+	12, // 50: toolpool.v1.CallService.AnswerCall:input_type -> toolpool.v1.AnswerCallRequest
+	14, // 51: toolpool.v1.CallService.CancelCall:input_type -> toolpool.v1.CancelCallRequest
+	16, // 52: toolpool.v1.CallService.DecideCall:input_type -> toolpool.v1.DecideCallRequest
+	18, // 53: toolpool.v1.CallService.ListCalls:input_type -> toolpool.v1.ListCallsRequest
+	20, // 54: toolpool.v1.CallService.GetCallStats:input_type -> toolpool.v1.GetCallStatsRequest
+	23, // 55: toolpool.v1.CallService.GetStore:input_type -> toolpool.v1.GetStoreRequest
+	7,  // 56: toolpool.v1.CallService.StartCall:output_type -> toolpool.v1.StartCallResponse
+	9,  // 57: toolpool.v1.CallService.GetCall:output_type -> toolpool.v1.GetCallResponse
+	11, // 58: toolpool.v1.CallService.WatchCall:output_type -> toolpool.v1.WatchCallResponse
+	13, // 59: toolpool.v1.CallService.AnswerCall:output_type -> toolpool.v1.AnswerCallResponse
+	15, // 60: toolpool.v1.CallService.CancelCall:output_type -> toolpool.v1.CancelCallResponse
+	17, // 61: toolpool.v1.CallService.DecideCall:output_type -> toolpool.v1.DecideCallResponse
+	19, // 62: toolpool.v1.CallService.ListCalls:output_type -> toolpool.v1.ListCallsResponse
+	21, // 63: toolpool.v1.CallService.GetCallStats:output_type -> toolpool.v1.GetCallStatsResponse
+	24, // 64: toolpool.v1.CallService.GetStore:output_type -> toolpool.v1.GetStoreResponse
+	56, // [56:65] is the sub-list for method output_type
+	47, // [47:56] is the sub-list for method input_type
+	47, // [47:47] is the sub-list for extension type_name
+	47, // [47:47] is the sub-list for extension extendee
+	0,  // [0:47] is the sub-list for field type_name
 }
 
 func init() { file_toolpool_v1_call_proto_init() }
@@ -1870,20 +2320,20 @@ func file_toolpool_v1_call_proto_init() {
 	}
 	file_toolpool_v1_failure_proto_init()
 	file_toolpool_v1_tool_proto_init()
-	file_toolpool_v1_call_proto_msgTypes[6].OneofWrappers = []any{
+	file_toolpool_v1_call_proto_msgTypes[7].OneofWrappers = []any{
 		(*GetCallRequest_Id)(nil),
 		(*GetCallRequest_Key)(nil),
 	}
-	file_toolpool_v1_call_proto_msgTypes[8].OneofWrappers = []any{
+	file_toolpool_v1_call_proto_msgTypes[9].OneofWrappers = []any{
 		(*WatchCallRequest_Id)(nil),
 		(*WatchCallRequest_Key)(nil),
 	}
-	file_toolpool_v1_call_proto_msgTypes[9].OneofWrappers = []any{
+	file_toolpool_v1_call_proto_msgTypes[10].OneofWrappers = []any{
 		(*WatchCallResponse_Call)(nil),
 		(*WatchCallResponse_Progress)(nil),
 		(*WatchCallResponse_Log)(nil),
 	}
-	file_toolpool_v1_call_proto_msgTypes[12].OneofWrappers = []any{
+	file_toolpool_v1_call_proto_msgTypes[13].OneofWrappers = []any{
 		(*CancelCallRequest_Id)(nil),
 		(*CancelCallRequest_Key)(nil),
 	}
@@ -1893,7 +2343,7 @@ func file_toolpool_v1_call_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_toolpool_v1_call_proto_rawDesc), len(file_toolpool_v1_call_proto_rawDesc)),
 			NumEnums:      1,
-			NumMessages:   21,
+			NumMessages:   26,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

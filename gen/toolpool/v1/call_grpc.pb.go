@@ -19,14 +19,15 @@ import (
 const _ = grpc.SupportPackageIsVersion9
 
 const (
-	CallService_StartCall_FullMethodName  = "/toolpool.v1.CallService/StartCall"
-	CallService_GetCall_FullMethodName    = "/toolpool.v1.CallService/GetCall"
-	CallService_WatchCall_FullMethodName  = "/toolpool.v1.CallService/WatchCall"
-	CallService_AnswerCall_FullMethodName = "/toolpool.v1.CallService/AnswerCall"
-	CallService_CancelCall_FullMethodName = "/toolpool.v1.CallService/CancelCall"
-	CallService_DecideCall_FullMethodName = "/toolpool.v1.CallService/DecideCall"
-	CallService_ListCalls_FullMethodName  = "/toolpool.v1.CallService/ListCalls"
-	CallService_GetStore_FullMethodName   = "/toolpool.v1.CallService/GetStore"
+	CallService_StartCall_FullMethodName    = "/toolpool.v1.CallService/StartCall"
+	CallService_GetCall_FullMethodName      = "/toolpool.v1.CallService/GetCall"
+	CallService_WatchCall_FullMethodName    = "/toolpool.v1.CallService/WatchCall"
+	CallService_AnswerCall_FullMethodName   = "/toolpool.v1.CallService/AnswerCall"
+	CallService_CancelCall_FullMethodName   = "/toolpool.v1.CallService/CancelCall"
+	CallService_DecideCall_FullMethodName   = "/toolpool.v1.CallService/DecideCall"
+	CallService_ListCalls_FullMethodName    = "/toolpool.v1.CallService/ListCalls"
+	CallService_GetCallStats_FullMethodName = "/toolpool.v1.CallService/GetCallStats"
+	CallService_GetStore_FullMethodName     = "/toolpool.v1.CallService/GetStore"
 )
 
 // CallServiceClient is the client API for CallService service.
@@ -64,6 +65,8 @@ type CallServiceClient interface {
 	// Lists the history of calls, newest first. With the state AWAITING_APPROVAL it
 	// lists the calls that wait now, whatever the history holds.
 	ListCalls(ctx context.Context, in *ListCallsRequest, opts ...grpc.CallOption) (*ListCallsResponse, error)
+	// Counts the calls of the history that the caller may see, over time and by server.
+	GetCallStats(ctx context.Context, in *GetCallStatsRequest, opts ...grpc.CallOption) (*GetCallStatsResponse, error)
 	// Describes the store that keeps keys and calls.
 	GetStore(ctx context.Context, in *GetStoreRequest, opts ...grpc.CallOption) (*GetStoreResponse, error)
 }
@@ -155,6 +158,16 @@ func (c *callServiceClient) ListCalls(ctx context.Context, in *ListCallsRequest,
 	return out, nil
 }
 
+func (c *callServiceClient) GetCallStats(ctx context.Context, in *GetCallStatsRequest, opts ...grpc.CallOption) (*GetCallStatsResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(GetCallStatsResponse)
+	err := c.cc.Invoke(ctx, CallService_GetCallStats_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
 func (c *callServiceClient) GetStore(ctx context.Context, in *GetStoreRequest, opts ...grpc.CallOption) (*GetStoreResponse, error) {
 	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
 	out := new(GetStoreResponse)
@@ -200,6 +213,8 @@ type CallServiceServer interface {
 	// Lists the history of calls, newest first. With the state AWAITING_APPROVAL it
 	// lists the calls that wait now, whatever the history holds.
 	ListCalls(context.Context, *ListCallsRequest) (*ListCallsResponse, error)
+	// Counts the calls of the history that the caller may see, over time and by server.
+	GetCallStats(context.Context, *GetCallStatsRequest) (*GetCallStatsResponse, error)
 	// Describes the store that keeps keys and calls.
 	GetStore(context.Context, *GetStoreRequest) (*GetStoreResponse, error)
 	mustEmbedUnimplementedCallServiceServer()
@@ -232,6 +247,9 @@ func (UnimplementedCallServiceServer) DecideCall(context.Context, *DecideCallReq
 }
 func (UnimplementedCallServiceServer) ListCalls(context.Context, *ListCallsRequest) (*ListCallsResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method ListCalls not implemented")
+}
+func (UnimplementedCallServiceServer) GetCallStats(context.Context, *GetCallStatsRequest) (*GetCallStatsResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method GetCallStats not implemented")
 }
 func (UnimplementedCallServiceServer) GetStore(context.Context, *GetStoreRequest) (*GetStoreResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method GetStore not implemented")
@@ -376,6 +394,24 @@ func _CallService_ListCalls_Handler(srv interface{}, ctx context.Context, dec fu
 	return interceptor(ctx, in, info, handler)
 }
 
+func _CallService_GetCallStats_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(GetCallStatsRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(CallServiceServer).GetCallStats(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: CallService_GetCallStats_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(CallServiceServer).GetCallStats(ctx, req.(*GetCallStatsRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
 func _CallService_GetStore_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
 	in := new(GetStoreRequest)
 	if err := dec(in); err != nil {
@@ -424,6 +460,10 @@ var CallService_ServiceDesc = grpc.ServiceDesc{
 		{
 			MethodName: "ListCalls",
 			Handler:    _CallService_ListCalls_Handler,
+		},
+		{
+			MethodName: "GetCallStats",
+			Handler:    _CallService_GetCallStats_Handler,
 		},
 		{
 			MethodName: "GetStore",

@@ -11,6 +11,7 @@ import (
 	protoimpl "google.golang.org/protobuf/runtime/protoimpl"
 	durationpb "google.golang.org/protobuf/types/known/durationpb"
 	structpb "google.golang.org/protobuf/types/known/structpb"
+	timestamppb "google.golang.org/protobuf/types/known/timestamppb"
 	reflect "reflect"
 	sync "sync"
 	unsafe "unsafe"
@@ -1884,11 +1885,185 @@ func (*ReleaseSessionResponse) Descriptor() ([]byte, []int) {
 	return file_toolpool_v1_tool_proto_rawDescGZIP(), []int{23}
 }
 
+// Asks about toolpool and the caller.
+type GetServiceRequest struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *GetServiceRequest) Reset() {
+	*x = GetServiceRequest{}
+	mi := &file_toolpool_v1_tool_proto_msgTypes[24]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *GetServiceRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*GetServiceRequest) ProtoMessage() {}
+
+func (x *GetServiceRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_toolpool_v1_tool_proto_msgTypes[24]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use GetServiceRequest.ProtoReflect.Descriptor instead.
+func (*GetServiceRequest) Descriptor() ([]byte, []int) {
+	return file_toolpool_v1_tool_proto_rawDescGZIP(), []int{24}
+}
+
+// The toolpool process that answered, and the caller as it sees them.
+type GetServiceResponse struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// toolpool's version.
+	Version string `protobuf:"bytes,1,opt,name=version,proto3" json:"version,omitempty"`
+	// Its clock, by which the times in other responses were taken.
+	Time *timestamppb.Timestamp `protobuf:"bytes,2,opt,name=time,proto3" json:"time,omitempty"`
+	// Where gRPC listens, as HOST:PORT or unix:PATH. A proxy may give clients another
+	// address. Empty where a Go program embeds the service.
+	GrpcAddress string `protobuf:"bytes,3,opt,name=grpc_address,json=grpcAddress,proto3" json:"grpc_address,omitempty"`
+	// The same for HTTP. Empty if that is off.
+	HttpAddress string `protobuf:"bytes,4,opt,name=http_address,json=httpAddress,proto3" json:"http_address,omitempty"`
+	// The listeners use TLS.
+	Tls bool `protobuf:"varint,5,opt,name=tls,proto3" json:"tls,omitempty"`
+	// Callers are configured, so requests need credentials.
+	HasCallers bool `protobuf:"varint,6,opt,name=has_callers,json=hasCallers,proto3" json:"has_callers,omitempty"`
+	// The caller's name. Empty without callers.
+	Caller string `protobuf:"bytes,7,opt,name=caller,proto3" json:"caller,omitempty"`
+	// The end user for whom the request is made, if any.
+	User string `protobuf:"bytes,8,opt,name=user,proto3" json:"user,omitempty"`
+	// The caller may use AdminService, and sees every call.
+	Admin bool `protobuf:"varint,9,opt,name=admin,proto3" json:"admin,omitempty"`
+	// The caller may decide calls that await approval.
+	Approves bool `protobuf:"varint,10,opt,name=approves,proto3" json:"approves,omitempty"`
+	// The setting `public_url`: where clients reach the HTTP listener. It may be empty.
+	PublicUrl     string `protobuf:"bytes,11,opt,name=public_url,json=publicUrl,proto3" json:"public_url,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *GetServiceResponse) Reset() {
+	*x = GetServiceResponse{}
+	mi := &file_toolpool_v1_tool_proto_msgTypes[25]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *GetServiceResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*GetServiceResponse) ProtoMessage() {}
+
+func (x *GetServiceResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_toolpool_v1_tool_proto_msgTypes[25]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use GetServiceResponse.ProtoReflect.Descriptor instead.
+func (*GetServiceResponse) Descriptor() ([]byte, []int) {
+	return file_toolpool_v1_tool_proto_rawDescGZIP(), []int{25}
+}
+
+func (x *GetServiceResponse) GetVersion() string {
+	if x != nil {
+		return x.Version
+	}
+	return ""
+}
+
+func (x *GetServiceResponse) GetTime() *timestamppb.Timestamp {
+	if x != nil {
+		return x.Time
+	}
+	return nil
+}
+
+func (x *GetServiceResponse) GetGrpcAddress() string {
+	if x != nil {
+		return x.GrpcAddress
+	}
+	return ""
+}
+
+func (x *GetServiceResponse) GetHttpAddress() string {
+	if x != nil {
+		return x.HttpAddress
+	}
+	return ""
+}
+
+func (x *GetServiceResponse) GetTls() bool {
+	if x != nil {
+		return x.Tls
+	}
+	return false
+}
+
+func (x *GetServiceResponse) GetHasCallers() bool {
+	if x != nil {
+		return x.HasCallers
+	}
+	return false
+}
+
+func (x *GetServiceResponse) GetCaller() string {
+	if x != nil {
+		return x.Caller
+	}
+	return ""
+}
+
+func (x *GetServiceResponse) GetUser() string {
+	if x != nil {
+		return x.User
+	}
+	return ""
+}
+
+func (x *GetServiceResponse) GetAdmin() bool {
+	if x != nil {
+		return x.Admin
+	}
+	return false
+}
+
+func (x *GetServiceResponse) GetApproves() bool {
+	if x != nil {
+		return x.Approves
+	}
+	return false
+}
+
+func (x *GetServiceResponse) GetPublicUrl() string {
+	if x != nil {
+		return x.PublicUrl
+	}
+	return ""
+}
+
 var File_toolpool_v1_tool_proto protoreflect.FileDescriptor
 
 const file_toolpool_v1_tool_proto_rawDesc = "" +
 	"\n" +
-	"\x16toolpool/v1/tool.proto\x12\vtoolpool.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1cgoogle/protobuf/struct.proto\x1a\x19toolpool/v1/content.proto\x1a\x17toolpool/v1/event.proto\x1a\x18toolpool/v1/server.proto\"\xce\x03\n" +
+	"\x16toolpool/v1/tool.proto\x12\vtoolpool.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1cgoogle/protobuf/struct.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x19toolpool/v1/content.proto\x1a\x17toolpool/v1/event.proto\x1a\x18toolpool/v1/server.proto\"\xce\x03\n" +
 	"\x0fCallToolRequest\x12\x16\n" +
 	"\x06server\x18\x01 \x01(\tR\x06server\x12\x12\n" +
 	"\x04tool\x18\x02 \x01(\tR\x04tool\x127\n" +
@@ -2023,13 +2198,29 @@ const file_toolpool_v1_tool_proto_rawDesc = "" +
 	"\x06server\x18\x01 \x01(\tR\x06server\x12\x1f\n" +
 	"\vsession_key\x18\x02 \x01(\tR\n" +
 	"sessionKey\"\x18\n" +
-	"\x16ReleaseSessionResponse*\x99\x01\n" +
+	"\x16ReleaseSessionResponse\"\x13\n" +
+	"\x11GetServiceRequest\"\xd4\x02\n" +
+	"\x12GetServiceResponse\x12\x18\n" +
+	"\aversion\x18\x01 \x01(\tR\aversion\x12.\n" +
+	"\x04time\x18\x02 \x01(\v2\x1a.google.protobuf.TimestampR\x04time\x12!\n" +
+	"\fgrpc_address\x18\x03 \x01(\tR\vgrpcAddress\x12!\n" +
+	"\fhttp_address\x18\x04 \x01(\tR\vhttpAddress\x12\x10\n" +
+	"\x03tls\x18\x05 \x01(\bR\x03tls\x12\x1f\n" +
+	"\vhas_callers\x18\x06 \x01(\bR\n" +
+	"hasCallers\x12\x16\n" +
+	"\x06caller\x18\a \x01(\tR\x06caller\x12\x12\n" +
+	"\x04user\x18\b \x01(\tR\x04user\x12\x14\n" +
+	"\x05admin\x18\t \x01(\bR\x05admin\x12\x1a\n" +
+	"\bapproves\x18\n" +
+	" \x01(\bR\bapproves\x12\x1d\n" +
+	"\n" +
+	"public_url\x18\v \x01(\tR\tpublicUrl*\x99\x01\n" +
 	"\vTaskSupport\x12\x1c\n" +
 	"\x18TASK_SUPPORT_UNSPECIFIED\x10\x00\x12\x15\n" +
 	"\x11TASK_SUPPORT_NONE\x10\x01\x12\x19\n" +
 	"\x15TASK_SUPPORT_OPTIONAL\x10\x02\x12\x19\n" +
 	"\x15TASK_SUPPORT_REQUIRED\x10\x03\x12\x1f\n" +
-	"\x1bTASK_SUPPORT_SERVER_DECIDES\x10\x042\xc6\x04\n" +
+	"\x1bTASK_SUPPORT_SERVER_DECIDES\x10\x042\x95\x05\n" +
 	"\vToolService\x12G\n" +
 	"\bCallTool\x12\x1c.toolpool.v1.CallToolRequest\x1a\x1d.toolpool.v1.CallToolResponse\x12O\n" +
 	"\n" +
@@ -2038,7 +2229,9 @@ const file_toolpool_v1_tool_proto_rawDesc = "" +
 	"\vListServers\x12\x1f.toolpool.v1.ListServersRequest\x1a .toolpool.v1.ListServersResponse\x12J\n" +
 	"\tGetServer\x12\x1d.toolpool.v1.GetServerRequest\x1a\x1e.toolpool.v1.GetServerResponse\x12X\n" +
 	"\rWatchSessions\x12!.toolpool.v1.WatchSessionsRequest\x1a\".toolpool.v1.WatchSessionsResponse0\x01\x12Y\n" +
-	"\x0eReleaseSession\x12\".toolpool.v1.ReleaseSessionRequest\x1a#.toolpool.v1.ReleaseSessionResponseB9Z7github.com/toolpool/toolpool/gen/toolpool/v1;toolpoolv1b\x06proto3"
+	"\x0eReleaseSession\x12\".toolpool.v1.ReleaseSessionRequest\x1a#.toolpool.v1.ReleaseSessionResponse\x12M\n" +
+	"\n" +
+	"GetService\x12\x1e.toolpool.v1.GetServiceRequest\x1a\x1f.toolpool.v1.GetServiceResponseB9Z7github.com/toolpool/toolpool/gen/toolpool/v1;toolpoolv1b\x06proto3"
 
 var (
 	file_toolpool_v1_tool_proto_rawDescOnce sync.Once
@@ -2053,7 +2246,7 @@ func file_toolpool_v1_tool_proto_rawDescGZIP() []byte {
 }
 
 var file_toolpool_v1_tool_proto_enumTypes = make([]protoimpl.EnumInfo, 1)
-var file_toolpool_v1_tool_proto_msgTypes = make([]protoimpl.MessageInfo, 25)
+var file_toolpool_v1_tool_proto_msgTypes = make([]protoimpl.MessageInfo, 27)
 var file_toolpool_v1_tool_proto_goTypes = []any{
 	(TaskSupport)(0),               // 0: toolpool.v1.TaskSupport
 	(*CallToolRequest)(nil),        // 1: toolpool.v1.CallToolRequest
@@ -2080,61 +2273,67 @@ var file_toolpool_v1_tool_proto_goTypes = []any{
 	(*WatchSessionsResponse)(nil),  // 22: toolpool.v1.WatchSessionsResponse
 	(*ReleaseSessionRequest)(nil),  // 23: toolpool.v1.ReleaseSessionRequest
 	(*ReleaseSessionResponse)(nil), // 24: toolpool.v1.ReleaseSessionResponse
-	nil,                            // 25: toolpool.v1.Continuation.ResponsesJsonEntry
-	(*structpb.Struct)(nil),        // 26: google.protobuf.Struct
-	(*Content)(nil),                // 27: toolpool.v1.Content
-	(*durationpb.Duration)(nil),    // 28: google.protobuf.Duration
-	(ServerState)(0),               // 29: toolpool.v1.ServerState
-	(*Server)(nil),                 // 30: toolpool.v1.Server
-	(*ServerEvent)(nil),            // 31: toolpool.v1.ServerEvent
-	(*Snapshot)(nil),               // 32: toolpool.v1.Snapshot
-	(*Heartbeat)(nil),              // 33: toolpool.v1.Heartbeat
+	(*GetServiceRequest)(nil),      // 25: toolpool.v1.GetServiceRequest
+	(*GetServiceResponse)(nil),     // 26: toolpool.v1.GetServiceResponse
+	nil,                            // 27: toolpool.v1.Continuation.ResponsesJsonEntry
+	(*structpb.Struct)(nil),        // 28: google.protobuf.Struct
+	(*Content)(nil),                // 29: toolpool.v1.Content
+	(*durationpb.Duration)(nil),    // 30: google.protobuf.Duration
+	(ServerState)(0),               // 31: toolpool.v1.ServerState
+	(*Server)(nil),                 // 32: toolpool.v1.Server
+	(*ServerEvent)(nil),            // 33: toolpool.v1.ServerEvent
+	(*Snapshot)(nil),               // 34: toolpool.v1.Snapshot
+	(*Heartbeat)(nil),              // 35: toolpool.v1.Heartbeat
+	(*timestamppb.Timestamp)(nil),  // 36: google.protobuf.Timestamp
 }
 var file_toolpool_v1_tool_proto_depIdxs = []int32{
-	26, // 0: toolpool.v1.CallToolRequest.arguments:type_name -> google.protobuf.Struct
+	28, // 0: toolpool.v1.CallToolRequest.arguments:type_name -> google.protobuf.Struct
 	7,  // 1: toolpool.v1.CallToolRequest.continuation:type_name -> toolpool.v1.Continuation
-	27, // 2: toolpool.v1.CallToolResponse.content:type_name -> toolpool.v1.Content
+	29, // 2: toolpool.v1.CallToolResponse.content:type_name -> toolpool.v1.Content
 	3,  // 3: toolpool.v1.CallToolResponse.truncation:type_name -> toolpool.v1.Truncation
 	5,  // 4: toolpool.v1.CallToolResponse.input_required:type_name -> toolpool.v1.InputRequired
 	4,  // 5: toolpool.v1.CallToolResponse.info:type_name -> toolpool.v1.CallInfo
-	28, // 6: toolpool.v1.CallInfo.queue_time:type_name -> google.protobuf.Duration
-	28, // 7: toolpool.v1.CallInfo.upstream_time:type_name -> google.protobuf.Duration
+	30, // 6: toolpool.v1.CallInfo.queue_time:type_name -> google.protobuf.Duration
+	30, // 7: toolpool.v1.CallInfo.upstream_time:type_name -> google.protobuf.Duration
 	6,  // 8: toolpool.v1.InputRequired.requests:type_name -> toolpool.v1.InputRequest
-	25, // 9: toolpool.v1.Continuation.responses_json:type_name -> toolpool.v1.Continuation.ResponsesJsonEntry
+	27, // 9: toolpool.v1.Continuation.responses_json:type_name -> toolpool.v1.Continuation.ResponsesJsonEntry
 	1,  // 10: toolpool.v1.StreamToolRequest.call:type_name -> toolpool.v1.CallToolRequest
 	10, // 11: toolpool.v1.StreamToolResponse.progress:type_name -> toolpool.v1.Progress
 	11, // 12: toolpool.v1.StreamToolResponse.log:type_name -> toolpool.v1.LogMessage
 	2,  // 13: toolpool.v1.StreamToolResponse.result:type_name -> toolpool.v1.CallToolResponse
 	15, // 14: toolpool.v1.ListToolsResponse.tools:type_name -> toolpool.v1.Tool
 	14, // 15: toolpool.v1.ListToolsResponse.servers:type_name -> toolpool.v1.ServerListing
-	29, // 16: toolpool.v1.ServerListing.state:type_name -> toolpool.v1.ServerState
+	31, // 16: toolpool.v1.ServerListing.state:type_name -> toolpool.v1.ServerState
 	16, // 17: toolpool.v1.Tool.annotations:type_name -> toolpool.v1.ToolAnnotations
 	0,  // 18: toolpool.v1.Tool.task_support:type_name -> toolpool.v1.TaskSupport
-	30, // 19: toolpool.v1.ListServersResponse.servers:type_name -> toolpool.v1.Server
-	30, // 20: toolpool.v1.GetServerResponse.server:type_name -> toolpool.v1.Server
-	31, // 21: toolpool.v1.GetServerResponse.recent_events:type_name -> toolpool.v1.ServerEvent
-	32, // 22: toolpool.v1.WatchSessionsResponse.snapshot:type_name -> toolpool.v1.Snapshot
-	31, // 23: toolpool.v1.WatchSessionsResponse.event:type_name -> toolpool.v1.ServerEvent
-	33, // 24: toolpool.v1.WatchSessionsResponse.heartbeat:type_name -> toolpool.v1.Heartbeat
-	1,  // 25: toolpool.v1.ToolService.CallTool:input_type -> toolpool.v1.CallToolRequest
-	8,  // 26: toolpool.v1.ToolService.StreamTool:input_type -> toolpool.v1.StreamToolRequest
-	12, // 27: toolpool.v1.ToolService.ListTools:input_type -> toolpool.v1.ListToolsRequest
-	17, // 28: toolpool.v1.ToolService.ListServers:input_type -> toolpool.v1.ListServersRequest
-	19, // 29: toolpool.v1.ToolService.GetServer:input_type -> toolpool.v1.GetServerRequest
-	21, // 30: toolpool.v1.ToolService.WatchSessions:input_type -> toolpool.v1.WatchSessionsRequest
-	23, // 31: toolpool.v1.ToolService.ReleaseSession:input_type -> toolpool.v1.ReleaseSessionRequest
-	2,  // 32: toolpool.v1.ToolService.CallTool:output_type -> toolpool.v1.CallToolResponse
-	9,  // 33: toolpool.v1.ToolService.StreamTool:output_type -> toolpool.v1.StreamToolResponse
-	13, // 34: toolpool.v1.ToolService.ListTools:output_type -> toolpool.v1.ListToolsResponse
-	18, // 35: toolpool.v1.ToolService.ListServers:output_type -> toolpool.v1.ListServersResponse
-	20, // 36: toolpool.v1.ToolService.GetServer:output_type -> toolpool.v1.GetServerResponse
-	22, // 37: toolpool.v1.ToolService.WatchSessions:output_type -> toolpool.v1.WatchSessionsResponse
-	24, // 38: toolpool.v1.ToolService.ReleaseSession:output_type -> toolpool.v1.ReleaseSessionResponse
-	32, // [32:39] is the sub-list for method output_type
-	25, // [25:32] is the sub-list for method input_type
-	25, // [25:25] is the sub-list for extension type_name
-	25, // [25:25] is the sub-list for extension extendee
-	0,  // [0:25] is the sub-list for field type_name
+	32, // 19: toolpool.v1.ListServersResponse.servers:type_name -> toolpool.v1.Server
+	32, // 20: toolpool.v1.GetServerResponse.server:type_name -> toolpool.v1.Server
+	33, // 21: toolpool.v1.GetServerResponse.recent_events:type_name -> toolpool.v1.ServerEvent
+	34, // 22: toolpool.v1.WatchSessionsResponse.snapshot:type_name -> toolpool.v1.Snapshot
+	33, // 23: toolpool.v1.WatchSessionsResponse.event:type_name -> toolpool.v1.ServerEvent
+	35, // 24: toolpool.v1.WatchSessionsResponse.heartbeat:type_name -> toolpool.v1.Heartbeat
+	36, // 25: toolpool.v1.GetServiceResponse.time:type_name -> google.protobuf.Timestamp
+	1,  // 26: toolpool.v1.ToolService.CallTool:input_type -> toolpool.v1.CallToolRequest
+	8,  // 27: toolpool.v1.ToolService.StreamTool:input_type -> toolpool.v1.StreamToolRequest
+	12, // 28: toolpool.v1.ToolService.ListTools:input_type -> toolpool.v1.ListToolsRequest
+	17, // 29: toolpool.v1.ToolService.ListServers:input_type -> toolpool.v1.ListServersRequest
+	19, // 30: toolpool.v1.ToolService.GetServer:input_type -> toolpool.v1.GetServerRequest
+	21, // 31: toolpool.v1.ToolService.WatchSessions:input_type -> toolpool.v1.WatchSessionsRequest
+	23, // 32: toolpool.v1.ToolService.ReleaseSession:input_type -> toolpool.v1.ReleaseSessionRequest
+	25, // 33: toolpool.v1.ToolService.GetService:input_type -> toolpool.v1.GetServiceRequest
+	2,  // 34: toolpool.v1.ToolService.CallTool:output_type -> toolpool.v1.CallToolResponse
+	9,  // 35: toolpool.v1.ToolService.StreamTool:output_type -> toolpool.v1.StreamToolResponse
+	13, // 36: toolpool.v1.ToolService.ListTools:output_type -> toolpool.v1.ListToolsResponse
+	18, // 37: toolpool.v1.ToolService.ListServers:output_type -> toolpool.v1.ListServersResponse
+	20, // 38: toolpool.v1.ToolService.GetServer:output_type -> toolpool.v1.GetServerResponse
+	22, // 39: toolpool.v1.ToolService.WatchSessions:output_type -> toolpool.v1.WatchSessionsResponse
+	24, // 40: toolpool.v1.ToolService.ReleaseSession:output_type -> toolpool.v1.ReleaseSessionResponse
+	26, // 41: toolpool.v1.ToolService.GetService:output_type -> toolpool.v1.GetServiceResponse
+	34, // [34:42] is the sub-list for method output_type
+	26, // [26:34] is the sub-list for method input_type
+	26, // [26:26] is the sub-list for extension type_name
+	26, // [26:26] is the sub-list for extension extendee
+	0,  // [0:26] is the sub-list for field type_name
 }
 
 func init() { file_toolpool_v1_tool_proto_init() }
@@ -2167,7 +2366,7 @@ func file_toolpool_v1_tool_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_toolpool_v1_tool_proto_rawDesc), len(file_toolpool_v1_tool_proto_rawDesc)),
 			NumEnums:      1,
-			NumMessages:   25,
+			NumMessages:   27,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

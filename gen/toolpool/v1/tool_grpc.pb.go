@@ -26,6 +26,7 @@ const (
 	ToolService_GetServer_FullMethodName      = "/toolpool.v1.ToolService/GetServer"
 	ToolService_WatchSessions_FullMethodName  = "/toolpool.v1.ToolService/WatchSessions"
 	ToolService_ReleaseSession_FullMethodName = "/toolpool.v1.ToolService/ReleaseSession"
+	ToolService_GetService_FullMethodName     = "/toolpool.v1.ToolService/GetService"
 )
 
 // ToolServiceClient is the client API for ToolService service.
@@ -52,6 +53,8 @@ type ToolServiceClient interface {
 	WatchSessions(ctx context.Context, in *WatchSessionsRequest, opts ...grpc.CallOption) (grpc.ServerStreamingClient[WatchSessionsResponse], error)
 	// Ends the private session behind a `session_key`. An unknown key is no error.
 	ReleaseSession(ctx context.Context, in *ReleaseSessionRequest, opts ...grpc.CallOption) (*ReleaseSessionResponse, error)
+	// Describes toolpool itself, and whom it takes the request to be from.
+	GetService(ctx context.Context, in *GetServiceRequest, opts ...grpc.CallOption) (*GetServiceResponse, error)
 }
 
 type toolServiceClient struct {
@@ -150,6 +153,16 @@ func (c *toolServiceClient) ReleaseSession(ctx context.Context, in *ReleaseSessi
 	return out, nil
 }
 
+func (c *toolServiceClient) GetService(ctx context.Context, in *GetServiceRequest, opts ...grpc.CallOption) (*GetServiceResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(GetServiceResponse)
+	err := c.cc.Invoke(ctx, ToolService_GetService_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
 // ToolServiceServer is the server API for ToolService service.
 // All implementations must embed UnimplementedToolServiceServer
 // for forward compatibility.
@@ -174,6 +187,8 @@ type ToolServiceServer interface {
 	WatchSessions(*WatchSessionsRequest, grpc.ServerStreamingServer[WatchSessionsResponse]) error
 	// Ends the private session behind a `session_key`. An unknown key is no error.
 	ReleaseSession(context.Context, *ReleaseSessionRequest) (*ReleaseSessionResponse, error)
+	// Describes toolpool itself, and whom it takes the request to be from.
+	GetService(context.Context, *GetServiceRequest) (*GetServiceResponse, error)
 	mustEmbedUnimplementedToolServiceServer()
 }
 
@@ -204,6 +219,9 @@ func (UnimplementedToolServiceServer) WatchSessions(*WatchSessionsRequest, grpc.
 }
 func (UnimplementedToolServiceServer) ReleaseSession(context.Context, *ReleaseSessionRequest) (*ReleaseSessionResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method ReleaseSession not implemented")
+}
+func (UnimplementedToolServiceServer) GetService(context.Context, *GetServiceRequest) (*GetServiceResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method GetService not implemented")
 }
 func (UnimplementedToolServiceServer) mustEmbedUnimplementedToolServiceServer() {}
 func (UnimplementedToolServiceServer) testEmbeddedByValue()                     {}
@@ -338,6 +356,24 @@ func _ToolService_ReleaseSession_Handler(srv interface{}, ctx context.Context, d
 	return interceptor(ctx, in, info, handler)
 }
 
+func _ToolService_GetService_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(GetServiceRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(ToolServiceServer).GetService(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: ToolService_GetService_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(ToolServiceServer).GetService(ctx, req.(*GetServiceRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
 // ToolService_ServiceDesc is the grpc.ServiceDesc for ToolService service.
 // It's only intended for direct use with grpc.RegisterService,
 // and not to be introspected or modified (even as a copy)
@@ -364,6 +400,10 @@ var ToolService_ServiceDesc = grpc.ServiceDesc{
 		{
 			MethodName: "ReleaseSession",
 			Handler:    _ToolService_ReleaseSession_Handler,
+		},
+		{
+			MethodName: "GetService",
+			Handler:    _ToolService_GetService_Handler,
 		},
 	},
 	Streams: []grpc.StreamDesc{

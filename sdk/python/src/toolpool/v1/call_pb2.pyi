@@ -33,7 +33,7 @@ CALL_STATE_CANCELLED: CallState
 CALL_STATE_AWAITING_APPROVAL: CallState
 
 class Call(_message.Message):
-    __slots__ = ("id", "server", "tool", "caller", "state", "create_time", "start_time", "end_time", "attempts", "progress", "questions", "result", "failure", "failure_message", "is_error", "request_bytes", "result_bytes", "question_token", "approval", "user")
+    __slots__ = ("id", "server", "tool", "caller", "state", "create_time", "start_time", "end_time", "attempts", "progress", "questions", "result", "failure", "failure_message", "is_error", "request_bytes", "result_bytes", "question_token", "approval", "user", "attempt_log")
     ID_FIELD_NUMBER: _ClassVar[int]
     SERVER_FIELD_NUMBER: _ClassVar[int]
     TOOL_FIELD_NUMBER: _ClassVar[int]
@@ -54,6 +54,7 @@ class Call(_message.Message):
     QUESTION_TOKEN_FIELD_NUMBER: _ClassVar[int]
     APPROVAL_FIELD_NUMBER: _ClassVar[int]
     USER_FIELD_NUMBER: _ClassVar[int]
+    ATTEMPT_LOG_FIELD_NUMBER: _ClassVar[int]
     id: str
     server: str
     tool: str
@@ -74,7 +75,24 @@ class Call(_message.Message):
     question_token: str
     approval: Approval
     user: str
-    def __init__(self, id: _Optional[str] = ..., server: _Optional[str] = ..., tool: _Optional[str] = ..., caller: _Optional[str] = ..., state: _Optional[_Union[CallState, str]] = ..., create_time: _Optional[_Union[datetime.datetime, _timestamp_pb2.Timestamp, _Mapping]] = ..., start_time: _Optional[_Union[datetime.datetime, _timestamp_pb2.Timestamp, _Mapping]] = ..., end_time: _Optional[_Union[datetime.datetime, _timestamp_pb2.Timestamp, _Mapping]] = ..., attempts: _Optional[int] = ..., progress: _Optional[_Union[_tool_pb2.Progress, _Mapping]] = ..., questions: _Optional[_Iterable[_Union[_tool_pb2.InputRequest, _Mapping]]] = ..., result: _Optional[_Union[_tool_pb2.CallToolResponse, _Mapping]] = ..., failure: _Optional[_Union[_failure_pb2.CallFailure, _Mapping]] = ..., failure_message: _Optional[str] = ..., is_error: _Optional[bool] = ..., request_bytes: _Optional[int] = ..., result_bytes: _Optional[int] = ..., question_token: _Optional[str] = ..., approval: _Optional[_Union[Approval, _Mapping]] = ..., user: _Optional[str] = ...) -> None: ...
+    attempt_log: _containers.RepeatedCompositeFieldContainer[Attempt]
+    def __init__(self, id: _Optional[str] = ..., server: _Optional[str] = ..., tool: _Optional[str] = ..., caller: _Optional[str] = ..., state: _Optional[_Union[CallState, str]] = ..., create_time: _Optional[_Union[datetime.datetime, _timestamp_pb2.Timestamp, _Mapping]] = ..., start_time: _Optional[_Union[datetime.datetime, _timestamp_pb2.Timestamp, _Mapping]] = ..., end_time: _Optional[_Union[datetime.datetime, _timestamp_pb2.Timestamp, _Mapping]] = ..., attempts: _Optional[int] = ..., progress: _Optional[_Union[_tool_pb2.Progress, _Mapping]] = ..., questions: _Optional[_Iterable[_Union[_tool_pb2.InputRequest, _Mapping]]] = ..., result: _Optional[_Union[_tool_pb2.CallToolResponse, _Mapping]] = ..., failure: _Optional[_Union[_failure_pb2.CallFailure, _Mapping]] = ..., failure_message: _Optional[str] = ..., is_error: _Optional[bool] = ..., request_bytes: _Optional[int] = ..., result_bytes: _Optional[int] = ..., question_token: _Optional[str] = ..., approval: _Optional[_Union[Approval, _Mapping]] = ..., user: _Optional[str] = ..., attempt_log: _Optional[_Iterable[_Union[Attempt, _Mapping]]] = ...) -> None: ...
+
+class Attempt(_message.Message):
+    __slots__ = ("start_time", "end_time", "session_generation", "endpoint", "reason", "execution")
+    START_TIME_FIELD_NUMBER: _ClassVar[int]
+    END_TIME_FIELD_NUMBER: _ClassVar[int]
+    SESSION_GENERATION_FIELD_NUMBER: _ClassVar[int]
+    ENDPOINT_FIELD_NUMBER: _ClassVar[int]
+    REASON_FIELD_NUMBER: _ClassVar[int]
+    EXECUTION_FIELD_NUMBER: _ClassVar[int]
+    start_time: _timestamp_pb2.Timestamp
+    end_time: _timestamp_pb2.Timestamp
+    session_generation: int
+    endpoint: str
+    reason: _failure_pb2.FailureReason
+    execution: _failure_pb2.Execution
+    def __init__(self, start_time: _Optional[_Union[datetime.datetime, _timestamp_pb2.Timestamp, _Mapping]] = ..., end_time: _Optional[_Union[datetime.datetime, _timestamp_pb2.Timestamp, _Mapping]] = ..., session_generation: _Optional[int] = ..., endpoint: _Optional[str] = ..., reason: _Optional[_Union[_failure_pb2.FailureReason, str]] = ..., execution: _Optional[_Union[_failure_pb2.Execution, str]] = ...) -> None: ...
 
 class Approval(_message.Message):
     __slots__ = ("arguments_json", "meta_json", "private_session", "expire_time", "can_decide", "decision")
@@ -218,7 +236,7 @@ class DecideCallResponse(_message.Message):
     def __init__(self, call: _Optional[_Union[Call, _Mapping]] = ...) -> None: ...
 
 class ListCallsRequest(_message.Message):
-    __slots__ = ("server", "tool", "caller", "state", "since", "until", "execution", "page_size", "page_token", "user")
+    __slots__ = ("server", "tool", "caller", "state", "since", "until", "execution", "page_size", "page_token", "user", "retried")
     SERVER_FIELD_NUMBER: _ClassVar[int]
     TOOL_FIELD_NUMBER: _ClassVar[int]
     CALLER_FIELD_NUMBER: _ClassVar[int]
@@ -229,6 +247,7 @@ class ListCallsRequest(_message.Message):
     PAGE_SIZE_FIELD_NUMBER: _ClassVar[int]
     PAGE_TOKEN_FIELD_NUMBER: _ClassVar[int]
     USER_FIELD_NUMBER: _ClassVar[int]
+    RETRIED_FIELD_NUMBER: _ClassVar[int]
     server: str
     tool: str
     caller: str
@@ -239,7 +258,8 @@ class ListCallsRequest(_message.Message):
     page_size: int
     page_token: str
     user: str
-    def __init__(self, server: _Optional[str] = ..., tool: _Optional[str] = ..., caller: _Optional[str] = ..., state: _Optional[_Union[CallState, str]] = ..., since: _Optional[_Union[datetime.datetime, _timestamp_pb2.Timestamp, _Mapping]] = ..., until: _Optional[_Union[datetime.datetime, _timestamp_pb2.Timestamp, _Mapping]] = ..., execution: _Optional[_Union[_failure_pb2.Execution, str]] = ..., page_size: _Optional[int] = ..., page_token: _Optional[str] = ..., user: _Optional[str] = ...) -> None: ...
+    retried: bool
+    def __init__(self, server: _Optional[str] = ..., tool: _Optional[str] = ..., caller: _Optional[str] = ..., state: _Optional[_Union[CallState, str]] = ..., since: _Optional[_Union[datetime.datetime, _timestamp_pb2.Timestamp, _Mapping]] = ..., until: _Optional[_Union[datetime.datetime, _timestamp_pb2.Timestamp, _Mapping]] = ..., execution: _Optional[_Union[_failure_pb2.Execution, str]] = ..., page_size: _Optional[int] = ..., page_token: _Optional[str] = ..., user: _Optional[str] = ..., retried: _Optional[bool] = ...) -> None: ...
 
 class ListCallsResponse(_message.Message):
     __slots__ = ("calls", "next_page_token")
@@ -248,6 +268,61 @@ class ListCallsResponse(_message.Message):
     calls: _containers.RepeatedCompositeFieldContainer[Call]
     next_page_token: str
     def __init__(self, calls: _Optional[_Iterable[_Union[Call, _Mapping]]] = ..., next_page_token: _Optional[str] = ...) -> None: ...
+
+class GetCallStatsRequest(_message.Message):
+    __slots__ = ("server", "window", "intervals")
+    SERVER_FIELD_NUMBER: _ClassVar[int]
+    WINDOW_FIELD_NUMBER: _ClassVar[int]
+    INTERVALS_FIELD_NUMBER: _ClassVar[int]
+    server: str
+    window: _duration_pb2.Duration
+    intervals: int
+    def __init__(self, server: _Optional[str] = ..., window: _Optional[_Union[datetime.timedelta, _duration_pb2.Duration, _Mapping]] = ..., intervals: _Optional[int] = ...) -> None: ...
+
+class GetCallStatsResponse(_message.Message):
+    __slots__ = ("since", "partial", "only_started", "total", "start_time", "interval", "intervals", "servers")
+    class ServersEntry(_message.Message):
+        __slots__ = ("key", "value")
+        KEY_FIELD_NUMBER: _ClassVar[int]
+        VALUE_FIELD_NUMBER: _ClassVar[int]
+        key: str
+        value: CallCounts
+        def __init__(self, key: _Optional[str] = ..., value: _Optional[_Union[CallCounts, _Mapping]] = ...) -> None: ...
+    SINCE_FIELD_NUMBER: _ClassVar[int]
+    PARTIAL_FIELD_NUMBER: _ClassVar[int]
+    ONLY_STARTED_FIELD_NUMBER: _ClassVar[int]
+    TOTAL_FIELD_NUMBER: _ClassVar[int]
+    START_TIME_FIELD_NUMBER: _ClassVar[int]
+    INTERVAL_FIELD_NUMBER: _ClassVar[int]
+    INTERVALS_FIELD_NUMBER: _ClassVar[int]
+    SERVERS_FIELD_NUMBER: _ClassVar[int]
+    since: _timestamp_pb2.Timestamp
+    partial: bool
+    only_started: bool
+    total: CallCounts
+    start_time: _timestamp_pb2.Timestamp
+    interval: _duration_pb2.Duration
+    intervals: _containers.RepeatedCompositeFieldContainer[CallCounts]
+    servers: _containers.MessageMap[str, CallCounts]
+    def __init__(self, since: _Optional[_Union[datetime.datetime, _timestamp_pb2.Timestamp, _Mapping]] = ..., partial: _Optional[bool] = ..., only_started: _Optional[bool] = ..., total: _Optional[_Union[CallCounts, _Mapping]] = ..., start_time: _Optional[_Union[datetime.datetime, _timestamp_pb2.Timestamp, _Mapping]] = ..., interval: _Optional[_Union[datetime.timedelta, _duration_pb2.Duration, _Mapping]] = ..., intervals: _Optional[_Iterable[_Union[CallCounts, _Mapping]]] = ..., servers: _Optional[_Mapping[str, CallCounts]] = ...) -> None: ...
+
+class CallCounts(_message.Message):
+    __slots__ = ("calls", "failed", "may_have_run", "tool_errors", "retried", "median_latency", "p95_latency")
+    CALLS_FIELD_NUMBER: _ClassVar[int]
+    FAILED_FIELD_NUMBER: _ClassVar[int]
+    MAY_HAVE_RUN_FIELD_NUMBER: _ClassVar[int]
+    TOOL_ERRORS_FIELD_NUMBER: _ClassVar[int]
+    RETRIED_FIELD_NUMBER: _ClassVar[int]
+    MEDIAN_LATENCY_FIELD_NUMBER: _ClassVar[int]
+    P95_LATENCY_FIELD_NUMBER: _ClassVar[int]
+    calls: int
+    failed: int
+    may_have_run: int
+    tool_errors: int
+    retried: int
+    median_latency: _duration_pb2.Duration
+    p95_latency: _duration_pb2.Duration
+    def __init__(self, calls: _Optional[int] = ..., failed: _Optional[int] = ..., may_have_run: _Optional[int] = ..., tool_errors: _Optional[int] = ..., retried: _Optional[int] = ..., median_latency: _Optional[_Union[datetime.timedelta, _duration_pb2.Duration, _Mapping]] = ..., p95_latency: _Optional[_Union[datetime.timedelta, _duration_pb2.Duration, _Mapping]] = ...) -> None: ...
 
 class GetStoreRequest(_message.Message):
     __slots__ = ()

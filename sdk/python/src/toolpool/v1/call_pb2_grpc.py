@@ -78,6 +78,11 @@ class CallServiceStub(object):
                 request_serializer=toolpool_dot_v1_dot_call__pb2.ListCallsRequest.SerializeToString,
                 response_deserializer=toolpool_dot_v1_dot_call__pb2.ListCallsResponse.FromString,
                 _registered_method=True)
+        self.GetCallStats = channel.unary_unary(
+                '/toolpool.v1.CallService/GetCallStats',
+                request_serializer=toolpool_dot_v1_dot_call__pb2.GetCallStatsRequest.SerializeToString,
+                response_deserializer=toolpool_dot_v1_dot_call__pb2.GetCallStatsResponse.FromString,
+                _registered_method=True)
         self.GetStore = channel.unary_unary(
                 '/toolpool.v1.CallService/GetStore',
                 request_serializer=toolpool_dot_v1_dot_call__pb2.GetStoreRequest.SerializeToString,
@@ -153,6 +158,13 @@ class CallServiceServicer(object):
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
+    def GetCallStats(self, request, context):
+        """Counts the calls of the history that the caller may see, over time and by server.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
     def GetStore(self, request, context):
         """Describes the store that keeps keys and calls.
         """
@@ -197,6 +209,11 @@ def add_CallServiceServicer_to_server(servicer, server):
                     servicer.ListCalls,
                     request_deserializer=toolpool_dot_v1_dot_call__pb2.ListCallsRequest.FromString,
                     response_serializer=toolpool_dot_v1_dot_call__pb2.ListCallsResponse.SerializeToString,
+            ),
+            'GetCallStats': grpc.unary_unary_rpc_method_handler(
+                    servicer.GetCallStats,
+                    request_deserializer=toolpool_dot_v1_dot_call__pb2.GetCallStatsRequest.FromString,
+                    response_serializer=toolpool_dot_v1_dot_call__pb2.GetCallStatsResponse.SerializeToString,
             ),
             'GetStore': grpc.unary_unary_rpc_method_handler(
                     servicer.GetStore,
@@ -402,6 +419,33 @@ class CallService(object):
             '/toolpool.v1.CallService/ListCalls',
             toolpool_dot_v1_dot_call__pb2.ListCallsRequest.SerializeToString,
             toolpool_dot_v1_dot_call__pb2.ListCallsResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def GetCallStats(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/toolpool.v1.CallService/GetCallStats',
+            toolpool_dot_v1_dot_call__pb2.GetCallStatsRequest.SerializeToString,
+            toolpool_dot_v1_dot_call__pb2.GetCallStatsResponse.FromString,
             options,
             channel_credentials,
             insecure,

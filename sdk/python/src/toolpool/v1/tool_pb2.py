@@ -24,12 +24,13 @@ _sym_db = _symbol_database.Default()
 
 from google.protobuf import duration_pb2 as google_dot_protobuf_dot_duration__pb2
 from google.protobuf import struct_pb2 as google_dot_protobuf_dot_struct__pb2
+from google.protobuf import timestamp_pb2 as google_dot_protobuf_dot_timestamp__pb2
 from toolpool.v1 import content_pb2 as toolpool_dot_v1_dot_content__pb2
 from toolpool.v1 import event_pb2 as toolpool_dot_v1_dot_event__pb2
 from toolpool.v1 import server_pb2 as toolpool_dot_v1_dot_server__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x16toolpool/v1/tool.proto\x12\x0btoolpool.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1cgoogle/protobuf/struct.proto\x1a\x19toolpool/v1/content.proto\x1a\x17toolpool/v1/event.proto\x1a\x18toolpool/v1/server.proto\"\xc4\x02\n\x0f\x43\x61llToolRequest\x12\x0e\n\x06server\x18\x01 \x01(\t\x12\x0c\n\x04tool\x18\x02 \x01(\t\x12,\n\targuments\x18\x03 \x01(\x0b\x32\x17.google.protobuf.StructH\x00\x12\x18\n\x0e\x61rguments_json\x18\x04 \x01(\tH\x00\x12\x11\n\tmeta_json\x18\x05 \x01(\t\x12\x17\n\x0fidempotency_key\x18\x06 \x01(\t\x12\x13\n\x0bsession_key\x18\x07 \x01(\t\x12\x0f\n\x07turn_id\x18\x08 \x01(\t\x12\x18\n\x10max_result_bytes\x18\t \x01(\r\x12\x14\n\x0c\x61\x63\x63\x65pt_input\x18\n \x01(\x08\x12/\n\x0c\x63ontinuation\x18\x0b \x01(\x0b\x32\x19.toolpool.v1.Continuation\x12\x10\n\x08store_id\x18\x0c \x01(\tB\x06\n\x04\x61rgs\"\x85\x02\n\x10\x43\x61llToolResponse\x12%\n\x07\x63ontent\x18\x01 \x03(\x0b\x32\x14.toolpool.v1.Content\x12\x10\n\x08is_error\x18\x02 \x01(\x08\x12\x1f\n\x17structured_content_json\x18\x03 \x01(\t\x12\x11\n\tmeta_json\x18\x04 \x01(\t\x12+\n\ntruncation\x18\x05 \x01(\x0b\x32\x17.toolpool.v1.Truncation\x12\x32\n\x0einput_required\x18\x06 \x01(\x0b\x32\x1a.toolpool.v1.InputRequired\x12#\n\x04info\x18\x07 \x01(\x0b\x32\x15.toolpool.v1.CallInfo\"$\n\nTruncation\x12\x16\n\x0eoriginal_bytes\x18\x01 \x01(\x04\"\xf4\x01\n\x08\x43\x61llInfo\x12\x10\n\x08\x61ttempts\x18\x01 \x01(\r\x12\x1a\n\x12session_generation\x18\x02 \x01(\x04\x12\x13\n\x0bnew_session\x18\x03 \x01(\x08\x12\x10\n\x08replayed\x18\x04 \x01(\x08\x12-\n\nqueue_time\x18\x05 \x01(\x0b\x32\x19.google.protobuf.Duration\x12\x30\n\rupstream_time\x18\x06 \x01(\x0b\x32\x19.google.protobuf.Duration\x12\x0f\n\x07warning\x18\x07 \x01(\t\x12\x0f\n\x07\x63\x61ll_id\x18\x08 \x01(\t\x12\x10\n\x08\x65ndpoint\x18\t \x01(\t\"K\n\rInputRequired\x12\r\n\x05token\x18\x01 \x01(\t\x12+\n\x08requests\x18\x02 \x03(\x0b\x32\x19.toolpool.v1.InputRequest\"P\n\x0cInputRequest\x12\n\n\x02id\x18\x01 \x01(\t\x12\x0e\n\x06method\x18\x02 \x01(\t\x12\x13\n\x0bparams_json\x18\x03 \x01(\t\x12\x0f\n\x07guessed\x18\x04 \x01(\x08\"\xaa\x01\n\x0c\x43ontinuation\x12\r\n\x05token\x18\x01 \x01(\t\x12\x44\n\x0eresponses_json\x18\x02 \x03(\x0b\x32,.toolpool.v1.Continuation.ResponsesJsonEntry\x12\x0f\n\x07\x61\x62\x61ndon\x18\x03 \x01(\x08\x1a\x34\n\x12ResponsesJsonEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\t:\x02\x38\x01\"?\n\x11StreamToolRequest\x12*\n\x04\x63\x61ll\x18\x01 \x01(\x0b\x32\x1c.toolpool.v1.CallToolRequest\"\xa0\x01\n\x12StreamToolResponse\x12)\n\x08progress\x18\x01 \x01(\x0b\x32\x15.toolpool.v1.ProgressH\x00\x12&\n\x03log\x18\x02 \x01(\x0b\x32\x17.toolpool.v1.LogMessageH\x00\x12/\n\x06result\x18\x03 \x01(\x0b\x32\x1d.toolpool.v1.CallToolResponseH\x00\x42\x06\n\x04kind\"K\n\x08Progress\x12\x10\n\x08progress\x18\x01 \x01(\x01\x12\x12\n\x05total\x18\x02 \x01(\x01H\x00\x88\x01\x01\x12\x0f\n\x07message\x18\x03 \x01(\tB\x08\n\x06_total\">\n\nLogMessage\x12\r\n\x05level\x18\x01 \x01(\t\x12\x0e\n\x06logger\x18\x02 \x01(\t\x12\x11\n\tdata_json\x18\x03 \x01(\t\"J\n\x10ListToolsRequest\x12\x0f\n\x07servers\x18\x01 \x03(\t\x12\x11\n\tpage_size\x18\x02 \x01(\x05\x12\x12\n\npage_token\x18\x03 \x01(\t\"{\n\x11ListToolsResponse\x12 \n\x05tools\x18\x01 \x03(\x0b\x32\x11.toolpool.v1.Tool\x12\x17\n\x0fnext_page_token\x18\x02 \x01(\t\x12+\n\x07servers\x18\x03 \x03(\x0b\x32\x1a.toolpool.v1.ServerListing\"f\n\rServerListing\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\'\n\x05state\x18\x02 \x01(\x0e\x32\x18.toolpool.v1.ServerState\x12\r\n\x05stale\x18\x03 \x01(\x08\x12\x0f\n\x07warning\x18\x04 \x01(\t\"\xa3\x02\n\x04Tool\x12\x0e\n\x06server\x18\x01 \x01(\t\x12\x0c\n\x04name\x18\x02 \x01(\t\x12\r\n\x05title\x18\x03 \x01(\t\x12\x13\n\x0b\x64\x65scription\x18\x04 \x01(\t\x12\x19\n\x11input_schema_json\x18\x05 \x01(\t\x12\x1a\n\x12output_schema_json\x18\x06 \x01(\t\x12\x31\n\x0b\x61nnotations\x18\x07 \x01(\x0b\x32\x1c.toolpool.v1.ToolAnnotations\x12\x11\n\tmeta_json\x18\x08 \x01(\t\x12\x11\n\ttruncated\x18\t \x01(\x08\x12.\n\x0ctask_support\x18\n \x01(\x0e\x32\x18.toolpool.v1.TaskSupport\x12\x19\n\x11requires_approval\x18\x0b \x01(\x08\"\xe8\x01\n\x0fToolAnnotations\x12\r\n\x05title\x18\x01 \x01(\t\x12\x1b\n\x0eread_only_hint\x18\x02 \x01(\x08H\x00\x88\x01\x01\x12\x1d\n\x10\x64\x65structive_hint\x18\x03 \x01(\x08H\x01\x88\x01\x01\x12\x1c\n\x0fidempotent_hint\x18\x04 \x01(\x08H\x02\x88\x01\x01\x12\x1c\n\x0fopen_world_hint\x18\x05 \x01(\x08H\x03\x88\x01\x01\x42\x11\n\x0f_read_only_hintB\x13\n\x11_destructive_hintB\x12\n\x10_idempotent_hintB\x12\n\x10_open_world_hint\"\x14\n\x12ListServersRequest\";\n\x13ListServersResponse\x12$\n\x07servers\x18\x01 \x03(\x0b\x32\x13.toolpool.v1.Server\" \n\x10GetServerRequest\x12\x0c\n\x04name\x18\x01 \x01(\t\"~\n\x11GetServerResponse\x12#\n\x06server\x18\x01 \x01(\x0b\x32\x13.toolpool.v1.Server\x12/\n\rrecent_events\x18\x02 \x03(\x0b\x32\x18.toolpool.v1.ServerEvent\x12\x13\n\x0bstderr_tail\x18\x03 \x01(\t\"=\n\x14WatchSessionsRequest\x12\x0f\n\x07servers\x18\x01 \x03(\t\x12\x14\n\x0cresume_token\x18\x02 \x01(\t\"\xb8\x01\n\x15WatchSessionsResponse\x12\x14\n\x0cresume_token\x18\x01 \x01(\t\x12)\n\x08snapshot\x18\x02 \x01(\x0b\x32\x15.toolpool.v1.SnapshotH\x00\x12)\n\x05\x65vent\x18\x03 \x01(\x0b\x32\x18.toolpool.v1.ServerEventH\x00\x12+\n\theartbeat\x18\x04 \x01(\x0b\x32\x16.toolpool.v1.HeartbeatH\x00\x42\x06\n\x04kind\"<\n\x15ReleaseSessionRequest\x12\x0e\n\x06server\x18\x01 \x01(\t\x12\x13\n\x0bsession_key\x18\x02 \x01(\t\"\x18\n\x16ReleaseSessionResponse*\x99\x01\n\x0bTaskSupport\x12\x1c\n\x18TASK_SUPPORT_UNSPECIFIED\x10\x00\x12\x15\n\x11TASK_SUPPORT_NONE\x10\x01\x12\x19\n\x15TASK_SUPPORT_OPTIONAL\x10\x02\x12\x19\n\x15TASK_SUPPORT_REQUIRED\x10\x03\x12\x1f\n\x1bTASK_SUPPORT_SERVER_DECIDES\x10\x04\x32\xc6\x04\n\x0bToolService\x12G\n\x08\x43\x61llTool\x12\x1c.toolpool.v1.CallToolRequest\x1a\x1d.toolpool.v1.CallToolResponse\x12O\n\nStreamTool\x12\x1e.toolpool.v1.StreamToolRequest\x1a\x1f.toolpool.v1.StreamToolResponse0\x01\x12J\n\tListTools\x12\x1d.toolpool.v1.ListToolsRequest\x1a\x1e.toolpool.v1.ListToolsResponse\x12P\n\x0bListServers\x12\x1f.toolpool.v1.ListServersRequest\x1a .toolpool.v1.ListServersResponse\x12J\n\tGetServer\x12\x1d.toolpool.v1.GetServerRequest\x1a\x1e.toolpool.v1.GetServerResponse\x12X\n\rWatchSessions\x12!.toolpool.v1.WatchSessionsRequest\x1a\".toolpool.v1.WatchSessionsResponse0\x01\x12Y\n\x0eReleaseSession\x12\".toolpool.v1.ReleaseSessionRequest\x1a#.toolpool.v1.ReleaseSessionResponseB9Z7github.com/toolpool/toolpool/gen/toolpool/v1;toolpoolv1b\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x16toolpool/v1/tool.proto\x12\x0btoolpool.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1cgoogle/protobuf/struct.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x19toolpool/v1/content.proto\x1a\x17toolpool/v1/event.proto\x1a\x18toolpool/v1/server.proto\"\xc4\x02\n\x0f\x43\x61llToolRequest\x12\x0e\n\x06server\x18\x01 \x01(\t\x12\x0c\n\x04tool\x18\x02 \x01(\t\x12,\n\targuments\x18\x03 \x01(\x0b\x32\x17.google.protobuf.StructH\x00\x12\x18\n\x0e\x61rguments_json\x18\x04 \x01(\tH\x00\x12\x11\n\tmeta_json\x18\x05 \x01(\t\x12\x17\n\x0fidempotency_key\x18\x06 \x01(\t\x12\x13\n\x0bsession_key\x18\x07 \x01(\t\x12\x0f\n\x07turn_id\x18\x08 \x01(\t\x12\x18\n\x10max_result_bytes\x18\t \x01(\r\x12\x14\n\x0c\x61\x63\x63\x65pt_input\x18\n \x01(\x08\x12/\n\x0c\x63ontinuation\x18\x0b \x01(\x0b\x32\x19.toolpool.v1.Continuation\x12\x10\n\x08store_id\x18\x0c \x01(\tB\x06\n\x04\x61rgs\"\x85\x02\n\x10\x43\x61llToolResponse\x12%\n\x07\x63ontent\x18\x01 \x03(\x0b\x32\x14.toolpool.v1.Content\x12\x10\n\x08is_error\x18\x02 \x01(\x08\x12\x1f\n\x17structured_content_json\x18\x03 \x01(\t\x12\x11\n\tmeta_json\x18\x04 \x01(\t\x12+\n\ntruncation\x18\x05 \x01(\x0b\x32\x17.toolpool.v1.Truncation\x12\x32\n\x0einput_required\x18\x06 \x01(\x0b\x32\x1a.toolpool.v1.InputRequired\x12#\n\x04info\x18\x07 \x01(\x0b\x32\x15.toolpool.v1.CallInfo\"$\n\nTruncation\x12\x16\n\x0eoriginal_bytes\x18\x01 \x01(\x04\"\xf4\x01\n\x08\x43\x61llInfo\x12\x10\n\x08\x61ttempts\x18\x01 \x01(\r\x12\x1a\n\x12session_generation\x18\x02 \x01(\x04\x12\x13\n\x0bnew_session\x18\x03 \x01(\x08\x12\x10\n\x08replayed\x18\x04 \x01(\x08\x12-\n\nqueue_time\x18\x05 \x01(\x0b\x32\x19.google.protobuf.Duration\x12\x30\n\rupstream_time\x18\x06 \x01(\x0b\x32\x19.google.protobuf.Duration\x12\x0f\n\x07warning\x18\x07 \x01(\t\x12\x0f\n\x07\x63\x61ll_id\x18\x08 \x01(\t\x12\x10\n\x08\x65ndpoint\x18\t \x01(\t\"K\n\rInputRequired\x12\r\n\x05token\x18\x01 \x01(\t\x12+\n\x08requests\x18\x02 \x03(\x0b\x32\x19.toolpool.v1.InputRequest\"P\n\x0cInputRequest\x12\n\n\x02id\x18\x01 \x01(\t\x12\x0e\n\x06method\x18\x02 \x01(\t\x12\x13\n\x0bparams_json\x18\x03 \x01(\t\x12\x0f\n\x07guessed\x18\x04 \x01(\x08\"\xaa\x01\n\x0c\x43ontinuation\x12\r\n\x05token\x18\x01 \x01(\t\x12\x44\n\x0eresponses_json\x18\x02 \x03(\x0b\x32,.toolpool.v1.Continuation.ResponsesJsonEntry\x12\x0f\n\x07\x61\x62\x61ndon\x18\x03 \x01(\x08\x1a\x34\n\x12ResponsesJsonEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\t:\x02\x38\x01\"?\n\x11StreamToolRequest\x12*\n\x04\x63\x61ll\x18\x01 \x01(\x0b\x32\x1c.toolpool.v1.CallToolRequest\"\xa0\x01\n\x12StreamToolResponse\x12)\n\x08progress\x18\x01 \x01(\x0b\x32\x15.toolpool.v1.ProgressH\x00\x12&\n\x03log\x18\x02 \x01(\x0b\x32\x17.toolpool.v1.LogMessageH\x00\x12/\n\x06result\x18\x03 \x01(\x0b\x32\x1d.toolpool.v1.CallToolResponseH\x00\x42\x06\n\x04kind\"K\n\x08Progress\x12\x10\n\x08progress\x18\x01 \x01(\x01\x12\x12\n\x05total\x18\x02 \x01(\x01H\x00\x88\x01\x01\x12\x0f\n\x07message\x18\x03 \x01(\tB\x08\n\x06_total\">\n\nLogMessage\x12\r\n\x05level\x18\x01 \x01(\t\x12\x0e\n\x06logger\x18\x02 \x01(\t\x12\x11\n\tdata_json\x18\x03 \x01(\t\"J\n\x10ListToolsRequest\x12\x0f\n\x07servers\x18\x01 \x03(\t\x12\x11\n\tpage_size\x18\x02 \x01(\x05\x12\x12\n\npage_token\x18\x03 \x01(\t\"{\n\x11ListToolsResponse\x12 \n\x05tools\x18\x01 \x03(\x0b\x32\x11.toolpool.v1.Tool\x12\x17\n\x0fnext_page_token\x18\x02 \x01(\t\x12+\n\x07servers\x18\x03 \x03(\x0b\x32\x1a.toolpool.v1.ServerListing\"f\n\rServerListing\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\'\n\x05state\x18\x02 \x01(\x0e\x32\x18.toolpool.v1.ServerState\x12\r\n\x05stale\x18\x03 \x01(\x08\x12\x0f\n\x07warning\x18\x04 \x01(\t\"\xa3\x02\n\x04Tool\x12\x0e\n\x06server\x18\x01 \x01(\t\x12\x0c\n\x04name\x18\x02 \x01(\t\x12\r\n\x05title\x18\x03 \x01(\t\x12\x13\n\x0b\x64\x65scription\x18\x04 \x01(\t\x12\x19\n\x11input_schema_json\x18\x05 \x01(\t\x12\x1a\n\x12output_schema_json\x18\x06 \x01(\t\x12\x31\n\x0b\x61nnotations\x18\x07 \x01(\x0b\x32\x1c.toolpool.v1.ToolAnnotations\x12\x11\n\tmeta_json\x18\x08 \x01(\t\x12\x11\n\ttruncated\x18\t \x01(\x08\x12.\n\x0ctask_support\x18\n \x01(\x0e\x32\x18.toolpool.v1.TaskSupport\x12\x19\n\x11requires_approval\x18\x0b \x01(\x08\"\xe8\x01\n\x0fToolAnnotations\x12\r\n\x05title\x18\x01 \x01(\t\x12\x1b\n\x0eread_only_hint\x18\x02 \x01(\x08H\x00\x88\x01\x01\x12\x1d\n\x10\x64\x65structive_hint\x18\x03 \x01(\x08H\x01\x88\x01\x01\x12\x1c\n\x0fidempotent_hint\x18\x04 \x01(\x08H\x02\x88\x01\x01\x12\x1c\n\x0fopen_world_hint\x18\x05 \x01(\x08H\x03\x88\x01\x01\x42\x11\n\x0f_read_only_hintB\x13\n\x11_destructive_hintB\x12\n\x10_idempotent_hintB\x12\n\x10_open_world_hint\"\x14\n\x12ListServersRequest\";\n\x13ListServersResponse\x12$\n\x07servers\x18\x01 \x03(\x0b\x32\x13.toolpool.v1.Server\" \n\x10GetServerRequest\x12\x0c\n\x04name\x18\x01 \x01(\t\"~\n\x11GetServerResponse\x12#\n\x06server\x18\x01 \x01(\x0b\x32\x13.toolpool.v1.Server\x12/\n\rrecent_events\x18\x02 \x03(\x0b\x32\x18.toolpool.v1.ServerEvent\x12\x13\n\x0bstderr_tail\x18\x03 \x01(\t\"=\n\x14WatchSessionsRequest\x12\x0f\n\x07servers\x18\x01 \x03(\t\x12\x14\n\x0cresume_token\x18\x02 \x01(\t\"\xb8\x01\n\x15WatchSessionsResponse\x12\x14\n\x0cresume_token\x18\x01 \x01(\t\x12)\n\x08snapshot\x18\x02 \x01(\x0b\x32\x15.toolpool.v1.SnapshotH\x00\x12)\n\x05\x65vent\x18\x03 \x01(\x0b\x32\x18.toolpool.v1.ServerEventH\x00\x12+\n\theartbeat\x18\x04 \x01(\x0b\x32\x16.toolpool.v1.HeartbeatH\x00\x42\x06\n\x04kind\"<\n\x15ReleaseSessionRequest\x12\x0e\n\x06server\x18\x01 \x01(\t\x12\x13\n\x0bsession_key\x18\x02 \x01(\t\"\x18\n\x16ReleaseSessionResponse\"\x13\n\x11GetServiceRequest\"\xf0\x01\n\x12GetServiceResponse\x12\x0f\n\x07version\x18\x01 \x01(\t\x12(\n\x04time\x18\x02 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12\x14\n\x0cgrpc_address\x18\x03 \x01(\t\x12\x14\n\x0chttp_address\x18\x04 \x01(\t\x12\x0b\n\x03tls\x18\x05 \x01(\x08\x12\x13\n\x0bhas_callers\x18\x06 \x01(\x08\x12\x0e\n\x06\x63\x61ller\x18\x07 \x01(\t\x12\x0c\n\x04user\x18\x08 \x01(\t\x12\r\n\x05\x61\x64min\x18\t \x01(\x08\x12\x10\n\x08\x61pproves\x18\n \x01(\x08\x12\x12\n\npublic_url\x18\x0b \x01(\t*\x99\x01\n\x0bTaskSupport\x12\x1c\n\x18TASK_SUPPORT_UNSPECIFIED\x10\x00\x12\x15\n\x11TASK_SUPPORT_NONE\x10\x01\x12\x19\n\x15TASK_SUPPORT_OPTIONAL\x10\x02\x12\x19\n\x15TASK_SUPPORT_REQUIRED\x10\x03\x12\x1f\n\x1bTASK_SUPPORT_SERVER_DECIDES\x10\x04\x32\x95\x05\n\x0bToolService\x12G\n\x08\x43\x61llTool\x12\x1c.toolpool.v1.CallToolRequest\x1a\x1d.toolpool.v1.CallToolResponse\x12O\n\nStreamTool\x12\x1e.toolpool.v1.StreamToolRequest\x1a\x1f.toolpool.v1.StreamToolResponse0\x01\x12J\n\tListTools\x12\x1d.toolpool.v1.ListToolsRequest\x1a\x1e.toolpool.v1.ListToolsResponse\x12P\n\x0bListServers\x12\x1f.toolpool.v1.ListServersRequest\x1a .toolpool.v1.ListServersResponse\x12J\n\tGetServer\x12\x1d.toolpool.v1.GetServerRequest\x1a\x1e.toolpool.v1.GetServerResponse\x12X\n\rWatchSessions\x12!.toolpool.v1.WatchSessionsRequest\x1a\".toolpool.v1.WatchSessionsResponse0\x01\x12Y\n\x0eReleaseSession\x12\".toolpool.v1.ReleaseSessionRequest\x1a#.toolpool.v1.ReleaseSessionResponse\x12M\n\nGetService\x12\x1e.toolpool.v1.GetServiceRequest\x1a\x1f.toolpool.v1.GetServiceResponseB9Z7github.com/toolpool/toolpool/gen/toolpool/v1;toolpoolv1b\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -39,58 +40,62 @@ if not _descriptor._USE_C_DESCRIPTORS:
   _globals['DESCRIPTOR']._serialized_options = b'Z7github.com/toolpool/toolpool/gen/toolpool/v1;toolpoolv1'
   _globals['_CONTINUATION_RESPONSESJSONENTRY']._loaded_options = None
   _globals['_CONTINUATION_RESPONSESJSONENTRY']._serialized_options = b'8\001'
-  _globals['_TASKSUPPORT']._serialized_start=3174
-  _globals['_TASKSUPPORT']._serialized_end=3327
-  _globals['_CALLTOOLREQUEST']._serialized_start=180
-  _globals['_CALLTOOLREQUEST']._serialized_end=504
-  _globals['_CALLTOOLRESPONSE']._serialized_start=507
-  _globals['_CALLTOOLRESPONSE']._serialized_end=768
-  _globals['_TRUNCATION']._serialized_start=770
-  _globals['_TRUNCATION']._serialized_end=806
-  _globals['_CALLINFO']._serialized_start=809
-  _globals['_CALLINFO']._serialized_end=1053
-  _globals['_INPUTREQUIRED']._serialized_start=1055
-  _globals['_INPUTREQUIRED']._serialized_end=1130
-  _globals['_INPUTREQUEST']._serialized_start=1132
-  _globals['_INPUTREQUEST']._serialized_end=1212
-  _globals['_CONTINUATION']._serialized_start=1215
-  _globals['_CONTINUATION']._serialized_end=1385
-  _globals['_CONTINUATION_RESPONSESJSONENTRY']._serialized_start=1333
-  _globals['_CONTINUATION_RESPONSESJSONENTRY']._serialized_end=1385
-  _globals['_STREAMTOOLREQUEST']._serialized_start=1387
-  _globals['_STREAMTOOLREQUEST']._serialized_end=1450
-  _globals['_STREAMTOOLRESPONSE']._serialized_start=1453
-  _globals['_STREAMTOOLRESPONSE']._serialized_end=1613
-  _globals['_PROGRESS']._serialized_start=1615
-  _globals['_PROGRESS']._serialized_end=1690
-  _globals['_LOGMESSAGE']._serialized_start=1692
-  _globals['_LOGMESSAGE']._serialized_end=1754
-  _globals['_LISTTOOLSREQUEST']._serialized_start=1756
-  _globals['_LISTTOOLSREQUEST']._serialized_end=1830
-  _globals['_LISTTOOLSRESPONSE']._serialized_start=1832
-  _globals['_LISTTOOLSRESPONSE']._serialized_end=1955
-  _globals['_SERVERLISTING']._serialized_start=1957
-  _globals['_SERVERLISTING']._serialized_end=2059
-  _globals['_TOOL']._serialized_start=2062
-  _globals['_TOOL']._serialized_end=2353
-  _globals['_TOOLANNOTATIONS']._serialized_start=2356
-  _globals['_TOOLANNOTATIONS']._serialized_end=2588
-  _globals['_LISTSERVERSREQUEST']._serialized_start=2590
-  _globals['_LISTSERVERSREQUEST']._serialized_end=2610
-  _globals['_LISTSERVERSRESPONSE']._serialized_start=2612
-  _globals['_LISTSERVERSRESPONSE']._serialized_end=2671
-  _globals['_GETSERVERREQUEST']._serialized_start=2673
-  _globals['_GETSERVERREQUEST']._serialized_end=2705
-  _globals['_GETSERVERRESPONSE']._serialized_start=2707
-  _globals['_GETSERVERRESPONSE']._serialized_end=2833
-  _globals['_WATCHSESSIONSREQUEST']._serialized_start=2835
-  _globals['_WATCHSESSIONSREQUEST']._serialized_end=2896
-  _globals['_WATCHSESSIONSRESPONSE']._serialized_start=2899
-  _globals['_WATCHSESSIONSRESPONSE']._serialized_end=3083
-  _globals['_RELEASESESSIONREQUEST']._serialized_start=3085
-  _globals['_RELEASESESSIONREQUEST']._serialized_end=3145
-  _globals['_RELEASESESSIONRESPONSE']._serialized_start=3147
-  _globals['_RELEASESESSIONRESPONSE']._serialized_end=3171
-  _globals['_TOOLSERVICE']._serialized_start=3330
-  _globals['_TOOLSERVICE']._serialized_end=3912
+  _globals['_TASKSUPPORT']._serialized_start=3471
+  _globals['_TASKSUPPORT']._serialized_end=3624
+  _globals['_CALLTOOLREQUEST']._serialized_start=213
+  _globals['_CALLTOOLREQUEST']._serialized_end=537
+  _globals['_CALLTOOLRESPONSE']._serialized_start=540
+  _globals['_CALLTOOLRESPONSE']._serialized_end=801
+  _globals['_TRUNCATION']._serialized_start=803
+  _globals['_TRUNCATION']._serialized_end=839
+  _globals['_CALLINFO']._serialized_start=842
+  _globals['_CALLINFO']._serialized_end=1086
+  _globals['_INPUTREQUIRED']._serialized_start=1088
+  _globals['_INPUTREQUIRED']._serialized_end=1163
+  _globals['_INPUTREQUEST']._serialized_start=1165
+  _globals['_INPUTREQUEST']._serialized_end=1245
+  _globals['_CONTINUATION']._serialized_start=1248
+  _globals['_CONTINUATION']._serialized_end=1418
+  _globals['_CONTINUATION_RESPONSESJSONENTRY']._serialized_start=1366
+  _globals['_CONTINUATION_RESPONSESJSONENTRY']._serialized_end=1418
+  _globals['_STREAMTOOLREQUEST']._serialized_start=1420
+  _globals['_STREAMTOOLREQUEST']._serialized_end=1483
+  _globals['_STREAMTOOLRESPONSE']._serialized_start=1486
+  _globals['_STREAMTOOLRESPONSE']._serialized_end=1646
+  _globals['_PROGRESS']._serialized_start=1648
+  _globals['_PROGRESS']._serialized_end=1723
+  _globals['_LOGMESSAGE']._serialized_start=1725
+  _globals['_LOGMESSAGE']._serialized_end=1787
+  _globals['_LISTTOOLSREQUEST']._serialized_start=1789
+  _globals['_LISTTOOLSREQUEST']._serialized_end=1863
+  _globals['_LISTTOOLSRESPONSE']._serialized_start=1865
+  _globals['_LISTTOOLSRESPONSE']._serialized_end=1988
+  _globals['_SERVERLISTING']._serialized_start=1990
+  _globals['_SERVERLISTING']._serialized_end=2092
+  _globals['_TOOL']._serialized_start=2095
+  _globals['_TOOL']._serialized_end=2386
+  _globals['_TOOLANNOTATIONS']._serialized_start=2389
+  _globals['_TOOLANNOTATIONS']._serialized_end=2621
+  _globals['_LISTSERVERSREQUEST']._serialized_start=2623
+  _globals['_LISTSERVERSREQUEST']._serialized_end=2643
+  _globals['_LISTSERVERSRESPONSE']._serialized_start=2645
+  _globals['_LISTSERVERSRESPONSE']._serialized_end=2704
+  _globals['_GETSERVERREQUEST']._serialized_start=2706
+  _globals['_GETSERVERREQUEST']._serialized_end=2738
+  _globals['_GETSERVERRESPONSE']._serialized_start=2740
+  _globals['_GETSERVERRESPONSE']._serialized_end=2866
+  _globals['_WATCHSESSIONSREQUEST']._serialized_start=2868
+  _globals['_WATCHSESSIONSREQUEST']._serialized_end=2929
+  _globals['_WATCHSESSIONSRESPONSE']._serialized_start=2932
+  _globals['_WATCHSESSIONSRESPONSE']._serialized_end=3116
+  _globals['_RELEASESESSIONREQUEST']._serialized_start=3118
+  _globals['_RELEASESESSIONREQUEST']._serialized_end=3178
+  _globals['_RELEASESESSIONRESPONSE']._serialized_start=3180
+  _globals['_RELEASESESSIONRESPONSE']._serialized_end=3204
+  _globals['_GETSERVICEREQUEST']._serialized_start=3206
+  _globals['_GETSERVICEREQUEST']._serialized_end=3225
+  _globals['_GETSERVICERESPONSE']._serialized_start=3228
+  _globals['_GETSERVICERESPONSE']._serialized_end=3468
+  _globals['_TOOLSERVICE']._serialized_start=3627
+  _globals['_TOOLSERVICE']._serialized_end=4288
 # @@protoc_insertion_point(module_scope)

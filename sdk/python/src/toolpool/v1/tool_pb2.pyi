@@ -2,6 +2,7 @@ import datetime
 
 from google.protobuf import duration_pb2 as _duration_pb2
 from google.protobuf import struct_pb2 as _struct_pb2
+from google.protobuf import timestamp_pb2 as _timestamp_pb2
 from toolpool.v1 import content_pb2 as _content_pb2
 from toolpool.v1 import event_pb2 as _event_pb2
 from toolpool.v1 import server_pb2 as _server_pb2
@@ -303,3 +304,33 @@ class ReleaseSessionRequest(_message.Message):
 class ReleaseSessionResponse(_message.Message):
     __slots__ = ()
     def __init__(self) -> None: ...
+
+class GetServiceRequest(_message.Message):
+    __slots__ = ()
+    def __init__(self) -> None: ...
+
+class GetServiceResponse(_message.Message):
+    __slots__ = ("version", "time", "grpc_address", "http_address", "tls", "has_callers", "caller", "user", "admin", "approves", "public_url")
+    VERSION_FIELD_NUMBER: _ClassVar[int]
+    TIME_FIELD_NUMBER: _ClassVar[int]
+    GRPC_ADDRESS_FIELD_NUMBER: _ClassVar[int]
+    HTTP_ADDRESS_FIELD_NUMBER: _ClassVar[int]
+    TLS_FIELD_NUMBER: _ClassVar[int]
+    HAS_CALLERS_FIELD_NUMBER: _ClassVar[int]
+    CALLER_FIELD_NUMBER: _ClassVar[int]
+    USER_FIELD_NUMBER: _ClassVar[int]
+    ADMIN_FIELD_NUMBER: _ClassVar[int]
+    APPROVES_FIELD_NUMBER: _ClassVar[int]
+    PUBLIC_URL_FIELD_NUMBER: _ClassVar[int]
+    version: str
+    time: _timestamp_pb2.Timestamp
+    grpc_address: str
+    http_address: str
+    tls: bool
+    has_callers: bool
+    caller: str
+    user: str
+    admin: bool
+    approves: bool
+    public_url: str
+    def __init__(self, version: _Optional[str] = ..., time: _Optional[_Union[datetime.datetime, _timestamp_pb2.Timestamp, _Mapping]] = ..., grpc_address: _Optional[str] = ..., http_address: _Optional[str] = ..., tls: _Optional[bool] = ..., has_callers: _Optional[bool] = ..., caller: _Optional[str] = ..., user: _Optional[str] = ..., admin: _Optional[bool] = ..., approves: _Optional[bool] = ..., public_url: _Optional[str] = ...) -> None: ...

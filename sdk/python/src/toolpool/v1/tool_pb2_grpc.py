@@ -73,6 +73,11 @@ class ToolServiceStub(object):
                 request_serializer=toolpool_dot_v1_dot_tool__pb2.ReleaseSessionRequest.SerializeToString,
                 response_deserializer=toolpool_dot_v1_dot_tool__pb2.ReleaseSessionResponse.FromString,
                 _registered_method=True)
+        self.GetService = channel.unary_unary(
+                '/toolpool.v1.ToolService/GetService',
+                request_serializer=toolpool_dot_v1_dot_tool__pb2.GetServiceRequest.SerializeToString,
+                response_deserializer=toolpool_dot_v1_dot_tool__pb2.GetServiceResponse.FromString,
+                _registered_method=True)
 
 
 class ToolServiceServicer(object):
@@ -132,6 +137,13 @@ class ToolServiceServicer(object):
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
+    def GetService(self, request, context):
+        """Describes toolpool itself, and whom it takes the request to be from.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
 
 def add_ToolServiceServicer_to_server(servicer, server):
     rpc_method_handlers = {
@@ -169,6 +181,11 @@ def add_ToolServiceServicer_to_server(servicer, server):
                     servicer.ReleaseSession,
                     request_deserializer=toolpool_dot_v1_dot_tool__pb2.ReleaseSessionRequest.FromString,
                     response_serializer=toolpool_dot_v1_dot_tool__pb2.ReleaseSessionResponse.SerializeToString,
+            ),
+            'GetService': grpc.unary_unary_rpc_method_handler(
+                    servicer.GetService,
+                    request_deserializer=toolpool_dot_v1_dot_tool__pb2.GetServiceRequest.FromString,
+                    response_serializer=toolpool_dot_v1_dot_tool__pb2.GetServiceResponse.SerializeToString,
             ),
     }
     generic_handler = grpc.method_handlers_generic_handler(
@@ -364,6 +381,33 @@ class ToolService(object):
             '/toolpool.v1.ToolService/ReleaseSession',
             toolpool_dot_v1_dot_tool__pb2.ReleaseSessionRequest.SerializeToString,
             toolpool_dot_v1_dot_tool__pb2.ReleaseSessionResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def GetService(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/toolpool.v1.ToolService/GetService',
+            toolpool_dot_v1_dot_tool__pb2.GetServiceRequest.SerializeToString,
+            toolpool_dot_v1_dot_tool__pb2.GetServiceResponse.FromString,
             options,
             channel_credentials,
             insecure,

@@ -6,7 +6,7 @@ import type { GenEnum, GenFile, GenMessage, GenService } from "@bufbuild/protobu
 import { enumDesc, fileDesc, messageDesc, serviceDesc } from "@bufbuild/protobuf/codegenv2";
 import type { Duration, Timestamp } from "@bufbuild/protobuf/wkt";
 import { file_google_protobuf_duration, file_google_protobuf_timestamp } from "@bufbuild/protobuf/wkt";
-import type { CallFailure, Execution } from "./failure_pb.js";
+import type { CallFailure, Execution, FailureReason } from "./failure_pb.js";
 import { file_toolpool_v1_failure } from "./failure_pb.js";
 import type { CallToolRequest, CallToolResponse, InputRequest, LogMessage, Progress } from "./tool_pb.js";
 import { file_toolpool_v1_tool } from "./tool_pb.js";
@@ -16,7 +16,7 @@ import type { Message } from "@bufbuild/protobuf";
  * Describes the file toolpool/v1/call.proto.
  */
 export const file_toolpool_v1_call: GenFile = /*@__PURE__*/
-  fileDesc("ChZ0b29scG9vbC92MS9jYWxsLnByb3RvEgt0b29scG9vbC52MSLgBAoEQ2FsbBIKCgJpZBgBIAEoCRIOCgZzZXJ2ZXIYAiABKAkSDAoEdG9vbBgDIAEoCRIOCgZjYWxsZXIYBCABKAkSJQoFc3RhdGUYBSABKA4yFi50b29scG9vbC52MS5DYWxsU3RhdGUSLwoLY3JlYXRlX3RpbWUYBiABKAsyGi5nb29nbGUucHJvdG9idWYuVGltZXN0YW1wEi4KCnN0YXJ0X3RpbWUYByABKAsyGi5nb29nbGUucHJvdG9idWYuVGltZXN0YW1wEiwKCGVuZF90aW1lGAggASgLMhouZ29vZ2xlLnByb3RvYnVmLlRpbWVzdGFtcBIQCghhdHRlbXB0cxgJIAEoDRInCghwcm9ncmVzcxgKIAEoCzIVLnRvb2xwb29sLnYxLlByb2dyZXNzEiwKCXF1ZXN0aW9ucxgLIAMoCzIZLnRvb2xwb29sLnYxLklucHV0UmVxdWVzdBItCgZyZXN1bHQYDCABKAsyHS50b29scG9vbC52MS5DYWxsVG9vbFJlc3BvbnNlEikKB2ZhaWx1cmUYDSABKAsyGC50b29scG9vbC52MS5DYWxsRmFpbHVyZRIXCg9mYWlsdXJlX21lc3NhZ2UYDiABKAkSEAoIaXNfZXJyb3IYDyABKAgSFQoNcmVxdWVzdF9ieXRlcxgQIAEoBBIUCgxyZXN1bHRfYnl0ZXMYESABKAQSFgoOcXVlc3Rpb25fdG9rZW4YEiABKAkSJwoIYXBwcm92YWwYFCABKAsyFS50b29scG9vbC52MS5BcHByb3ZhbBIMCgR1c2VyGBUgASgJIrwBCghBcHByb3ZhbBIWCg5hcmd1bWVudHNfanNvbhgBIAEoCRIRCgltZXRhX2pzb24YAiABKAkSFwoPcHJpdmF0ZV9zZXNzaW9uGAMgASgIEi8KC2V4cGlyZV90aW1lGAQgASgLMhouZ29vZ2xlLnByb3RvYnVmLlRpbWVzdGFtcBISCgpjYW5fZGVjaWRlGAUgASgIEicKCGRlY2lzaW9uGAYgASgLMhUudG9vbHBvb2wudjEuRGVjaXNpb24ieQoIRGVjaXNpb24SEAoIYXBwcm92ZWQYASABKAgSDgoGY2FsbGVyGAIgASgJEgwKBHVzZXIYAyABKAkSLwoLZGVjaWRlX3RpbWUYBCABKAsyGi5nb29nbGUucHJvdG9idWYuVGltZXN0YW1wEgwKBG5vdGUYBSABKAkiMgoHQ2FsbEtleRIOCgZzZXJ2ZXIYASABKAkSFwoPaWRlbXBvdGVuY3lfa2V5GAIgASgJIj4KEFN0YXJ0Q2FsbFJlcXVlc3QSKgoEY2FsbBgBIAEoCzIcLnRvb2xwb29sLnYxLkNhbGxUb29sUmVxdWVzdCI0ChFTdGFydENhbGxSZXNwb25zZRIfCgRjYWxsGAEgASgLMhEudG9vbHBvb2wudjEuQ2FsbCKNAQoOR2V0Q2FsbFJlcXVlc3QSDAoCaWQYASABKAlIABIjCgNrZXkYAiABKAsyFC50b29scG9vbC52MS5DYWxsS2V5SAASJwoEd2FpdBgDIAEoCzIZLmdvb2dsZS5wcm90b2J1Zi5EdXJhdGlvbhIYChBtYXhfcmVzdWx0X2J5dGVzGAQgASgNQgUKA3JlZiIyCg9HZXRDYWxsUmVzcG9uc2USHwoEY2FsbBgBIAEoCzIRLnRvb2xwb29sLnYxLkNhbGwiZgoQV2F0Y2hDYWxsUmVxdWVzdBIMCgJpZBgBIAEoCUgAEiMKA2tleRgCIAEoCzIULnRvb2xwb29sLnYxLkNhbGxLZXlIABIYChBtYXhfcmVzdWx0X2J5dGVzGAMgASgNQgUKA3JlZiKRAQoRV2F0Y2hDYWxsUmVzcG9uc2USIQoEY2FsbBgBIAEoCzIRLnRvb2xwb29sLnYxLkNhbGxIABIpCghwcm9ncmVzcxgCIAEoCzIVLnRvb2xwb29sLnYxLlByb2dyZXNzSAASJgoDbG9nGAMgASgLMhcudG9vbHBvb2wudjEuTG9nTWVzc2FnZUgAQgYKBGtpbmQirwEKEUFuc3dlckNhbGxSZXF1ZXN0EgoKAmlkGAEgASgJEkkKDnJlc3BvbnNlc19qc29uGAIgAygLMjEudG9vbHBvb2wudjEuQW5zd2VyQ2FsbFJlcXVlc3QuUmVzcG9uc2VzSnNvbkVudHJ5Eg0KBXRva2VuGAMgASgJGjQKElJlc3BvbnNlc0pzb25FbnRyeRILCgNrZXkYASABKAkSDQoFdmFsdWUYAiABKAk6AjgBIjUKEkFuc3dlckNhbGxSZXNwb25zZRIfCgRjYWxsGAEgASgLMhEudG9vbHBvb2wudjEuQ2FsbCJNChFDYW5jZWxDYWxsUmVxdWVzdBIMCgJpZBgBIAEoCUgAEiMKA2tleRgCIAEoCzIULnRvb2xwb29sLnYxLkNhbGxLZXlIAEIFCgNyZWYiNQoSQ2FuY2VsQ2FsbFJlc3BvbnNlEh8KBGNhbGwYASABKAsyES50b29scG9vbC52MS5DYWxsIj4KEURlY2lkZUNhbGxSZXF1ZXN0EgoKAmlkGAEgASgJEg8KB2FwcHJvdmUYAiABKAgSDAoEbm90ZRgDIAEoCSI1ChJEZWNpZGVDYWxsUmVzcG9uc2USHwoEY2FsbBgBIAEoCzIRLnRvb2xwb29sLnYxLkNhbGwinQIKEExpc3RDYWxsc1JlcXVlc3QSDgoGc2VydmVyGAEgASgJEgwKBHRvb2wYAiABKAkSDgoGY2FsbGVyGAMgASgJEiUKBXN0YXRlGAQgASgOMhYudG9vbHBvb2wudjEuQ2FsbFN0YXRlEikKBXNpbmNlGAUgASgLMhouZ29vZ2xlLnByb3RvYnVmLlRpbWVzdGFtcBIpCgV1bnRpbBgGIAEoCzIaLmdvb2dsZS5wcm90b2J1Zi5UaW1lc3RhbXASKQoJZXhlY3V0aW9uGAcgASgOMhYudG9vbHBvb2wudjEuRXhlY3V0aW9uEhEKCXBhZ2Vfc2l6ZRgIIAEoBRISCgpwYWdlX3Rva2VuGAkgASgJEgwKBHVzZXIYCiABKAkiTgoRTGlzdENhbGxzUmVzcG9uc2USIAoFY2FsbHMYASADKAsyES50b29scG9vbC52MS5DYWxsEhcKD25leHRfcGFnZV90b2tlbhgCIAEoCSIRCg9HZXRTdG9yZVJlcXVlc3QiYwoQR2V0U3RvcmVSZXNwb25zZRIKCgJpZBgBIAEoCRIPCgdkdXJhYmxlGAIgASgIEjIKD2lkZW1wb3RlbmN5X3R0bBgDIAEoCzIZLmdvb2dsZS5wcm90b2J1Zi5EdXJhdGlvbirjAQoJQ2FsbFN0YXRlEhoKFkNBTExfU1RBVEVfVU5TUEVDSUZJRUQQABIWChJDQUxMX1NUQVRFX1BFTkRJTkcQARIWChJDQUxMX1NUQVRFX1JVTk5JTkcQAhIdChlDQUxMX1NUQVRFX0lOUFVUX1JFUVVJUkVEEAMSGAoUQ0FMTF9TVEFURV9DT01QTEVURUQQBBIVChFDQUxMX1NUQVRFX0ZBSUxFRBAFEhgKFENBTExfU1RBVEVfQ0FOQ0VMTEVEEAYSIAocQ0FMTF9TVEFURV9BV0FJVElOR19BUFBST1ZBTBAHMu8ECgtDYWxsU2VydmljZRJKCglTdGFydENhbGwSHS50b29scG9vbC52MS5TdGFydENhbGxSZXF1ZXN0Gh4udG9vbHBvb2wudjEuU3RhcnRDYWxsUmVzcG9uc2USRAoHR2V0Q2FsbBIbLnRvb2xwb29sLnYxLkdldENhbGxSZXF1ZXN0GhwudG9vbHBvb2wudjEuR2V0Q2FsbFJlc3BvbnNlEkwKCVdhdGNoQ2FsbBIdLnRvb2xwb29sLnYxLldhdGNoQ2FsbFJlcXVlc3QaHi50b29scG9vbC52MS5XYXRjaENhbGxSZXNwb25zZTABEk0KCkFuc3dlckNhbGwSHi50b29scG9vbC52MS5BbnN3ZXJDYWxsUmVxdWVzdBofLnRvb2xwb29sLnYxLkFuc3dlckNhbGxSZXNwb25zZRJNCgpDYW5jZWxDYWxsEh4udG9vbHBvb2wudjEuQ2FuY2VsQ2FsbFJlcXVlc3QaHy50b29scG9vbC52MS5DYW5jZWxDYWxsUmVzcG9uc2USTQoKRGVjaWRlQ2FsbBIeLnRvb2xwb29sLnYxLkRlY2lkZUNhbGxSZXF1ZXN0Gh8udG9vbHBvb2wudjEuRGVjaWRlQ2FsbFJlc3BvbnNlEkoKCUxpc3RDYWxscxIdLnRvb2xwb29sLnYxLkxpc3RDYWxsc1JlcXVlc3QaHi50b29scG9vbC52MS5MaXN0Q2FsbHNSZXNwb25zZRJHCghHZXRTdG9yZRIcLnRvb2xwb29sLnYxLkdldFN0b3JlUmVxdWVzdBodLnRvb2xwb29sLnYxLkdldFN0b3JlUmVzcG9uc2VCOVo3Z2l0aHViLmNvbS90b29scG9vbC90b29scG9vbC9nZW4vdG9vbHBvb2wvdjE7dG9vbHBvb2x2MWIGcHJvdG8z", [file_google_protobuf_duration, file_google_protobuf_timestamp, file_toolpool_v1_failure, file_toolpool_v1_tool]);
+  fileDesc("ChZ0b29scG9vbC92MS9jYWxsLnByb3RvEgt0b29scG9vbC52MSKLBQoEQ2FsbBIKCgJpZBgBIAEoCRIOCgZzZXJ2ZXIYAiABKAkSDAoEdG9vbBgDIAEoCRIOCgZjYWxsZXIYBCABKAkSJQoFc3RhdGUYBSABKA4yFi50b29scG9vbC52MS5DYWxsU3RhdGUSLwoLY3JlYXRlX3RpbWUYBiABKAsyGi5nb29nbGUucHJvdG9idWYuVGltZXN0YW1wEi4KCnN0YXJ0X3RpbWUYByABKAsyGi5nb29nbGUucHJvdG9idWYuVGltZXN0YW1wEiwKCGVuZF90aW1lGAggASgLMhouZ29vZ2xlLnByb3RvYnVmLlRpbWVzdGFtcBIQCghhdHRlbXB0cxgJIAEoDRInCghwcm9ncmVzcxgKIAEoCzIVLnRvb2xwb29sLnYxLlByb2dyZXNzEiwKCXF1ZXN0aW9ucxgLIAMoCzIZLnRvb2xwb29sLnYxLklucHV0UmVxdWVzdBItCgZyZXN1bHQYDCABKAsyHS50b29scG9vbC52MS5DYWxsVG9vbFJlc3BvbnNlEikKB2ZhaWx1cmUYDSABKAsyGC50b29scG9vbC52MS5DYWxsRmFpbHVyZRIXCg9mYWlsdXJlX21lc3NhZ2UYDiABKAkSEAoIaXNfZXJyb3IYDyABKAgSFQoNcmVxdWVzdF9ieXRlcxgQIAEoBBIUCgxyZXN1bHRfYnl0ZXMYESABKAQSFgoOcXVlc3Rpb25fdG9rZW4YEiABKAkSJwoIYXBwcm92YWwYFCABKAsyFS50b29scG9vbC52MS5BcHByb3ZhbBIMCgR1c2VyGBUgASgJEikKC2F0dGVtcHRfbG9nGBYgAygLMhQudG9vbHBvb2wudjEuQXR0ZW1wdCLsAQoHQXR0ZW1wdBIuCgpzdGFydF90aW1lGAEgASgLMhouZ29vZ2xlLnByb3RvYnVmLlRpbWVzdGFtcBIsCghlbmRfdGltZRgCIAEoCzIaLmdvb2dsZS5wcm90b2J1Zi5UaW1lc3RhbXASGgoSc2Vzc2lvbl9nZW5lcmF0aW9uGAMgASgEEhAKCGVuZHBvaW50GAQgASgJEioKBnJlYXNvbhgFIAEoDjIaLnRvb2xwb29sLnYxLkZhaWx1cmVSZWFzb24SKQoJZXhlY3V0aW9uGAYgASgOMhYudG9vbHBvb2wudjEuRXhlY3V0aW9uIrwBCghBcHByb3ZhbBIWCg5hcmd1bWVudHNfanNvbhgBIAEoCRIRCgltZXRhX2pzb24YAiABKAkSFwoPcHJpdmF0ZV9zZXNzaW9uGAMgASgIEi8KC2V4cGlyZV90aW1lGAQgASgLMhouZ29vZ2xlLnByb3RvYnVmLlRpbWVzdGFtcBISCgpjYW5fZGVjaWRlGAUgASgIEicKCGRlY2lzaW9uGAYgASgLMhUudG9vbHBvb2wudjEuRGVjaXNpb24ieQoIRGVjaXNpb24SEAoIYXBwcm92ZWQYASABKAgSDgoGY2FsbGVyGAIgASgJEgwKBHVzZXIYAyABKAkSLwoLZGVjaWRlX3RpbWUYBCABKAsyGi5nb29nbGUucHJvdG9idWYuVGltZXN0YW1wEgwKBG5vdGUYBSABKAkiMgoHQ2FsbEtleRIOCgZzZXJ2ZXIYASABKAkSFwoPaWRlbXBvdGVuY3lfa2V5GAIgASgJIj4KEFN0YXJ0Q2FsbFJlcXVlc3QSKgoEY2FsbBgBIAEoCzIcLnRvb2xwb29sLnYxLkNhbGxUb29sUmVxdWVzdCI0ChFTdGFydENhbGxSZXNwb25zZRIfCgRjYWxsGAEgASgLMhEudG9vbHBvb2wudjEuQ2FsbCKNAQoOR2V0Q2FsbFJlcXVlc3QSDAoCaWQYASABKAlIABIjCgNrZXkYAiABKAsyFC50b29scG9vbC52MS5DYWxsS2V5SAASJwoEd2FpdBgDIAEoCzIZLmdvb2dsZS5wcm90b2J1Zi5EdXJhdGlvbhIYChBtYXhfcmVzdWx0X2J5dGVzGAQgASgNQgUKA3JlZiIyCg9HZXRDYWxsUmVzcG9uc2USHwoEY2FsbBgBIAEoCzIRLnRvb2xwb29sLnYxLkNhbGwiZgoQV2F0Y2hDYWxsUmVxdWVzdBIMCgJpZBgBIAEoCUgAEiMKA2tleRgCIAEoCzIULnRvb2xwb29sLnYxLkNhbGxLZXlIABIYChBtYXhfcmVzdWx0X2J5dGVzGAMgASgNQgUKA3JlZiKRAQoRV2F0Y2hDYWxsUmVzcG9uc2USIQoEY2FsbBgBIAEoCzIRLnRvb2xwb29sLnYxLkNhbGxIABIpCghwcm9ncmVzcxgCIAEoCzIVLnRvb2xwb29sLnYxLlByb2dyZXNzSAASJgoDbG9nGAMgASgLMhcudG9vbHBvb2wudjEuTG9nTWVzc2FnZUgAQgYKBGtpbmQirwEKEUFuc3dlckNhbGxSZXF1ZXN0EgoKAmlkGAEgASgJEkkKDnJlc3BvbnNlc19qc29uGAIgAygLMjEudG9vbHBvb2wudjEuQW5zd2VyQ2FsbFJlcXVlc3QuUmVzcG9uc2VzSnNvbkVudHJ5Eg0KBXRva2VuGAMgASgJGjQKElJlc3BvbnNlc0pzb25FbnRyeRILCgNrZXkYASABKAkSDQoFdmFsdWUYAiABKAk6AjgBIjUKEkFuc3dlckNhbGxSZXNwb25zZRIfCgRjYWxsGAEgASgLMhEudG9vbHBvb2wudjEuQ2FsbCJNChFDYW5jZWxDYWxsUmVxdWVzdBIMCgJpZBgBIAEoCUgAEiMKA2tleRgCIAEoCzIULnRvb2xwb29sLnYxLkNhbGxLZXlIAEIFCgNyZWYiNQoSQ2FuY2VsQ2FsbFJlc3BvbnNlEh8KBGNhbGwYASABKAsyES50b29scG9vbC52MS5DYWxsIj4KEURlY2lkZUNhbGxSZXF1ZXN0EgoKAmlkGAEgASgJEg8KB2FwcHJvdmUYAiABKAgSDAoEbm90ZRgDIAEoCSI1ChJEZWNpZGVDYWxsUmVzcG9uc2USHwoEY2FsbBgBIAEoCzIRLnRvb2xwb29sLnYxLkNhbGwirgIKEExpc3RDYWxsc1JlcXVlc3QSDgoGc2VydmVyGAEgASgJEgwKBHRvb2wYAiABKAkSDgoGY2FsbGVyGAMgASgJEiUKBXN0YXRlGAQgASgOMhYudG9vbHBvb2wudjEuQ2FsbFN0YXRlEikKBXNpbmNlGAUgASgLMhouZ29vZ2xlLnByb3RvYnVmLlRpbWVzdGFtcBIpCgV1bnRpbBgGIAEoCzIaLmdvb2dsZS5wcm90b2J1Zi5UaW1lc3RhbXASKQoJZXhlY3V0aW9uGAcgASgOMhYudG9vbHBvb2wudjEuRXhlY3V0aW9uEhEKCXBhZ2Vfc2l6ZRgIIAEoBRISCgpwYWdlX3Rva2VuGAkgASgJEgwKBHVzZXIYCiABKAkSDwoHcmV0cmllZBgLIAEoCCJOChFMaXN0Q2FsbHNSZXNwb25zZRIgCgVjYWxscxgBIAMoCzIRLnRvb2xwb29sLnYxLkNhbGwSFwoPbmV4dF9wYWdlX3Rva2VuGAIgASgJImMKE0dldENhbGxTdGF0c1JlcXVlc3QSDgoGc2VydmVyGAEgASgJEikKBndpbmRvdxgCIAEoCzIZLmdvb2dsZS5wcm90b2J1Zi5EdXJhdGlvbhIRCglpbnRlcnZhbHMYAyABKA0iowMKFEdldENhbGxTdGF0c1Jlc3BvbnNlEikKBXNpbmNlGAEgASgLMhouZ29vZ2xlLnByb3RvYnVmLlRpbWVzdGFtcBIPCgdwYXJ0aWFsGAIgASgIEhQKDG9ubHlfc3RhcnRlZBgDIAEoCBImCgV0b3RhbBgEIAEoCzIXLnRvb2xwb29sLnYxLkNhbGxDb3VudHMSLgoKc3RhcnRfdGltZRgFIAEoCzIaLmdvb2dsZS5wcm90b2J1Zi5UaW1lc3RhbXASKwoIaW50ZXJ2YWwYBiABKAsyGS5nb29nbGUucHJvdG9idWYuRHVyYXRpb24SKgoJaW50ZXJ2YWxzGAcgAygLMhcudG9vbHBvb2wudjEuQ2FsbENvdW50cxI/CgdzZXJ2ZXJzGAggAygLMi4udG9vbHBvb2wudjEuR2V0Q2FsbFN0YXRzUmVzcG9uc2UuU2VydmVyc0VudHJ5GkcKDFNlcnZlcnNFbnRyeRILCgNrZXkYASABKAkSJgoFdmFsdWUYAiABKAsyFy50b29scG9vbC52MS5DYWxsQ291bnRzOgI4ASLKAQoKQ2FsbENvdW50cxINCgVjYWxscxgBIAEoDRIOCgZmYWlsZWQYAiABKA0SFAoMbWF5X2hhdmVfcnVuGAMgASgNEhMKC3Rvb2xfZXJyb3JzGAQgASgNEg8KB3JldHJpZWQYBSABKA0SMQoObWVkaWFuX2xhdGVuY3kYBiABKAsyGS5nb29nbGUucHJvdG9idWYuRHVyYXRpb24SLgoLcDk1X2xhdGVuY3kYByABKAsyGS5nb29nbGUucHJvdG9idWYuRHVyYXRpb24iEQoPR2V0U3RvcmVSZXF1ZXN0ImMKEEdldFN0b3JlUmVzcG9uc2USCgoCaWQYASABKAkSDwoHZHVyYWJsZRgCIAEoCBIyCg9pZGVtcG90ZW5jeV90dGwYAyABKAsyGS5nb29nbGUucHJvdG9idWYuRHVyYXRpb24q4wEKCUNhbGxTdGF0ZRIaChZDQUxMX1NUQVRFX1VOU1BFQ0lGSUVEEAASFgoSQ0FMTF9TVEFURV9QRU5ESU5HEAESFgoSQ0FMTF9TVEFURV9SVU5OSU5HEAISHQoZQ0FMTF9TVEFURV9JTlBVVF9SRVFVSVJFRBADEhgKFENBTExfU1RBVEVfQ09NUExFVEVEEAQSFQoRQ0FMTF9TVEFURV9GQUlMRUQQBRIYChRDQUxMX1NUQVRFX0NBTkNFTExFRBAGEiAKHENBTExfU1RBVEVfQVdBSVRJTkdfQVBQUk9WQUwQBzLEBQoLQ2FsbFNlcnZpY2USSgoJU3RhcnRDYWxsEh0udG9vbHBvb2wudjEuU3RhcnRDYWxsUmVxdWVzdBoeLnRvb2xwb29sLnYxLlN0YXJ0Q2FsbFJlc3BvbnNlEkQKB0dldENhbGwSGy50b29scG9vbC52MS5HZXRDYWxsUmVxdWVzdBocLnRvb2xwb29sLnYxLkdldENhbGxSZXNwb25zZRJMCglXYXRjaENhbGwSHS50b29scG9vbC52MS5XYXRjaENhbGxSZXF1ZXN0Gh4udG9vbHBvb2wudjEuV2F0Y2hDYWxsUmVzcG9uc2UwARJNCgpBbnN3ZXJDYWxsEh4udG9vbHBvb2wudjEuQW5zd2VyQ2FsbFJlcXVlc3QaHy50b29scG9vbC52MS5BbnN3ZXJDYWxsUmVzcG9uc2USTQoKQ2FuY2VsQ2FsbBIeLnRvb2xwb29sLnYxLkNhbmNlbENhbGxSZXF1ZXN0Gh8udG9vbHBvb2wudjEuQ2FuY2VsQ2FsbFJlc3BvbnNlEk0KCkRlY2lkZUNhbGwSHi50b29scG9vbC52MS5EZWNpZGVDYWxsUmVxdWVzdBofLnRvb2xwb29sLnYxLkRlY2lkZUNhbGxSZXNwb25zZRJKCglMaXN0Q2FsbHMSHS50b29scG9vbC52MS5MaXN0Q2FsbHNSZXF1ZXN0Gh4udG9vbHBvb2wudjEuTGlzdENhbGxzUmVzcG9uc2USUwoMR2V0Q2FsbFN0YXRzEiAudG9vbHBvb2wudjEuR2V0Q2FsbFN0YXRzUmVxdWVzdBohLnRvb2xwb29sLnYxLkdldENhbGxTdGF0c1Jlc3BvbnNlEkcKCEdldFN0b3JlEhwudG9vbHBvb2wudjEuR2V0U3RvcmVSZXF1ZXN0Gh0udG9vbHBvb2wudjEuR2V0U3RvcmVSZXNwb25zZUI5WjdnaXRodWIuY29tL3Rvb2xwb29sL3Rvb2xwb29sL2dlbi90b29scG9vbC92MTt0b29scG9vbHYxYgZwcm90bzM", [file_google_protobuf_duration, file_google_protobuf_timestamp, file_toolpool_v1_failure, file_toolpool_v1_tool]);
 
 /**
  * One call of a tool. One that comes from the history has no progress, questions
@@ -164,6 +164,14 @@ export type Call = Message<"toolpool.v1.Call"> & {
    * @generated from field: string user = 21;
    */
   user: string;
+
+  /**
+   * How each attempt went, oldest first: the last 16 at most. It is kept only for a
+   * call of which an attempt has failed, and so is empty for most calls.
+   *
+   * @generated from field: repeated toolpool.v1.Attempt attempt_log = 22;
+   */
+  attemptLog: Attempt[];
 };
 
 /**
@@ -172,6 +180,63 @@ export type Call = Message<"toolpool.v1.Call"> & {
  */
 export const CallSchema: GenMessage<Call> = /*@__PURE__*/
   messageDesc(file_toolpool_v1_call, 0);
+
+/**
+ * One sending of a call. One that an endpoint did not take, so that the call moved to
+ * another, is here even if it does not count in `Call.attempts`.
+ *
+ * @generated from message toolpool.v1.Attempt
+ */
+export type Attempt = Message<"toolpool.v1.Attempt"> & {
+  /**
+   * When it was sent. Unset if toolpool stopped before it had stored that.
+   *
+   * @generated from field: google.protobuf.Timestamp start_time = 1;
+   */
+  startTime?: Timestamp | undefined;
+
+  /**
+   * When it ended. Unset in the same case.
+   *
+   * @generated from field: google.protobuf.Timestamp end_time = 2;
+   */
+  endTime?: Timestamp | undefined;
+
+  /**
+   * The session that it was sent on, or zero in the same case.
+   *
+   * @generated from field: uint64 session_generation = 3;
+   */
+  sessionGeneration: bigint;
+
+  /**
+   * That session's endpoint, if the server has several.
+   *
+   * @generated from field: string endpoint = 4;
+   */
+  endpoint: string;
+
+  /**
+   * Why it failed. Unset if the tool answered.
+   *
+   * @generated from field: toolpool.v1.FailureReason reason = 5;
+   */
+  reason: FailureReason;
+
+  /**
+   * Whether this attempt ran the tool.
+   *
+   * @generated from field: toolpool.v1.Execution execution = 6;
+   */
+  execution: Execution;
+};
+
+/**
+ * Describes the message toolpool.v1.Attempt.
+ * Use `create(AttemptSchema)` to create a new message.
+ */
+export const AttemptSchema: GenMessage<Attempt> = /*@__PURE__*/
+  messageDesc(file_toolpool_v1_call, 1);
 
 /**
  * What a call asks approval for, and what was decided.
@@ -228,7 +293,7 @@ export type Approval = Message<"toolpool.v1.Approval"> & {
  * Use `create(ApprovalSchema)` to create a new message.
  */
 export const ApprovalSchema: GenMessage<Approval> = /*@__PURE__*/
-  messageDesc(file_toolpool_v1_call, 1);
+  messageDesc(file_toolpool_v1_call, 2);
 
 /**
  * An approver's decision about a call.
@@ -277,7 +342,7 @@ export type Decision = Message<"toolpool.v1.Decision"> & {
  * Use `create(DecisionSchema)` to create a new message.
  */
 export const DecisionSchema: GenMessage<Decision> = /*@__PURE__*/
-  messageDesc(file_toolpool_v1_call, 2);
+  messageDesc(file_toolpool_v1_call, 3);
 
 /**
  * Names one of the caller's own calls by its idempotency key.
@@ -305,7 +370,7 @@ export type CallKey = Message<"toolpool.v1.CallKey"> & {
  * Use `create(CallKeySchema)` to create a new message.
  */
 export const CallKeySchema: GenMessage<CallKey> = /*@__PURE__*/
-  messageDesc(file_toolpool_v1_call, 3);
+  messageDesc(file_toolpool_v1_call, 4);
 
 /**
  * A call to run apart from its request.
@@ -326,7 +391,7 @@ export type StartCallRequest = Message<"toolpool.v1.StartCallRequest"> & {
  * Use `create(StartCallRequestSchema)` to create a new message.
  */
 export const StartCallRequestSchema: GenMessage<StartCallRequest> = /*@__PURE__*/
-  messageDesc(file_toolpool_v1_call, 4);
+  messageDesc(file_toolpool_v1_call, 5);
 
 /**
  * The call as it was recorded.
@@ -347,7 +412,7 @@ export type StartCallResponse = Message<"toolpool.v1.StartCallResponse"> & {
  * Use `create(StartCallResponseSchema)` to create a new message.
  */
 export const StartCallResponseSchema: GenMessage<StartCallResponse> = /*@__PURE__*/
-  messageDesc(file_toolpool_v1_call, 5);
+  messageDesc(file_toolpool_v1_call, 6);
 
 /**
  * Asks for one call.
@@ -399,7 +464,7 @@ export type GetCallRequest = Message<"toolpool.v1.GetCallRequest"> & {
  * Use `create(GetCallRequestSchema)` to create a new message.
  */
 export const GetCallRequestSchema: GenMessage<GetCallRequest> = /*@__PURE__*/
-  messageDesc(file_toolpool_v1_call, 6);
+  messageDesc(file_toolpool_v1_call, 7);
 
 /**
  * One call.
@@ -420,7 +485,7 @@ export type GetCallResponse = Message<"toolpool.v1.GetCallResponse"> & {
  * Use `create(GetCallResponseSchema)` to create a new message.
  */
 export const GetCallResponseSchema: GenMessage<GetCallResponse> = /*@__PURE__*/
-  messageDesc(file_toolpool_v1_call, 7);
+  messageDesc(file_toolpool_v1_call, 8);
 
 /**
  * Follows one call.
@@ -464,7 +529,7 @@ export type WatchCallRequest = Message<"toolpool.v1.WatchCallRequest"> & {
  * Use `create(WatchCallRequestSchema)` to create a new message.
  */
 export const WatchCallRequestSchema: GenMessage<WatchCallRequest> = /*@__PURE__*/
-  messageDesc(file_toolpool_v1_call, 8);
+  messageDesc(file_toolpool_v1_call, 9);
 
 /**
  * One message of a watched call. A slow reader loses progress and logs, never the end.
@@ -509,7 +574,7 @@ export type WatchCallResponse = Message<"toolpool.v1.WatchCallResponse"> & {
  * Use `create(WatchCallResponseSchema)` to create a new message.
  */
 export const WatchCallResponseSchema: GenMessage<WatchCallResponse> = /*@__PURE__*/
-  messageDesc(file_toolpool_v1_call, 9);
+  messageDesc(file_toolpool_v1_call, 10);
 
 /**
  * The answers to a call's questions.
@@ -545,7 +610,7 @@ export type AnswerCallRequest = Message<"toolpool.v1.AnswerCallRequest"> & {
  * Use `create(AnswerCallRequestSchema)` to create a new message.
  */
 export const AnswerCallRequestSchema: GenMessage<AnswerCallRequest> = /*@__PURE__*/
-  messageDesc(file_toolpool_v1_call, 10);
+  messageDesc(file_toolpool_v1_call, 11);
 
 /**
  * The call that was answered.
@@ -566,7 +631,7 @@ export type AnswerCallResponse = Message<"toolpool.v1.AnswerCallResponse"> & {
  * Use `create(AnswerCallResponseSchema)` to create a new message.
  */
 export const AnswerCallResponseSchema: GenMessage<AnswerCallResponse> = /*@__PURE__*/
-  messageDesc(file_toolpool_v1_call, 11);
+  messageDesc(file_toolpool_v1_call, 12);
 
 /**
  * Names a call to cancel.
@@ -603,7 +668,7 @@ export type CancelCallRequest = Message<"toolpool.v1.CancelCallRequest"> & {
  * Use `create(CancelCallRequestSchema)` to create a new message.
  */
 export const CancelCallRequestSchema: GenMessage<CancelCallRequest> = /*@__PURE__*/
-  messageDesc(file_toolpool_v1_call, 12);
+  messageDesc(file_toolpool_v1_call, 13);
 
 /**
  * The call that was to be cancelled.
@@ -624,7 +689,7 @@ export type CancelCallResponse = Message<"toolpool.v1.CancelCallResponse"> & {
  * Use `create(CancelCallResponseSchema)` to create a new message.
  */
 export const CancelCallResponseSchema: GenMessage<CancelCallResponse> = /*@__PURE__*/
-  messageDesc(file_toolpool_v1_call, 13);
+  messageDesc(file_toolpool_v1_call, 14);
 
 /**
  * A decision about a call that is AWAITING_APPROVAL.
@@ -659,7 +724,7 @@ export type DecideCallRequest = Message<"toolpool.v1.DecideCallRequest"> & {
  * Use `create(DecideCallRequestSchema)` to create a new message.
  */
 export const DecideCallRequestSchema: GenMessage<DecideCallRequest> = /*@__PURE__*/
-  messageDesc(file_toolpool_v1_call, 14);
+  messageDesc(file_toolpool_v1_call, 15);
 
 /**
  * The call that was decided.
@@ -680,7 +745,7 @@ export type DecideCallResponse = Message<"toolpool.v1.DecideCallResponse"> & {
  * Use `create(DecideCallResponseSchema)` to create a new message.
  */
 export const DecideCallResponseSchema: GenMessage<DecideCallResponse> = /*@__PURE__*/
-  messageDesc(file_toolpool_v1_call, 15);
+  messageDesc(file_toolpool_v1_call, 16);
 
 /**
  * Which calls to list. A call has to match every filter that is set.
@@ -757,6 +822,13 @@ export type ListCallsRequest = Message<"toolpool.v1.ListCallsRequest"> & {
    * @generated from field: string user = 10;
    */
   user: string;
+
+  /**
+   * Only calls that were sent more than once.
+   *
+   * @generated from field: bool retried = 11;
+   */
+  retried: boolean;
 };
 
 /**
@@ -764,7 +836,7 @@ export type ListCallsRequest = Message<"toolpool.v1.ListCallsRequest"> & {
  * Use `create(ListCallsRequestSchema)` to create a new message.
  */
 export const ListCallsRequestSchema: GenMessage<ListCallsRequest> = /*@__PURE__*/
-  messageDesc(file_toolpool_v1_call, 16);
+  messageDesc(file_toolpool_v1_call, 17);
 
 /**
  * One page of calls.
@@ -793,7 +865,177 @@ export type ListCallsResponse = Message<"toolpool.v1.ListCallsResponse"> & {
  * Use `create(ListCallsResponseSchema)` to create a new message.
  */
 export const ListCallsResponseSchema: GenMessage<ListCallsResponse> = /*@__PURE__*/
-  messageDesc(file_toolpool_v1_call, 17);
+  messageDesc(file_toolpool_v1_call, 18);
+
+/**
+ * Which calls to count.
+ *
+ * @generated from message toolpool.v1.GetCallStatsRequest
+ */
+export type GetCallStatsRequest = Message<"toolpool.v1.GetCallStatsRequest"> & {
+  /**
+   * A server's name. Empty means all.
+   *
+   * @generated from field: string server = 1;
+   */
+  server: string;
+
+  /**
+   * How far back to count, from a second to 30 days. Unset means an hour.
+   *
+   * @generated from field: google.protobuf.Duration window = 2;
+   */
+  window?: Duration | undefined;
+
+  /**
+   * Into how many equal intervals to divide the window: at most 240. Zero means 60.
+   *
+   * @generated from field: uint32 intervals = 3;
+   */
+  intervals: number;
+};
+
+/**
+ * Describes the message toolpool.v1.GetCallStatsRequest.
+ * Use `create(GetCallStatsRequestSchema)` to create a new message.
+ */
+export const GetCallStatsRequestSchema: GenMessage<GetCallStatsRequest> = /*@__PURE__*/
+  messageDesc(file_toolpool_v1_call, 19);
+
+/**
+ * Counts of calls, each by the time at which it was made.
+ *
+ * @generated from message toolpool.v1.GetCallStatsResponse
+ */
+export type GetCallStatsResponse = Message<"toolpool.v1.GetCallStatsResponse"> & {
+  /**
+   * The counts have every recorded call from this time until now. Intervals begin at
+   * multiples of their length, so it is up to one interval later than the window's start.
+   *
+   * @generated from field: google.protobuf.Timestamp since = 1;
+   */
+  since?: Timestamp | undefined;
+
+  /**
+   * `since` is later still, because one request examines at most 100,000 records, or
+   * because a full history has dropped older ones.
+   *
+   * @generated from field: bool partial = 2;
+   */
+  partial: boolean;
+
+  /**
+   * The history is off, so only started calls are counted.
+   *
+   * @generated from field: bool only_started = 3;
+   */
+  onlyStarted: boolean;
+
+  /**
+   * All of the calls.
+   *
+   * @generated from field: toolpool.v1.CallCounts total = 4;
+   */
+  total?: CallCounts | undefined;
+
+  /**
+   * When the first of `intervals` begins.
+   *
+   * @generated from field: google.protobuf.Timestamp start_time = 5;
+   */
+  startTime?: Timestamp | undefined;
+
+  /**
+   * The length of each.
+   *
+   * @generated from field: google.protobuf.Duration interval = 6;
+   */
+  interval?: Duration | undefined;
+
+  /**
+   * Oldest first. The last one is under way, and those before `since` lack calls.
+   *
+   * @generated from field: repeated toolpool.v1.CallCounts intervals = 7;
+   */
+  intervals: CallCounts[];
+
+  /**
+   * By the name of each configured server that has had calls.
+   *
+   * @generated from field: map<string, toolpool.v1.CallCounts> servers = 8;
+   */
+  servers: { [key: string]: CallCounts };
+};
+
+/**
+ * Describes the message toolpool.v1.GetCallStatsResponse.
+ * Use `create(GetCallStatsResponseSchema)` to create a new message.
+ */
+export const GetCallStatsResponseSchema: GenMessage<GetCallStatsResponse> = /*@__PURE__*/
+  messageDesc(file_toolpool_v1_call, 20);
+
+/**
+ * How some calls went.
+ *
+ * @generated from message toolpool.v1.CallCounts
+ */
+export type CallCounts = Message<"toolpool.v1.CallCounts"> & {
+  /**
+   * All of them, whether or not they have ended.
+   *
+   * @generated from field: uint32 calls = 1;
+   */
+  calls: number;
+
+  /**
+   * Those that are FAILED or CANCELLED.
+   *
+   * @generated from field: uint32 failed = 2;
+   */
+  failed: number;
+
+  /**
+   * Those of the failed whose tool may have run.
+   *
+   * @generated from field: uint32 may_have_run = 3;
+   */
+  mayHaveRun: number;
+
+  /**
+   * Those that are COMPLETED with `is_error`.
+   *
+   * @generated from field: uint32 tool_errors = 4;
+   */
+  toolErrors: number;
+
+  /**
+   * Those that were sent more than once.
+   *
+   * @generated from field: uint32 retried = 5;
+   */
+  retried: number;
+
+  /**
+   * The median time from the first sending to the end, of the COMPLETED ones.
+   *
+   * @generated from field: google.protobuf.Duration median_latency = 6;
+   */
+  medianLatency?: Duration | undefined;
+
+  /**
+   * The 95th percentile of that time.
+   *
+   * @generated from field: google.protobuf.Duration p95_latency = 7;
+   */
+  p95Latency?: Duration | undefined;
+};
+
+/**
+ * Describes the message toolpool.v1.CallCounts.
+ * Use `create(CallCountsSchema)` to create a new message.
+ */
+export const CallCountsSchema: GenMessage<CallCounts> = /*@__PURE__*/
+  messageDesc(file_toolpool_v1_call, 21);
 
 /**
  * Asks about the store.
@@ -808,7 +1050,7 @@ export type GetStoreRequest = Message<"toolpool.v1.GetStoreRequest"> & {
  * Use `create(GetStoreRequestSchema)` to create a new message.
  */
 export const GetStoreRequestSchema: GenMessage<GetStoreRequest> = /*@__PURE__*/
-  messageDesc(file_toolpool_v1_call, 18);
+  messageDesc(file_toolpool_v1_call, 22);
 
 /**
  * The store that keeps keys and calls.
@@ -844,7 +1086,7 @@ export type GetStoreResponse = Message<"toolpool.v1.GetStoreResponse"> & {
  * Use `create(GetStoreResponseSchema)` to create a new message.
  */
 export const GetStoreResponseSchema: GenMessage<GetStoreResponse> = /*@__PURE__*/
-  messageDesc(file_toolpool_v1_call, 19);
+  messageDesc(file_toolpool_v1_call, 23);
 
 /**
  * Where a call stands. COMPLETED, FAILED and CANCELLED are final.
@@ -1005,6 +1247,16 @@ export const CallService: GenService<{
     methodKind: "unary";
     input: typeof ListCallsRequestSchema;
     output: typeof ListCallsResponseSchema;
+  },
+  /**
+   * Counts the calls of the history that the caller may see, over time and by server.
+   *
+   * @generated from rpc toolpool.v1.CallService.GetCallStats
+   */
+  getCallStats: {
+    methodKind: "unary";
+    input: typeof GetCallStatsRequestSchema;
+    output: typeof GetCallStatsResponseSchema;
   },
   /**
    * Describes the store that keeps keys and calls.

@@ -1,0 +1,46 @@
+package history
+
+import (
+	"encoding/binary"
+	"time"
+
+	"github.com/toolpool/toolpool/classify"
+)
+
+// Attempt is one sending of a call, with the fields of the pool's.
+type Attempt struct {
+	Started, Ended time.Time
+	Generation     uint64
+	Endpoint       string
+	Reason         classify.Reason
+	Execution      classify.Execution
+}
+
+// appendAttempts encodes their number, and three varints and three strings for each. Most
+// calls have none, and their values end before the number.
+func appendAttempts(b []byte, log []Attempt) []byte {
+	if len(log) == 0 {
+		return b
+	}
+	b = binary.AppendVarint(b, int64(len(log)))
+	for _, a := range log {
+		for _, n := range [...]int64{micros(a.Started), micros(a.Ended), int64(a.Generation)} {
+			b = binary.AppendVarint(b, n)
+		}
+		for _, text := range [...]string{a.Endpoint, string(a.Reason), string(a.Execution)} {
+			b = append(binary.AppendVarint(b, int64(len(text))), text...)
+		}
+	}
+	return b
+}
+
+// attempts returns nil for a value that ends before them.
+func (d *decoder) attempts() (log []Attempt) {
+	if len(d.rest) == 0 {
+		return nil
+	}
+	for n := d.number(); n > 0 && !d.failed; n-- {
+		log = append(log, Attempt{d.time(), d.time(), uint64(d.number()), d.text(), classify.Reason(d.text()), classify.Execution(d.text())})
+	}
+	return log
+}
