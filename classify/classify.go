@@ -55,6 +55,9 @@ const (
 	Abandoned
 	// NoCredentials is a request that was not sent for want of a token.
 	NoCredentials
+	// TokenOutage is a request that did not start because the source of its token is
+	// down. That says nothing about the server.
+	TokenOutage
 )
 
 // RPCError is a JSON-RPC error.
@@ -111,6 +114,8 @@ func classifyEnd(e Evidence) Verdict {
 		return Verdict{Reason: Cancelled, Execution: reach(e)}
 	case e.End == NoCredentials:
 		return Verdict{Reason: NeedsAuth, Execution: NotStarted}
+	case e.End == TokenOutage:
+		return Verdict{Reason: ServerUnavailable, Execution: NotStarted}
 	case e.Written:
 		return Verdict{Reason: ConnectionLost, Execution: MayHaveRun, Breaker: Strike, Recovery: Reconnect}
 	default:

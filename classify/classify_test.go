@@ -38,6 +38,7 @@ func TestClassify(t *testing.T) {
 		"cancelled":                              {Evidence{End: Abandoned, Written: true}, Verdict{Cancelled, MayHaveRun, Neutral, NoRecovery}},
 		"cancelled before sending":               {Evidence{End: Abandoned}, Verdict{Cancelled, NotStarted, Neutral, NoRecovery}},
 		"no token":                               {Evidence{End: NoCredentials}, Verdict{NeedsAuth, NotStarted, Neutral, NoRecovery}},
+		"token outage":                           {Evidence{End: TokenOutage}, Verdict{ServerUnavailable, NotStarted, Neutral, NoRecovery}},
 		"redirect":                               {status(307, ""), bad},
 		"504":                                    {status(504, ""), bad},
 		"500 about the session":                  {with(status(500, "session expired"), rpc(-32000)), bad},

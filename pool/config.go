@@ -138,6 +138,19 @@ type AuthConfig struct {
 	Issuer string
 	// Scopes, if set, are requested in place of those that the server names.
 	Scopes []string
+
+	// AuthorizationParams are added to the URL of a login. OAuth's own cannot be set.
+	AuthorizationParams map[string]string
+	// These endpoints replace those in the issuer's metadata. They need Issuer.
+	AuthorizationEndpoint string
+	TokenEndpoint         string
+	RevocationEndpoint    string
+	// MetadataIssuer is what the metadata of Issuer calls the issuer, if that differs.
+	MetadataIssuer string
+	// AssumePKCE allows a login although the metadata does not offer S256.
+	AssumePKCE bool
+	// Resource replaces the resource parameter. "none" leaves it out.
+	Resource string
 }
 
 // RetryMode says when a failed attempt is followed by another.

@@ -136,6 +136,7 @@ func (p *Pool) Shutdown(ctx context.Context) {
 		const cause = "toolpool is shutting down."
 		p.mu.Lock()
 		p.refuse()
+		p.vault.Drain()
 		servers := slices.Collect(maps.Values(p.servers))
 		p.mu.Unlock()
 

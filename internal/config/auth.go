@@ -5,6 +5,7 @@ import (
 
 	"github.com/toolpool/toolpool/internal/config/dialect"
 	"github.com/toolpool/toolpool/internal/config/syntax"
+	"github.com/toolpool/toolpool/internal/upstream/auth"
 	"github.com/toolpool/toolpool/pool"
 )
 
@@ -40,11 +41,7 @@ func (e *entry) auth(n *node) {
 		"token_file":         func(n *node) { c.TokenFile = e.path(n) },
 		"token_command":      e.tokenCommand,
 		"client_credentials": e.clientCredentials,
-		"oauth": func(n *node) {
-			known := e.clientKeys()
-			known["client_metadata_url"] = func(n *node) { c.ClientMetadataURL = e.address(n) }
-			e.object(n, e.fail, known)
-		},
+		"oauth":              e.oauth,
 	})
 }
 
@@ -64,11 +61,34 @@ func (e *entry) tokenCommand(n *node) {
 	}
 }
 
+func (e *entry) oauth(n *node) {
+	c := &e.config.Auth
+	known := e.clientKeys()
+	known["client_metadata_url"] = func(n *node) { c.ClientMetadataURL = e.address(n) }
+	known["authorization_endpoint"] = func(n *node) { c.AuthorizationEndpoint = e.address(n) }
+	known["revocation_endpoint"] = func(n *node) { c.RevocationEndpoint = e.address(n) }
+	known["assume_pkce"] = func(n *node) { c.AssumePKCE = e.flag(n) }
+	known["authorization_params"] = func(n *node) {
+		for param := range e.fields(n) {
+			put(&c.AuthorizationParams, param.Name, e.required(param))
+		}
+	}
+	e.object(n, e.fail, known)
+	e.checkOverrides(n)
+}
+
+func (e *entry) checkOverrides(n *node) {
+	if err := (*auth.Config)(&e.config.Auth).CheckOverrides(); err != nil {
+		e.fail(n, "%v", err)
+	}
+}
+
 func (e *entry) clientCredentials(n *node) {
 	c := &e.config.Auth
 	known := e.clientKeys()
 	known["private_key_file"] = e.pemFile(&c.PrivateKeyFile)
 	e.object(n, e.fail, known)
+	e.checkOverrides(n)
 	if !n.HasAny("client_id") || n.HasAny("client_secret") == n.HasAny("private_key_file") {
 		e.fail(n, "expected client_id, and either client_secret or private_key_file")
 	}
@@ -81,6 +101,10 @@ func (e *entry) clientKeys() keys {
 		"client_secret": e.into(&c.ClientSecret),
 		"issuer":        func(n *node) { c.Issuer = e.address(n) },
 		"scopes":        func(n *node) { c.Scopes = e.words(n) },
+
+		"token_endpoint":  func(n *node) { c.TokenEndpoint = e.address(n) },
+		"metadata_issuer": func(n *node) { c.MetadataIssuer = e.address(n) },
+		"resource":        e.into(&c.Resource),
 	}
 }
 
@@ -124,5 +148,33 @@ func (e *entry) finishAuth() {
 	}
 	if len(c.Headers) == 0 {
 		c.Headers = nil
+	}
+}
+
+func (p *printer) auth(a *pool.AuthConfig, mask func(string) string) {
+	before := len(p.text)
+	p.section("auth", func() {
+		p.value("token_file", mask(a.TokenFile))
+		p.list("token_command", mapAll(a.TokenCommand, mask))
+		p.section(a.Kind, func() {
+			p.value("client_id", mask(a.ClientID))
+			p.value("client_secret", mask(a.ClientSecret))
+			p.value("private_key_file", mask(a.PrivateKeyFile))
+			p.value("client_metadata_url", mask(a.ClientMetadataURL))
+			p.value("issuer", mask(a.Issuer))
+			p.list("scopes", a.Scopes)
+			p.pairs("authorization_params", a.AuthorizationParams, mask)
+			p.value("authorization_endpoint", mask(a.AuthorizationEndpoint))
+			p.value("token_endpoint", mask(a.TokenEndpoint))
+			p.value("revocation_endpoint", mask(a.RevocationEndpoint))
+			p.value("metadata_issuer", mask(a.MetadataIssuer))
+			p.value("resource", mask(a.Resource))
+			if a.AssumePKCE {
+				p.line("assume_pkce: true")
+			}
+		})
+	})
+	if len(p.text) == before {
+		p.value("auth", a.Kind)
 	}
 }

@@ -149,22 +149,7 @@ func (p *printer) endpoint(c *pool.ServerConfig, mask func(string) string) {
 		p.value("cert_file", mask(c.TLS.CertFile))
 		p.value("key_file", mask(c.TLS.KeyFile))
 	})
-	a := &c.Auth
-	if a.Kind == "oauth" && a.ClientID+a.ClientMetadataURL+a.Issuer == "" && a.Scopes == nil {
-		p.value("auth", a.Kind)
-	}
-	p.section("auth", func() {
-		p.value("token_file", mask(a.TokenFile))
-		p.list("token_command", mapAll(a.TokenCommand, mask))
-		p.section(a.Kind, func() {
-			p.value("client_id", mask(a.ClientID))
-			p.value("client_secret", mask(a.ClientSecret))
-			p.value("private_key_file", mask(a.PrivateKeyFile))
-			p.value("client_metadata_url", mask(a.ClientMetadataURL))
-			p.value("issuer", mask(a.Issuer))
-			p.list("scopes", a.Scopes)
-		})
-	})
+	p.auth(&c.Auth, mask)
 }
 
 // masker returns a function that masks the secrets of c. It also masks a value that

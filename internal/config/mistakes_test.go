@@ -186,6 +186,8 @@ func TestBrokenEntryDisablesOnlyItsServer(t *testing.T) {
 		"{url: 'http://h', auth: {oauth: {issuer: SECRET}}}":                    ".auth.oauth.issuer: expected a URL",
 		"{url: 'http://h', auth: {oauth: {client_secret: SECRET}}}":             ": expected a client id",
 		"{url: 'http://h', auth: {client_credentials: {client_id: a}}}":         ".auth.client_credentials: expected client_id, and either",
+		"{url: 'http://h', auth: {oauth: {authorization_params: {state: a}}}}":  ".auth.oauth: authorization_params cannot set state",
+		"{url: 'http://h', auth: {oauth: {token_endpoint: 'https://i/t'}}}":     ".auth.oauth: the endpoints and metadata_issuer need issuer",
 		"{url: 'http://h', headersHelper: x}":                                   ".headersHelper: is not supported",
 		"{url: 'http://h', authProviderType: google_credentials}":               ".authProviderType: is not supported",
 	} {

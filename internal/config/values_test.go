@@ -100,6 +100,14 @@ func TestAuth(t *testing.T) {
 		"{oauth: {client_metadata_url: 'https://me/c.json', issuer: 'https://i'}}": {
 			Kind: "oauth", ClientMetadataURL: "https://me/c.json", Issuer: "https://i",
 		},
+		"{oauth: {authorization_params: {access_type: offline}, assume_pkce: true, resource: none}}": {
+			Kind: "oauth", AuthorizationParams: map[string]string{"access_type": "offline"}, AssumePKCE: true, Resource: "none",
+		},
+		"{oauth: {issuer: 'https://i', metadata_issuer: 'https://i/{tenantid}', " +
+			"authorization_endpoint: 'https://i/a', token_endpoint: 'https://i/t', revocation_endpoint: 'https://i/r'}}": {
+			Kind: "oauth", Issuer: "https://i", MetadataIssuer: "https://i/{tenantid}",
+			AuthorizationEndpoint: "https://i/a", TokenEndpoint: "https://i/t", RevocationEndpoint: "https://i/r",
+		},
 	} {
 		file := loadYAML(t, "defaults: {auth: {oauth: {client_id: inherited}}}\nmcp_servers: {a: {url: 'http://h', auth: "+text+"}}")
 		dir := filepath.Dir(file.Sources[0])

@@ -76,7 +76,7 @@ func (s *Session) keepListening(listen func() *Reply) {
 // mayPass reports whether a failure says nothing about what the server offers.
 func mayPass(failed *Reply) bool {
 	status := failed.HTTPStatus
-	return failed.End == classify.Lost || status == http.StatusTooManyRequests || status >= http.StatusBadGateway
+	return failed.End == classify.Lost || failed.End == classify.TokenOutage || status == http.StatusTooManyRequests || status >= http.StatusBadGateway
 }
 
 func (s *Session) listenForLists() *Reply {

@@ -116,9 +116,13 @@ func misconfigured(format string, args ...any) *Reply {
 }
 
 func withoutCredentials(ctx context.Context, err error) Reply {
-	reply := broken(ctx, false, fmt.Sprintf("needs credentials: %v", err))
-	if ctx.Err() == nil && !errors.Is(err, auth.ErrTemporary) {
+	detail := fmt.Sprintf("needs credentials: %v", err)
+	reply := broken(ctx, false, detail)
+	switch {
+	case ctx.Err() == nil && !errors.Is(err, auth.ErrTemporary):
 		reply.End = classify.NoCredentials
+	case ctx.Err() == nil || reply.End == classify.TimedOut:
+		reply.End, reply.Detail = classify.TokenOutage, detail
 	}
 	return reply
 }

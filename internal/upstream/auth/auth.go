@@ -19,6 +19,14 @@ type Config struct {
 	ClientMetadataURL string
 	Issuer            string
 	Scopes            []string
+
+	AuthorizationParams   map[string]string
+	AuthorizationEndpoint string
+	TokenEndpoint         string
+	RevocationEndpoint    string
+	MetadataIssuer        string
+	AssumePKCE            bool
+	Resource              string
 }
 
 // Env is what a Source needs besides its Config.

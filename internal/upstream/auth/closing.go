@@ -2,7 +2,6 @@ package auth
 
 import (
 	"context"
-	"errors"
 	"sync"
 )
 
@@ -13,6 +12,7 @@ type ClosingVault struct {
 	mu      sync.Mutex
 	closed  bool
 	holders sync.WaitGroup
+	stages  *shutdown
 }
 
 // Lock fails after Close.
@@ -23,7 +23,7 @@ func (v *ClosingVault) Lock(ctx context.Context, key string) (func(), error) {
 	}
 	if !v.admit() {
 		unlock()
-		return nil, errors.New("toolpool is shutting down")
+		return nil, errShuttingDown
 	}
 	return func() {
 		unlock()
@@ -40,10 +40,14 @@ func (v *ClosingVault) admit() bool {
 	return !v.closed
 }
 
-// Close returns when no lock is held. The holders' own timeouts bound the wait.
+// Drain says that a shutdown has begun. Requests then wait only briefly for a token.
+func (v *ClosingVault) Drain() { shutdownOf(v).drain() }
+
+// Close ends the work that is under way, and returns when no lock is held.
 func (v *ClosingVault) Close() {
 	v.mu.Lock()
 	v.closed = true
 	v.mu.Unlock()
+	shutdownOf(v).close()
 	v.holders.Wait()
 }

@@ -27,8 +27,6 @@ type authority struct {
 	transport.AuthServerMetadata
 	AcceptsMetadataURL bool `json:"client_id_metadata_document_supported"`
 
-	// address is where the metadata was found; it is empty for default endpoints.
-	address  string
 	resource resourceMetadata
 }
 
@@ -56,6 +54,7 @@ func (w *web) discover(ctx context.Context, metadataURL, trusted string) (*autho
 		return nil, err
 	}
 	found.resource = resource
+	w.config.override(found)
 	return found, w.checkEndpoint("the token endpoint", found.TokenEndpoint)
 }
 
@@ -65,13 +64,13 @@ func (w *web) describeResource(ctx context.Context, metadataURL string) (resourc
 		root := Origin(w.server) + "/.well-known/oauth-protected-resource"
 		addresses = slices.Compact([]string{root + strings.TrimSuffix(w.server.EscapedPath(), "/"), root})
 	}
-	resource, _, err := firstDocument[resourceMetadata](ctx, w, addresses)
+	resource, err := firstDocument[resourceMetadata](ctx, w, addresses)
 	switch {
 	case errors.Is(err, errNoDocument) && metadataURL == "":
 		// Servers of revision 2025-03-26 publish none.
 	case err != nil:
 		return resource, err
-	case resource.Resource != "" && !covers(resource.Resource, w.server):
+	case resource.Resource != "" && resource.Resource != w.config.Resource && !covers(resource.Resource, w.server):
 		return resource, fmt.Errorf("the server's metadata is for another resource, %s", quote(resource.Resource))
 	}
 	resource.Resource = cmp.Or(resource.Resource, bare(w.server))
@@ -91,18 +90,19 @@ func (w *web) describeIssuer(ctx context.Context, issuer string) (*authority, er
 	}
 	u, _ := url.Parse(issuer) // checked above
 	root, path := Origin(u), strings.TrimSuffix(u.EscapedPath(), "/")
-	found, address, err := firstDocument[authority](ctx, w, slices.Compact([]string{
+	found, err := firstDocument[authority](ctx, w, slices.Compact([]string{
 		root + "/.well-known/oauth-authorization-server" + path,
 		root + "/.well-known/openid-configuration" + path,
 		root + path + "/.well-known/openid-configuration",
 	}))
-	if err != nil {
+	switch {
+	case errors.Is(err, errNoDocument) && w.config.TokenEndpoint != "", err == nil && w.config.namesIssuer(found.Issuer):
+		found.Issuer = issuer
+	case err != nil:
 		return nil, err
-	}
-	if !sameIssuer(found.Issuer, issuer) {
+	case !sameIssuer(found.Issuer, issuer):
 		return nil, fmt.Errorf("the metadata of %s claims to be that of %s", quote(issuer), quote(found.Issuer))
 	}
-	found.address = address
 	return &found, nil
 }
 

@@ -72,16 +72,12 @@ func (g *grant) token() string {
 // exchange makes one request to the token endpoint. x/oauth2's client
 // credentials serve for every grant type: its refresh cannot name a resource.
 func (s *oauthSource) exchange(ctx context.Context, b binding, params url.Values) (*grant, error) {
-	params.Set("resource", b.Resource)
+	if b.Resource != "" {
+		params.Set("resource", b.Resource)
+	}
 	request := clientcredentials.Config{
 		TokenURL: b.TokenEndpoint, EndpointParams: params,
-		ClientID: b.ClientID, ClientSecret: b.ClientSecret, AuthStyle: oauth2.AuthStyleInParams,
-	}
-	if b.ClientID == s.config.ClientID {
-		request.ClientSecret = s.config.ClientSecret
-	}
-	if b.AuthMethod == noSecret {
-		request.ClientSecret = ""
+		ClientID: b.ClientID, ClientSecret: s.secretOf(b), AuthStyle: oauth2.AuthStyleInParams,
 	}
 	if b.AuthMethod == secretInHeader && request.ClientSecret != "" {
 		request.AuthStyle = oauth2.AuthStyleInHeader
@@ -90,7 +86,9 @@ func (s *oauthSource) exchange(ctx context.Context, b binding, params url.Values
 	obtained := time.Now().UTC()
 	// A request that is cut short may have spent a refresh token, so it gets the
 	// client's whole timeout, however long the wait for the lock was.
-	token, err := request.Token(context.WithValue(context.WithoutCancel(ctx), oauth2.HTTPClient, s.web.client()))
+	ctx, cancel := s.shutdown.bindExchange(context.WithoutCancel(ctx), params.Has("refresh_token") || params.Has("code"))
+	defer cancel()
+	token, err := request.Token(context.WithValue(ctx, oauth2.HTTPClient, s.web.client()))
 	if err != nil {
 		return nil, tokenError(err)
 	}
@@ -104,6 +102,16 @@ func (s *oauthSource) exchange(ctx context.Context, b binding, params url.Values
 		binding: b, AccessToken: token.AccessToken, RefreshToken: token.RefreshToken,
 		Obtained: obtained, Expiry: token.Expiry.UTC(),
 	}, nil
+}
+
+func (s *oauthSource) secretOf(b binding) string {
+	switch {
+	case b.AuthMethod == noSecret:
+		return ""
+	case b.ClientID == s.config.ClientID:
+		return s.config.ClientSecret
+	}
+	return b.ClientSecret
 }
 
 // tokenError never repeats a response's body, which may hold a token.

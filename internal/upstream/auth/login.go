@@ -95,7 +95,7 @@ func (l *userLogin) Begin(ctx context.Context, redirectURI string) (string, erro
 	if err != nil {
 		return "", err
 	}
-	return login.url(found.AuthorizationEndpoint), nil
+	return login.url(found.AuthorizationEndpoint, l.config.AuthorizationParams), nil
 }
 
 func (l *userLogin) prepare(ctx context.Context, found *authority, scopes []string, redirectURI string) (pendingLogin, error) {
@@ -103,7 +103,7 @@ func (l *userLogin) prepare(ctx context.Context, found *authority, scopes []stri
 		return pendingLogin{}, err
 	}
 	if !slices.Contains(found.CodeChallengeMethodsSupported, "S256") {
-		return pendingLogin{}, fmt.Errorf("the issuer %s does not offer PKCE with S256", quote(found.Issuer))
+		return pendingLogin{}, fmt.Errorf("the issuer %s does not offer PKCE with S256 (see the assume_pkce key)", quote(found.Issuer))
 	}
 	// Alone, offline_access would take the place of the issuer's default scopes.
 	if len(scopes) > 0 && slices.Contains(found.ScopesSupported, offlineAccess) {
@@ -121,10 +121,16 @@ const offlineAccess = "offline_access"
 
 func (p pendingLogin) expired() bool { return time.Now().After(p.Expiry) }
 
-func (p pendingLogin) url(endpoint string) string {
-	options := []oauth2.AuthCodeOption{oauth2.S256ChallengeOption(p.Verifier), oauth2.SetAuthURLParam("resource", p.Resource)}
+func (p pendingLogin) url(endpoint string, extra map[string]string) string {
+	options := []oauth2.AuthCodeOption{oauth2.S256ChallengeOption(p.Verifier)}
+	if p.Resource != "" {
+		options = append(options, oauth2.SetAuthURLParam("resource", p.Resource))
+	}
 	if slices.Contains(p.Scopes, offlineAccess) {
 		options = append(options, oauth2.ApprovalForce) // OpenID providers ignore the scope without it
+	}
+	for name, value := range extra {
+		options = append(options, oauth2.SetAuthURLParam(name, value))
 	}
 	config := oauth2.Config{ClientID: p.ClientID, RedirectURL: p.RedirectURI, Scopes: p.Scopes, Endpoint: oauth2.Endpoint{AuthURL: endpoint}}
 	return config.AuthCodeURL(p.State, options...)
@@ -136,7 +142,7 @@ func (l *userLogin) Complete(ctx context.Context, callbackURL string) error {
 		return errors.New("the callback URL has no state parameter; it is the whole address that the browser was sent back to")
 	}
 	answer := callback.Query()
-	return share(ctx, &l.flights, "complete "+callbackURL, func(ctx context.Context) error {
+	return l.share(ctx, "complete "+callbackURL, func(ctx context.Context) error {
 		return l.records.update(ctx, func(r *record) error { return l.complete(ctx, r, answer) })
 	})
 }
@@ -167,7 +173,7 @@ func (l *userLogin) redeem(ctx context.Context, login pendingLogin, answer url.V
 	switch issuers := answer["iss"]; {
 	case len(issuers) == 0 && login.IssRequired:
 		return nil, fmt.Errorf("the callback URL has no iss parameter, which %s always sends", quote(login.Issuer))
-	case len(issuers) > 0 && !slices.Equal(issuers, []string{login.Issuer}):
+	case len(issuers) > 1, len(issuers) == 1 && issuers[0] != login.Issuer && !l.config.namesIssuer(issuers[0]):
 		return nil, fmt.Errorf("the callback URL is from the issuer %s, not %s", quote(strings.Join(issuers, " ")), quote(login.Issuer))
 	case answer.Has("error"):
 		return nil, oauthError("the authorization server", answer.Get("error"), answer.Get("error_description"))

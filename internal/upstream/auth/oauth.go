@@ -37,7 +37,8 @@ type oauthSource struct {
 	records *keeper
 	flow    flow
 
-	flights singleflight.Group
+	flights  singleflight.Group
+	shutdown *shutdown
 	// upkeep paces work in the background; rejections paces new tokens for a
 	// server that refuses them all.
 	upkeep, rejections *rate.Limiter
@@ -56,12 +57,12 @@ type pause struct {
 }
 
 func newOAuthSource(config Config, env Env, flow flow) (*oauthSource, error) {
-	web, err := newWeb(config, env)
+	web, err := newWeb(&config, env)
 	if err != nil {
 		return nil, err
 	}
 	s := &oauthSource{
-		config: config, web: web, flow: flow,
+		config: config, web: web, flow: flow, shutdown: shutdownOf(env.Vault),
 		upkeep:     rate.NewLimiter(rate.Every(time.Second), 1),
 		rejections: rate.NewLimiter(rate.Every(5*time.Second), 5),
 	}
@@ -81,13 +82,13 @@ func (s *oauthSource) Token(ctx context.Context) (string, error) {
 	if g := s.records.grant.Load(); !g.expired() {
 		if (g.due() || s.records.unsaved.Load()) && s.upkeep.Allow() {
 			// A failure is met again, and reported, when the token expires.
-			go func() { _ = share(context.WithoutCancel(ctx), &s.flights, "renew", s.renew) }()
+			go func() { _ = s.share(context.WithoutCancel(ctx), "renew", s.renew) }()
 		}
 		return g.AccessToken, nil
 	}
-	err := share(ctx, &s.flights, "renew", s.renew)
+	err := s.share(ctx, "renew", s.renew)
 	g := s.records.grant.Load()
-	if g != nil && g.expired() && errors.Is(err, ErrTemporary) {
+	if (g != nil || ctx.Err() != nil) && g.expired() && errors.Is(err, ErrTemporary) {
 		return "", err
 	}
 	// Otherwise the server decides. If it refuses, Refresh gives the reason, and
@@ -106,7 +107,7 @@ func (s *oauthSource) Refresh(ctx context.Context, rejected string, challenge Ch
 	demand := challenge.demand()
 	s.note(demand)
 	key := fmt.Sprint("refresh ", rejected, demand.moreScope, demand.scopes)
-	return share(ctx, &s.flights, key, func(ctx context.Context) error {
+	return s.share(ctx, key, func(ctx context.Context) error {
 		if demand.moreScope {
 			s.widen(ctx, demand.scopes)
 		}

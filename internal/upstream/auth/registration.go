@@ -3,10 +3,10 @@ package auth
 import (
 	"cmp"
 	"context"
-	"errors"
+	"encoding/json"
 	"fmt"
-
-	"github.com/mark3labs/mcp-go/client/transport"
+	"net/http"
+	"strings"
 )
 
 // identify picks the client for a login, in the specification's order.
@@ -26,33 +26,41 @@ func (l *userLogin) identify(ctx context.Context, found *authority, scopes []str
 
 // register makes a new client for each login. An earlier one may have another
 // redirect port or fewer scopes, and if the issuer has forgotten it, only the
-// browser would be told.
+// browser would be told. mcp-go's registration is not used: it sends an empty scope,
+// which issuers refuse, and fetches the metadata again without our overrides.
 func (l *userLogin) register(ctx context.Context, found *authority, scopes []string, redirectURI string) (binding, error) {
 	if err := l.web.checkEndpoint("the registration endpoint", found.RegistrationEndpoint); err != nil {
 		return binding{}, err
 	}
-	handler := transport.NewOAuthHandler(transport.OAuthConfig{
-		AuthServerMetadataURL: found.address, RedirectURI: redirectURI, Scopes: scopes, HTTPClient: l.web.client(),
-	})
-	handler.SetBaseURL(found.Issuer) // for default endpoints
-	if err := handler.RegisterClient(ctx, "toolpool"); err != nil {
-		return binding{}, registrationError(err)
+	// OpenID Connect lets only a native application have a redirect without TLS.
+	kind := "web"
+	if strings.HasPrefix(redirectURI, "http:") {
+		kind = "native"
 	}
-	b := found.bind(handler.GetClientID(), scopes)
-	b.ClientSecret = handler.GetClientSecret()
-	b.AuthMethod = cmp.Or(handler.GetTokenEndpointAuthMethod(), b.AuthMethod)
+	request := map[string]any{
+		"client_name": "toolpool", "application_type": kind, "redirect_uris": []string{redirectURI}, "token_endpoint_auth_method": noSecret,
+		"grant_types": []string{"authorization_code", "refresh_token"}, "response_types": []string{"code"},
+	}
+	if len(scopes) > 0 {
+		request["scope"] = strings.Join(scopes, " ")
+	}
+	encoded, _ := json.Marshal(request) // strings only
+	status, body, err := l.web.post(ctx, found.RegistrationEndpoint, http.Header{"Content-Type": {"application/json"}}, string(encoded))
+	if err != nil {
+		return binding{}, err
+	}
+	var client struct {
+		ID         string `json:"client_id"`
+		Secret     string `json:"client_secret"`
+		AuthMethod string `json:"token_endpoint_auth_method"`
+	}
+	if status >= http.StatusMultipleChoices || json.Unmarshal(body, &client) != nil || client.ID == "" {
+		return binding{}, fmt.Errorf("no client was registered: %w", refusedBy("the registration endpoint", status, body))
+	}
+	b := found.bind(client.ID, scopes)
+	b.ClientSecret, b.AuthMethod = client.Secret, cmp.Or(client.AuthMethod, b.AuthMethod)
 	if len(b.ClientID)+len(b.ClientSecret) > maxTokenBytes {
 		return binding{}, fmt.Errorf("the registered client's ID and secret are longer than the limit of %d bytes", maxTokenBytes)
 	}
 	return b, nil
-}
-
-func registrationError(err error) error {
-	if refusal, ok := errors.AsType[transport.OAuthError](err); ok {
-		return oauthError("the registration endpoint", refusal.ErrorCode, refusal.ErrorDescription)
-	}
-	if err = requestError(err); errors.Is(err, ErrTemporary) {
-		return err
-	}
-	return fmt.Errorf("the client could not be registered: %s", quote(err.Error()))
 }

@@ -2,6 +2,7 @@ package auth
 
 import (
 	"context"
+	"fmt"
 	"time"
 
 	"golang.org/x/sync/singleflight"
@@ -23,7 +24,7 @@ func share(ctx context.Context, group *singleflight.Group, key string, work func
 	case result := <-done:
 		return result.Err
 	case <-ctx.Done():
-		return temporary(ctx.Err())
+		return temporary(fmt.Errorf("no token came in time: %w", context.Cause(ctx)))
 	}
 }
 

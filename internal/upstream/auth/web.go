@@ -12,6 +12,8 @@ import (
 	"strconv"
 	"strings"
 	"time"
+
+	"github.com/mark3labs/mcp-go/client/transport"
 )
 
 const (
@@ -25,17 +27,21 @@ const (
 // each is checked, and an outage is told from a refusal in this one place.
 type web struct {
 	server *url.URL
+	config *Config
 	// local allows loopback addresses, to which a remote server must not send us.
 	local bool
 	next  http.RoundTripper
 }
 
-func newWeb(config Config, env Env) (*web, error) {
+func newWeb(config *Config, env Env) (*web, error) {
 	server, err := url.Parse(env.URL)
 	if err != nil || server.Host == "" {
 		return nil, errors.New("OAuth needs a server with a URL")
 	}
-	w := &web{server: server, local: isLoopback(server), next: env.Transport}
+	if err := config.CheckOverrides(); err != nil {
+		return nil, err
+	}
+	w := &web{server: server, config: config, local: isLoopback(server), next: env.Transport}
 	if config.Issuer == "" {
 		return w, nil
 	}
@@ -87,17 +93,17 @@ var errNoDocument = errors.New("no metadata found")
 
 // firstDocument returns the first of the addresses that holds a JSON object. An
 // outage at one address is never taken for the document's absence.
-func firstDocument[T any](ctx context.Context, w *web, addresses []string) (document T, address string, err error) {
+func firstDocument[T any](ctx context.Context, w *web, addresses []string) (document T, err error) {
 	var failure error
 	for _, address := range addresses {
 		body, err := w.get(ctx, address)
 		var candidate *T
 		if err == nil && json.Unmarshal(body, &candidate) == nil && candidate != nil {
-			return *candidate, address, nil
+			return *candidate, nil
 		}
 		failure = cmp.Or(failure, err)
 	}
-	return document, "", cmp.Or(failure, fmt.Errorf("%w at %s", errNoDocument, quote(addresses[0])))
+	return document, cmp.Or(failure, fmt.Errorf("%w at %s", errNoDocument, quote(addresses[0])))
 }
 
 // get returns no body and no error where there is no document.
@@ -120,6 +126,35 @@ func (w *web) get(ctx context.Context, address string) ([]byte, error) {
 		return nil, temporary(fmt.Errorf("reading %s: %w", bare(request.URL), err))
 	}
 	return body, nil
+}
+
+// post returns the status and the body of the answer.
+func (w *web) post(ctx context.Context, address string, header http.Header, body string) (int, []byte, error) {
+	request, err := http.NewRequestWithContext(ctx, http.MethodPost, address, strings.NewReader(body))
+	if err != nil {
+		return 0, nil, fmt.Errorf("%s is not a URL", quote(address))
+	}
+	request.Header = header
+	request.Header.Set("Accept", "application/json")
+	response, err := w.client().Do(request)
+	if err != nil {
+		return 0, nil, requestError(err)
+	}
+	defer response.Body.Close()
+	answer, err := readAll(response.Body, maxDocumentBytes)
+	if err != nil {
+		return 0, nil, temporary(fmt.Errorf("reading %s: %w", bare(request.URL), err))
+	}
+	return response.StatusCode, answer, nil
+}
+
+// refusedBy words an answer that is no success. It never repeats a body, which may hold a token.
+func refusedBy(who string, status int, body []byte) error {
+	var refusal transport.OAuthError
+	if json.Unmarshal(body, &refusal) != nil || refusal.ErrorCode == "" {
+		return fmt.Errorf("%s answered HTTP %d", who, status)
+	}
+	return oauthError(who, refusal.ErrorCode, refusal.ErrorDescription)
 }
 
 // requestError drops the URL, query and all, that net/http puts in its errors.

@@ -52,7 +52,7 @@ func connectOutcome(failed *upstream.Reply) string {
 		return "exited"
 	case failed.End == classify.TimedOut:
 		return "timeout"
-	case failed.End == classify.Lost:
+	case failed.End == classify.Lost, failed.End == classify.TokenOutage:
 		return "unreachable"
 	default:
 		return "bad_response"

@@ -30,6 +30,8 @@ type ConnectFailure struct {
 	Lasting bool
 
 	generation uint64
+	// tokenOutage is set if the source of the token is down, which is no strike.
+	tokenOutage bool
 }
 
 // Misconfigured reports whether the settings cannot work.
@@ -105,7 +107,7 @@ func (b *Backend) connectFailedLocked(session *Session, failed *upstream.Reply) 
 	}
 	failure := &ConnectFailure{
 		Reason: connectReason(failed), Message: b.Sentence(failed.Detail) + session.IgnoredLocked(), HTTPStatus: failed.HTTPStatus,
-		generation: session.Generation,
+		generation: session.Generation, tokenOutage: failed.End == classify.TokenOutage,
 	}
 	b.env.Connects[connectOutcome(failed)]++
 	if !session.Private {
@@ -154,7 +156,7 @@ func (b *Backend) OutageLocked() Outage {
 	if b.active && !underWay {
 		o.RetryAt = b.outage.nextConnect(true)
 	}
-	if o.Reason == classify.ServerUnavailable && b.outage.tried {
+	if o.Reason == classify.ServerUnavailable && b.outage.tried && !o.tokenOutage {
 		o.Blame = &Blame{connect: b.outage.attempt}
 	}
 	return o
