@@ -146,7 +146,8 @@ e2e-replicas: TESTFLAGS := -v # for the counts
 e2e-replicas: test-valkey
 
 test-valkey: $(VALKEY) .tools/redis/bin/redis-server ## Test the store against a real Valkey, and open what releases have stored
-	CGO_ENABLED=1 go test -race -count=1 -tags valkey -parallel 8 ./internal/store/valkey ./internal/history ./internal/testing/goldentest
+	CGO_ENABLED=1 go test -race -count=1 -tags valkey -parallel 8 ./internal/store/valkey ./internal/store/sealed ./internal/history ./internal/testing/goldentest
+	CGO_ENABLED=1 go test -race -count=1 -tags valkey -run StoreKeyWithValkey ./internal/cli
 
 .tools/valkey/bin/valkey-server:
 	micromamba create --yes --quiet --prefix "$(CURDIR)/.tools/valkey" --channel conda-forge valkey-server=9.1.0

@@ -93,7 +93,7 @@ func (cs *Calls) claimRecord(ctx context.Context, c *call, request store.Request
 		if request.Payload != nil && errors.Is(err, store.ErrUnsure) {
 			failure.Execution = classify.MayHaveRun
 			failure.Message += " The call may have been recorded."
-		} else if failure.Reason == classify.StoreUnavailable && c.IdempotencyKey != "" {
+		} else if failure.Reason == classify.StoreUnavailable && failure.Execution == classify.NotStarted && c.IdempotencyKey != "" {
 			failure.Message += " This request was not sent, but an earlier one may have been, so retry with the same key."
 		}
 		return nil, nil, failure
@@ -196,6 +196,8 @@ func storeFailure(err error) *Failure {
 	switch {
 	case errors.Is(err, store.ErrKeyReused):
 		return refusal(classify.KeyReused, "This idempotency key was used with another tool or other arguments.")
+	case errors.Is(err, store.ErrUnreadable):
+		return unfinished(classify.StoreUnavailable, "This request was not sent, but an earlier one with its key may have run: %v.", err)
 	case errors.Is(err, store.ErrFull):
 		return refusal(classify.Overloaded, "toolpool has no room for another key: %v.", err)
 	default:

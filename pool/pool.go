@@ -31,6 +31,10 @@ type Options struct {
 	// Store says where keys and calls are kept: "memory", which is the default,
 	// "file:PATH", or the redis:// or rediss:// URL of a store that replicas share.
 	Store string
+	// StoreKey encrypts tokens, arguments and results in the store and in StateDir. It is
+	// 32 random bytes in base64, or several such keys with commas between: the first
+	// seals, and all open.
+	StoreKey string
 	// StateDir holds OAuth tokens unless Store is a URL. Empty means the
 	// user's state directory.
 	StateDir string
@@ -70,13 +74,9 @@ func New(options Options) (*Pool, error) {
 	if options.MemoryLimit > 0 {
 		limit = options.MemoryLimit
 	}
-	shared, err := openStore(options.Store, int(min(limit/4, math.MaxInt)), logger)
+	shared, vault, err := openStore(options, int(min(limit/4, math.MaxInt)), logger)
 	if err != nil {
 		return nil, err
-	}
-	vault, isVault := shared.(auth.Vault)
-	if !isVault {
-		vault = auth.NewFileVault(options.StateDir)
 	}
 	closing := &auth.ClosingVault{Vault: vault}
 	p := &Pool{

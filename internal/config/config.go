@@ -32,6 +32,8 @@ type File struct {
 	DrainTimeout  time.Duration
 	MetricsListen string
 	Store         string
+	// StoreKey holds the keys of store_key, with commas between.
+	StoreKey string
 	// MemoryLimit is 0 unless the file sets it.
 	MemoryLimit int64
 	History     History

@@ -12,6 +12,7 @@ import (
 	"github.com/toolpool/toolpool/internal/config/syntax"
 	"github.com/toolpool/toolpool/internal/config/units"
 	"github.com/toolpool/toolpool/internal/redact"
+	"github.com/toolpool/toolpool/internal/seal"
 	"github.com/toolpool/toolpool/internal/store"
 	"github.com/toolpool/toolpool/pool"
 )
@@ -38,6 +39,7 @@ func (f *File) Describe(w io.Writer) error {
 	})
 	out.value("metrics_listen", f.MetricsListen)
 	out.value("store", maskStore(f.Store))
+	out.list("store_key", seal.Describe(f.StoreKey))
 	if f.MemoryLimit > 0 {
 		out.value("memory_limit", units.FormatSize(int(f.MemoryLimit)))
 	}

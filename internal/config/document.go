@@ -17,7 +17,7 @@ import (
 
 // protectingKeys holds the keys whose misspelling is an error and not a warning,
 // because the service would run unprotected without them.
-var protectingKeys = []string{"callers", "store", "tls"}
+var protectingKeys = []string{"callers", "store", "store_key", "tls"}
 
 // document decodes one file, within the scope of the files that import it.
 func (r *reader) document(root *node, outer scope) {
@@ -110,6 +110,7 @@ func (r *reader) topLevel(root *node, main bool) {
 		"drain_timeout":   func(n *node) { r.tune(n, seconds(&f.DrainTimeout)) },
 		"idempotency_ttl": func(n *node) { r.tune(n, seconds(&f.Pool.IdempotencyTTL)) },
 		"store":           r.store,
+		"store_key":       r.storeKey,
 		"call_ttl":        func(n *node) { r.tune(n, seconds(&f.Pool.CallTTL)) },
 		"history":         r.history,
 		"audit_log":       r.auditLog,
@@ -122,7 +123,7 @@ func (r *reader) topLevel(root *node, main bool) {
 			known[key] = func(n *node) { r.warn(n, "has no effect in an imported file") }
 		}
 		known["tls"] = func(n *node) { r.fail(n, "expected in the main file, not in an imported one") }
-		known["callers"] = known["tls"]
+		known["callers"], known["store_key"] = known["tls"], known["tls"]
 	}
 	for _, key := range []string{"mcp_servers", "defaults", "import"} {
 		known[key] = func(*node) {} // The document method reads these, since their order matters.

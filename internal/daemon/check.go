@@ -30,7 +30,7 @@ func CheckListener(file *config.File, insecure bool) error {
 func Probe(ctx context.Context, file *config.File, version string) ([]pool.ServerDetail, error) {
 	// Only Valkey holds something that a probe needs: OAuth tokens. A file is left alone.
 	shared := store.ParseLocation(file.Store).URL
-	p, err := pool.New(pool.Options{Logger: slog.New(slog.DiscardHandler), Store: shared, Version: version})
+	p, err := pool.New(pool.Options{Logger: slog.New(slog.DiscardHandler), Store: shared, StoreKey: file.StoreKey, Version: version})
 	if err != nil {
 		return nil, err
 	}

@@ -110,6 +110,7 @@ func (d *daemon) keysNeedingRestart(file *config.File) (keys []string) {
 	note("metrics_listen", file.MetricsListen != d.first.MetricsListen)
 	note("memory_limit", file.MemoryLimit != d.first.MemoryLimit)
 	note("store", file.Store != d.first.Store)
+	note("store_key", file.StoreKey != d.first.StoreKey)
 	note("audit_log", file.AuditLog != d.first.AuditLog)
 	return keys
 }

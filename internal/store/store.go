@@ -23,6 +23,9 @@ var (
 // ErrUnsure is the [ErrUnavailable] of a write that the store may have made all the same.
 var ErrUnsure = fmt.Errorf("%w", ErrUnavailable)
 
+// ErrUnreadable means that the key may have a record, of which nothing can be learned.
+var ErrUnreadable = errors.New("the store's record cannot be opened")
+
 // MaxSignals is how many signals may wait for the holder of one call.
 const MaxSignals = 64
 

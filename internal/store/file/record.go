@@ -12,7 +12,7 @@ import (
 // format is the version of the file and of each record in it. Fields may be
 // added to a record without raising it. These are the buckets of format 1:
 //
-//	meta     "format" and "id"
+//	meta     "format", "id" and "store_key"
 //	running  DIGEST → record
 //	ended    EXPIRY DIGEST → record
 //	expiry   DIGEST → EXPIRY, for the records in ended

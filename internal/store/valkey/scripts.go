@@ -23,6 +23,7 @@ import (
 //	oauth     value
 //	lock      owner
 //	id        value
+//	store_key value
 //
 // Times are milliseconds on the store's clock, so replicas' clocks do not matter.
 // The format is not part of the name, or two versions would each run the same call.

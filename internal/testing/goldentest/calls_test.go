@@ -12,6 +12,7 @@ import (
 
 	"github.com/toolpool/toolpool/classify"
 	"github.com/toolpool/toolpool/internal/testing/mcptest"
+	"github.com/toolpool/toolpool/internal/testing/sealtest"
 	"github.com/toolpool/toolpool/internal/testing/valkeytest"
 	"github.com/toolpool/toolpool/pool"
 )
@@ -42,7 +43,7 @@ var inTurn = pool.Call{Caller: "ada", Server: "shop", Tool: "echo", TurnID: "tur
 // takeToken uses a bucket that holds one token and takes millennia to refill.
 func takeToken(t *testing.T, p *pool.Pool) error { return p.AllowCaller(t.Context(), "ada", 1e-12, 1) }
 
-func startShop(t *testing.T, v *valkeytest.Server, onHang func()) (*mcptest.Server, *pool.Pool) {
+func startShop(t *testing.T, v *valkeytest.Server, storeKey string, onHang func()) (*mcptest.Server, *pool.Pool) {
 	shop := mcptest.Start(t, mcptest.Options{Stateless: true})
 	addTool(shop, "decline", func(r *mcptest.Request) {
 		r.Reply(strings.NewReader(`{"jsonrpc":"2.0","id":` + string(r.ID) + `,"error":{"code":-32000,"message":"Declined","data":{"why":1}}}`))
@@ -60,7 +61,7 @@ func startShop(t *testing.T, v *valkeytest.Server, onHang func()) (*mcptest.Serv
 		r.Result(`{"resultType":"input_required","requestState":"step two","inputRequests":{"q":{"method":"elicitation/create",` +
 			`"params":{"message":"Who?","requestedSchema":{"type":"object","properties":{"size":{"type":"integer","default":7}}}}}}}`)
 	})
-	return shop, newPool(t, pool.Options{Store: v.URL()}, pool.ServerConfig{URL: shop.URL, MaxCallsPerTurn: 1, Timeout: 20 * time.Second})
+	return shop, newPool(t, pool.Options{Store: v.URL(), StoreKey: storeKey}, pool.ServerConfig{URL: shop.URL, MaxCallsPerTurn: 1, Timeout: 20 * time.Second})
 }
 
 func addTool(s *mcptest.Server, name string, run mcptest.Handler) {
@@ -70,7 +71,7 @@ func addTool(s *mcptest.Server, name string, run mcptest.Handler) {
 func writeCalls(t *testing.T, dir string) {
 	v := valkeytest.Start(t)
 	started := make(chan struct{})
-	_, p := startShop(t, v, func() { close(started) })
+	_, p := startShop(t, v, "", func() { close(started) })
 
 	calls := map[string]ended{}
 	run := func(name string, call pool.Call) *pool.Result {
@@ -92,10 +93,16 @@ func writeCalls(t *testing.T, dir string) {
 	save(t, filepath.Join(dir, "valkey.json"), dump(t, v, "toolpool:*:*"))
 }
 
-func TestTheRecordsOfCallsOpen(t *testing.T) {
-	eachRelease(t, writeCalls, func(t *testing.T, dir string) {
+func TestTheRecordsOfCallsOpen(t *testing.T) { eachRelease(t, writeCalls, callsOpenWith("")) }
+
+func TestTheRecordsOfCallsOpenWithAStoreKey(t *testing.T) {
+	eachRelease(t, func(*testing.T, string) {}, callsOpenWith(sealtest.Old))
+}
+
+func callsOpenWith(storeKey string) func(*testing.T, string) {
+	return func(t *testing.T, dir string) {
 		v := restore(t, load[records](t, filepath.Join(dir, "valkey.json")))
-		shop, p := startShop(t, v, func() { t.Error("the running call was started again") })
+		shop, p := startShop(t, v, storeKey, func() { t.Error("the running call was started again") })
 		for name, want := range load[map[string]ended](t, filepath.Join(dir, "calls.json")) {
 			call := keyed(want.Tool, want.Key)
 			call.Continuation = want.Continuation
@@ -121,7 +128,7 @@ func TestTheRecordsOfCallsOpen(t *testing.T) {
 				t.Errorf("the stashed continuation gave %s, without %s", answer, part)
 			}
 		}
-	})
+	}
 }
 
 func wantFailure(t *testing.T, err error, reason classify.Reason, execution classify.Execution) {

@@ -187,6 +187,9 @@ func (k *keeper) report(problem error) error {
 	if closing, ok := vault.(*ClosingVault); ok {
 		vault = closing.Vault
 	}
+	if sealed, ok := vault.(sealedVault); ok {
+		vault = sealed.Vault
+	}
 	if files, ok := vault.(fileVault); ok {
 		if path, err := files.path(k.key); err == nil {
 			place = "the token file " + path
