@@ -16,15 +16,20 @@ const (
 	// minSecret is the shortest secret that is masked. Masking values such as "1" and
 	// "on" would ruin ordinary text.
 	minSecret = 4
-	// maxLearned bounds the secrets that a Redactor keeps besides the configured ones.
-	maxLearned = 64
+	// maxRecent is how many spellings of learned secrets are sure to be remembered. At
+	// most twice as many are.
+	maxRecent = 100_000
+	// lockedBytes is how much of a text is searched at a time, so that a long one does
+	// not hold up Learn.
+	lockedBytes = 4 << 10
 )
 
 // Redactor masks known secrets. Its zero value knows none.
 type Redactor struct {
-	mu      sync.Mutex
-	fixed   []string
-	learned []string
+	mu    sync.RWMutex
+	fixed []string
+	// When recent is full it takes the place of older, which is forgotten.
+	recent, older index
 }
 
 // Set replaces the configured secrets. The old ones are remembered for a while,
@@ -37,44 +42,75 @@ func (r *Redactor) Set(secrets []string) {
 	for _, secret := range secrets {
 		r.fixed = append(r.fixed, spellings(secret)...)
 	}
-	r.remember(slices.DeleteFunc(old, func(s string) bool { return slices.Contains(r.fixed, s) }))
+	r.rememberLocked(slices.DeleteFunc(slices.Clone(old), func(s string) bool { return slices.Contains(r.fixed, s) }))
 }
 
-// Learn adds a secret that was obtained at run time.
+// Learn adds a secret that was obtained at run time. Learning it again is cheap, and
+// keeps it from being forgotten.
 func (r *Redactor) Learn(secret string) {
+	r.mu.RLock()
+	known := r.recent.has(secret)
+	r.mu.RUnlock()
+	if known {
+		return
+	}
+	forms := spellings(secret)
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	r.remember(spellings(secret))
+	r.rememberLocked(forms)
 }
 
-func (r *Redactor) remember(secrets []string) {
-	r.learned = append(slices.DeleteFunc(r.learned, func(s string) bool { return slices.Contains(secrets, s) }), secrets...)
-	r.learned = slices.Delete(r.learned, 0, max(0, len(r.learned)-maxLearned))
+func (r *Redactor) rememberLocked(forms []string) {
+	if len(r.recent.hashes) >= maxRecent {
+		r.recent, r.older = index{}, r.recent
+	}
+	for _, form := range forms {
+		r.recent.add(form)
+	}
+}
+
+// findLearned calls hide for each learned secret in text.
+func (r *Redactor) findLearned(text string, hide func(start, end int)) {
+	for end := minSecret; end <= len(text); {
+		r.mu.RLock()
+		for last := min(end+lockedBytes, len(text)); end <= last; end++ {
+			if length := max(r.recent.longestEnding(text[:end]), r.older.longestEnding(text[:end])); length > 0 {
+				hide(end-length, end)
+			}
+		}
+		r.mu.RUnlock()
+	}
 }
 
 // Text returns text with every known secret masked.
 func (r *Redactor) Text(text string) string {
-	r.mu.Lock()
-	secrets := slices.Concat(r.fixed, r.learned)
-	r.mu.Unlock()
+	r.mu.RLock()
+	fixed, anyLearned := r.fixed, len(r.recent.hashes)+len(r.older.hashes) > 0
+	r.mu.RUnlock()
 
 	// All matches are marked before any is replaced, so that overlapping secrets are
 	// fully masked.
 	var hidden []bool
-	for _, secret := range secrets {
+	hide := func(start, end int) {
+		if hidden == nil {
+			hidden = make([]bool, len(text))
+		}
+		for i := start; i < end; i++ {
+			hidden[i] = true
+		}
+	}
+	for _, secret := range fixed {
 		for at := 0; ; at++ {
 			next := strings.Index(text[at:], secret)
 			if next < 0 {
 				break
 			}
-			if hidden == nil {
-				hidden = make([]bool, len(text))
-			}
 			at += next
-			for i := range len(secret) {
-				hidden[at+i] = true
-			}
+			hide(at, at+len(secret))
 		}
+	}
+	if anyLearned {
+		r.findLearned(text, hide)
 	}
 	if hidden == nil {
 		return text

@@ -46,11 +46,76 @@ func TestReplacedAndLearnedSecretsAreRememberedWithinABound(t *testing.T) {
 	if got := r.Text("old-secret new-secret"); strings.Contains(got, "secret") {
 		t.Errorf("got %q", got)
 	}
-	for i := range 1000 {
-		r.Learn(fmt.Sprint("token-", i))
+	for i := range 3 * maxRecent {
+		r.Learn(fmt.Sprint("token-", i, "."))
+		if i%(maxRecent/2) == 0 {
+			r.Learn("in/use")
+		}
 	}
-	if got := r.Text("token-999 new-secret"); got != Mask+" "+Mask || len(r.learned) > maxLearned {
-		t.Errorf("got %q with %d learned", got, len(r.learned))
+	text := fmt.Sprint("token-0. token-", 2*maxRecent+10, ". in%2Fuse new-secret")
+	if got, kept := r.Text(text), len(r.recent.hashes)+len(r.older.hashes); got != "token-0."+strings.Repeat(" "+Mask, 3) || kept > 2*maxRecent {
+		t.Errorf("got %q with %d learned", got, kept)
+	}
+}
+
+// tokens begin alike, as JWTs do, and differ in length.
+func tokens(count int) []string {
+	random, all := rand.NewChaCha8([32]byte{}), make([]string, count)
+	for i := range all {
+		signature := make([]byte, 32+i%20)
+		_, _ = random.Read(signature) // It never fails.
+		all[i] = "eyJhbGciOiJSUzI1NiJ9." + base64.RawURLEncoding.EncodeToString(signature)
+	}
+	return all
+}
+
+func TestTheTokensOfManyUsersAreMasked(t *testing.T) {
+	const users, rotations = 10_000, 3
+	var r Redactor
+	all := tokens(users * rotations * 2)
+	for _, token := range all {
+		r.Learn(token)
+	}
+	if got := r.Text(strings.Join(all, " ")); got != strings.Repeat(Mask+" ", len(all)-1)+Mask {
+		t.Errorf("%d of %d are masked", strings.Count(got, Mask), len(all))
+	}
+}
+
+func TestLearnedSecretsAreMaskedAsConfiguredOnesAre(t *testing.T) {
+	random := rand.New(rand.NewPCG(1, 2))
+	word := func(length int) string { // With two letters, secrets overlap and share their endings.
+		letters := make([]byte, length)
+		for i := range letters {
+			letters[i] = "ab"[random.IntN(2)]
+		}
+		return string(letters)
+	}
+	for range 2000 {
+		var configured, learned Redactor
+		var secrets []string
+		for range 8 {
+			secrets = append(secrets, word(3+random.IntN(6)))
+			learned.Learn(secrets[len(secrets)-1])
+		}
+		configured.Set(secrets)
+		if text := word(random.IntN(40)); learned.Text(text) != configured.Text(text) {
+			t.Fatalf("%q in %q: got %q, want %q", secrets, text, learned.Text(text), configured.Text(text))
+		}
+	}
+}
+
+func BenchmarkText(b *testing.B) {
+	message := strings.Repeat("The server refused the request, because of this. ", 20)
+	for _, count := range []int{2, 64, 20_000, 2 * maxRecent} {
+		b.Run(fmt.Sprint(count), func(b *testing.B) {
+			var r Redactor
+			for _, token := range tokens(count) {
+				r.Learn(token)
+			}
+			for b.Loop() {
+				r.Text(message)
+			}
+		})
 	}
 }
 

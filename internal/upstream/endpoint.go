@@ -17,6 +17,7 @@ import (
 
 	"github.com/toolpool/toolpool/classify"
 	"github.com/toolpool/toolpool/internal/pause"
+	"github.com/toolpool/toolpool/internal/redact"
 	"github.com/toolpool/toolpool/internal/upstream/auth"
 )
 
@@ -36,6 +37,7 @@ type endpoint struct {
 	header      http.Header
 	transport   *sharedTransport
 	credentials auth.Source // nil if there are none
+	redactor    *redact.Redactor
 }
 
 func newEndpoint(cfg Config, host Host) (*endpoint, error) {
@@ -45,6 +47,7 @@ func newEndpoint(cfg Config, host Host) (*endpoint, error) {
 	}
 	e := &endpoint{
 		url:       address,
+		redactor:  host.Redactor,
 		header:    http.Header{"User-Agent": {"toolpool/" + host.Version}},
 		transport: &sharedTransport{cfg: cfg, dial: host.Dial, host: address.Hostname(), address: host.Address},
 	}
@@ -94,6 +97,7 @@ func (e *endpoint) do(ctx context.Context, r httpRequest) (*http.Response, *Repl
 			return nil, &failed
 		}
 		if token != "" {
+			e.redactor.Learn(token) // Other users' tokens must not push out one that is in use.
 			r.header["Authorization"] = []string{"Bearer " + token}
 		}
 	}

@@ -115,6 +115,7 @@ func (k *keeper) lockAndLoad(ctx context.Context) (*record, func(), error) {
 func (k *keeper) load(ctx context.Context) (*record, error) {
 	ctx, cancel := context.WithTimeout(ctx, vaultTimeout)
 	defer cancel()
+	k.hold(k.grant.Load()) // Its secrets may be about to be sent, long after they were last masked.
 	data, err := k.env.Vault.Load(ctx, k.key)
 	if err != nil {
 		return nil, temporary(k.report(fmt.Errorf("cannot be read: %w", err)))

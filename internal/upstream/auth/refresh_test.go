@@ -3,6 +3,7 @@ package auth
 import (
 	"context"
 	"net/http"
+	"slices"
 	"sync"
 	"testing"
 	"testing/synctest"
@@ -179,4 +180,14 @@ func TestALongWaitForTheLockDoesNotCutARefreshShort(t *testing.T) {
 		w.server.Revoke()
 		w.must(w.call(source))
 	})
+}
+
+func TestARefreshTokenIsMaskedAnewBeforeItIsSent(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t)
+	source := w.loggedIn()
+	token := w.token(source)
+	w.masked = nil
+	w.must(source.Refresh(t.Context(), token, Challenge{}))
+	w.equal(slices.Contains(w.masked, w.last(oauthtest.Token).Get("refresh_token")), true)
 }
