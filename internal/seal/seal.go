@@ -47,7 +47,7 @@ func (k Keys) Seal(place string, value []byte) []byte {
 	rand.Read(header[saltAt:])
 	aead := k.aead(k.sealing, header)
 	sealed := append(make([]byte, 0, headerBytes+len(value)+aead.Overhead()), header...)
-	return aead.Seal(sealed, nil, value, append(header, place...))
+	return aead.Seal(sealed, nil, value, associated(header, place))
 }
 
 // Open undoes [Keys.Seal], and leaves stored unchanged. A value that is not sealed is
@@ -65,7 +65,7 @@ func (k Keys) Open(place string, stored []byte) ([]byte, error) {
 	if err := k.Check(id); err != nil {
 		return nil, err
 	}
-	value, err := k.aead(id, header).Open(nil, nil, stored[headerBytes:], append(slices.Clip(header), place...))
+	value, err := k.aead(id, header).Open(nil, nil, stored[headerBytes:], associated(header, place))
 	if err != nil {
 		return nil, errDamaged
 	}
@@ -73,6 +73,8 @@ func (k Keys) Open(place string, stored []byte) ([]byte, error) {
 }
 
 var errDamaged = fmt.Errorf("%w, and has been damaged or moved from another record", ErrCannotOpen)
+
+func associated(header []byte, place string) []byte { return slices.Concat(header, []byte(place)) }
 
 func (k Keys) aead(id ID, header []byte) cipher.AEAD {
 	block, _ := aes.NewCipher(derive(k.secrets[id], "seal", header[saltAt:])) // The key has 32 bytes.
