@@ -66,6 +66,8 @@ func (rt *route) admitLocked() *Failure {
 	switch failure := s.unusableLocked(); {
 	case failure != nil:
 		return failure
+	case s.isForUsers():
+		return perUserChanged(s.name)
 	case !c.started && s.pool.draining():
 		return shuttingDown()
 	case s.config.Load().balanced() && slices.ContainsFunc(s.endpoints.active, (*endpoint).idleLocked):

@@ -3,6 +3,7 @@ package pool
 import (
 	"context"
 	"errors"
+	"slices"
 
 	"github.com/toolpool/toolpool/classify"
 	"github.com/toolpool/toolpool/internal/upstream/auth"
@@ -27,8 +28,10 @@ func (s *server) reconnect(cause string) error {
 	if s.pool.draining() {
 		return shuttingDown()
 	}
-	for _, e := range s.endpoints.active {
-		e.backend.ReconnectLocked(cause)
+	for _, each := range slices.AppendSeq([]*server{s}, s.users.allLocked()) {
+		for _, e := range each.endpoints.active {
+			e.backend.ReconnectLocked(cause)
+		}
 	}
 	return nil
 }
@@ -58,11 +61,11 @@ func (p *Pool) CompleteLogin(ctx context.Context, server, callbackURL string) er
 }
 
 func (p *Pool) withLogin(ctx context.Context, server string, step func(context.Context, auth.Login) error) error {
-	s, failure := p.enter(server)
+	s, failure := p.enterAs(server, requester{credential: noCredential})
 	if failure != nil {
 		return failure
 	}
-	defer p.requests.Done()
+	defer s.leave()
 	var login auth.Login
 	s.withLock(func() {
 		if failure = s.unusableLocked(); failure == nil {

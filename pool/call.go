@@ -31,6 +31,11 @@ type call struct {
 	retries retries
 	route   route
 
+	// credential is Credential as it was received.
+	credential credential
+	// recordsOnly is set if the call is only to be recorded, and not sent now.
+	recordsOnly bool
+
 	// job is set if the call runs apart from its request.
 	job *job
 	// owner is set if the call was started with [Calls.Start].
@@ -88,7 +93,7 @@ func (p *Pool) serve(ctx context.Context, c *call) (*Result, error) {
 	if failure := p.admit(ctx, c); failure != nil {
 		return nil, failure
 	}
-	defer p.requests.Done()
+	defer c.server.leave()
 	var end ending
 	if c.IdempotencyKey == "" && c.Continuation == nil && len(c.config.ClientCapabilities) == 0 {
 		end = c.begin(ctx)
@@ -105,12 +110,15 @@ func (p *Pool) serve(ctx context.Context, c *call) (*Result, error) {
 	return end.result, nil
 }
 
-// admit binds a call to its server. Unless it fails, end with p.requests.Done.
+// admit binds a call to its server. Unless it fails, end with that server's leave.
 func (p *Pool) admit(ctx context.Context, c *call) *Failure {
 	if c.ID == "" {
 		c.ID = NewCallID(&c.Call)
 	}
-	s, failure := p.enter(c.Server)
+	if c.credential.order == 0 {
+		c.credential = newCredential(c.Credential)
+	}
+	s, failure := p.enterAs(c.Server, requester{c.User, c.credential, c.recordsOnly})
 	if failure != nil {
 		failure.Info.CallID = c.ID
 		return failure
@@ -160,9 +168,9 @@ func (c *call) send(ctx context.Context) (end outcome) {
 	}
 	c.retries = retries{}
 	if c.config.balanced() {
-		s.repeats.enter()
+		s.root.repeats.enter()
 		defer func() {
-			s.repeats.leave(c.retries.repeats, end.failure == nil || end.failure.Execution == classify.Answered)
+			s.root.repeats.leave(c.retries.repeats, end.failure == nil || end.failure.Execution == classify.Answered)
 		}()
 	}
 	ran := outcome{failure: c.inherited}
@@ -214,8 +222,8 @@ func (c *call) attempt(ctx context.Context, ran *outcome) outcome {
 		return outcome{failure: failure}
 	}
 	ctx = c.onceSent(ctx)
-	reply := slot.Session.Conn.Send(ctx, &c.request)
-	c.server.resultSizes.note(c, len(reply.Result))
+	reply := slot.Session.Conn.Send(c.withCredential(ctx), &c.request)
+	c.server.root.resultSizes.note(c, len(reply.Result))
 	return c.settle(ctx, &slot, &reply)
 }
 

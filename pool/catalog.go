@@ -196,7 +196,7 @@ func (c *catalog) takeLocked(session *backend.Session, f *fetched) {
 		c.wantRefreshLocked()
 		return
 	}
-	if c.requested = f.requested; c.setLocked(f.list) {
+	if c.requested = f.requested; c.setLocked(c.endpoint.server.shareListLocked(f.list)) {
 		c.gap = minRefreshGap
 	}
 }

@@ -63,6 +63,12 @@ type ServerConfig struct {
 	// what looks secret in URL, Headers, Args, Env and Auth.
 	Secrets []string
 
+	// PerUser gives each [User] their own sessions or child, credentials, breaker and tools,
+	// from their first request until IdleTimeout. A request without a user is refused.
+	PerUser bool
+	// MaxUsers bounds the users who have those at once. At the limit an idle one gives way.
+	MaxUsers int
+
 	// Lazy delays the first connect until the first use.
 	Lazy bool
 	// IdleTimeout, if set, stops a server that has not been used for so long.
@@ -119,7 +125,8 @@ type TLSConfig struct {
 
 // AuthConfig says where the bearer token for an HTTP server comes from.
 type AuthConfig struct {
-	// Kind is "token_file", "token_command", "client_credentials" or "oauth".
+	// Kind is "token_file", "token_command", "client_credentials", "oauth", or "caller",
+	// which sends [Call.Credential] and needs PerUser.
 	// Empty means that Headers alone are sent.
 	Kind string
 
@@ -232,6 +239,13 @@ func (c ServerConfig) WithDefaults() ServerConfig {
 	orDefault(&c.KeyedSessionTTL, 10*time.Minute)
 	orDefault(&c.MaxResultBytes, 4<<20)
 	orDefault(&c.MaxMessageBytes, 64<<20)
+	if c.PerUser {
+		if c.Command != "" {
+			orDefault(&c.MaxUsers, 32)
+		}
+		orDefault(&c.MaxUsers, 2000)
+		orDefault(&c.IdleTimeout, 10*time.Minute)
+	}
 	c.Balance = cmp.Or(c.Balance, BalanceLeastBusy)
 	c.Retry = cmp.Or(c.Retry, RetrySafe)
 	c.KeepaliveInterval = cmp.Or(c.KeepaliveInterval, 180*time.Second)
@@ -246,6 +260,9 @@ func (c ServerConfig) Validate() error {
 		checkChoice("Balance", c.Balance, "", BalanceLeastBusy, BalanceFailover),
 		c.checkURLs(),
 		checkChoice("Transport", c.Transport, "", upstream.HTTP, upstream.SSE, upstream.Stdio),
+	}
+	if c.Auth.Kind == authCaller && !c.PerUser {
+		errs = append(errs, errors.New(`its auth is "caller", which needs PerUser`))
 	}
 	for _, name := range c.ClientCapabilities {
 		errs = append(errs, checkChoice("ClientCapabilities", name, "elicitation", "elicitation_url", "sampling", "roots"))

@@ -71,8 +71,12 @@ func (e *endpoint) Connected(ctx context.Context, session *backend.Session, conn
 
 func (e *endpoint) ConnectFailedLocked(session *backend.Session, failed *backend.ConnectFailure) {
 	s := e.server
-	if session.Private {
+	if session != nil && session.Private {
 		s.private.connectFailedLocked(session, failed)
+		return
+	}
+	if session != nil && failed.Reason == classify.NeedsAuth && s.hasNewerCredential(session) {
+		e.backend.CredentialsChangedLocked("The user has a new token.")
 		return
 	}
 	for _, other := range s.endpoints.active {

@@ -60,7 +60,7 @@ func (all *endpoints) labelled(ctx context.Context, label string) (found *endpoi
 	}
 	if s.withLock(find); found == nil && s.config.Load().ResolveAll { // The names may have yet to be looked up.
 		for _, url := range s.config.Load().urls() {
-			_, _ = s.resolver.resolve(ctx, url)
+			_, _ = s.root.resolver.resolve(ctx, url)
 		}
 		s.withLock(find)
 	}
@@ -134,7 +134,7 @@ func (all *endpoints) replaceLocked(next []*endpoint, eager bool, cause string) 
 			label = ""
 		}
 		e.withdrawLocked(label, cause)
-		e.backend.ConfigureLocked(s.config.Load().forBackend(label))
+		e.backend.ConfigureLocked(s.config.Load().forBackend(label, s.isForUsers()))
 	}
 	s.tools.mergeLocked()
 
@@ -153,6 +153,9 @@ func (all *endpoints) replaceLocked(next []*endpoint, eager bool, cause string) 
 	s.replacing = false
 	s.updateStateLocked(cause)
 	s.wakeSupervisor()
+	for user := range s.users.allLocked() {
+		user.followRootLocked(cause)
+	}
 }
 
 // label names an endpoint without its secrets.

@@ -112,7 +112,9 @@ func (a *attendee) startJob(ctx context.Context, work func(context.Context) endi
 		j.withdraw()
 	}
 	c.request.Hold = c.server.pool.Budget().Share(ctx)
+	c.server.retain()
 	c.server.pool.requests.Go(func() {
+		defer c.server.release()
 		defer c.request.Hold.Release()
 		defer j.abort()
 		defer close(j.finished)

@@ -17,43 +17,83 @@ const refreshWait = 250 * time.Millisecond
 // those on their first connect. For names that a filter yields, and that may be
 // none, use [Pool.ListToolsWhere].
 func (p *Pool) ListTools(ctx context.Context, names []string) ([]Listing, error) {
+	return View{pool: p}.ListTools(ctx, names)
+}
+
+// ListTools is [Pool.ListTools] for the user. It fails if a named server refuses them.
+func (v View) ListTools(ctx context.Context, names []string) ([]Listing, error) {
 	if len(names) == 0 {
-		return p.ListToolsWhere(ctx, func(string) bool { return true })
+		return v.ListToolsWhere(ctx, everyServer)
 	}
-	var servers []*server
+	var servers []listed
+	defer func() { releaseAll(servers) }()
 	for _, name := range slices.Compact(slices.Sorted(slices.Values(names))) {
-		s, failure := p.find(name)
+		s, failure := v.pool.find(name)
 		if failure != nil {
 			return nil, failure
 		}
-		servers = append(servers, s)
+		next := v.hold(s)
+		if next.refused != nil {
+			return nil, next.refused
+		}
+		servers = append(servers, next)
 	}
 	return listTools(ctx, servers)
 }
 
 // ListToolsWhere is [Pool.ListTools] for the servers that include accepts.
 func (p *Pool) ListToolsWhere(ctx context.Context, include func(server string) bool) ([]Listing, error) {
-	var servers []*server
-	for _, name := range p.ServerNames() {
-		if s, _ := p.find(name); s != nil && include(name) {
-			servers = append(servers, s)
+	return View{pool: p}.ListToolsWhere(ctx, include)
+}
+
+// ListToolsWhere is [Pool.ListToolsWhere] for the user. A server that refuses them has
+// a warning. A credential is for one server, so if several take one, none of them gets it.
+func (v View) ListToolsWhere(ctx context.Context, include func(server string) bool) ([]Listing, error) {
+	var roots []*server
+	takers := 0
+	for _, name := range v.pool.ServerNames() {
+		if s, _ := v.pool.find(name); s != nil && include(name) {
+			if roots = append(roots, s); s.takesCredential() {
+				takers++
+			}
+		}
+	}
+	servers := make([]listed, len(roots))
+	defer releaseAll(servers)
+	for i, s := range roots {
+		if takers > 1 && v.credential != "" && s.takesCredential() {
+			servers[i] = listed{s, refusal(classify.NeedsAuth, "Several servers take a toolpool-credential. Name server %q to send it there.", s.name)}
+		} else {
+			servers[i] = v.hold(s)
 		}
 	}
 	return listTools(ctx, servers)
 }
 
 // KnownTool returns a tool from a server's last known list, or the zero Tool. It wakes no server.
-func (p *Pool) KnownTool(server, name string) Tool {
-	if s, _ := p.find(server); s != nil {
-		tools := s.tools.known.Load().visible
-		if i, found := slices.BinarySearchFunc(tools, name, func(t Tool, name string) int { return cmp.Compare(t.Name, name) }); found {
-			return tools[i]
-		}
-	}
-	return Tool{}
+func (p *Pool) KnownTool(server, name string) Tool { return View{pool: p}.KnownTool(server, name) }
+
+// listed is a server in a listing. If it has refused the user, it is the root.
+type listed struct {
+	*server
+	refused *Failure
 }
 
-func listTools(ctx context.Context, servers []*server) ([]Listing, error) {
+func (v View) hold(root *server) listed {
+	if !root.config.Load().PerUser {
+		return listed{server: root}
+	}
+	s, failure := root.users.hold(requester{user: v.user, credential: newCredential(v.credential)})
+	return listed{cmp.Or(s, root), failure}
+}
+
+func releaseAll(servers []listed) {
+	for _, s := range servers {
+		s.release()
+	}
+}
+
+func listTools(ctx context.Context, servers []listed) ([]Listing, error) {
 	began, giveUpAt := time.Now(), beforeDeadline(ctx)
 	refreshes := make([][]<-chan struct{}, len(servers))
 	for i, s := range servers {
@@ -72,7 +112,9 @@ func listTools(ctx context.Context, servers []*server) ([]Listing, error) {
 		for _, done := range refreshes[i] {
 			refreshed = await(ctx, done, began.Add(refreshWait)) && refreshed
 		}
-		listings[i] = s.listing(ctx, until, refreshed)
+		if listings[i] = s.listing(ctx, until, refreshed); s.refused != nil {
+			listings[i].State, listings[i].Warning = listings[i].State.withoutBackend(), s.refused.Message
+		}
 	}
 	if ctx.Err() != nil {
 		return nil, refusal(classify.Cancelled, "The listing was cancelled.").because(ctx)

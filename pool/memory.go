@@ -39,7 +39,7 @@ func (r *resultSizes) note(c *call, size int) {
 // checkRoom refuses to start a call whose result would find no room. It keeps no
 // bytes, or a slow tool would hold them idle for as long as it runs.
 func (c *call) checkRoom(ctx context.Context) *Failure {
-	bytes := c.server.resultSizes.expected(c)
+	bytes := c.server.root.resultSizes.expected(c)
 	if bytes == 0 || c.started {
 		return nil
 	}
@@ -59,7 +59,7 @@ func noRoom(what string) *Failure {
 // the store at once. It draws for that result before the store reads it.
 func (a *attendee) claimWithRoom(ctx context.Context) (*record, ending) {
 	c := a.call
-	hold, drawn := budget.From(ctx), c.server.resultSizes.expected(c)
+	hold, drawn := budget.From(ctx), c.server.root.resultSizes.expected(c)
 	if hold == nil {
 		return a.claim(ctx)
 	}
@@ -73,7 +73,7 @@ func (a *attendee) claimWithRoom(ctx context.Context) (*record, ending) {
 		}
 		return claimed, end
 	}
-	c.server.resultSizes.note(c, len(end.result.JSON))
+	c.server.root.resultSizes.note(c, len(end.result.JSON))
 	if more := budget.ResultCopies*len(end.result.JSON) - drawn; more > 0 && !hold.Admit(ctx, more) {
 		failure := noRoom("result")
 		failure.Execution, failure.Info = classify.Answered, end.result.Info

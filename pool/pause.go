@@ -45,7 +45,34 @@ type pause struct {
 }
 
 // heldPauses finds held pauses by their tokens.
-type heldPauses struct{ byKey sync.Map }
+type heldPauses struct {
+	byKey sync.Map
+	// users holds, for each stored pause, what ends its hold on its user's server.
+	users sync.Map
+}
+
+// holdUser keeps a user's child or session, which may have the state of a stored pause, while that lasts.
+func (h *heldPauses) holdUser(c *call, tokenKey string) {
+	s, parent, ttl := c.server, c.server.pool.open, continuationTTL
+	if s.user == nil {
+		return
+	} else if c.owner != nil {
+		parent, ttl = c.owner.life, time.Until(c.owner.expires())
+	}
+	s.retain()
+	lasts, end := context.WithTimeout(parent, ttl)
+	h.users.Store(tokenKey, &end)
+	context.AfterFunc(lasts, func() {
+		h.users.CompareAndDelete(tokenKey, &end)
+		s.release()
+	})
+}
+
+func (h *heldPauses) releaseUser(tokenKey string) {
+	if end, found := h.users.Load(tokenKey); found {
+		(*end.(*context.CancelFunc))()
+	}
+}
 
 func (h *heldPauses) add(c *call, p *pause) *InputRequired {
 	token := cmp.Or(p.job.inheritPauseLocked(p), heldPrefix+rand.Text())
@@ -81,6 +108,7 @@ func (c *call) storePause(ctx context.Context, p *pause, token string) ending {
 	} else if err := c.server.pool.store.Stash(context.WithoutCancel(ctx), c.tokenKey(token), encode(p), continuationTTL); err != nil {
 		return ending{failure: unfinished(classify.InputRequired, "Server %q asked for input, and toolpool could not keep the request: %v.", c.Server, err)}
 	}
+	c.server.pool.calls.held.holdUser(c, c.tokenKey(token))
 	return ending{result: &Result{InputRequired: &InputRequired{Token: token, Requests: p.Requests}, Info: c.info}}
 }
 
@@ -100,6 +128,7 @@ func (a *attendee) resume(ctx context.Context) (*job, *Failure) {
 	if failure != nil {
 		return nil, failure
 	}
+	c.server.pool.calls.held.releaseUser(c.tokenKey(token))
 	a.recordAs(ctx, p.Key)
 	return a.startJob(ctx, func(ctx context.Context) (end ending) {
 		var responses []string
@@ -162,6 +191,7 @@ func (cs *Calls) dropPause(ctx context.Context, tokenKey string) {
 	if held, found := cs.held.byKey.Load(tokenKey); found {
 		held.(*pause).job.abort()
 	} else {
+		cs.held.releaseUser(tokenKey)
 		_, _ = cs.pool.store.Take(ctx, tokenKey) // If this fails, it expires.
 	}
 }

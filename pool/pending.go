@@ -28,7 +28,9 @@ type startedCalls struct {
 type pendingCalls struct {
 	name           string
 	count, working int
-	lines          map[string]*pendingLine
+	// workingFor is working by the caller.
+	workingFor map[string]int
+	lines      map[string]*pendingLine
 	// turns holds the lines, the next to be served first.
 	turns list.List
 }
@@ -85,7 +87,7 @@ func (all *startedCalls) reserve(server string) int {
 	}
 	pending := all.servers[server]
 	if pending == nil {
-		pending = &pendingCalls{name: server, lines: map[string]*pendingLine{}}
+		pending = &pendingCalls{name: server, workingFor: map[string]int{}, lines: map[string]*pendingLine{}}
 		all.servers[server] = pending
 	}
 	pending.count++
@@ -122,7 +124,7 @@ func (all *startedCalls) add(s *startedCall) {
 		all.runLocked(s, false)
 	}
 	all.mu.Unlock()
-	all.dispatch(pending)
+	all.dispatch(pending, n.scope())
 }
 
 // hurry runs a call that is waiting out of turn, so that it can end as cancelled or expired.
@@ -134,11 +136,15 @@ func (all *startedCalls) hurry(s *startedCall) {
 	}
 }
 
-func (all *startedCalls) dispatch(pending *pendingCalls) {
-	turns := 1 // The calls of a server that has been removed fail one by one.
+// dispatch hands out the free turns after a change to one caller's calls. On a server with
+// PerUser, a user who has none gets one more, since the others' may be stuck on their own backends.
+func (all *startedCalls) dispatch(pending *pendingCalls, caller string) {
+	turns, spare := 1, 0 // The calls of a server that has been removed fail one by one.
 	if s, _ := all.pool.find(pending.name); s != nil {
 		config := s.config.Load()
-		turns = config.MaxSessions * config.MaxInFlight
+		if turns = config.MaxSessions * config.MaxInFlight; config.PerUser {
+			spare = config.MaxUsers
+		}
 	}
 	all.mu.Lock()
 	defer all.mu.Unlock()
@@ -147,12 +153,16 @@ func (all *startedCalls) dispatch(pending *pendingCalls) {
 		pending.turns.MoveToBack(line.turn)
 		all.runLocked(line.calls.Front().Value.(*startedCall), true)
 	}
+	if line := pending.lines[caller]; line != nil && pending.workingFor[caller] == 0 && pending.working < turns+spare {
+		all.runLocked(line.calls.Front().Value.(*startedCall), true)
+	}
 }
 
 func (all *startedCalls) runLocked(s *startedCall, inTurn bool) {
 	pending := s.dequeueLocked()
 	if s.working = inTurn; inTurn {
 		pending.working++
+		pending.workingFor[s.line.caller]++
 	}
 	all.pool.requests.Go(func() {
 		s.run()
@@ -179,9 +189,12 @@ func (all *startedCalls) yield(s *startedCall) {
 	if s.working {
 		s.working = false
 		pending.working--
+		if pending.workingFor[s.line.caller]--; pending.workingFor[s.line.caller] == 0 {
+			delete(pending.workingFor, s.line.caller)
+		}
 	}
 	all.mu.Unlock()
-	all.dispatch(pending)
+	all.dispatch(pending, s.line.caller)
 }
 
 // handOver leaves the calls that wait their turn to a successor, and takes no more.

@@ -55,6 +55,8 @@ type Pool struct {
 	events *eventlog.Log[Event]
 	calls  Calls
 
+	userEvents userEvents
+
 	// open ends when new calls are refused, and life when running ones are cut off.
 	open, life  context.Context
 	refuse, end context.CancelFunc
@@ -200,29 +202,10 @@ func (p *Pool) ServerNames() []string {
 }
 
 // Servers describes all servers, ordered by name.
-func (p *Pool) Servers() []Status {
-	statuses, _ := (&Watcher{pool: p, include: everyServer}).snapshot()
-	return statuses
-}
+func (p *Pool) Servers() []Status { return View{pool: p}.Servers() }
 
 // Server describes one server.
-func (p *Pool) Server(name string) (ServerDetail, error) {
-	s, failure := p.find(name)
-	if failure != nil {
-		return ServerDetail{}, failure
-	}
-	s.mu.Lock()
-	detail, dialer := ServerDetail{Status: s.statusLocked(), RecentEvents: slices.Clone(s.recent)}, s.dialerLocked()
-	gone := s.goneLocked()
-	s.mu.Unlock()
-	if gone { // Whoever reacts to its last event must not find it still there.
-		return ServerDetail{}, serverNotFound(name)
-	}
-	if dialer != nil {
-		detail.StderrTail = dialer.StderrTail()
-	}
-	return detail, nil
-}
+func (p *Pool) Server(name string) (ServerDetail, error) { return View{pool: p}.Server(name) }
 
 // AllowCaller counts one request against a caller's rate limit, which replicas with a
 // store share. Past the limit it fails as RATE_LIMITED. A burst of 0 stands for one

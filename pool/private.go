@@ -1,6 +1,7 @@
 package pool
 
 import (
+	"cmp"
 	"maps"
 	"time"
 
@@ -29,7 +30,9 @@ func (p *Pool) ReleaseSession(caller, server, key string) error {
 	}
 	s, failure := p.find(server)
 	if failure == nil {
-		s.withLock(func() { s.private.forgetLocked(privateKey{caller, key}, "It was released.") })
+		s.withLock(func() {
+			cmp.Or(s.users.byScope[caller], s).private.forgetLocked(privateKey{caller, key}, "It was released.")
+		})
 	}
 	return asError(failure)
 }
@@ -69,17 +72,19 @@ func (t *privateSessions) findLocked(c *call) *Failure {
 // has at least two more than this one loses the session that it has used least lately.
 func (t *privateSessions) makeRoomLocked(caller string) (evicted *backend.Session, _ *Failure) {
 	open, keys, held := 0, 0, map[string]int{}
-	for session := range t.server.endpoints.sessionsLocked() {
-		if session.Private {
-			open++
+	for s := range t.server.familyLocked() {
+		for session := range s.endpoints.sessionsLocked() {
+			if session.Private {
+				open++
+			}
 		}
-	}
-	for key, session := range t.byKey {
-		if key.caller == caller {
-			keys++
-		}
-		if session.EndCause == "" {
-			held[key.caller]++
+		for key, session := range s.private.byKey {
+			if key.caller == caller {
+				keys++
+			}
+			if session.EndCause == "" {
+				held[key.caller]++
+			}
 		}
 	}
 	limit, richest := t.server.config.Load().MaxKeyedSessions, richestOf(held)
@@ -90,9 +95,11 @@ func (t *privateSessions) makeRoomLocked(caller string) (evicted *backend.Sessio
 		return nil, nil
 	}
 	now := time.Now()
-	for key, session := range t.byKey {
-		if key.caller == richest && session.EndCause == "" && (evicted == nil || session.IdleSinceLocked(now).Before(evicted.IdleSinceLocked(now))) {
-			evicted = session
+	for s := range t.server.familyLocked() {
+		for key, session := range s.private.byKey {
+			if key.caller == richest && session.EndCause == "" && (evicted == nil || session.IdleSinceLocked(now).Before(evicted.IdleSinceLocked(now))) {
+				evicted = session
+			}
 		}
 	}
 	evicted.RetireLocked("It made room for another caller, since the server had reached max_keyed_sessions.")

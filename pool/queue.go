@@ -15,7 +15,8 @@ type queue struct {
 	lines  map[lineKey]*line
 	// turns holds the lines for shared sessions, the next to be served first.
 	turns list.List
-	// length counts the waiters but for started calls, and held those of each caller.
+	// length counts the waiters but for started calls, and held those of each caller. The
+	// queue of a root counts those of its users, so that max_queue bounds them together.
 	length int
 	held   map[string]int
 }
@@ -62,11 +63,11 @@ func (q *queue) emptyLocked(private *backend.Session) bool {
 // addLocked queues a call, unless there is no room for it.
 func (q *queue) addLocked(w *waiter) *Failure {
 	c, private := w.call, w.call.route.private
-	if c.owner == nil && q.length >= q.server.config.Load().MaxQueue && !q.evictLocked(w.call.scope()) {
+	if c.owner == nil && q.server.root.queue.length >= q.server.config.Load().MaxQueue && !q.evictLocked(w.call.scope()) {
 		return q.fullLocked()
 	}
 	if q.lines == nil {
-		q.lines, q.held = map[lineKey]*line{}, map[string]int{}
+		q.lines = map[lineKey]*line{}
 	}
 	key := lineKey{private: private}
 	if private == nil {
@@ -88,23 +89,30 @@ func (q *queue) addLocked(w *waiter) *Failure {
 
 func (q *queue) countLocked(w *waiter, change int) {
 	if caller := w.call.scope(); w.call.owner == nil {
-		q.length += change
-		if q.held[caller] += change; q.held[caller] == 0 {
-			delete(q.held, caller)
+		all := &q.server.root.queue
+		if all.length += change; all != q {
+			q.length += change
+		}
+		if all.held[caller] += change; all.held[caller] == 0 {
+			delete(all.held, caller)
 		}
 	}
 }
 
 func (q *queue) fullLocked() *Failure {
-	return refusal(classify.Overloaded, "Server %q has %d calls waiting, and max_queue is %d.", q.server.name, q.length, q.server.config.Load().MaxQueue)
+	return refusal(classify.Overloaded, "Server %q has %d calls waiting, and max_queue is %d.", q.server.name, q.server.root.queue.length, q.server.config.Load().MaxQueue)
 }
 
 // evictLocked makes room for a caller by refusing a latest call of the caller with
 // the most, unless that would only swap their places.
 func (q *queue) evictLocked(caller string) bool {
-	richest := richestOf(q.held)
-	if q.held[richest] <= q.held[caller]+1 {
+	root := q.server.root
+	richest := richestOf(root.queue.held)
+	if root.queue.held[richest] <= root.queue.held[caller]+1 {
 		return false
+	}
+	if user := root.users.byScope[richest]; user != nil {
+		q = &user.queue
 	}
 	for _, l := range q.lines {
 		if w := l.waiters.Back().Value.(*waiter); w.call.scope() == richest && w.call.owner == nil {

@@ -45,11 +45,20 @@ func (s *server) configure(config *settings, changes *Changes) {
 		cause = s.problem
 	}
 	s.refuseWaitersLocked()
+	if old != nil && old.PerUser != config.PerUser {
+		s.failWaitersLocked(func() *Failure { return perUserChanged(s.name) })
+		marker := &Event{Server: s.name, audience: toNobody}
+		s.pool.events.Add(marker, &marker.Sequence)
+	}
 	s.endpoints.replaceLocked(next, !config.Lazy, cause)
 	wanted := !config.Lazy || s.state != ServerIdle
 	if keep && wanted && slices.ContainsFunc(next, (*endpoint).idleLocked) && !reflect.DeepEqual(old, config) {
 		s.activateLocked(cause) // As at a fresh start: it was lazy, or stopped when idle.
 	}
+	s.dispatchAllLocked()
+}
+
+func (s *server) dispatchAllLocked() {
 	for _, session := range slices.Collect(s.endpoints.sessionsLocked()) {
 		s.queue.dispatchLocked(session)
 	}
@@ -80,10 +89,17 @@ func (s *server) refuseWaitersLocked() {
 func (s *server) drain(cause string) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	refuse := func() outcome { return outcome{failure: shuttingDown()} }
+	for member := range s.familyLocked() {
+		member.failWaitersLocked(shuttingDown)
+		member.updateStateLocked(cause)
+	}
+}
+
+// failWaitersLocked refuses the calls that wait for any session.
+func (s *server) failWaitersLocked(why func() *Failure) {
+	refuse := func() outcome { return outcome{failure: why()} }
 	s.queue.failLocked(nil, refuse)
 	for session := range s.endpoints.sessionsLocked() {
 		s.queue.failLocked(session, refuse)
 	}
-	s.updateStateLocked(cause)
 }

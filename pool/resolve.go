@@ -64,7 +64,7 @@ func (r *resolver) refreshIfDueLocked(schedule *backend.Schedule) {
 	if len(r.addresses) == 0 || r.running || s.state == ServerIdle {
 		return
 	}
-	if slices.ContainsFunc(s.endpoints.active, func(e *endpoint) bool { return !e.readyLocked() }) {
+	if slices.ContainsFunc(s.endpoints.active, func(e *endpoint) bool { return !e.readyLocked() && e.backend.StateLocked() != backend.Ready }) {
 		interval = troubledResolveInterval
 	}
 	if !schedule.Due(r.ended.Add(interval)) {

@@ -42,7 +42,9 @@ type ResourceChange struct {
 type ResourceWatcher struct {
 	server *server
 	uris   []string
-	wake   chan struct{}
+	// scope is that of the watcher's user, if it has one.
+	scope string
+	wake  chan struct{}
 	// stop undoes the watch for a shutdown.
 	stop func() bool
 
@@ -59,16 +61,26 @@ type ResourceWatcher struct {
 // URIs it gets only those, and neither wakes the server nor keeps it from idling out.
 // The watcher has to be closed.
 func (p *Pool) WatchResources(ctx context.Context, server string, uris []string) (*ResourceWatcher, error) {
+	return View{pool: p}.WatchResources(ctx, server, uris)
+}
+
+// WatchResources is [Pool.WatchResources] for the user.
+func (v View) WatchResources(ctx context.Context, server string, uris []string) (*ResourceWatcher, error) {
 	if failure := checkWatch(server, uris); failure != nil {
 		return nil, failure
 	}
-	c := &call{Call: Call{Server: server}}
-	if failure := p.admit(ctx, c); failure != nil {
+	c := &call{Call: Call{Server: server, User: v.user, Credential: v.credential}}
+	if len(uris) == 0 {
+		c.credential, c.recordsOnly = noCredential, true
+	}
+	if failure := v.pool.admit(ctx, c); failure != nil {
 		return nil, failure
 	}
-	defer p.requests.Done()
 	s := c.server
-	if len(uris) > 0 { // This waits for a session, or fails, as a call does.
+	defer s.leave()
+	if len(uris) == 0 { // Such a watch outlasts the user's own server.
+		s = s.root
+	} else { // This waits for a session, or fails, as a call does.
 		slot, failed := c.route.acquire(ctx)
 		s.withLock(c.route.admission.recordLocked)
 		if failed != nil {
@@ -79,7 +91,7 @@ func (p *Pool) WatchResources(ctx context.Context, server string, uris []string)
 			s.queue.dispatchLocked(slot.Session)
 		})
 	}
-	w := &ResourceWatcher{server: s, uris: slices.Compact(slices.Sorted(slices.Values(uris))), wake: make(chan struct{}, 1), awaited: map[string]bool{}}
+	w := &ResourceWatcher{server: s, scope: c.scope(), uris: slices.Compact(slices.Sorted(slices.Values(uris))), wake: make(chan struct{}, 1), awaited: map[string]bool{}}
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if failure := w.startLocked(ctx, c.request.Timeout); failure != nil {

@@ -71,7 +71,7 @@ func (c *call) shouldRetry(ctx context.Context, end *outcome) bool {
 		r.counted++
 		again := r.counted < c.config.MaxAttempts && (c.inherited == nil || c.owner.record.read().Attempts < c.config.MaxAttempts)
 		if again && !unsent && c.config.balanced() {
-			if again = c.server.repeats.allow(); again {
+			if again = c.server.root.repeats.allow(); again {
 				r.repeats++
 			}
 		}

@@ -19,12 +19,16 @@ const recentEvents = 32
 // server is one configured MCP server. It joins its endpoints, which have the sessions,
 // to the calls that wait for them, and publishes what happens.
 //
-// One lock, mu, guards a server and all of its parts. Methods whose names end in
+// One lock, mu, guards a server and all of its parts, its users' servers included. Methods whose names end in
 // Locked need it, and none of those does I/O.
 type server struct {
 	pool *Pool
 	name string
-	env  backend.Env
+	// root is the configured server. It is s itself unless user is set. See [users].
+	root  *server
+	user  *userState
+	users users
+	env   backend.Env
 	// wake makes the supervisor look again.
 	wake chan struct{}
 	// config is replaced under mu, and may be read without it.
@@ -43,7 +47,7 @@ type server struct {
 	// startedTasks counts the tasks of started calls that are being followed.
 	startedTasks atomic.Int64
 
-	mu sync.Mutex
+	mu *sync.Mutex
 	// problem, if set, is why the configuration cannot work.
 	problem string
 	removed bool
@@ -59,15 +63,16 @@ type server struct {
 func newServer(p *Pool, name string) *server {
 	s := &server{
 		pool: p, name: name, removed: true, // Until it is configured.
-		wake: make(chan struct{}, 1), changed: make(chan struct{}), breaker: BreakerClosed,
+		wake: make(chan struct{}, 1), changed: make(chan struct{}), breaker: BreakerClosed, mu: &sync.Mutex{},
 	}
 	s.env = backend.Env{
-		Name: name, Mu: &s.mu, Logger: p.host.Logger, Life: p.life, Workers: &p.workers,
-		Connects: map[string]uint64{}, SessionsLost: map[string]uint64{},
+		Name: name, Mu: s.mu, Logger: p.host.Logger, Life: p.life, Open: p.open, Workers: &p.workers,
+		Counts: &backend.Counts{Connects: map[string]uint64{}, SessionsLost: map[string]uint64{}},
 	}
 	s.endpoints.server, s.resolver.server, s.queue.server, s.private.server, s.tools.server = s, s, s, s, s
+	s.queue.held = map[string]int{}
 	s.tools.known.Store(&knownTools{})
-	s.subscriptions.server = s
+	s.subscriptions.server, s.users.root, s.root = s, s, s
 	return s
 }
 
@@ -112,7 +117,9 @@ func (s *server) wakeWaitersLocked() {
 
 func (s *server) deriveStateLocked() ServerState {
 	switch stopping := s.removed || s.config.Load().Disabled; {
-	case stopping && !s.endpoints.hasSessionsLocked():
+	case s.user != nil && len(s.endpoints.active) == 0:
+		return s.root.state.withoutBackend()
+	case stopping && !s.isInUseLocked():
 		return ServerStopped
 	case stopping || s.pool.draining():
 		return ServerDraining
@@ -127,7 +134,11 @@ func (s *server) deriveStateLocked() ServerState {
 // status never shows more or less than the events before it.
 func (s *server) publishLocked(event Event) {
 	event.Server, event.Time = s.name, time.Now()
-	s.pool.events.Add(&event, &event.Sequence)
+	if s.user != nil || s.config.Load().PerUser {
+		s.pool.userEvents.addLocked(s, &event)
+	} else {
+		s.pool.events.Add(&event, &event.Sequence)
+	}
 	s.recent = append(slices.Delete(s.recent, 0, max(0, len(s.recent)+1-recentEvents)), event)
 }
 
@@ -139,6 +150,7 @@ func (s *server) statusLocked() Status {
 	known := s.tools.known.Load()
 	status := Status{
 		Name: s.name, Transport: s.config.Load().transport(b.Info.Transport), State: s.state, Breaker: s.endpoints.breakerLocked(),
+		PerUser: s.config.Load().PerUser, Auth: s.config.Load().Auth.Kind,
 		Queued: s.queue.length, Tools: known.visible, Warning: known.warning,
 		LastError: cmp.Or(s.problem, b.LastError), NextAttempt: b.NextAttempt,
 		ServerName: b.Info.Name, ServerVersion: b.Info.Version, Instructions: b.Info.Instructions,
@@ -197,6 +209,8 @@ func (s *server) unusableLocked() *Failure {
 		return refusal(classify.ServerNotFound, "Server %q is disabled.", s.name)
 	case s.problem != "":
 		return refusal(classify.Misconfigured, "%s", s.problem)
+	case s.user != nil && !s.config.Load().PerUser:
+		return perUserChanged(s.name)
 	default:
 		return nil
 	}

@@ -52,10 +52,14 @@ func (s *settings) forDialer(name, url string) upstream.Config {
 	}
 }
 
-func (s *settings) forBackend(label string) backend.Settings {
+func (s *settings) forBackend(label string, forUsers bool) backend.Settings {
+	idleTimeout := s.IdleTimeout
+	if s.PerUser { // A user's backends stop together, when the user leaves the table.
+		idleTimeout = 0
+	}
 	return backend.Settings{
-		Label:          label,
-		ConnectTimeout: s.ConnectTimeout, IdleTimeout: s.IdleTimeout, KeepaliveInterval: s.KeepaliveInterval,
+		Label: label, ForUsers: forUsers,
+		ConnectTimeout: s.ConnectTimeout, IdleTimeout: idleTimeout, KeepaliveInterval: s.KeepaliveInterval,
 		MaxSessions: s.MaxSessions, MaxInFlight: s.MaxInFlight, MaxMessageBytes: s.MaxMessageBytes,
 		BreakerThreshold: s.BreakerThreshold, BreakerCooldown: s.BreakerCooldown, Reconnect: backend.Backoff(s.Reconnect),
 	}
@@ -64,7 +68,7 @@ func (s *settings) forBackend(label string) backend.Settings {
 // sameDialers reports whether a session to some URL that was opened under s can serve
 // under other.
 func (s *settings) sameDialers(other *settings) bool {
-	return s.Disabled == other.Disabled && s.Problem == other.Problem && s.ResolveAll == other.ResolveAll &&
+	return s.Disabled == other.Disabled && s.Problem == other.Problem && s.ResolveAll == other.ResolveAll && s.PerUser == other.PerUser &&
 		reflect.DeepEqual(s.forDialer("", ""), other.forDialer("", ""))
 }
 

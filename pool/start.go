@@ -16,7 +16,7 @@ const claimPause = 10 * time.Millisecond
 // for a server that is busy or down, and with a store outlives this process. It shares
 // its idempotency key with [Pool.CallTool]: a repeat returns the earlier call.
 func (cs *Calls) Start(ctx context.Context, request Call) (*CallStatus, error) {
-	c := &call{Call: request}
+	c := &call{Call: request, recordsOnly: true}
 	if c.Continuation != nil {
 		return nil, refusal(classify.InvalidRequest, "A started call takes no continuation. AnswerCall answers its questions.")
 	}
@@ -26,7 +26,7 @@ func (cs *Calls) Start(ctx context.Context, request Call) (*CallStatus, error) {
 	if failure := cs.pool.admit(ctx, c); failure != nil {
 		return nil, failure
 	}
-	defer cs.pool.requests.Done()
+	defer c.server.leave()
 	if cs.started.hooks.CompareAndSwap(nil, &CallHooks{}) { // Other replicas take the calls of one that adopts none.
 		cs.started.adoptIfReady(false)
 	}
@@ -74,6 +74,9 @@ func (cs *Calls) start(ctx context.Context, c *call) (*CallStatus, *Failure) {
 		return nil, refused
 	}
 	s, status := newStartedCall(cs.hold(key, lease, n)), n.status(ending{})
+	if c.config.Auth.Kind == authCaller {
+		s.credential = c.credential
+	}
 	cs.callChanged(status)
 	cs.started.add(s)
 	added = true

@@ -22,6 +22,8 @@ var toSuccessor ending
 // successor may do.
 type startedCall struct {
 	record *record
+	// credential is never stored, so a successor has none.
+	credential credential
 	// life ends when the call is cancelled.
 	life   context.Context
 	cancel context.CancelFunc

@@ -80,9 +80,9 @@ func (s *startedCall) try(continuation *Continuation, inherited *Failure, adopte
 	if json.Unmarshal(encoded, &rest) != nil || rest.Format != callFormat {
 		return ending{failure: refusal(classify.Internal, "The call's request is stored in a form that this release cannot read.")}
 	}
-	c := &call{owner: s, inherited: inherited, adopted: adopted, Call: Call{
+	c := &call{owner: s, inherited: inherited, adopted: adopted, credential: s.credential, Call: Call{
 		ID: n.ID, Caller: n.Caller, User: n.user(), Server: n.Server, Tool: n.Tool, Arguments: rest.Arguments, Meta: rest.Meta, SessionKey: rest.SessionKey,
-		AcceptInput: true, Continuation: continuation, Notify: s.record.notify,
+		Credential: s.credential.token, AcceptInput: true, Continuation: continuation, Notify: s.record.notify,
 	}}
 	failure := c.encode()
 	if failure == nil {
@@ -91,7 +91,7 @@ func (s *startedCall) try(continuation *Continuation, inherited *Failure, adopte
 	if failure != nil {
 		return ending{failure: failure}
 	}
-	defer p.requests.Done()
+	defer c.server.leave()
 	if inherited != nil && (n.Attempts >= c.config.MaxAttempts || c.config.Retry == RetryOff) {
 		return ending{failure: inherited}
 	}

@@ -67,6 +67,14 @@ type Status struct {
 	// fixed set of lower-case words.
 	Connects, SessionsLost map[string]uint64
 
+	// Auth is [AuthConfig.Kind].
+	Auth string
+	// PerUser is set if the rest is the user's own, or without a user only says whether the
+	// server can be reached. In that case Users counts those who have a backend, and
+	// UserSessions and UserCalls their sessions and the calls on those.
+	PerUser                        bool
+	Users, UserSessions, UserCalls int
+
 	// ServerName, ServerVersion and Instructions are the server's own words.
 	ServerName    string
 	ServerVersion string
@@ -151,6 +159,8 @@ type Event struct {
 	State         *StateChange
 	Breaker       *BreakerChange
 	Catalog       *CatalogChange
+
+	audience audience
 }
 
 // SessionChange is a shared session entering a state.

@@ -26,6 +26,9 @@ type subscriptions struct {
 	server   *server
 	watchers map[*ResourceWatcher]struct{}
 	byURI    map[string]*subscription
+	// ofLists holds, by their users' scopes, those of the watchers that have no URIs. The
+	// users' own servers look for them in their root.
+	ofLists map[string]map[*ResourceWatcher]struct{}
 	// session is nil while none is ready.
 	session *backend.Session
 }
@@ -43,16 +46,18 @@ type subscription struct {
 
 // reconcileLocked follows the server's sessions. The supervisor calls it after every change.
 func (all *subscriptions) reconcileLocked() {
-	if len(all.watchers) == 0 && all.session == nil {
+	if !all.isWatchedLocked() && all.session == nil {
 		return
 	}
 	s := all.server
 	for w := range all.watchers {
 		if failure := s.unusableLocked(); failure != nil {
 			w.endLocked(failure)
+		} else if s.isForUsers() && len(w.uris) > 0 {
+			w.endLocked(perUserChanged(s.name))
 		}
 	}
-	if len(all.watchers) == 0 {
+	if !all.isWatchedLocked() {
 		all.moveLocked(nil)
 		return
 	}
@@ -65,6 +70,18 @@ func (all *subscriptions) reconcileLocked() {
 	if len(all.byURI) > 0 {
 		all.markUsedLocked()
 	}
+}
+
+func (all *subscriptions) isWatchedLocked() bool {
+	return len(all.watchers)+len(all.inRootLocked()) > 0
+}
+
+// inRootLocked returns the watchers of lists that the user of this server has, if it is a user's.
+func (all *subscriptions) inRootLocked() map[*ResourceWatcher]struct{} {
+	if s := all.server; s.user != nil {
+		return s.root.subscriptions.ofLists[s.user.scope]
+	}
+	return nil
 }
 
 // chooseLocked returns a ready session of the first endpoint that has one, or nil.
@@ -116,6 +133,9 @@ func (all *subscriptions) deliverLocked(change upstream.Change) {
 		for w := range all.watchers {
 			w.addLocked(change)
 		}
+		for w := range all.inRootLocked() {
+			w.addLocked(change)
+		}
 	}
 	switch change.Kind {
 	case upstream.ResourcesChanged:
@@ -160,10 +180,24 @@ func (all *subscriptions) joinLocked(w *ResourceWatcher) *Failure {
 	if count > maxSubscriptions {
 		return refusal(classify.Overloaded, "Server %q would have %d resources watched, and the limit is %d.", all.server.name, count, maxSubscriptions)
 	}
+	if failure := all.checkUsersLocked(count - len(all.byURI)); failure != nil {
+		return failure
+	}
 	if all.watchers == nil {
-		all.watchers, all.byURI = map[*ResourceWatcher]struct{}{}, map[string]*subscription{}
+		all.watchers, all.byURI, all.ofLists = map[*ResourceWatcher]struct{}{}, map[string]*subscription{}, map[string]map[*ResourceWatcher]struct{}{}
 	}
 	all.watchers[w] = struct{}{}
+	if s := all.server; s.user != nil {
+		s.user.holds++
+	} else if len(w.uris) == 0 && w.scope != "" {
+		if all.ofLists[w.scope] == nil {
+			all.ofLists[w.scope] = map[*ResourceWatcher]struct{}{}
+		}
+		all.ofLists[w.scope][w] = struct{}{}
+		if user := s.users.byScope[w.scope]; user != nil {
+			user.subscriptions.reconcileLocked()
+		}
+	}
 	for _, uri := range w.uris {
 		sub := all.byURI[uri]
 		if sub == nil {
@@ -179,8 +213,28 @@ func (all *subscriptions) joinLocked(w *ResourceWatcher) *Failure {
 	return nil
 }
 
+// checkUsersLocked bounds the subscriptions of all users together.
+func (all *subscriptions) checkUsersLocked(added int) *Failure {
+	s := all.server
+	if s.user == nil || added == 0 {
+		return nil
+	}
+	count, limit := added, maxSubscriptions+s.config.Load().MaxUsers
+	for user := range s.root.users.allLocked() {
+		count += len(user.subscriptions.byURI)
+	}
+	if count > limit {
+		return refusal(classify.Overloaded, "The users of server %q would have %d resources watched, and the limit is %d.", s.name, count, limit)
+	}
+	return nil
+}
+
 func (all *subscriptions) leaveLocked(w *ResourceWatcher) {
 	delete(all.watchers, w)
+	if delete(all.ofLists[w.scope], w); len(all.ofLists[w.scope]) == 0 {
+		delete(all.ofLists, w.scope)
+	}
+	all.server.releaseLocked()
 	for _, uri := range w.uris {
 		sub := all.byURI[uri]
 		if delete(sub.watchers, w); len(sub.watchers) == 0 {

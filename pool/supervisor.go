@@ -21,9 +21,9 @@ func (s *server) supervise() {
 		if len(s.endpoints.active) > 0 {
 			s.queue.dispatchLocked(nil) // Another endpoint, or its breaker, may have become the best.
 		}
-		gone := s.goneLocked()
+		gone := s.user == nil && s.goneLocked() || s.user != nil && s.expireUserLocked(&schedule)
 		s.mu.Unlock()
-		if gone && s.leavePool() {
+		if gone && (s.user != nil || s.leavePool()) {
 			return
 		}
 		timer.Reset(schedule.Sleep)
@@ -36,7 +36,11 @@ func (s *server) supervise() {
 
 func (s *server) wakeSupervisor() { wakeUp(s.wake) }
 
-func (s *server) goneLocked() bool { return s.removed && !s.endpoints.hasSessionsLocked() }
+func (s *server) goneLocked() bool { return s.removed && !s.isInUseLocked() }
+
+func (s *server) isInUseLocked() bool {
+	return s.endpoints.hasSessionsLocked() || len(s.users.byScope) > 0
+}
 
 // leavePool reports false if a reload has brought the server back meanwhile.
 func (s *server) leavePool() bool {

@@ -38,7 +38,7 @@ func (c *call) useTasks() {
 // the following. The function that it returns must be called after that.
 func (t *task) watchAsStarted(interrupt func()) (stop func()) {
 	c, p := t.call, t.call.server.pool
-	if c.server.startedTasks.Add(1) <= maxFreeTasks {
+	if c.server.root.startedTasks.Add(1) <= maxFreeTasks {
 		p.calls.started.yield(c.owner)
 	}
 	t.save()
@@ -48,7 +48,7 @@ func (t *task) watchAsStarted(interrupt func()) (stop func()) {
 	}
 	return func() {
 		unwatch()
-		c.server.startedTasks.Add(-1)
+		c.server.root.startedTasks.Add(-1)
 	}
 }
 
@@ -87,7 +87,7 @@ func (s *startedCall) pickUp(n *note) ending {
 			return toSuccessor
 		case failure.Reason == classify.ConnectionLost && n.Repeatable && !n.Asked && !n.Private:
 			return s.send(nil, failure)
-		case failure.Reason != classify.StoreUnavailable || s.life.Err() != nil:
+		case failure.Reason != classify.StoreUnavailable && failure.Reason != classify.Overloaded || s.life.Err() != nil:
 			return end
 		}
 		await(s.life, s.record.pool.open.Done(), time.Now().Add(retryDelay))

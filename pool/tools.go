@@ -16,6 +16,8 @@ type tools struct {
 	server *server
 	// known is replaced under the server's lock, and may be read without it.
 	known atomic.Pointer[knownTools]
+	// shared holds the latest lists of the server's users, the newest first.
+	shared []*upstream.ToolList
 }
 
 // knownTools is never changed, only replaced.
@@ -46,6 +48,7 @@ func (t *tools) mergeLocked() bool {
 		if list.Cut != "" {
 			known.warning = s.env.Sentence(list.Cut)
 		}
+	case s.isForUsers():
 	case s.removed || len(s.endpoints.active) > 0:
 		known.visible, known.warning = slices.Clone(old.visible), old.warning
 	}
@@ -53,7 +56,7 @@ func (t *tools) mergeLocked() bool {
 	t.known.Store(known)
 
 	change := compareTools(old.visible, known.visible)
-	if change != nil {
+	if change != nil && (s.user == nil || s.user.place != nil) { // A client would list again, and so bring the user back.
 		s.publishLocked(Event{Cause: "The list of tools changed.", Catalog: change})
 	}
 	return change != nil

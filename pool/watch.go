@@ -8,36 +8,68 @@ import (
 	"strings"
 
 	"github.com/toolpool/toolpool/classify"
+	"github.com/toolpool/toolpool/pool/internal/eventlog"
 )
 
-// Watcher follows a pool's events. It holds no resources and never slows the
+// Watcher follows a pool's events. It needs no closing and never slows the
 // pool. It is not safe for concurrent use.
 type Watcher struct {
-	pool     *Pool
-	include  func(server string) bool
+	view    View
+	include func(server string) bool
+	// own is in the user's log, and has none if there is no user.
+	shared, own cursor
+	opening     *Snapshot
+}
+
+// cursor is a position in a log of events.
+type cursor struct {
+	log      *eventlog.Log[Event]
 	position uint64
-	opening  *Snapshot
+}
+
+func (c *cursor) peek() eventlog.Next[Event] {
+	if c.log == nil {
+		return eventlog.Next[Event]{}
+	}
+	return c.log.After(c.position)
+}
+
+func (c *cursor) token() string { return c.log.Instance + "." + strconv.FormatUint(c.position, 10) }
+
+// resume reports whether the log has all that follows a token.
+func (c *cursor) resume(token string) (whole bool, err error) {
+	instance, position, _ := strings.Cut(token, ".")
+	c.position, err = strconv.ParseUint(position, 10, 64)
+	return err == nil && instance == c.log.Instance && !c.peek().Lost, err
 }
 
 // Watch follows the servers that include accepts, or all if it is nil. With an
 // empty token it opens with a snapshot. With one from [Watcher.Token] it gets
 // exactly the events after that, or else a snapshot with HistoryLost.
 func (p *Pool) Watch(token string, include func(server string) bool) (*Watcher, error) {
-	w := &Watcher{pool: p, include: include}
+	return View{pool: p}.Watch(context.Background(), token, include)
+}
+
+// Watch is [Pool.Watch] with the user's own events. Those are collected until ctx ends,
+// and for five minutes after that.
+func (v View) Watch(ctx context.Context, token string, include func(server string) bool) (*Watcher, error) {
+	p := v.pool
+	w := &Watcher{view: v, include: include, shared: cursor{log: p.events}}
 	if include == nil {
 		w.include = everyServer
 	}
-	if token == "" {
-		w.opening = w.takeSnapshot(false)
-		return w, nil
-	}
-	instance, position, _ := strings.Cut(token, ".")
-	var err error
-	if w.position, err = strconv.ParseUint(position, 10, 64); err != nil || len(token) > maxKeyBytes {
+	sharedToken, ownToken, _ := strings.Cut(token, "-")
+	whole, err := w.shared.resume(sharedToken)
+	if token != "" && (err != nil || len(token) > maxKeyBytes) {
 		return nil, refusal(classify.InvalidRequest, "The resume token %.64q is not one that toolpool issues.", token)
 	}
-	if instance != p.events.Instance || p.events.After(w.position).Lost {
-		w.opening = w.takeSnapshot(true)
+	if v.user.Name != "" {
+		w.own.log = p.userEvents.open(ctx, v.user.Scope(""), p.events)
+		ownIsWhole, _ := w.own.resume(ownToken) // It may be from a watch without a user.
+		whole = whole && ownIsWhole
+	}
+	if !whole {
+		w.opening = w.takeSnapshot(token != "")
 	}
 	return w, nil
 }
@@ -46,7 +78,10 @@ func everyServer(string) bool { return true }
 
 // Token resumes a watch just after what Next has returned or skipped.
 func (w *Watcher) Token() string {
-	return w.pool.events.Instance + "." + strconv.FormatUint(w.position, 10)
+	if w.own.log == nil {
+		return w.shared.token()
+	}
+	return w.shared.token() + "-" + w.own.token()
 }
 
 // Next waits for the next update, which must not be changed. If ctx ends first
@@ -58,18 +93,27 @@ func (w *Watcher) Next(ctx context.Context) (Update, error) {
 		return Update{Snapshot: snapshot}, nil
 	}
 	for {
-		switch next := w.pool.events.After(w.position); {
-		case next.Lost:
+		shared, own := w.shared.peek(), w.own.peek()
+		if own.Event != nil && shared.Event == nil {
+			shared = w.shared.peek() // An earlier one may have come between the two looks.
+		}
+		from, event := &w.shared, shared.Event
+		if own.Event != nil && (event == nil || own.Event.Sequence < event.Sequence) {
+			from, event = &w.own, own.Event
+		}
+		switch {
+		case shared.Lost, own.Lost, event != nil && event.audience == toNobody && w.own.log != nil && w.include(event.Server):
 			return Update{Snapshot: w.takeSnapshot(true)}, nil
-		case next.Event != nil:
-			if w.position++; w.include(next.Event.Server) {
-				return Update{Event: next.Event}, nil
+		case event != nil:
+			if from.position++; w.view.sees(event) && w.include(event.Server) {
+				return Update{Event: event}, nil
 			}
-		case next.Wait == nil:
+		case shared.Wait == nil:
 			return Update{}, shuttingDown()
 		default:
 			select {
-			case <-next.Wait:
+			case <-shared.Wait:
+			case <-own.Wait:
 			case <-ctx.Done():
 				return Update{}, ctx.Err()
 			}
@@ -78,46 +122,50 @@ func (w *Watcher) Next(ctx context.Context) (Update, error) {
 }
 
 func (w *Watcher) takeSnapshot(historyLost bool) *Snapshot {
-	snapshot := &Snapshot{HistoryLost: historyLost, Instance: w.pool.events.Instance}
-	snapshot.Servers, w.position = w.snapshot()
-	return snapshot
+	return &Snapshot{Servers: w.snapshot(), HistoryLost: historyLost, Instance: w.shared.log.Instance}
 }
 
-// snapshot returns statuses that show exactly the events up to a position. It
-// locks one server at a time, and reads again those that changed meanwhile.
-func (w *Watcher) snapshot() ([]Status, uint64) {
-	p, statuses := w.pool, map[string]Status{}
-	position := p.events.Position()
-	for stale := p.ServerNames(); ; {
+// snapshot returns statuses that show exactly the events up to where it leaves the
+// cursors. It locks one server at a time, and reads again those that changed meanwhile.
+func (w *Watcher) snapshot() []Status {
+	p, statuses, cursors := w.view.pool, map[string]Status{}, []*cursor{&w.shared}
+	if w.own.log != nil {
+		cursors = append(cursors, &w.own)
+	}
+	for _, c := range cursors {
+		c.position = c.log.Position()
+	}
+	for stale := p.ServerNames(); len(stale) > 0; {
 		for _, name := range stale {
 			delete(statuses, name)
 			if s, _ := p.find(name); s != nil && w.include(name) {
 				s.withLock(func() {
 					if !s.goneLocked() {
-						statuses[name] = s.statusLocked()
+						statuses[name] = w.view.statusLocked(s)
 					}
 				})
 			}
 		}
-		if stale, position = w.changedSince(position, statuses); len(stale) == 0 {
-			byName := func(a, b Status) int { return strings.Compare(a.Name, b.Name) }
-			return slices.SortedFunc(maps.Values(statuses), byName), position
+		stale = nil
+		for _, c := range cursors {
+			stale = append(stale, w.skipChanges(c, statuses)...)
 		}
 	}
+	return slices.SortedFunc(maps.Values(statuses), func(a, b Status) int { return strings.Compare(a.Name, b.Name) })
 }
 
-// changedSince returns the servers with events after a position, and the
-// position of the last of those events.
-func (w *Watcher) changedSince(position uint64, known map[string]Status) ([]string, uint64) {
-	p, changed := w.pool, map[string]bool{}
-	for last := p.events.Position(); position < last; position++ {
-		next := p.events.After(position)
+// skipChanges moves a cursor to the end, and returns the servers whose events it has passed.
+func (w *Watcher) skipChanges(c *cursor, known map[string]Status) []string {
+	changed := map[string]bool{}
+	for last := c.log.Position(); c.position < last; c.position++ {
+		next := c.peek()
 		if next.Lost {
-			return slices.AppendSeq(p.ServerNames(), maps.Keys(known)), last
+			c.position = last
+			return slices.AppendSeq(w.view.pool.ServerNames(), maps.Keys(known))
 		}
 		if w.include(next.Event.Server) {
 			changed[next.Event.Server] = true
 		}
 	}
-	return slices.Collect(maps.Keys(changed)), position
+	return slices.Collect(maps.Keys(changed))
 }

@@ -34,7 +34,7 @@ func FuzzResumeToken(f *testing.F) {
 			}
 			return
 		}
-		position := w.position
+		position := w.shared.position
 		update, _ := w.Next(ended)
 		switch {
 		case update.Snapshot != nil:

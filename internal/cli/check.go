@@ -93,10 +93,12 @@ func (a *app) printOutcomes(outcomes []pool.ServerDetail) (good bool) {
 	rows := [][]cell{headings("SERVER", "RESULT", "DETAILS")}
 	for _, server := range outcomes {
 		result, details := cell{"failed", red}, server.LastError
-		switch server.State {
-		case pool.ServerReady:
+		switch {
+		case server.State == pool.ServerNeedsAuth && server.PerUser && (server.Auth == "oauth" || server.Auth == "caller"):
+			result, details = cell{"ok", green}, "reached, and wants each user's token"
+		case server.State == pool.ServerReady:
 			result, details = cell{"ok", green}, describeAnswer(server.Status)
-		case pool.ServerStopped:
+		case server.State == pool.ServerStopped:
 			result, details = cell{"disabled", faint}, ""
 		default:
 			good = false

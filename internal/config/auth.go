@@ -9,7 +9,7 @@ import (
 	"github.com/toolpool/toolpool/pool"
 )
 
-const expectedAuth = "expected oauth, none, or a map with one of token_file, token_command, client_credentials and oauth"
+const expectedAuth = "expected oauth, caller, none, or a map with one of token_file, token_command, client_credentials and oauth"
 
 func (e *entry) auth(n *node) {
 	c := &e.config.Auth
@@ -20,6 +20,9 @@ func (e *entry) auth(n *node) {
 		switch strings.ToLower(e.word(n)) {
 		case "oauth":
 			e.useOAuth()
+		case "caller":
+			*c = pool.AuthConfig{Kind: "caller"}
+			e.claimed["auth"] = n
 		case "none", "header": // Hermes has "header" for a token in headers.
 			*c = pool.AuthConfig{}
 		default:
@@ -145,6 +148,9 @@ func (e *entry) finishAuth() {
 	c := &e.config
 	if c.Auth.ClientSecret != "" && c.Auth.ClientID == "" && len(e.errors) == 0 {
 		e.fail(e.own, "expected a client id beside the client secret")
+	}
+	if c.Auth.Kind == "caller" && !c.PerUser && len(e.errors) == 0 {
+		e.fail(e.own, "expected per_user: true beside auth: caller, so that a token is used for no other user")
 	}
 	if len(c.Headers) == 0 {
 		c.Headers = nil

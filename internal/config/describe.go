@@ -119,6 +119,10 @@ func (p *printer) server(c pool.ServerConfig, builtIn *pool.ServerConfig) {
 	p.value("protocol", c.Protocol)
 	p.list("client_capabilities", c.ClientCapabilities)
 	p.list("roots", mapAll(c.Roots, mask))
+	if c.PerUser {
+		p.value("per_user", "true")
+		p.value("max_users", strconv.Itoa(c.WithDefaults().MaxUsers))
+	}
 	p.tuning(&c, builtIn)
 	p.section("tools", func() {
 		p.list("include", c.Tools.Include)

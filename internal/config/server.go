@@ -66,6 +66,8 @@ var (
 		"transport":           {either, (*entry).transport},
 		"protocol":            {either, (*entry).protocol},
 		"enabled":             {either, func(e *entry, n *node) { e.enable(n, true) }},
+		"per_user":            {either, func(e *entry, n *node) { e.config.PerUser = e.flag(n) }},
+		"max_users":           {either, func(e *entry, n *node) { e.tune(n, count(&e.config.MaxUsers)) }},
 		"reconnect":           {either, (*entry).reconnect},
 		"tools":               {either, (*entry).tools},
 		"client_capabilities": {either, (*entry).capabilities},

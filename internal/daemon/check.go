@@ -39,6 +39,10 @@ func Probe(ctx context.Context, file *config.File, version string) ([]pool.Serve
 	eager := pool.Config{Servers: map[string]pool.ServerConfig{}}
 	for name, server := range file.Pool.Servers {
 		server.Lazy, server.IdleTimeout = false, 0
+		if server.PerUser && (server.Auth.Kind == "oauth" || server.Auth.Kind == "caller") {
+			server.Auth = pool.AuthConfig{} // There is no user whose token could be sent.
+		}
+		server.PerUser = false
 		eager.Servers[name] = server
 	}
 	p.Configure(eager)
@@ -58,6 +62,7 @@ func Probe(ctx context.Context, file *config.File, version string) ([]pool.Serve
 			if outcomes[i], err = p.Server(name); err != nil {
 				return nil, err
 			}
+			outcomes[i].PerUser, outcomes[i].Auth = file.Pool.Servers[name].PerUser, file.Pool.Servers[name].Auth.Kind
 		}
 	}
 	return outcomes, nil

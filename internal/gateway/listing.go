@@ -51,7 +51,7 @@ func (g *Gateway) ListTools(ctx context.Context, req Request, query ToolQuery) (
 // that can depend on the tools of a server that has yet to start.
 func (g *Gateway) visibleListings(ctx context.Context, who access.Principal, named []string) (visible []pool.Listing, err error) {
 	if who.Unrestricted() {
-		return g.pool.ListTools(ctx, named)
+		return g.view(who).ListTools(ctx, named)
 	}
 	listings, err := g.reachableListings(ctx, who, named)
 	for _, listing := range listings {
@@ -68,7 +68,7 @@ func (g *Gateway) visibleListings(ctx context.Context, who access.Principal, nam
 // reachableListings starts no server on which the caller could not call a tool.
 func (g *Gateway) reachableListings(ctx context.Context, who access.Principal, named []string) ([]pool.Listing, error) {
 	if len(named) == 0 {
-		return g.pool.ListToolsWhere(ctx, who.Reaches)
+		return g.view(who).ListToolsWhere(ctx, who.Reaches)
 	}
 	configured := g.pool.ServerNames()
 	for _, server := range named {
@@ -76,7 +76,7 @@ func (g *Gateway) reachableListings(ctx context.Context, who access.Principal, n
 			return nil, deniedServer(who, server)
 		}
 	}
-	return g.pool.ListTools(ctx, named)
+	return g.view(who).ListTools(ctx, named)
 }
 
 // Tools yields each tool after the query's page token.

@@ -71,7 +71,7 @@ func (w *listWatch) follow(ctx context.Context, server string) {
 	if followed || !w.gateway.callers.Load().Recheck(w.who).HasAllOf(server) || !w.hold.TryAdmit(followerBytes) {
 		return
 	}
-	watcher, err := w.gateway.pool.WatchResources(ctx, server, nil)
+	watcher, err := w.gateway.view(w.who).WatchResources(ctx, server, nil)
 	if err != nil {
 		w.hold.Return(followerBytes)
 		return
@@ -104,5 +104,5 @@ func (g *Gateway) KnownTool(who access.Principal, server, tool string) []byte {
 	if !who.MayCall(server, tool) {
 		return nil
 	}
-	return g.pool.KnownTool(server, tool).JSON
+	return g.view(who).KnownTool(server, tool).JSON
 }

@@ -17,6 +17,7 @@ var (
 	queuedDesc   = serverDesc("toolpool_queued_calls", "Calls that wait for a session.")
 	inFlightDesc = serverDesc("toolpool_in_flight_calls", "Calls that run on shared sessions.")
 	sessionsDesc = serverDesc("toolpool_sessions", "Sessions, shared or private.", "kind")
+	usersDesc    = serverDesc("toolpool_users", "Users who have a backend of a per_user server.")
 	stateDesc    = serverDesc("toolpool_server_state", "1 for the state that the server is in.", "state")
 	breakerDesc  = serverDesc("toolpool_breaker_state", "1 for the state that the server's breaker is in.", "state")
 	connectsDesc = serverDesc("toolpool_connects_total", "Attempts to open a session, by their outcome.", "outcome")
@@ -133,7 +134,7 @@ func (m *metrics) Describe(descs chan<- *prometheus.Desc) {
 		collector.Describe(descs)
 	}
 	for _, desc := range []*prometheus.Desc{
-		queuedDesc, inFlightDesc, sessionsDesc, stateDesc, breakerDesc, connectsDesc, lostDesc,
+		queuedDesc, usersDesc, inFlightDesc, sessionsDesc, stateDesc, breakerDesc, connectsDesc, lostDesc,
 		endpointStateDesc, endpointBreakerDesc, endpointInFlightDesc, endpointAttemptsDesc,
 	} {
 		descs <- desc
@@ -158,7 +159,11 @@ func collectServer(samples chan<- prometheus.Metric, server *pool.Status) {
 		samples <- prometheus.MustNewConstMetric(desc, prometheus.GaugeValue, float64(value), labels...)
 	}
 	gauge(queuedDesc, server.Queued)
-	gauge(inFlightDesc, inFlight(server.Sessions))
+	gauge(inFlightDesc, inFlight(server.Sessions)+server.UserCalls)
+	if server.PerUser {
+		gauge(usersDesc, server.Users)
+		gauge(sessionsDesc, server.UserSessions, "user")
+	}
 	gauge(sessionsDesc, len(server.Sessions), "shared")
 	gauge(sessionsDesc, server.PrivateSessions, "private")
 	for _, state := range serverStates {

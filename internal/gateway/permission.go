@@ -58,7 +58,7 @@ func (g *Gateway) sees(who access.Principal, server string) bool {
 	if named := who.Names(server); named || !who.Reaches(server) {
 		return named
 	}
-	detail, err := g.pool.Server(server)
+	detail, err := g.view(who).Server(server)
 	return err == nil && seesWith(who, server, detail.Tools)
 }
 

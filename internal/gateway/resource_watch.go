@@ -34,7 +34,7 @@ func (g *Gateway) WatchResources(ctx context.Context, req Request, query Resourc
 			return err
 		}
 		defer leave()
-		watcher, err := g.pool.WatchResources(ctx, query.Server, query.URIs)
+		watcher, err := g.view(op.Who).WatchResources(ctx, query.Server, query.URIs)
 		if err != nil {
 			return err
 		}

@@ -11,7 +11,7 @@ import (
 func (g *Gateway) ListServers(ctx context.Context, req Request) (servers []pool.Status, err error) {
 	op := &operation{Request: req, name: "list_servers", needs: needsCaller}
 	err = g.run(ctx, op, func() error {
-		servers = visibleServers(op.Who, g.pool.Servers())
+		servers = visibleServers(op.Who, g.view(op.Who).Servers())
 		return nil
 	})
 	return servers, err
@@ -21,7 +21,7 @@ func (g *Gateway) ListServers(ctx context.Context, req Request) (servers []pool.
 func (g *Gateway) GetServer(ctx context.Context, req Request, name string) (visible pool.ServerDetail, err error) {
 	op := &operation{Request: req, name: "get_server", needs: needsSight, servers: []string{name}}
 	err = g.run(ctx, op, func() error {
-		detail, err := g.pool.Server(name)
+		detail, err := g.view(op.Who).Server(name)
 		if err != nil {
 			return err
 		}

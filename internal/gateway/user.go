@@ -12,3 +12,8 @@ func userOf(who access.Principal) pool.User {
 
 // Scope names the owner of what a request leaves behind: its user, or else its caller.
 func Scope(who access.Principal) string { return userOf(who).Scope(who.Name()) }
+
+// view is the pool as a request sees it.
+func (g *Gateway) view(who access.Principal) pool.View {
+	return g.pool.As(userOf(who), who.UpstreamCredential())
+}

@@ -45,7 +45,9 @@ func (g *Gateway) Watch(ctx context.Context, req Request, query WatchQuery, send
 			return err
 		}
 		defer leave()
-		err = w.open(query.ResumeToken)
+		ctx, cancel := context.WithCancel(ctx)
+		defer cancel()
+		err = w.open(ctx, query.ResumeToken)
 		for err == nil {
 			err = w.runUntilHeartbeat(ctx, query.Heartbeat)
 		}
@@ -71,9 +73,9 @@ type watch struct {
 	restarted bool
 }
 
-func (w *watch) open(token string) (err error) {
+func (w *watch) open(ctx context.Context, token string) (err error) {
 	who := w.who
-	w.watcher, err = w.gateway.pool.Watch(token, func(server string) bool {
+	w.watcher, err = w.gateway.view(who).Watch(ctx, token, func(server string) bool {
 		return (len(w.wanted) == 0 || w.wanted[server]) && who.Reaches(server)
 	})
 	return err
@@ -81,7 +83,7 @@ func (w *watch) open(token string) (err error) {
 
 // checkCaller ends the watch of a caller that was removed or narrowed. One that
 // was granted more starts over with a snapshot.
-func (w *watch) checkCaller() error {
+func (w *watch) checkCaller(ctx context.Context) error {
 	callers := w.gateway.callers.Load()
 	if callers == w.checked {
 		return nil
@@ -96,14 +98,14 @@ func (w *watch) checkCaller() error {
 	}
 	if !before.Covers(now) {
 		w.restarted = true
-		return w.open("")
+		return w.open(ctx, "")
 	}
 	return nil
 }
 
 // runUntilHeartbeat also returns, with no error, when the callers are replaced.
 func (w *watch) runUntilHeartbeat(ctx context.Context, heartbeat time.Duration) error {
-	if err := w.checkCaller(); err != nil {
+	if err := w.checkCaller(ctx); err != nil {
 		return err
 	}
 	period, cancel := context.WithTimeout(ctx, heartbeat)
@@ -125,7 +127,7 @@ func (w *watch) runUntilHeartbeat(ctx context.Context, heartbeat time.Duration) 
 			return err
 		}
 		// An event can arrive after a reload and before period is cancelled.
-		if err := w.checkCaller(); err != nil || w.watcher != watcher {
+		if err := w.checkCaller(ctx); err != nil || w.watcher != watcher {
 			return err
 		}
 		if update = w.visible(update); update.Snapshot != nil || update.Event != nil {

@@ -102,6 +102,9 @@ func describeServer(status *pool.Status) *pb.Server {
 		ServerVersion:   ValidUTF8(status.ServerVersion),
 		Instructions:    ValidUTF8(status.Instructions),
 		Queued:          count(status.Queued),
+		PerUser:         status.PerUser,
+		Users:           count(status.Users),
+		Auth:            ValidUTF8(status.Auth),
 		SkippedLines:    status.SkippedLines,
 		Warning:         fitWarning(status.Warning, maxWarningBytes),
 	}

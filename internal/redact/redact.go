@@ -19,6 +19,8 @@ const (
 	// maxRecent is how many spellings of learned secrets are sure to be remembered. At
 	// most twice as many are.
 	maxRecent = 100_000
+	// maxRecentOfUser takes its place for each of a server's users.
+	maxRecentOfUser = 512
 	// lockedBytes is how much of a text is searched at a time, so that a long one does
 	// not hold up Learn.
 	lockedBytes = 4 << 10
@@ -26,6 +28,10 @@ const (
 
 // Redactor masks known secrets. Its zero value knows none.
 type Redactor struct {
+	// Outer is set if this one is a user's. It is the server's, whose secrets are masked
+	// as well. What a user calls a token is thus masked for nobody else.
+	Outer *Redactor
+
 	mu    sync.RWMutex
 	fixed []string
 	// When recent is full it takes the place of older, which is forgotten.
@@ -61,7 +67,7 @@ func (r *Redactor) Learn(secret string) {
 }
 
 func (r *Redactor) rememberLocked(forms []string) {
-	if len(r.recent.hashes) >= maxRecent {
+	if count := len(r.recent.hashes); count >= maxRecent || r.Outer != nil && count >= maxRecentOfUser {
 		r.recent, r.older = index{}, r.recent
 	}
 	for _, form := range forms {
@@ -82,23 +88,11 @@ func (r *Redactor) findLearned(text string, hide func(start, end int)) {
 	}
 }
 
-// Text returns text with every known secret masked.
-func (r *Redactor) Text(text string) string {
+// find calls hide for each secret of r's own in text.
+func (r *Redactor) find(text string, hide func(start, end int)) {
 	r.mu.RLock()
 	fixed, anyLearned := r.fixed, len(r.recent.hashes)+len(r.older.hashes) > 0
 	r.mu.RUnlock()
-
-	// All matches are marked before any is replaced, so that overlapping secrets are
-	// fully masked.
-	var hidden []bool
-	hide := func(start, end int) {
-		if hidden == nil {
-			hidden = make([]bool, len(text))
-		}
-		for i := start; i < end; i++ {
-			hidden[i] = true
-		}
-	}
 	for _, secret := range fixed {
 		for at := 0; ; at++ {
 			next := strings.Index(text[at:], secret)
@@ -111,6 +105,24 @@ func (r *Redactor) Text(text string) string {
 	}
 	if anyLearned {
 		r.findLearned(text, hide)
+	}
+}
+
+// Text returns text with every known secret masked.
+func (r *Redactor) Text(text string) string {
+	// All matches are marked before any is replaced, so that overlapping secrets are
+	// fully masked.
+	var hidden []bool
+	hide := func(start, end int) {
+		if hidden == nil {
+			hidden = make([]bool, len(text))
+		}
+		for i := start; i < end; i++ {
+			hidden[i] = true
+		}
+	}
+	for ; r != nil; r = r.Outer {
+		r.find(text, hide)
 	}
 	if hidden == nil {
 		return text

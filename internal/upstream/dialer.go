@@ -56,6 +56,8 @@ type Host struct {
 	Vault    auth.Vault
 	Logger   *slog.Logger
 	Redactor *redact.Redactor
+	// User, if set, is the scope of the user whose sessions these are. See [Dialer.ForUser].
+	User string
 	// Budget, if set, makes readers wait for room before they buffer a large message.
 	Budget *budget.Budget
 	// Dial, if set, replaces the network.

@@ -59,13 +59,18 @@ func newEndpoint(cfg Config, host Host) (*endpoint, error) {
 	for name, value := range cfg.Headers {
 		e.header.Set(name, value)
 	}
-	if cfg.Auth.Kind != "" {
-		e.credentials, err = auth.New(cfg.Auth, auth.Env{
-			Server: cfg.Name, URL: address.String(), Transport: borrower{e.transport},
-			Vault: host.Vault, Mask: host.Redactor.Learn, Logger: host.Logger,
-		})
+	if cfg.Auth.Kind != "" && cfg.Auth.Kind != "caller" { // Only a user's dialer has the caller's token.
+		err = e.setCredentials(&cfg, &host)
 	}
 	return e, err
+}
+
+func (e *endpoint) setCredentials(cfg *Config, host *Host) (err error) {
+	e.credentials, err = auth.New(cfg.Auth, auth.Env{
+		Server: cfg.Name, User: host.User, URL: e.url.String(), Transport: borrower{e.transport},
+		Vault: host.Vault, Mask: host.Redactor.Learn, Logger: host.Logger,
+	})
+	return err
 }
 
 // httpRequest is one HTTP request. Its header is consumed.

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"context"
 	"fmt"
+	"maps"
 	"strconv"
 	"time"
 
@@ -45,6 +46,13 @@ type ToolList struct {
 	Cut string
 
 	bytes int
+}
+
+// Equal reports whether either list can stand for the other.
+func (l *ToolList) Equal(other *ToolList) bool {
+	return l.TTL == other.TTL && l.Cut == other.Cut && l.bytes == other.bytes && maps.EqualFunc(l.Tools, other.Tools, func(a, b *Tool) bool {
+		return bytes.Equal(a.JSON, b.JSON) && a.TaskSupport == b.TaskSupport && (a.mirrored == nil) == (b.mirrored == nil)
+	})
 }
 
 // ListTools fetches every page. A server that has no tools gives an empty list.

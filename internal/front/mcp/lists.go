@@ -107,8 +107,15 @@ func (l listing) merged(ctx context.Context, r *request, cursor string) ([]byte,
 // wholeServers returns the servers whose resources and prompts the caller may use, less those that are down.
 func (r *request) wholeServers(ctx context.Context) (names []string, err error) {
 	servers, err := r.gateway.ListServers(ctx, r.Request)
+	servers = slices.DeleteFunc(servers, func(server pool.Status) bool { return !r.Request.Who.HasAllOf(server.Name) })
+	takesCredential := func(server pool.Status) bool { return server.Auth == "caller" && server.State != pool.ServerStopped }
+	// A credential is for one server, so if several take one, none of them gets it.
+	if others := slices.DeleteFunc(slices.Clone(servers), takesCredential); len(servers)-len(others) > 1 {
+		servers = others
+	}
 	for _, server := range servers {
-		if up := server.State == pool.ServerReady || server.State == pool.ServerIdle || server.State == pool.ServerConnecting; up && r.Request.Who.HasAllOf(server.Name) {
+		up := server.State == pool.ServerReady || server.State == pool.ServerIdle || server.State == pool.ServerConnecting
+		if up || server.State == pool.ServerNeedsAuth && takesCredential(server) { // This request may have a new token.
 			names = append(names, server.Name)
 		}
 	}

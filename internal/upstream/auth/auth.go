@@ -33,6 +33,8 @@ type Config struct {
 type Env struct {
 	// Server is the server's name and URL its MCP endpoint.
 	Server, URL string
+	// User is the scope of the user whose credentials these are, or empty if they are the server's.
+	User string
 	// Transport has the server's TLS settings and none of its headers.
 	Transport http.RoundTripper
 	Vault     Vault

@@ -67,7 +67,7 @@ func newOAuthSource(config Config, env Env, flow flow) (*oauthSource, error) {
 		rejections: rate.NewLimiter(rate.Every(5*time.Second), 5),
 	}
 	s.records = &keeper{
-		env: env, key: recordKey(config.Kind, env.Server, env.URL), serverURL: bare(web.server),
+		env: env, key: recordKey(config.Kind, env.Server, env.URL) + userSuffix(env.User), serverURL: bare(web.server),
 		fits: flow.fits, turn: semaphore.NewWeighted(1),
 	}
 	return s, nil

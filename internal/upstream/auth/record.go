@@ -47,6 +47,14 @@ func recordKey(kind, server, url string) string {
 	return fmt.Sprintf("%.64s-%x", unsafeInKey.ReplaceAllString(server, "_"), sum[:8])
 }
 
+// userSuffix gives each user their own record. Users may choose their names, so the hash is whole.
+func userSuffix(scope string) string {
+	if scope == "" {
+		return ""
+	}
+	return fmt.Sprintf("-%x", sha256.Sum256([]byte(scope)))
+}
+
 // decodeRecord's errors never quote the data, which holds secrets.
 func decodeRecord(data []byte, serverURL string) (*record, error) {
 	var version struct{ Format int }

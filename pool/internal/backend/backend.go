@@ -38,6 +38,8 @@ type Settings struct {
 	BreakerThreshold                               int
 	BreakerCooldown                                time.Duration
 	Reconnect                                      Backoff
+	// ForUsers is set if the backend stands for those of the endpoint's users.
+	ForUsers bool
 }
 
 // Backend is one endpoint under one identity.
@@ -62,6 +64,10 @@ type Backend struct {
 	info   upstream.Info
 	outage outage
 	health health
+
+	// shared is set if the backend is one user's, and users if it has ForUsers.
+	shared *Backend
+	users  users
 }
 
 // New returns an idle backend. Configure it before anything else.
@@ -83,13 +89,15 @@ func (b *Backend) ConfigureLocked(settings Settings) {
 
 // StopLocked retires every session, and opens no more.
 func (b *Backend) StopLocked(cause string) {
-	b.active = false
+	if b.active = false; b.shared != nil {
+		delete(b.shared.users.backends, b)
+	}
 	b.retireLocked(b.sessions, cause)
 }
 
 // ActivateLocked makes sure that the backend is, or will be, connected.
 func (b *Backend) ActivateLocked(cause string) {
-	b.env.lastUsed, b.active = time.Now(), true
+	b.env.lastUsed, b.active = time.Now(), !b.settings.ForUsers
 	b.Owner.ChangedLocked(cause)
 }
 
@@ -102,6 +110,12 @@ func (b *Backend) WakeLocked(cause string) {
 
 // ReconnectLocked replaces the shared sessions at once and resets the breaker.
 func (b *Backend) ReconnectLocked(cause string) {
+	if b.settings.ForUsers { // Its users wait for the next check.
+		b.outage.failures = 0
+		b.outage.retryNow()
+		b.Owner.ChangedLocked(cause)
+		return
+	}
 	b.outage = outage{tried: b.outage.tried}
 	b.health.forgetRefusal()
 	b.Breaker.Reset(cause)
@@ -121,9 +135,9 @@ func (b *Backend) StateLocked() State {
 	switch {
 	case b.health.needsAuth:
 		return NeedsAuth
-	case b.sessions.count(SessionReady) > 0:
+	case b.sessions.count(SessionReady) > 0, b.users.ready > 0 && b.outage.last == nil:
 		return Ready
-	case !b.active:
+	case !b.wantsSessionLocked():
 		return Idle
 	case b.outage.last != nil && b.outage.last.Misconfigured():
 		return Misconfigured
@@ -134,6 +148,10 @@ func (b *Backend) StateLocked() State {
 	default:
 		return Reconnecting
 	}
+}
+
+func (b *Backend) wantsSessionLocked() bool {
+	return b.active || b.settings.ForUsers && b.outage.last != nil
 }
 
 // SessionsLocked returns all sessions that are not closed, oldest first. The slice
@@ -152,7 +170,7 @@ type Status struct {
 // StatusLocked describes the backend.
 func (b *Backend) StatusLocked() Status {
 	status := Status{Info: b.info, LastError: b.health.lastError}
-	if b.active && b.sessions.count(SessionReady)+b.sessions.count(SessionConnecting) == 0 {
+	if b.wantsSessionLocked() && b.sessions.count(SessionReady)+b.sessions.count(SessionConnecting) == 0 {
 		status.NextAttempt = b.outage.nextConnect(b.Owner.WaitingLocked())
 	}
 	return status

@@ -63,7 +63,7 @@ func (s *Session) run(connectTimeout time.Duration) {
 	conn, failed := s.Dialer.Dial(ctx, s.hooks(), s.Private)
 	if failed != nil {
 		if failed.Stderr != "" && s.Life.Err() == nil {
-			env.Logger.Warn("connect failed", "server", env.Name, "error", s.Backend.Sentence(failed.Detail), "stderr", failed.Stderr)
+			s.warn("connect failed", "server", env.Name, "error", s.Backend.Sentence(failed.Detail), "stderr", failed.Stderr)
 		}
 		env.withLock(func() { s.Backend.connectFailedLocked(s, failed) })
 		return

@@ -70,7 +70,7 @@ func (s *Session) logLoss(conn *upstream.Session) {
 	if stderr := conn.LastStderr(); stderr != "" {
 		attrs = append(attrs, "stderr", stderr)
 	}
-	env.Logger.Warn("session lost", attrs...)
+	s.warn("session lost", attrs...)
 }
 
 // noteIgnoredLocked keeps nothing once calls have run, since it might quote them.

@@ -18,23 +18,49 @@ const MaxQuote = 2 << 10
 // Env is what the backends of one server share.
 type Env struct {
 	Name string
+	// User is set if the backends are one user's. It is for the log.
+	User string
 	// Mu is the server's lock. A change and its event happen under it together.
 	Mu       *sync.Mutex
 	Logger   *slog.Logger
 	Redactor redact.Redactor
-	// Life ends every session, and Workers waits for their goroutines.
-	Life    context.Context
-	Workers *sync.WaitGroup
+	// Life ends every session, Open ends with the start of a shutdown, and Workers waits for their goroutines.
+	Life, Open context.Context
+	Workers    *sync.WaitGroup
 
-	// The rest is guarded by Mu. Connects counts attempts to open a session by
-	// their outcome, and SessionsLost counts failed sessions by their cause.
-	Connects, SessionsLost map[string]uint64
-	// generation numbers the server's latest session.
-	generation uint64
+	// The rest is guarded by Mu.
+	*Counts
 	// lastUsed is when any backend last had a call, so that standbys do not idle out.
 	lastUsed time.Time
 	// exiting has a channel for each closed session whose child may still be running.
 	exiting []<-chan struct{}
+}
+
+// Counts are those of a server and all of its users.
+type Counts struct {
+	// Connects counts attempts to open a session by their outcome, and SessionsLost
+	// counts failed sessions by their cause.
+	Connects, SessionsLost map[string]uint64
+	// generation numbers the latest session.
+	generation uint64
+}
+
+// GenerationLocked returns that of the latest session.
+func (c *Counts) GenerationLocked() uint64 { return c.generation }
+
+// SucceedLocked has e start no child until those that the other has stopped are gone.
+func (e *Env) SucceedLocked(other *Env) { e.exiting = other.exiting }
+
+// warn logs a failure of one session. An outage would fail thousands of users' HTTP
+// sessions at once, and is logged as the server's.
+func (s *Session) warn(message string, attrs ...any) {
+	env, level := s.Backend.env, slog.LevelWarn
+	if env.User != "" {
+		if attrs = append(attrs, "user", env.User); !s.Dialer.StartsChildren() {
+			level = slog.LevelDebug
+		}
+	}
+	env.Logger.Log(env.Life, level, message, attrs...)
 }
 
 // Owner is the part of a server that a backend reports to.
@@ -42,7 +68,8 @@ type Owner interface {
 	// Connected runs between a session's handshake and its first call. What it
 	// returns is called under the lock, just before the session turns ready.
 	Connected(ctx context.Context, session *Session, conn *upstream.Session) (installLocked func())
-	// ConnectFailedLocked is called before that session is closed.
+	// ConnectFailedLocked is called before that session is closed. The session is nil if
+	// it was a check that failed, on behalf of all users.
 	ConnectFailedLocked(*Session, *ConnectFailure)
 	SessionChangedLocked(session *Session, cause string)
 	BreakerChangedLocked(cause string)

@@ -116,6 +116,9 @@ func (b *Backend) connectFailedLocked(session *Session, failed *upstream.Reply) 
 		if failure.Reason == classify.RateLimited {
 			b.outage.notBefore = time.Now().Add(min(failed.RetryAfter, b.settings.Reconnect.ProbeInterval))
 		}
+		if failure.Reason == classify.NeedsAuth && b.shared != nil { // Only the user can help, and their next request has it tried.
+			b.outage.next = time.Now().Add(b.settings.Reconnect.ProbeInterval)
+		}
 		b.health.fail(failure.Message)
 		if b.sessions.count(SessionReady) == 0 {
 			b.outage.last = failure
@@ -124,7 +127,9 @@ func (b *Backend) connectFailedLocked(session *Session, failed *upstream.Reply) 
 		}
 	}
 	b.Owner.ConnectFailedLocked(session, failure)
-	session.closeLocked(failure.Message)
+	if session.closeLocked(failure.Message); b.shared != nil {
+		b.shared.userFailedLocked(failure)
+	}
 }
 
 // Outage says why a backend has no shared session.

@@ -29,6 +29,10 @@ func (s *Schedule) Due(at time.Time) bool {
 // number of calls that fail together cause one reconnect. The end of a call does not
 // wake the supervisor: what is busy counts as used now, and is looked at again later.
 func (b *Backend) ReconcileLocked(schedule *Schedule) {
+	if b.settings.ForUsers {
+		b.checkIfDueLocked(schedule)
+		return
+	}
 	if status := b.Breaker.Status(); status.State == breaker.Open && schedule.Due(status.RetryTime) {
 		b.Breaker.Tick()
 	}
@@ -73,6 +77,9 @@ func (b *Backend) connectIfDueLocked(schedule *Schedule) {
 	ready, callsWait := b.sessions.count(SessionReady), b.Owner.WaitingLocked()
 	if ready > 0 && (ready >= b.settings.MaxSessions || !b.wantMore && !callsWait) {
 		b.wantMore = false
+		return
+	}
+	if b.awaitsCheckLocked(callsWait) {
 		return
 	}
 	at := b.outage.next

@@ -5,6 +5,7 @@ package eventlog
 import (
 	"crypto/rand"
 	"sync"
+	"sync/atomic"
 )
 
 // Kept is how many events a reader may fall behind.
@@ -15,9 +16,13 @@ type Log[E any] struct {
 	// Instance tells this log's positions from those of any other.
 	Instance string
 
+	// sequence numbers the events of a log and its branches, from 1.
+	sequence *atomic.Uint64
+	kept     uint64
+
 	mu   sync.RWMutex
-	ring [Kept]*E
-	// last is the sequence of the latest event. They start at 1.
+	ring []*E
+	// last is the position of the latest event. They start at 1.
 	last uint64
 	// grew is closed and replaced when an event is added, and at the end.
 	grew   chan struct{}
@@ -26,15 +31,26 @@ type Log[E any] struct {
 
 // New returns an empty log.
 func New[E any]() *Log[E] {
-	return &Log[E]{Instance: rand.Text()[:12], grew: make(chan struct{})}
+	return (&Log[E]{sequence: &atomic.Uint64{}}).Branch(Kept)
 }
+
+// Branch returns another empty log, whose events are numbered in one order with those of l.
+func (l *Log[E]) Branch(kept uint64) *Log[E] {
+	return &Log[E]{Instance: rand.Text()[:12], sequence: l.sequence, kept: kept, grew: make(chan struct{})}
+}
+
+// Skip returns the sequence number of an event that no log keeps.
+func (l *Log[E]) Skip() uint64 { return l.sequence.Add(1) }
 
 // Add appends an event, and writes its sequence number before any reader sees it.
 func (l *Log[E]) Add(event *E, sequence *uint64) {
 	l.mu.Lock()
+	if *sequence = l.sequence.Add(1); l.last < l.kept {
+		l.ring = append(l.ring, event)
+	} else {
+		l.ring[l.last%l.kept] = event
+	}
 	l.last++
-	*sequence = l.last
-	l.ring[l.last%Kept] = event
 	grew := l.swapSignalLocked()
 	l.mu.Unlock()
 	close(grew)
@@ -54,7 +70,7 @@ func (l *Log[E]) swapSignalLocked() chan struct{} {
 	return old
 }
 
-// Position returns the sequence of the latest event.
+// Position returns that of the latest event.
 func (l *Log[E]) Position() uint64 {
 	l.mu.RLock()
 	defer l.mu.RUnlock()
@@ -76,10 +92,10 @@ func (l *Log[E]) After(position uint64) Next[E] {
 	l.mu.RLock()
 	defer l.mu.RUnlock()
 	switch {
-	case position > l.last || l.last-position > Kept:
+	case position > l.last || l.last-position > l.kept:
 		return Next[E]{Lost: true}
 	case position < l.last:
-		return Next[E]{Event: l.ring[(position+1)%Kept]}
+		return Next[E]{Event: l.ring[position%l.kept]}
 	case l.closed:
 		return Next[E]{}
 	default:

@@ -1,0 +1,95 @@
+package pool
+
+import (
+	"context"
+	"sync/atomic"
+
+	"github.com/toolpool/toolpool/classify"
+	"github.com/toolpool/toolpool/internal/upstream/auth"
+	"github.com/toolpool/toolpool/pool/internal/backend"
+)
+
+// This file has all that is done with [Call.Credential].
+
+const authCaller = "caller"
+
+// credential is the token that came with one request.
+type credential struct {
+	token string
+	// order tells the newer of two. A started call may be sent long after it came.
+	order uint64
+}
+
+var credentialsReceived atomic.Uint64
+
+func newCredential(token string) credential {
+	if token == "" {
+		return credential{}
+	}
+	return credential{token, credentialsReceived.Add(1)}
+}
+
+// noCredential stands in for that of a request that sends the server nothing.
+var noCredential = credential{order: 1}
+
+func (s *server) takesCredential() bool {
+	config := s.config.Load()
+	return config.Auth.Kind == authCaller && !config.Disabled
+}
+
+func (c credential) check(s *server) *Failure {
+	if !s.takesCredential() || c == noCredential {
+		return nil
+	}
+	if c.token == "" {
+		return refusal(classify.NeedsAuth, "Server %q needs the user's token in toolpool-credential, and the request has none. "+
+			"A started call loses its token when toolpool restarts.", s.name)
+	}
+	if err := auth.CheckSupplied(c.token); err != nil {
+		return refusal(classify.InvalidRequest, "toolpool-credential is no bearer token: %v.", err)
+	}
+	return nil
+}
+
+// userCredential is the newest of one user. The server's lock guards order.
+type userCredential struct {
+	source auth.Supplied
+	order  uint64
+	// generation was that of the server's latest session when the token changed.
+	generation atomic.Uint64
+}
+
+func (s *server) takeCredentialLocked(c credential) {
+	latest := &s.user.credential
+	if !s.takesCredential() || c.token == "" {
+		return
+	}
+	if c.token == latest.source.Latest() {
+		latest.order = max(latest.order, c.order)
+		return
+	}
+	if s.env.Redactor.Learn(c.token); c.order < latest.order {
+		return
+	}
+	latest.source.Set(c.token)
+	latest.order = c.order
+	latest.generation.Store(s.env.GenerationLocked())
+	for _, e := range s.endpoints.active {
+		e.backend.CredentialsChangedLocked("The user has a new token.")
+	}
+}
+
+// hasNewerCredential reports whether the user's token has changed since a session was
+// begun. A server may tie a session to its token, so a refusal there is not the last word.
+func (s *server) hasNewerCredential(session *backend.Session) bool {
+	return s.user != nil && session.Generation != 0 && session.Generation <= s.user.credential.generation.Load()
+}
+
+// withCredential has a request go with its own token. The user's newest takes over once
+// that has been refused, and for the rest of work that has begun, but never stands in for none.
+func (c *call) withCredential(ctx context.Context) context.Context {
+	if c.server.user == nil || c.Credential != "" && (c.started || c.retries.refreshed) {
+		return ctx
+	}
+	return auth.WithSupplied(ctx, c.Credential)
+}

@@ -1,0 +1,93 @@
+package pool
+
+import (
+	"context"
+	"sync"
+	"time"
+
+	"github.com/toolpool/toolpool/pool/internal/eventlog"
+)
+
+const (
+	// userEventsKept is how many of their own events a user's watcher may fall behind.
+	userEventsKept = 256
+	// userEventsLinger is how long they are kept after a user's last watch, so that it can be resumed.
+	userEventsLinger = 5 * time.Minute
+)
+
+// audience is who gets an event.
+type audience uint8
+
+const (
+	toEveryone audience = iota
+	// toOperators is for watchers without a user. Users get their own in its place.
+	toOperators
+	// toNobody marks where a server gained or lost PerUser. A user's watch starts over there.
+	toNobody
+)
+
+// userEvents has a log for each user who watches, so that no user's events push out
+// another's or those of the pool. Its lock is taken after any server's.
+type userEvents struct {
+	mu      sync.Mutex
+	byScope map[string]*userLog
+}
+
+type userLog struct {
+	*eventlog.Log[Event]
+	watches int
+}
+
+// open returns a user's log, which is kept for a while beyond ctx.
+func (all *userEvents) open(ctx context.Context, scope string, shared *eventlog.Log[Event]) *eventlog.Log[Event] {
+	all.mu.Lock()
+	defer all.mu.Unlock()
+	if all.byScope == nil {
+		all.byScope = map[string]*userLog{}
+	}
+	log := all.byScope[scope]
+	if log == nil {
+		log = &userLog{Log: shared.Branch(userEventsKept)}
+		all.byScope[scope] = log
+	}
+	log.watches++
+	context.AfterFunc(ctx, func() {
+		time.AfterFunc(userEventsLinger, func() {
+			all.mu.Lock()
+			defer all.mu.Unlock()
+			if log.watches--; log.watches == 0 {
+				delete(all.byScope, scope)
+			}
+		})
+	})
+	return log.Log
+}
+
+// addLocked puts an event of s in the logs of those who may see it.
+func (all *userEvents) addLocked(s *server, event *Event) {
+	shared := s.pool.events
+	all.mu.Lock()
+	defer all.mu.Unlock()
+	if s.user != nil {
+		if log := all.byScope[s.user.scope]; log != nil && s.config.Load().PerUser {
+			log.Add(event, &event.Sequence)
+		} else {
+			event.Sequence = shared.Skip()
+		}
+		return
+	}
+	event.audience = toOperators
+	if shared.Add(event, &event.Sequence); event.State == nil {
+		return
+	}
+	change := &StateChange{Previous: event.State.Previous.withoutBackend(), Current: event.State.Current.withoutBackend()}
+	if change.Previous == change.Current {
+		return
+	}
+	for scope, log := range all.byScope {
+		if s.users.byScope[scope] == nil {
+			own := &Event{Time: event.Time, Server: event.Server, Cause: event.Cause, State: change}
+			log.Add(own, &own.Sequence)
+		}
+	}
+}
