@@ -40,6 +40,8 @@ type call struct {
 	job *job
 	// owner is set if the call was started with [Calls.Start].
 	owner *startedCall
+	// followed is set if the request waits for the started call that it makes.
+	followed bool
 	// adopted is the note from which a task is picked up, if one is.
 	adopted *note
 	// list is where request.Tool was found.
@@ -93,12 +95,19 @@ func (p *Pool) serve(ctx context.Context, c *call) (*Result, error) {
 	if failure := p.admit(ctx, c); failure != nil {
 		return nil, failure
 	}
-	defer c.server.leave()
+	defer func() { c.server.leave() }() // A call that waits for approval changes its server.
 	var end ending
-	if c.IdempotencyKey == "" && c.Continuation == nil && len(c.config.ClientCapabilities) == 0 {
+	switch {
+	case c.goesByApproval(ctx):
+		end = c.serveByApproval(ctx)
+	case c.IdempotencyKey == "" && c.Continuation == nil && len(c.config.ClientCapabilities) == 0:
 		end = c.begin(ctx)
-	} else {
+	default:
 		end = c.serveAsJob(ctx)
+	}
+	if end.needsApproval() {
+		c.TurnID = "" // It has been counted.
+		end = c.startForApproval(ctx, end.failure)
 	}
 	if info := end.info(); info.CallID == "" && !info.Replayed {
 		info.CallID = c.ID
@@ -238,6 +247,9 @@ func (c *call) checkBeforeSending(ctx context.Context, e *endpoint, ran *outcome
 	if ran.failure != nil && !c.stillMayRepeat(ctx, e, ran) {
 		// send reports the earlier failure in the place of this one.
 		return refusal(ran.failure.Reason, "The tool is no longer safe to repeat.")
+	}
+	if failure := c.checkApproval(ctx, e, ran); failure != nil {
+		return failure
 	}
 	if ctx.Err() != nil {
 		return cancelled(c.Server)

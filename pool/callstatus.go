@@ -13,6 +13,8 @@ const (
 	CallCompleted     CallState = "COMPLETED"
 	CallFailed        CallState = "FAILED"
 	CallCancelled     CallState = "CANCELLED"
+
+	CallAwaitingApproval CallState = "AWAITING_APPROVAL"
 )
 
 // Ended reports whether the state is final.
@@ -45,6 +47,8 @@ type CallStatus struct {
 	Questions []InputRequest
 	// QuestionToken names the open Questions of a started call, for [Calls.Answer].
 	QuestionToken string
+	// Approval is set if the call needs approval, or needed it.
+	Approval *Approval
 	// One of Result and Failure is set once the call has ended.
 	Result  *Result
 	Failure *Failure

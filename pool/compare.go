@@ -24,7 +24,8 @@ func compareTools(before, after []Tool) *CatalogChange {
 			note(&change.Added, after[0].Name)
 			after = after[1:]
 		default:
-			if !bytes.Equal(before[0].JSON, after[0].JSON) || before[0].TaskSupport != after[0].TaskSupport {
+			if !bytes.Equal(before[0].JSON, after[0].JSON) || before[0].TaskSupport != after[0].TaskSupport ||
+				before[0].RequiresApproval != after[0].RequiresApproval {
 				note(&change.Changed, after[0].Name)
 			}
 			before, after = before[1:], after[1:]

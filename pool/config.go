@@ -102,6 +102,8 @@ type ServerConfig struct {
 	MaxQueue    int
 	// MaxPending bounds the started calls that have not ended. They wait outside MaxQueue.
 	MaxPending int
+	// ApprovalTimeout bounds a call's wait for a decision; see [ToolsConfig.RequireApproval].
+	ApprovalTimeout time.Duration
 
 	MaxKeyedSessions int
 	KeyedSessionTTL  time.Duration
@@ -204,6 +206,9 @@ type ToolsConfig struct {
 	// Include is computed, so that an empty outcome does not allow everything.
 	Restricted bool
 	Overrides  map[string]ToolOverride
+	// RequireApproval holds globs of the tools whose calls wait for [Approvals.Decide]. The
+	// word "destructive" stands for every tool without readOnlyHint true or destructiveHint false.
+	RequireApproval []string
 }
 
 // ToolOverride replaces settings for one tool.
@@ -235,6 +240,7 @@ func (c ServerConfig) WithDefaults() ServerConfig {
 	orDefault(&c.MaxInFlight, 256)
 	orDefault(&c.MaxQueue, 1024)
 	orDefault(&c.MaxPending, 100_000)
+	orDefault(&c.ApprovalTimeout, time.Hour)
 	orDefault(&c.MaxKeyedSessions, 32)
 	orDefault(&c.KeyedSessionTTL, 10*time.Minute)
 	orDefault(&c.MaxResultBytes, 4<<20)
@@ -267,7 +273,7 @@ func (c ServerConfig) Validate() error {
 	for _, name := range c.ClientCapabilities {
 		errs = append(errs, checkChoice("ClientCapabilities", name, "elicitation", "elicitation_url", "sampling", "roots"))
 	}
-	for _, pattern := range slices.Concat(c.Tools.Include, c.Tools.Exclude) {
+	for _, pattern := range slices.Concat(c.Tools.Include, c.Tools.Exclude, c.Tools.RequireApproval) {
 		if !glob.Valid(pattern) {
 			errs = append(errs, fmt.Errorf("the tool pattern %q is malformed", pattern))
 		}

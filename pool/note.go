@@ -62,6 +62,10 @@ type note struct {
 	// are the JSON-RPC ids of Questions, if those are requests from the server.
 	Task        *taskRef `json:"task,omitempty"`
 	QuestionIDs []string `json:"question_ids,omitempty"`
+	// Approval is set once the call needs one. Attached is set if CallTool made it without a
+	// key, so that only its first holder may send it.
+	Approval approval `json:"approval,omitzero"`
+	Attached bool     `json:"attached,omitempty"`
 }
 
 // payload is the rest of a started call's request.
@@ -70,6 +74,9 @@ type payload struct {
 	Arguments  string `json:"arguments,omitempty"`
 	Meta       string `json:"meta,omitempty"`
 	SessionKey string `json:"session_key,omitempty"`
+	// These say which questions the caller takes, if it came by CallTool.
+	NoInput      bool     `json:"no_input,omitempty"`
+	CannotAnswer []string `json:"cannot_answer,omitempty"`
 }
 
 // signal is a message to whichever replica holds a call.
@@ -80,6 +87,7 @@ type signal struct {
 	// Responses answer the questions of the pause with this Token.
 	Token     string            `json:"token,omitempty"`
 	Responses map[string]string `json:"responses,omitempty"`
+	Decision  *decision         `json:"decision,omitempty"`
 }
 
 func newNote(c *call, state CallState) note {
@@ -151,7 +159,7 @@ func (n *note) status(end ending) *CallStatus {
 		Created: fromMillis(n.Created), Started: fromMillis(n.Started), Ended: fromMillis(n.Ended),
 		Attempts: n.Attempts, RequestBytes: n.RequestBytes, Questions: n.Questions, Result: end.result, Failure: end.failure,
 	}
-	status.QuestionToken, status.AttemptLog = n.questionToken(), n.Log
+	status.QuestionToken, status.AttemptLog, status.Approval = n.questionToken(), n.Log, n.approvalStatus()
 	if n.Progress != "" {
 		status.Progress = []byte(n.Progress)
 	}

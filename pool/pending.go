@@ -120,7 +120,7 @@ func (all *startedCalls) add(s *startedCall) {
 	}
 	s.place = s.line.calls.PushBack(s)
 	s.expiry = time.AfterFunc(time.Until(time.UnixMilli(n.Expires)), func() { all.hurry(s) })
-	if n.Sent || n.Refused != "" || s.sessionGone || s.life.Err() != nil { // It had its turn in another process, or needs none.
+	if n.Sent || n.Refused != "" || s.sessionGone || s.requestGone || n.awaitsDecision() || s.life.Err() != nil { // It had its turn in another process, or needs none.
 		all.runLocked(s, false)
 	}
 	all.mu.Unlock()
@@ -165,9 +165,11 @@ func (all *startedCalls) runLocked(s *startedCall, inTurn bool) {
 		pending.workingFor[s.line.caller]++
 	}
 	all.pool.requests.Go(func() {
-		s.run()
+		asked := s.run()
 		all.release(pending.name)
-		all.yield(s)
+		if all.yield(s); asked != nil {
+			s.awaitApproval(*asked)
+		}
 	})
 }
 
@@ -225,7 +227,10 @@ func (h holder) Adopt(key string, encoded []byte, lease store.Lease, signals [][
 		return
 	}
 	s := newStartedCall(h.pool.calls.hold(key, lease, n))
-	s.sessionGone = n.Private
+	s.sessionGone, s.requestGone = n.Private, n.Attached
+	if n.awaitsDecision() && !s.sessionGone && !s.requestGone {
+		h.pool.calls.approvals.adopt(&n)
+	}
 	for _, message := range signals {
 		h.Signal(key, message)
 	}

@@ -89,7 +89,7 @@ func New(options Options) (*Pool, error) {
 		events:  eventlog.New[Event](),
 		servers: map[string]*server{},
 	}
-	p.calls.pool, p.calls.started.pool = p, p
+	p.calls.pool, p.calls.started.pool, p.calls.approvals.pool = p, p, p
 	p.open, p.refuse = context.WithCancel(context.Background())
 	p.life, p.end = context.WithCancel(context.Background())
 	return p, nil

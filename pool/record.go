@@ -21,6 +21,8 @@ type record struct {
 	lease store.Lease
 	// lost is set once the store has said that another replica has adopted the call.
 	lost atomic.Bool
+	// ended is the ending of a call that needed approval, for the requests that follow it.
+	ended atomic.Pointer[ending]
 
 	// saving is held from a change of the note until the store has it, so that
 	// changes arrive in their order.
@@ -179,6 +181,9 @@ func (r *record) finish(end ending, next string) {
 		outcome := toStore(end.result, end.failure)
 		outcome.Note = encode(n)
 		r.lease.Finish(outcome)
+	}
+	if n.Approval.Expires != 0 {
+		r.ended.Store(&end)
 	}
 	if left := r.close(); left || n.isStarted() {
 		r.pool.calls.callChanged(n.status(end))

@@ -17,6 +17,8 @@ type sharedStore struct {
 	mu sync.Mutex
 	// running has the current lease of each call.
 	running map[string]*sharedLease
+	// waiting has the ids of the calls that wait for approval.
+	waiting sync.Map
 }
 
 // replica is a pool on a sharedStore, and that store as the pool sees it.

@@ -43,6 +43,9 @@ type Call struct {
 	// Notify, if set, gets the call's progress and logs. It runs on the
 	// session's reader, so it must not block, and may run after the call ended.
 	Notify func(Notification)
+	// Detached, if set, is called by [Pool.CallTool] once the request only follows a started
+	// call, as it does for a tool that needs approval. [CallHooks.Changed] reports that call.
+	Detached func()
 }
 
 // Continuation answers an [InputRequired].

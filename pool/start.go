@@ -27,10 +27,12 @@ func (cs *Calls) Start(ctx context.Context, request Call) (*CallStatus, error) {
 		return nil, failure
 	}
 	defer c.server.leave()
-	if cs.started.hooks.CompareAndSwap(nil, &CallHooks{}) { // Other replicas take the calls of one that adopts none.
-		cs.started.adoptIfReady(false)
+	cs.implyResume()
+	var unapproved *Failure
+	if c.lacksApproval() {
+		unapproved = c.unapproved()
 	}
-	status, failure := cs.start(ctx, c)
+	status, failure := cs.start(ctx, c, unapproved)
 	if failure != nil {
 		failure.Info.CallID = c.ID
 		return nil, failure.because(ctx)
@@ -38,7 +40,15 @@ func (cs *Calls) Start(ctx context.Context, request Call) (*CallStatus, error) {
 	return status, nil
 }
 
-func (cs *Calls) start(ctx context.Context, c *call) (*CallStatus, *Failure) {
+// implyResume comes before a call is started, since other replicas take the calls of one that adopts none.
+func (cs *Calls) implyResume() {
+	if cs.started.hooks.CompareAndSwap(nil, &CallHooks{}) {
+		cs.started.adoptIfReady(false)
+	}
+}
+
+// start records a call. unapproved is what [call.unapproved] returned, if the call needs approval.
+func (cs *Calls) start(ctx context.Context, c *call, unapproved *Failure) (*CallStatus, *Failure) {
 	key := recordKeyOf(c.ID)
 	if key == "" || c.IdempotencyKey != "" && key != c.recordKey() {
 		return nil, refusal(classify.InvalidRequest, "The call's id is not one that NewCallID made for it.")
@@ -50,9 +60,17 @@ func (cs *Calls) start(ctx context.Context, c *call) (*CallStatus, *Failure) {
 	defer func() {
 		if !added {
 			cs.started.release(c.Server)
+			cs.approvals.forget(c.ID)
 		}
 	}()
+	n := newNote(c, CallPending)
 	refused := cs.checkBeforeStarting(ctx, c, count)
+	if refused == nil && unapproved != nil {
+		if refused = unapproved; unapproved.approval != nil {
+			n.State, n.Approval, n.Attached = CallAwaitingApproval, *unapproved.approval, c.followed && c.IdempotencyKey == ""
+			refused = cs.approvals.admit(&n)
+		}
+	}
 	if refused == nil && c.TurnID != "" && !isRepeat() {
 		refused = c.countTurn(ctx)
 	}
@@ -60,7 +78,6 @@ func (cs *Calls) start(ctx context.Context, c *call) (*CallStatus, *Failure) {
 		return nil, refused
 	}
 
-	n := newNote(c, CallPending)
 	n.Expires, n.Private = time.Now().Add(time.Duration(cs.callTTL.Load())).UnixMilli(), c.SessionKey != ""
 	if refused != nil { // It gets a record only if the earlier call has just gone.
 		n.Refused = refused.Reason
@@ -77,17 +94,26 @@ func (cs *Calls) start(ctx context.Context, c *call) (*CallStatus, *Failure) {
 	if c.config.Auth.Kind == authCaller {
 		s.credential = c.credential
 	}
+	s.listed = n.awaitsDecision() && cs.pool.store.SetWaiting(ctx, n.ID, true) == nil
 	cs.callChanged(status)
 	cs.started.add(s)
 	added = true
 	return status, nil
 }
 
+func (c *call) payload() payload {
+	rest := payload{Format: callFormat, Arguments: c.Arguments, Meta: c.Meta, SessionKey: c.SessionKey}
+	if c.followed {
+		rest.NoInput, rest.CannotAnswer = !c.AcceptInput, c.CannotAnswer
+	}
+	return rest
+}
+
 // claimStarted returns the lease for a new call, or else the earlier call with its key.
 func (cs *Calls) claimStarted(ctx context.Context, c *call, key string, n note) (store.Lease, *CallStatus, *Failure) {
 	request := store.Request{
 		Key: key, TTL: time.Duration(cs.callTTL.Load()), Note: encode(n),
-		Payload: encode(payload{Format: callFormat, Arguments: c.Arguments, Meta: c.Meta, SessionKey: c.SessionKey}),
+		Payload: encode(c.payload()),
 	}
 	for {
 		claiming, stop := context.WithCancel(context.WithoutCancel(ctx))

@@ -38,6 +38,11 @@ type startedCall struct {
 	handedOver atomic.Bool
 	// sessionGone is set if the call's private session was in another process.
 	sessionGone bool
+	// requestGone is set if the call is attached to a request in another process.
+	requestGone bool
+	// decisions gets the first decision. listed is set once other replicas know that it waits for one.
+	decisions chan decision
+	listed    bool
 
 	// These are guarded by the mu of [startedCalls]. line and place are set while the
 	// call waits its turn, without a goroutine, and working while it has one of its
@@ -49,7 +54,7 @@ type startedCall struct {
 }
 
 func newStartedCall(r *record) *startedCall {
-	s := &startedCall{record: r, answered: make(chan struct{}, 1)}
+	s := &startedCall{record: r, answered: make(chan struct{}, 1), decisions: make(chan decision, 1)}
 	s.life, s.cancel = context.WithCancel(context.Background())
 	return s
 }
@@ -62,16 +67,28 @@ func (s *startedCall) onSignal(sent signal) {
 		s.record.pool.calls.started.hurry(s)
 	} else if sent.Token != "" {
 		s.takeAnswers(&sent)
+	} else if sent.Decision != nil {
+		s.takeDecision(*sent.Decision)
 	}
 }
 
-// run takes the call to its end, or to where a successor has to go on with it.
-func (s *startedCall) run() {
-	defer s.cancel()
+// run takes the call to its end, or to where a successor has to go on with it. If
+// the call has to wait for approval first, it returns that.
+func (s *startedCall) run() *approval {
 	end := s.begin()
 	for end.result != nil && end.result.InputRequired != nil {
 		end = s.ask(end.result.InputRequired)
 	}
+	if end.needsApproval() {
+		return end.failure.approval
+	}
+	s.conclude(end)
+	return nil
+}
+
+// conclude stores the call's ending, or leaves the call to a successor.
+func (s *startedCall) conclude(end ending) {
+	defer s.cancel()
 	if end.failure != nil && end.failure.Execution == classify.NotStarted {
 		end = s.refuse(end.failure)
 	}
@@ -88,12 +105,18 @@ func (s *startedCall) run() {
 // it has not been sent.
 func (s *startedCall) begin() ending {
 	switch n := s.record.read(); {
+	case n.Approval.denied():
+		return ending{failure: n.Approval.Decision.denial()}
 	case n.Refused != "":
 		return ending{failure: refusal(n.Refused, "The call ended before it was sent, and toolpool stopped before it had stored why.")}
 	case n.Task != nil:
 		return s.pickUp(&n)
 	case s.sessionGone:
 		return ending{failure: refusal(classify.SessionLost, "toolpool stopped, and the call's private session with it.")}
+	case s.requestGone && !n.Sent:
+		return ending{failure: withdrawn(classify.Cancelled)}
+	case n.State == CallAwaitingApproval:
+		return ending{failure: &Failure{approval: &n.Approval}}
 	case !n.Sent:
 		return s.send(nil, nil)
 	case n.State == CallInputRequired && !strings.HasPrefix(n.Token, heldPrefix):

@@ -73,19 +73,9 @@ func (s *startedCall) try(continuation *Continuation, inherited *Failure, adopte
 	}
 	hold := p.Budget().NewHold()
 	defer hold.Release()
-	if len(encoded) > budget.Small && !hold.TryAdmit(budget.RequestCopies*len(encoded)) {
-		return ending{failure: noRoom("request")}
-	}
-	var rest payload
-	if json.Unmarshal(encoded, &rest) != nil || rest.Format != callFormat {
-		return ending{failure: refusal(classify.Internal, "The call's request is stored in a form that this release cannot read.")}
-	}
-	c := &call{owner: s, inherited: inherited, adopted: adopted, credential: s.credential, Call: Call{
-		ID: n.ID, Caller: n.Caller, User: n.user(), Server: n.Server, Tool: n.Tool, Arguments: rest.Arguments, Meta: rest.Meta, SessionKey: rest.SessionKey,
-		Credential: s.credential.token, AcceptInput: true, Continuation: continuation, Notify: s.record.notify,
-	}}
-	failure := c.encode()
+	c, failure := decodeCall(encoded, &n, hold, Call{Credential: s.credential.token, Continuation: continuation, Notify: s.record.notify})
 	if failure == nil {
+		c.owner, c.inherited, c.adopted, c.credential = s, inherited, adopted, s.credential
 		failure = p.admit(s.life, c)
 	}
 	if failure != nil {
@@ -95,9 +85,15 @@ func (s *startedCall) try(continuation *Continuation, inherited *Failure, adopte
 	if inherited != nil && (n.Attempts >= c.config.MaxAttempts || c.config.Retry == RetryOff) {
 		return ending{failure: inherited}
 	}
+	if inherited == nil && c.lacksApproval() { // It need not wait for a session to learn that.
+		return ending{failure: c.unapproved()}
+	}
+	if !n.Attached { // Nobody would collect its task after a restart.
+		c.useTasks()
+	}
 	var j *job
 	a := newAttendee(c)
-	if c.useTasks(); adopted != nil {
+	if adopted != nil {
 		j = a.startJob(s.life, c.followAdopted)
 	} else if continuation == nil {
 		j = a.startJob(s.life, c.run)
@@ -106,6 +102,24 @@ func (s *startedCall) try(continuation *Continuation, inherited *Failure, adopte
 	}
 	s.job = j
 	return j.await(s.life, a)
+}
+
+// decodeCall puts a started call together from its payload, its note and what no store keeps.
+// hold, if set, is charged for it.
+func decodeCall(encoded []byte, n *note, hold *budget.Hold, unstored Call) (*call, *Failure) {
+	if hold != nil && len(encoded) > budget.Small && !hold.TryAdmit(budget.RequestCopies*len(encoded)) {
+		return nil, noRoom("request")
+	}
+	var rest payload
+	if json.Unmarshal(encoded, &rest) != nil || rest.Format != callFormat {
+		return nil, refusal(classify.Internal, "The call's request is stored in a form that this release cannot read.")
+	}
+	c := &call{Call: Call{
+		ID: n.ID, Caller: n.Caller, User: n.user(), Server: n.Server, Tool: n.Tool, Arguments: rest.Arguments, Meta: rest.Meta, SessionKey: rest.SessionKey,
+		AcceptInput: !rest.NoInput, CannotAnswer: rest.CannotAnswer,
+		Credential: unstored.Credential, Continuation: unstored.Continuation, Notify: unstored.Notify,
+	}}
+	return c, c.encode()
 }
 
 // beforeSending is the step from pending to sent. It is in the store before the
@@ -122,7 +136,7 @@ func (s *startedCall) beforeSending(c *call) *Failure {
 			n.Attempts++
 		}
 		n.Task = nil
-		n.Repeatable = c.mayRepeat(classify.ConnectionLost) && (n.Repeatable || !n.Sent)
+		n.Repeatable = c.mayRepeat(classify.ConnectionLost) && (n.Repeatable || !n.Sent) && !n.Attached
 		n.State, n.Sent, n.Started = CallRunning, true, cmp.Or(n.Started, time.Now().UnixMilli())
 	})
 	if err != nil {

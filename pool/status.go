@@ -129,6 +129,8 @@ type Tool struct {
 	// TaskSupport says whether the tool runs as an MCP task: "required", "optional",
 	// "server_decides" on 2026-07-28, or empty for never.
 	TaskSupport string
+	// RequiresApproval is set if its calls wait for a decision.
+	RequiresApproval bool
 }
 
 // Listing is one server's part of a tool list.

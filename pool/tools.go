@@ -53,6 +53,7 @@ func (t *tools) mergeLocked() bool {
 		known.visible, known.warning = slices.Clone(old.visible), old.warning
 	}
 	known.visible = slices.DeleteFunc(known.visible, func(tool Tool) bool { return !known.filter.allows(tool.Name) })
+	t.markForApprovalLocked(known)
 	t.known.Store(known)
 
 	change := compareTools(old.visible, known.visible)

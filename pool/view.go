@@ -107,7 +107,10 @@ func (v View) KnownTool(server, name string) Tool {
 	if root := s; root.config.Load().PerUser {
 		root.withLock(func() { s = v.shownLocked(root) })
 	}
-	tools := s.tools.known.Load().visible
+	return findVisible(s.tools.known.Load().visible, name)
+}
+
+func findVisible(tools []Tool, name string) Tool {
 	if i, found := slices.BinarySearchFunc(tools, name, func(t Tool, name string) int { return cmp.Compare(t.Name, name) }); found {
 		return tools[i]
 	}

@@ -22,6 +22,7 @@ import (
 //   - Tools holds globs of the form "server/tool". "server/*" also grants the
 //     server's resources and prompts. Nil grants everything, and empty nothing.
 //   - Restricted makes a nil Tools grant nothing. Set it wherever Tools is computed.
+//   - Approves lets it decide others' calls that wait for approval, within Tools.
 //   - Admin grants AdminService and the servers' stderr.
 //   - ActsForUsers lets the caller name an end user in the metadata "toolpool-user".
 //   - RatePerSecond, if set, limits the caller's requests. RateBurst of them may

@@ -57,6 +57,12 @@ func (s callService) CancelCall(ctx context.Context, req *pb.CancelCallRequest) 
 	return &pb.CancelCallResponse{Call: call}, err
 }
 
+func (s callService) DecideCall(ctx context.Context, req *pb.DecideCallRequest) (*pb.DecideCallResponse, error) {
+	decided, err := s.gateway.DecideCall(ctx, s.request(ctx, req), req.GetId(), req.GetApprove(), req.GetNote())
+	call, err := s.convert(ctx, decided, 0, err)
+	return &pb.DecideCallResponse{Call: call}, err
+}
+
 func (s callService) ListCalls(ctx context.Context, req *pb.ListCallsRequest) (*pb.ListCallsResponse, error) {
 	decode := func() (gateway.CallsQuery, error) { return protoconv.CallsQuery(req) }
 	calls, nextToken, err := s.gateway.ListCalls(ctx, s.request(ctx, req), decode)

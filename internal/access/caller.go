@@ -20,6 +20,8 @@ type Caller struct {
 	Restricted bool
 	// Admin grants AdminService and the servers' stderr.
 	Admin bool
+	// Approves lets the caller read and decide others' calls that wait for approval, within Tools.
+	Approves bool
 	// ActsForUsers lets the caller name an end user in the metadata "toolpool-user".
 	ActsForUsers bool
 	// RatePerSecond, if set, limits the caller's requests. RateBurst of them may

@@ -23,7 +23,7 @@ type tokenHolder struct {
 }
 
 // anyone is the account of every request while no callers are configured.
-var anyone = &account{Caller: Caller{Admin: true, ActsForUsers: true}}
+var anyone = &account{Caller: Caller{Approves: true, Admin: true, ActsForUsers: true}}
 
 // NewDirectory validates callers. With none, it lets everyone in as an admin.
 func NewDirectory(callers []Caller, hasTLS bool) (*Directory, error) {

@@ -69,6 +69,15 @@ func (p Principal) UpstreamCredential() string { return p.credentials.Upstream }
 // IsAdmin reports whether the principal may manage the service.
 func (p Principal) IsAdmin() bool { return p.account != nil && p.account.Admin }
 
+// Approves reports whether the principal may decide calls.
+func (p Principal) Approves() bool { return p.account != nil && p.account.Approves }
+
+// Unnamed returns who the principal is when it names no user.
+func (p Principal) Unnamed() Principal {
+	p.credentials.User = ""
+	return p
+}
+
 // RateLimit returns the caller's limit. A rate of zero means that there is none.
 func (p Principal) RateLimit() (perSecond float64, burst int) {
 	if p.account == nil {

@@ -89,6 +89,7 @@ func (a *app) startCall(ctx context.Context, c *client, request *toolpoolv1.Call
 		return a.stdout.message(response)
 	}
 	a.stdout.printf("%s\n", asLine(response.GetCall().GetId()))
+	a.noteWaiting(response.GetCall())
 	return nil
 }
 

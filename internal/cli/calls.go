@@ -20,7 +20,7 @@ import (
 const maxCallsPage = 1000
 
 var (
-	stateNames     = []string{"pending", "running", "input_required", "completed", "failed", "cancelled"}
+	stateNames     = []string{"awaiting_approval", "pending", "running", "input_required", "completed", "failed", "cancelled"}
 	executionNames = []string{"not_started", "may_have_run", "answered"}
 )
 
@@ -30,8 +30,8 @@ func (a *app) callsCommand() *cobra.Command {
 	var limit int
 	cmd := &cobra.Command{
 		Use:   "calls",
-		Short: "List the history of calls, and show, wait for or cancel one",
-		Long:  "List calls, newest first. A caller sees its own calls, and an admin all.",
+		Short: "List the history of calls, and show, wait for, cancel, approve or deny one",
+		Long:  "List calls, newest first. A caller sees its own calls, and an admin all.\nAn approver also sees the calls that it may decide.",
 		Example: `  toolpool calls --since 1h --state failed
   toolpool calls --execution may_have_run --json
   toolpool calls wait "$(toolpool call demo slow --detach)"`,
@@ -63,7 +63,7 @@ func (a *app) callsCommand() *cobra.Command {
 	flags.IntVar(&limit, "limit", 100, "list at most `N` calls; 0 lists all")
 	completeFlag(cmd, "state", stateNames...)
 	completeFlag(cmd, "execution", executionNames...)
-	cmd.AddCommand(a.showCommand(), a.waitCommand(), a.cancelCommand())
+	cmd.AddCommand(a.showCommand(), a.waitCommand(), a.cancelCommand(), a.approveCommand(), a.denyCommand())
 	return a.clientCommand(cmd, func(ctx context.Context, c *client, _ []string) error { return a.listCalls(ctx, c, request, limit) })
 }
 
@@ -118,7 +118,7 @@ func (a *app) listCalls(ctx context.Context, c *client, request *toolpoolv1.List
 			{text: call.GetTool()},
 			callStateCell(call),
 			{text: cmp.Or(took(call), "-")},
-			{text: outcome(call)},
+			{text: cmp.Or(outcome(call), describeApproval(call.GetApproval()))},
 		})
 	}
 	a.stdout.table("", rows)
@@ -203,9 +203,12 @@ func (a *app) showCall(call *toolpoolv1.Call) {
 	for _, question := range call.GetQuestions() {
 		add("Asks", cell{text: cmp.Or(textField([]byte(question.GetParamsJson()), "message"), question.GetMethod())})
 	}
+	add("Approval", cell{text: describeApproval(call.GetApproval())})
+	add("Note", cell{text: call.GetApproval().GetDecision().GetNote()})
 	add("Outcome", cell{text: outcome(call)})
 	add("Cause", cell{text: call.GetFailureMessage()})
 	a.stdout.table("", rows)
+	a.showAsked(call.GetApproval())
 	if result := call.GetResult(); result != nil {
 		a.stdout.heading("Result")
 		a.printContent(result)

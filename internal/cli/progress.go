@@ -80,6 +80,14 @@ func (p *progress) show(message notice) {
 	}
 }
 
+// interrupt lets something else be printed.
+func (p *progress) interrupt(show func()) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.erase()
+	show()
+}
+
 func (p *progress) draw() {
 	line := fmt.Sprintf("[%s] %s", time.Since(p.started).Round(time.Second), cmp.Or(p.latest, "waiting for the tool"))
 	// A line that wraps could not be erased.

@@ -112,7 +112,10 @@ func demoServer() (*pool.ServerConfig, error) {
 	if err != nil {
 		return nil, fmt.Errorf("cannot find this program, to start the demo server: %w", err)
 	}
-	return &pool.ServerConfig{Command: self, Args: []string{demoSubcommand}, ClientCapabilities: []string{"elicitation"}}, nil
+	return &pool.ServerConfig{
+		Command: self, Args: []string{demoSubcommand}, ClientCapabilities: []string{"elicitation"},
+		Tools: pool.ToolsConfig{RequireApproval: []string{demo.NeedsApproval}},
+	}, nil
 }
 
 func (a *app) demoCommand() *cobra.Command {

@@ -117,6 +117,9 @@ var taskHints = map[toolpoolv1.TaskSupport]string{
 
 func toolHints(tool *toolpoolv1.Tool) string {
 	hints := []string{effectHint(tool.GetAnnotations()), taskHints[tool.GetTaskSupport()]}
+	if tool.GetRequiresApproval() {
+		hints = append(hints, "needs approval")
+	}
 	return cmp.Or(strings.Join(slices.DeleteFunc(hints, func(hint string) bool { return hint == "" }), ", "), "-")
 }
 

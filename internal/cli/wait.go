@@ -96,6 +96,8 @@ func (a *app) watchCall(ctx context.Context, c *client, id string) (*toolpoolv1.
 		case toolpoolv1.CallState_CALL_STATE_INPUT_REQUIRED, toolpoolv1.CallState_CALL_STATE_COMPLETED,
 			toolpoolv1.CallState_CALL_STATE_FAILED, toolpoolv1.CallState_CALL_STATE_CANCELLED:
 			return message.GetCall(), nil
+		case toolpoolv1.CallState_CALL_STATE_AWAITING_APPROVAL:
+			progress.interrupt(func() { a.noteWaiting(message.GetCall()) })
 		default:
 			progress.show(message)
 		}

@@ -57,6 +57,7 @@ func (r *reader) caller(n *node) access.Caller {
 		"client_cert_name": r.into(&c.ClientCertName),
 		"tools":            func(n *node) { c.Tools = r.grants(n) },
 		"admin":            func(n *node) { c.Admin = r.flag(n) },
+		"approves":         func(n *node) { c.Approves = r.flag(n) },
 		"acts_for_users":   func(n *node) { c.ActsForUsers = r.flag(n) },
 		"rate_limit":       func(n *node) { r.rateLimit(n, &c) },
 		"max_in_flight": func(n *node) {

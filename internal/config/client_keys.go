@@ -104,7 +104,7 @@ func (e *entry) httpURL(n *node) {
 
 func (l *loader) approval(n *node) {
 	if !n.Empty() && n.Text != "full" { // With full trust, Hermes never asks for approval.
-		l.warn(n, "approval settings are not enforced: toolpool runs every call that its filters allow")
+		l.warn(n, "approval settings are not enforced: toolpool asks for approval only by tools.require_approval")
 	}
 }
 

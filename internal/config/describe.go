@@ -90,6 +90,9 @@ func (p *printer) caller(c access.Caller) {
 	}
 	p.list("tools", c.Tools)
 	p.value("admin", strconv.FormatBool(c.Admin))
+	if c.Approves {
+		p.value("approves", "true")
+	}
 	if c.ActsForUsers {
 		p.value("acts_for_users", "true")
 	}
@@ -127,6 +130,7 @@ func (p *printer) server(c pool.ServerConfig, builtIn *pool.ServerConfig) {
 	p.section("tools", func() {
 		p.list("include", c.Tools.Include)
 		p.list("exclude", c.Tools.Exclude)
+		p.list("require_approval", c.Tools.RequireApproval)
 		p.section("overrides", func() {
 			for _, name := range slices.Sorted(maps.Keys(c.Tools.Overrides)) {
 				p.section(name, func() { p.override(c.Tools.Overrides[name]) })

@@ -2,6 +2,7 @@ package config
 
 import (
 	"regexp"
+	"strings"
 
 	"github.com/toolpool/toolpool/internal/config/dialect"
 	"github.com/toolpool/toolpool/internal/config/syntax"
@@ -19,7 +20,7 @@ func (e *entry) tools(n *node) {
 		e.include(n)
 		return
 	}
-	if e.source(n).dialect == dialect.Codex && !n.HasAny("include", "exclude", "overrides") {
+	if e.source(n).dialect == dialect.Codex && !n.HasAny("include", "exclude", "overrides", "require_approval") {
 		e.approval(n) // Codex keeps each tool's approval mode here.
 		return
 	}
@@ -31,7 +32,7 @@ func (e *entry) tools(n *node) {
 			}
 		}
 	}
-	known := keys{"include": e.include, "exclude": exclude, "overrides": e.overrides}
+	known := keys{"include": e.include, "exclude": exclude, "overrides": e.overrides, "require_approval": e.requireApproval}
 	for _, key := range []string{"resources", "prompts"} {
 		if n.HasAny(key) {
 			known[key] = e.hermesSwitch
@@ -76,9 +77,23 @@ func (e *entry) exclude(n *node) {
 	e.config.Tools.Exclude = append(e.config.Tools.Exclude, e.globs(n)...)
 }
 
+// requireApproval adds to the inherited rule, as exclude does.
+func (e *entry) requireApproval(n *node) {
+	for _, pattern := range e.globs(n) {
+		// Each of these would be a glob that matches nothing, and every call would run.
+		if word := strings.ToLower(pattern); word == "true" || word == "false" || word == "all" || word == "always" || word == "destructive" && word != pattern {
+			e.fail(n, `expected globs, or the word destructive; "*" is every tool`)
+		}
+		e.config.Tools.RequireApproval = append(e.config.Tools.RequireApproval, pattern)
+	}
+}
+
 func (e *entry) overrides(n *node) {
 	for tool := range e.fields(n) {
 		override := e.config.Tools.Overrides[tool.Name]
+		if misplaced := tool.Get("require_approval"); misplaced != nil {
+			e.fail(misplaced, "expected it directly under tools, as a list of names or globs")
+		}
 		e.object(tool, e.warn, keys{
 			"timeout":     func(n *node) { e.tune(n, seconds(&override.Timeout)) },
 			"max_timeout": func(n *node) { e.maxTimeout(n, tool.Name, &override.MaxTimeout) },

@@ -206,6 +206,8 @@ func (e *entry) unknown(n *node) {
 	case isNote(n.Name):
 	case looksLikeFilter(n.Name) && !n.Empty():
 		e.fail(n, "unknown key, which looks like a filter; expected tools, with include or exclude under it")
+	case fold(n.Name) == "requireapproval" && !n.Empty():
+		e.fail(n, "unknown key; expected tools, with require_approval under it")
 	case e.listed[true] <= maxProblems:
 		e.warn(n, "%s", unknownKey(n.Name, serverKeyNames))
 	}

@@ -46,6 +46,7 @@ var (
 		{"max_in_flight", func(c *serverConfig) setting { return count(&c.MaxInFlight) }},
 		{"max_queue", func(c *serverConfig) setting { return count(&c.MaxQueue) }},
 		{"max_pending", func(c *serverConfig) setting { return count(&c.MaxPending) }},
+		{"approval_timeout", func(c *serverConfig) setting { return seconds(&c.ApprovalTimeout) }},
 		{"max_keyed_sessions", func(c *serverConfig) setting { return count(&c.MaxKeyedSessions) }},
 		{"keyed_session_ttl", func(c *serverConfig) setting { return seconds(&c.KeyedSessionTTL) }},
 		{"max_result_bytes", func(c *serverConfig) setting { return size(&c.MaxResultBytes) }},

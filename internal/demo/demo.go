@@ -19,6 +19,9 @@ const (
 
 // Serve speaks MCP on standard input and output until the input ends.
 func Serve(version string) error {
+	if err := checkOutage(); err != nil {
+		return err
+	}
 	s := server.NewMCPServer("toolpool-demo", version,
 		server.WithInstructions(about), server.WithLogging(), server.WithElicitation())
 	s.AddTools(tools()...)

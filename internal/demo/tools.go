@@ -2,6 +2,7 @@ package demo
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"os"
 	"time"
@@ -13,9 +14,12 @@ import (
 const (
 	defaultSeconds = 3
 	maxSeconds     = 3600
-	// steps is the number of progress reports of one slow call.
-	steps = 5
+	// slowSteps is the number of progress reports of one slow call.
+	slowSteps = 5
 )
+
+// NeedsApproval is the tool for which --demo sets require_approval.
+const NeedsApproval = "transfer"
 
 func tools() []server.ServerTool {
 	readOnly := mcp.WithReadOnlyHintAnnotation(true)
@@ -27,8 +31,17 @@ func tools() []server.ServerTool {
 			mcp.WithNumber("seconds", mcp.Description("How long to take."),
 				mcp.DefaultNumber(defaultSeconds), mcp.Min(0), mcp.Max(maxSeconds)))},
 		{Handler: crash, Tool: newTool("crash", "Ends the server's process in the middle of the call.",
-			mcp.WithDestructiveHintAnnotation(true))},
+			mcp.WithDestructiveHintAnnotation(true),
+			mcp.WithNumber("down_seconds", mcp.Description("How long the server fails to start again."),
+				mcp.DefaultNumber(0), mcp.Min(0), mcp.Max(maxDownSeconds)))},
 		{Handler: ask, Tool: newTool("ask", "Asks for your name, and greets you.", readOnly)},
+		{Handler: transfer, Tool: newTool(NeedsApproval, "Pretends to send money, once an approver agrees.",
+			mcp.WithDestructiveHintAnnotation(true),
+			mcp.WithString("to", mcp.Required(), mcp.Description("Who gets the money.")),
+			mcp.WithNumber("amount", mcp.Required(), mcp.Description("How many dollars to send."), mcp.Min(0)))},
+		{Handler: writeReport, Tool: newTool("write_report", "Works for a minute, and returns a chart.", readOnly,
+			mcp.WithNumber("seconds", mcp.Description("How long to take."),
+				mcp.DefaultNumber(defaultReportSeconds), mcp.Min(0), mcp.Max(maxSeconds)))},
 	}
 }
 
@@ -52,14 +65,29 @@ func fail(context.Context, mcp.CallToolRequest) (*mcp.CallToolResult, error) {
 }
 
 func slow(ctx context.Context, request mcp.CallToolRequest) (*mcp.CallToolResult, error) {
-	given, isGiven := request.GetArguments()["seconds"]
+	seconds, refused := secondsOf(request, "seconds", defaultSeconds, maxSeconds)
+	if refused != nil {
+		return refused, nil
+	}
+	if err := work(ctx, request, seconds, slowSteps, "Step"); err != nil {
+		return nil, err
+	}
+	return mcp.NewToolResultText(fmt.Sprintf("Done after %gs.", seconds)), nil
+}
+
+func secondsOf(request mcp.CallToolRequest, name string, usual float64, most int) (_ float64, refused *mcp.CallToolResult) {
+	given, isGiven := request.GetArguments()[name]
 	seconds, isNumber := given.(float64)
 	if !isGiven {
-		seconds = defaultSeconds
-	} else if !isNumber || seconds < 0 || seconds > maxSeconds {
-		return mcp.NewToolResultErrorf("The argument \"seconds\" must be a number from 0 to %d.", maxSeconds), nil
+		return usual, nil
+	} else if !isNumber || seconds < 0 || seconds > float64(most) {
+		return 0, mcp.NewToolResultErrorf("The argument %q must be a number from 0 to %d.", name, most)
 	}
+	return seconds, nil
+}
 
+// work lets time pass in steps, and reports each.
+func work(ctx context.Context, request mcp.CallToolRequest, seconds float64, steps int, unit string) error {
 	// Notifications are a courtesy: the call goes on if one cannot be sent.
 	s := server.ServerFromContext(ctx)
 	_ = s.SendLogMessageToClient(ctx,
@@ -68,19 +96,37 @@ func slow(ctx context.Context, request mcp.CallToolRequest) (*mcp.CallToolResult
 		if meta := request.Params.Meta; meta != nil && meta.ProgressToken != nil {
 			_ = s.SendNotificationToClient(ctx, "notifications/progress", map[string]any{
 				"progressToken": meta.ProgressToken, "progress": step, "total": steps,
-				"message": fmt.Sprintf("Step %d of %d", step+1, steps),
+				"message": fmt.Sprintf("%s %d of %d", unit, step+1, steps),
 			})
 		}
 		select {
-		case <-time.After(time.Duration(seconds * float64(time.Second) / steps)):
+		case <-time.After(time.Duration(seconds * float64(time.Second) / float64(steps))):
 		case <-ctx.Done():
-			return nil, ctx.Err()
+			return ctx.Err()
 		}
 	}
-	return mcp.NewToolResultText(fmt.Sprintf("Done after %gs.", seconds)), nil
+	return nil
 }
 
-func crash(context.Context, mcp.CallToolRequest) (*mcp.CallToolResult, error) {
+func transfer(_ context.Context, request mcp.CallToolRequest) (*mcp.CallToolResult, error) {
+	to, badName := request.RequireString("to")
+	amount, badAmount := request.RequireFloat("amount")
+	if err := errors.Join(badName, badAmount); err != nil {
+		return mcp.NewToolResultErrorFromErr("Nothing was sent", err), nil
+	}
+	return mcp.NewToolResultText(fmt.Sprintf("Sent $%.2f to %s. No real money moved.", amount, to)), nil
+}
+
+func crash(_ context.Context, request mcp.CallToolRequest) (*mcp.CallToolResult, error) {
+	seconds, refused := secondsOf(request, "down_seconds", 0, maxDownSeconds)
+	if refused != nil {
+		return refused, nil
+	}
+	if seconds > 0 {
+		if err := beginOutage(time.Duration(seconds * float64(time.Second))); err != nil {
+			return mcp.NewToolResultErrorFromErr("The server cannot stay down", err), nil
+		}
+	}
 	fmt.Fprintln(os.Stderr, "demo: crashing, as asked")
 	os.Exit(1)
 	return nil, nil

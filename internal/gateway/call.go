@@ -25,6 +25,7 @@ func (g *Gateway) CallTool(ctx context.Context, req Request, server, tool string
 		if err != nil {
 			return err
 		}
+		call.Detached = op.detach
 		if op.result, err = g.pool.CallTool(ctx, call); err != nil {
 			return g.explainNotFound(err, op.Who, server, tool)
 		}

@@ -17,6 +17,9 @@ type Call struct {
 	pool.CallStatus
 	IsError     bool
 	ResultBytes int
+	// While the call waits for approval, these are set for a reader who may see and do so much.
+	Asked     Asked
+	CanDecide bool
 }
 
 // describe gives a call the same times as its record has.
@@ -40,7 +43,7 @@ func (c *Call) record() history.Record {
 	record := history.Record{
 		Kind: history.Ordinary, ID: c.ID, Caller: c.Caller, Server: clip.Name(c.Server), Tool: clip.Name(c.Tool), State: string(c.State),
 		Created: c.Created, Started: c.Started, Ended: c.Ended, Attempts: c.Attempts,
-		IsError: c.IsError, RequestBytes: c.RequestBytes, ResultBytes: c.ResultBytes,
+		IsError: c.IsError, RequestBytes: c.RequestBytes, ResultBytes: c.ResultBytes, Decision: recordedDecision(c.Approval),
 	}
 	if record.AttemptLog = recordedAttempts(c.AttemptLog); c.Detached {
 		record.Kind = history.Started
@@ -58,6 +61,7 @@ func recordedCall(record *history.Record) *Call {
 		ID: record.ID, Caller: record.Caller, Server: record.Server, Tool: record.Tool, State: pool.CallState(record.State),
 		Created: record.Created, Started: record.Started, Ended: record.Ended,
 		Attempts: record.Attempts, RequestBytes: record.RequestBytes, Detached: record.Kind == history.Started,
+		Approval: recordedApproval(record),
 	}}
 	for _, attempt := range record.AttemptLog {
 		call.AttemptLog = append(call.AttemptLog, pool.Attempt(attempt))

@@ -1,6 +1,7 @@
 package gateway
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -59,7 +60,7 @@ func (g *Gateway) mayStillCall(caller, server, tool string) bool {
 
 // GetCall describes a call, after waiting up to wait for it to end or to ask a question.
 func (g *Gateway) GetCall(ctx context.Context, req Request, ref CallRef, wait time.Duration) (call *Call, err error) {
-	op := &operation{Request: req, name: "get_call"}
+	op := &operation{Request: req, name: "get_call", alsoSees: mayDecide}
 	err = g.runOnCall(ctx, op, ref, func(found foundCall) (err error) {
 		if wait < 0 {
 			return callFailure(classify.InvalidRequest, "wait is negative.")
@@ -69,7 +70,7 @@ func (g *Gateway) GetCall(ctx context.Context, req Request, ref CallRef, wait ti
 				return err
 			}
 		}
-		call, err = g.visibleCall(op, found.Call)
+		call, err = g.visibleCall(ctx, op, found.Call)
 		return err
 	})
 	return call, err
@@ -78,9 +79,9 @@ func (g *Gateway) GetCall(ctx context.Context, req Request, ref CallRef, wait ti
 // WatchCall sends a call, and then its progress, logs and changes of state until it
 // has ended. Besides a [*pool.Failure], it returns the error of send.
 func (g *Gateway) WatchCall(ctx context.Context, req Request, ref CallRef, send func(CallUpdate) error) error {
-	op := &operation{Request: req, name: "watch_call"}
+	op := &operation{Request: req, name: "watch_call", alsoSees: mayDecide}
 	sendCall := func(call *Call) error {
-		call, err := g.visibleCall(op, call)
+		call, err := g.visibleCall(ctx, op, call)
 		if err != nil {
 			return err
 		}
@@ -118,7 +119,7 @@ func (g *Gateway) AnswerCall(ctx context.Context, req Request, id, token string,
 			return callFailure(classify.ContinuationExpired, "The call has no questions that AnswerCall can answer. It is %s.", found.State)
 		}
 		if call, err = described(g.pool.Calls().Answer(ctx, found.ref, token, responses)); err == nil {
-			call, err = g.visibleCall(op, call)
+			call, err = g.visibleCall(ctx, op, call)
 		}
 		return err
 	})
@@ -134,7 +135,7 @@ func (g *Gateway) CancelCall(ctx context.Context, req Request, ref CallRef) (cal
 				return err
 			}
 		}
-		call, err = g.visibleCall(op, found.Call)
+		call, err = g.visibleCall(ctx, op, found.Call)
 		return err
 	})
 	return call, err
@@ -164,9 +165,9 @@ type foundCall struct {
 // runOnCall is run for a request about a call that was made earlier. However it
 // fails, that says nothing about the call, so it never says NOT_STARTED.
 func (g *Gateway) runOnCall(ctx context.Context, op *operation, ref CallRef, work func(foundCall) error) error {
-	op.needs, op.callID = needsCaller, ref.ID
+	op.needs, op.callID = cmp.Or(op.needs, needsCaller), ref.ID
 	err := g.run(ctx, op, func() error {
-		found, err := g.findCall(ctx, op.Who, ref)
+		found, err := g.findCall(ctx, op, ref)
 		if err != nil {
 			return err
 		}
@@ -182,7 +183,8 @@ func (g *Gateway) runOnCall(ctx context.Context, op *operation, ref CallRef, wor
 	return err
 }
 
-func (g *Gateway) findCall(ctx context.Context, who access.Principal, ref CallRef) (found foundCall, err error) {
+func (g *Gateway) findCall(ctx context.Context, op *operation, ref CallRef) (found foundCall, err error) {
+	who := op.Who
 	if size := max(len(ref.ID), len(ref.Server), len(ref.IdempotencyKey)); size > maxRefBytes {
 		return found, callFailure(classify.InvalidRequest, "An id, a name or a key is %d bytes, and the limit is %d.", size, maxRefBytes)
 	}
@@ -203,7 +205,7 @@ func (g *Gateway) findCall(ctx context.Context, who access.Principal, ref CallRe
 			found.Call = recordedCall(record)
 		}
 	}
-	if found.Call == nil || !seesCallsOf(who, found.Caller) {
+	if found.Call == nil || !op.seesCall(found.Call) {
 		return found, noSuchCall()
 	}
 	return found, nil
@@ -211,12 +213,12 @@ func (g *Gateway) findCall(ctx context.Context, who access.Principal, ref CallRe
 
 // visibleCall returns what the caller may see of a call now. One that has lost the
 // tool learns how its call stands, but gets nothing that the tool has said.
-func (g *Gateway) visibleCall(op *operation, call *Call) (*Call, error) {
+func (g *Gateway) visibleCall(ctx context.Context, op *operation, call *Call) (*Call, error) {
 	switch granted, err := g.recheckCall(op, call); {
 	case err != nil:
 		return nil, err
-	case granted:
-		return call, nil
+	case granted, mayDecide(op.Who, call):
+		return g.showAsked(ctx, op.Who, call)
 	case call.Result != nil:
 		return nil, deniedTool(op.Who, call.Server, call.Tool)
 	}
@@ -233,10 +235,14 @@ func (g *Gateway) recheckCall(op *operation, call *Call) (granted bool, err erro
 	if err := Authenticate(op.Who); err != nil {
 		return false, err
 	}
-	if !seesCallsOf(op.Who, call.Caller) {
+	if !op.seesCall(call) {
 		return false, noSuchCall()
 	}
-	return hasGrant(op.Who, call), nil
+	return seesCallsOf(op.Who, call.Caller) && hasGrant(op.Who, call), nil
+}
+
+func (op *operation) seesCall(call *Call) bool {
+	return seesCallsOf(op.Who, call.Caller) || op.alsoSees != nil && op.alsoSees(op.Who, call)
 }
 
 // seesCallsOf reports whether who may know of the calls of a caller.

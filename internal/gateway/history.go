@@ -42,32 +42,53 @@ func (g *Gateway) ListCalls(ctx context.Context, req Request, decode func() (Cal
 		if err != nil {
 			return err
 		}
-		query.Wanted = g.wantedCalls(ctx, op, &filter)
-		page, err := g.history.List(ctx, query)
-		if err != nil {
-			return historyFailure(ctx, err)
+		list := g.listRecorded
+		if filter.State == pool.CallAwaitingApproval {
+			list = g.listWaiting
 		}
-		for i := range page.Records {
-			calls = append(calls, recordedCall(&page.Records[i]))
+		var next string
+		if calls, next, err = list(ctx, op, &filter, query); next != "" {
+			nextToken = base64.RawURLEncoding.EncodeToString([]byte(callsTokenPrefix + next))
 		}
-		if page.Next != "" {
-			nextToken = base64.RawURLEncoding.EncodeToString([]byte(callsTokenPrefix + page.Next))
-		}
-		return nil
+		return err
 	})
 	return calls, nextToken, err
 }
 
+func (g *Gateway) listRecorded(ctx context.Context, op *operation, filter *CallsQuery, query history.Query) (calls []*Call, next string, _ error) {
+	query.Wanted = g.wantedCalls(ctx, op, filter)
+	page, err := g.history.List(ctx, query)
+	if err != nil {
+		return nil, "", historyFailure(ctx, err)
+	}
+	for i := range page.Records {
+		call := recordedCall(&page.Records[i])
+		call.CanDecide, calls = mayDecide(op.Who, call), append(calls, call)
+	}
+	return calls, page.Next, nil
+}
+
 // wantedCalls picks the records that the caller may see and the filter matches.
 func (g *Gateway) wantedCalls(ctx context.Context, op *operation, filter *CallsQuery) func(*history.Record) (wanted, costly bool) {
-	server, tool := clip.Name(filter.Server), clip.Name(filter.Tool)
+	sees := func(r *history.Record) bool {
+		return seesCallsOf(op.Who, r.Caller) || pool.CallState(r.State) == pool.CallAwaitingApproval && mayDecide(op.Who, recordedCall(r))
+	}
 	return func(r *history.Record) (wanted, costly bool) {
-		if !seesCallsOf(op.Who, r.Caller) || !matches(server, r.Server) || !matches(tool, r.Tool) || !matches(filter.Caller, r.Caller) {
+		if !sees(r) || !filter.names(r) {
 			return false, false
 		}
 		costly = g.refresh(ctx, r)
-		return matches(filter.State, pool.CallState(r.State)) && matches(filter.Execution, r.Execution) && (!filter.Retried || r.Attempts > 1), costly
+		return sees(r) && filter.matchesState(r), costly
 	}
+}
+
+// names checks the filters on what never changes in a record, and matchesState the rest.
+func (q *CallsQuery) names(r *history.Record) bool {
+	return matches(clip.Name(q.Server), r.Server) && matches(clip.Name(q.Tool), r.Tool) && matches(q.Caller, r.Caller)
+}
+
+func (q *CallsQuery) matchesState(r *history.Record) bool {
+	return matches(q.State, pool.CallState(r.State)) && matches(q.Execution, r.Execution) && (!q.Retried || r.Attempts > 1)
 }
 
 func matches[T ~string](filter, value T) bool { return filter == "" || filter == value }

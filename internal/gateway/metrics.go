@@ -134,7 +134,7 @@ func (m *metrics) Describe(descs chan<- *prometheus.Desc) {
 		collector.Describe(descs)
 	}
 	for _, desc := range []*prometheus.Desc{
-		queuedDesc, usersDesc, inFlightDesc, sessionsDesc, stateDesc, breakerDesc, connectsDesc, lostDesc,
+		queuedDesc, usersDesc, inFlightDesc, sessionsDesc, stateDesc, breakerDesc, connectsDesc, lostDesc, awaitingDesc,
 		endpointStateDesc, endpointBreakerDesc, endpointInFlightDesc, endpointAttemptsDesc,
 	} {
 		descs <- desc
@@ -146,6 +146,7 @@ func (m *metrics) Collect(samples chan<- prometheus.Metric) {
 	for _, collector := range m.collectors() {
 		collector.Collect(samples)
 	}
+	collectAwaiting(samples, m.pool)
 	servers := m.pool.Servers()
 	for i := range servers {
 		collectServer(samples, &servers[i])

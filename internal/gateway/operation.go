@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"sync"
 	"time"
 
 	"github.com/toolpool/toolpool/classify"
@@ -46,6 +47,11 @@ type operation struct {
 	server, tool string
 	servers      []string
 
+	// alsoSees, if set, opens calls of others to the operation.
+	alsoSees func(access.Principal, *Call) bool
+	// leaveInFlight, if set, gives the call's place under max_in_flight back.
+	leaveInFlight func()
+
 	// result and isToolError are set once a server has answered a call.
 	result      *pool.Result
 	isToolError bool
@@ -82,7 +88,8 @@ func (g *Gateway) admitAndDo(ctx context.Context, op *operation, work func() err
 		return err
 	}
 	if inFlight != nil {
-		defer inFlight.Add(-1)
+		op.leaveInFlight = sync.OnceFunc(func() { inFlight.Add(-1) })
+		defer op.leaveInFlight()
 	}
 	return work()
 }

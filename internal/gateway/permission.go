@@ -16,6 +16,8 @@ const (
 	needsAdmin permission = iota
 	// needsCaller lets in any caller.
 	needsCaller
+	// needsApprover asks for a caller with approves.
+	needsApprover
 	// needsSight asks that the caller sees each of the operation's servers.
 	needsSight
 	// needsTool asks that the caller may call the operation's tool.
@@ -27,6 +29,10 @@ const (
 // checkGrants denies in the same words whether or not a server or a tool exists.
 func (g *Gateway) checkGrants(op *operation) error {
 	switch op.needs {
+	case needsApprover:
+		if !op.Who.Approves() {
+			return denied(op.Who, "DecideCall, which is for callers with approves")
+		}
 	case needsSight:
 		for _, server := range op.servers {
 			if !g.sees(op.Who, server) {

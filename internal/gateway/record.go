@@ -26,6 +26,16 @@ type recording struct {
 	idempotencyKey string
 	// started is what StartCall returned.
 	started *pool.CallStatus
+	// detached is set if CallTool only followed a started call. decision is what DecideCall recorded.
+	detached bool
+	decision *history.Decision
+}
+
+// detach leaves the call's record to the pool, and its place under max_in_flight to another call.
+func (op *operation) detach() {
+	if op.detached = true; op.leaveInFlight != nil {
+		op.leaveInFlight()
+	}
 }
 
 // runCall is run for a request that is a call. It gives a failure the call's id, and
@@ -37,7 +47,11 @@ func (g *Gateway) runCall(ctx context.Context, op *operation, work func() error)
 }
 
 func (g *Gateway) recordRequest(ctx context.Context, op *operation, err error) error {
-	if op.callID == "" {
+	if op.detached {
+		_, info := outcomeOf(op, err)
+		g.traceCallID(ctx, info.CallID)
+		return err
+	} else if op.callID == "" {
 		op.callID = pool.NewCallID(&pool.Call{})
 	}
 	record := history.Record{
@@ -120,6 +134,7 @@ func (g *Gateway) keep(record *history.Record, repeat bool) {
 // its credentials were refused.
 func (g *Gateway) auditOperation(op *operation, err error) {
 	record := history.Record{Kind: history.Ordinary, ID: clip.Name(op.callID), Caller: op.Who.Name(), Server: clip.Name(op.server)}
+	record.Decision = op.decision
 	if failure, failed := errors.AsType[*pool.Failure](err); failed {
 		record.Reason = failure.Reason
 	}

@@ -28,9 +28,10 @@ var kindNames = [kinds]string{"unauthenticated", "ordinary", "started"}
 
 // The states that the history has to tell apart. It keeps others as they come.
 const (
-	statePending       = "PENDING"
-	stateRunning       = "RUNNING"
-	stateInputRequired = "INPUT_REQUIRED"
+	statePending          = "PENDING"
+	stateAwaitingApproval = "AWAITING_APPROVAL"
+	stateRunning          = "RUNNING"
+	stateInputRequired    = "INPUT_REQUIRED"
 )
 
 // Record says who called what, and how it went. It has no place for arguments,
@@ -49,6 +50,8 @@ type Record struct {
 	Attempts int       `json:"attempts,omitempty"`
 	// AttemptLog is empty unless an attempt has failed.
 	AttemptLog []Attempt `json:"-"`
+	// Decision is set once the call has been approved or denied.
+	Decision *Decision `json:"decision,omitempty"`
 
 	Reason    classify.Reason    `json:"reason,omitempty"`
 	Execution classify.Execution `json:"execution,omitempty"`
@@ -72,7 +75,7 @@ const (
 
 func (r *Record) rank() byte {
 	switch {
-	case r.State == statePending:
+	case r.State == statePending || r.State == stateAwaitingApproval:
 		return rankPending
 	case r.State == stateRunning || r.State == stateInputRequired:
 		return rankRunning
@@ -90,10 +93,11 @@ const recordFormat = 1
 const (
 	flagIsError = 1 << iota
 	flagProvisional
+	flagDecided
 )
 
 // appendValue encodes a record but for its id, kind and first time: its rank, the format, the
-// flags, five varints, six strings and the attempts. JSON would cost more than all else that the
+// flags, five varints, six strings, any decision and the attempts. JSON would cost more than all else that the
 // history does for a call.
 func (r *Record) appendValue(b []byte) []byte {
 	var flags byte
@@ -103,6 +107,9 @@ func (r *Record) appendValue(b []byte) []byte {
 	if r.Provisional {
 		flags |= flagProvisional
 	}
+	if r.Decision != nil {
+		flags |= flagDecided
+	}
 	b = append(b, r.rank(), recordFormat, flags)
 	for _, n := range [...]int64{micros(r.Started), micros(r.Ended), int64(r.Attempts), int64(r.RequestBytes), int64(r.ResultBytes)} {
 		b = binary.AppendVarint(b, n)
@@ -110,7 +117,7 @@ func (r *Record) appendValue(b []byte) []byte {
 	for _, text := range [...]string{r.Caller, r.Server, r.Tool, r.State, string(r.Reason), string(r.Execution)} {
 		b = append(binary.AppendVarint(b, int64(len(text))), text...)
 	}
-	return appendAttempts(b, r.AttemptLog)
+	return appendAttempts(appendDecision(b, r.Decision), r.AttemptLog)
 }
 
 // decode reports false for a value that is damaged, or of a later format.
@@ -124,6 +131,9 @@ func decode(kind Kind, e entry) (Record, bool) {
 	r.Attempts, r.RequestBytes, r.ResultBytes = int(d.number()), int(d.number()), int(d.number())
 	r.Caller, r.Server, r.Tool, r.State = d.text(), d.text(), d.text(), d.text()
 	r.Reason, r.Execution = classify.Reason(d.text()), classify.Execution(d.text())
+	if flags&flagDecided != 0 {
+		r.Decision = d.decision()
+	}
 	r.AttemptLog = d.attempts()
 	return r, !d.failed
 }

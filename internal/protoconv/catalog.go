@@ -51,7 +51,7 @@ func ToolPage(list gateway.ToolList, pageSize int) *pb.ListToolsResponse {
 
 func decodeTool(at gateway.Position, listed pool.Tool) *pb.Tool {
 	tool := &pb.Tool{Server: ValidUTF8(at.Server), Name: ValidUTF8(at.Tool), InputSchemaJson: anyObject}
-	tool.TaskSupport = taskSupport[listed.TaskSupport]
+	tool.TaskSupport, tool.RequiresApproval = taskSupport[listed.TaskSupport], listed.RequiresApproval
 	d := newDecoder(listed.JSON)
 	for name := range d.Members() {
 		switch string(name) {

@@ -69,6 +69,7 @@ func callSummary(call *gateway.Call) *pb.Call {
 		EndTime:      optionalTime(call.Ended),
 		Attempts:     count(call.Attempts),
 		AttemptLog:   attemptLog(call.AttemptLog),
+		Approval:     approval(call),
 		IsError:      call.IsError,
 		RequestBytes: uint64(count(call.RequestBytes)),
 		ResultBytes:  uint64(count(call.ResultBytes)),

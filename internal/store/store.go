@@ -53,6 +53,15 @@ type Store interface {
 	// outcome, and Abandoned, mean anything.
 	Peek(ctx context.Context, key string, withBody bool) (*Record, error)
 
+	// Payload returns the payload of a durable call that has not ended, or else nil.
+	Payload(ctx context.Context, key string) ([]byte, error)
+
+	// SetWaiting tells the other replicas that the call with an id waits for approval, or
+	// no longer does. Waiting returns up to limit such ids below a given one, highest
+	// first. A store that no replicas share keeps none.
+	SetWaiting(ctx context.Context, id string, waits bool) error
+	Waiting(ctx context.Context, below string, limit int) ([]string, error)
+
 	// Signal passes a message to the holder of a running call, on any replica. It
 	// does nothing if the call has ended. After a fault a message may arrive twice.
 	Signal(ctx context.Context, key string, message []byte) error

@@ -142,6 +142,8 @@ func consequence(failure *pool.Failure) string {
 		return "Trying again could repeat what it did."
 	case failure.Execution != classify.NotStarted:
 		return mayHaveRun + " Trying again could repeat what it did."
+	case failure.Reason == classify.ApprovalDenied, failure.Reason == classify.ApprovalExpired:
+		return "The tool did not run, and must not run without approval."
 	case mayPass(failure.Reason):
 		return "The tool did not run, so trying again is safe."
 	}

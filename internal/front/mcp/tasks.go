@@ -26,7 +26,7 @@ const (
 )
 
 var taskStatuses = map[pool.CallState]string{
-	pool.CallPending: "working", pool.CallRunning: "working", pool.CallInputRequired: "input_required",
+	pool.CallAwaitingApproval: "working", pool.CallPending: "working", pool.CallRunning: "working", pool.CallInputRequired: "input_required",
 	pool.CallCompleted: "completed", pool.CallFailed: "failed", pool.CallCancelled: "cancelled",
 }
 
@@ -90,6 +90,8 @@ func (r *request) describeTask(call *gateway.Call) *object {
 		add(ttlName, strconv.AppendInt(nil, r.gateway.CallTTL().Milliseconds(), 10)).add(pollName, []byte(pollInterval))
 	if call.Failure != nil {
 		task.text("statusMessage", describe(call.Failure, methodCallTool).message)
+	} else if call.State == pool.CallAwaitingApproval {
+		task.text("statusMessage", "Call "+call.ID+" waits for approval.")
 	} else if progress := textField(call.Progress, "message"); progress != "" && !call.State.Ended() {
 		task.text("statusMessage", progress)
 	}

@@ -186,6 +186,28 @@ func (s *Store) Peek(ctx context.Context, key string, withBody bool) (*store.Rec
 	return found, nil
 }
 
+// Payload implements [store.Store].
+func (s *Store) Payload(_ context.Context, key string) (payload []byte, _ error) {
+	db := s.db.Load()
+	if db == nil {
+		return nil, errWaiting
+	}
+	err := db.view(func(t tables) error {
+		r, err := t.running(digestOf(key))
+		if r != nil {
+			payload, err = t.readBlob(r.Payload)
+		}
+		return err
+	})
+	return payload, err
+}
+
+// Waiting fails until this process has the file, and with it the calls that wait.
+func (s *Store) Waiting(ctx context.Context, _ string, _ int) ([]string, error) {
+	_, err := s.ID(ctx)
+	return nil, err
+}
+
 // Signal writes to the file only for a durable call that has no holder.
 func (s *Store) Signal(_ context.Context, key string, message []byte) error {
 	db := s.db.Load()

@@ -123,6 +123,19 @@ func (s *Store) Peek(ctx context.Context, key string, withBody bool) (*store.Rec
 	return &record, nil
 }
 
+// Payload implements [store.Store].
+func (s *Store) Payload(ctx context.Context, key string) ([]byte, error) {
+	stored, err := s.Backend.Payload(ctx, key)
+	if stored == nil {
+		return nil, err
+	}
+	payload, err := s.keys.Open(asPayload+key, stored)
+	if err != nil {
+		return nil, unreadable(err)
+	}
+	return payload, nil
+}
+
 // Signal implements [store.Store].
 func (s *Store) Signal(ctx context.Context, key string, message []byte) error {
 	return s.Backend.Signal(ctx, key, s.keys.Seal(asSignal+key, message))

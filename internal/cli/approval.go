@@ -1,0 +1,126 @@
+package cli
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"strings"
+	"time"
+	"unicode"
+	"unicode/utf16"
+	"unicode/utf8"
+
+	"github.com/go-json-experiment/json/jsontext"
+	"github.com/spf13/cobra"
+
+	toolpoolv1 "github.com/toolpool/toolpool/gen/toolpool/v1"
+)
+
+func (a *app) approveCommand() *cobra.Command {
+	return a.decideCommand(true, &cobra.Command{
+		Use:   "approve ID",
+		Short: "Let a call that waits for approval run",
+		Long: `Let a call that waits for approval run. "toolpool calls show" prints the arguments that it will send.
+Exits 1 if another decision came first, or the call no longer waits.`,
+		Example: `  toolpool calls --state awaiting_approval
+  toolpool calls show ID
+  toolpool calls approve ID`,
+	})
+}
+
+func (a *app) denyCommand() *cobra.Command {
+	return a.decideCommand(false, &cobra.Command{
+		Use:   "deny ID",
+		Short: "Refuse a call that waits for approval",
+		Long: `Refuse a call that waits for approval. It fails as APPROVAL_DENIED, with the note.
+Exits 1 if another decision came first, or the call no longer waits.`,
+		Example: `  toolpool calls deny ID --note "Use the staging account."`,
+	})
+}
+
+func (a *app) decideCommand(approve bool, cmd *cobra.Command) *cobra.Command {
+	var note string
+	cmd.Flags().StringVar(&note, "note", "", "tell the call's owner why, in `TEXT` of at most 500 bytes")
+	return a.idCommand(cmd, func(ctx context.Context, c *client, id string) error {
+		if !utf8.ValidString(note) {
+			return errors.New("the note is not UTF-8")
+		}
+		response, err := c.DecideCall(ctx, &toolpoolv1.DecideCallRequest{Id: id, Approve: approve, Note: note})
+		if err != nil {
+			return err
+		} else if a.json {
+			return a.stdout.message(response)
+		}
+		call := response.GetCall()
+		a.stdout.printf("The call of %s on %s is %s.\n", asLine(call.GetTool()), asLine(call.GetServer()), verdictOf(call.GetApproval().GetDecision()))
+		return nil
+	})
+}
+
+func verdictOf(decision *toolpoolv1.Decision) string {
+	if decision.GetApproved() {
+		return "approved"
+	}
+	return "denied"
+}
+
+// describeApproval says until when a call waits, or who has decided it.
+func describeApproval(approval *toolpoolv1.Approval) string {
+	decision := approval.GetDecision()
+	switch {
+	case decision.GetUser() != "":
+		return verdictOf(decision) + " by " + decision.GetUser() + " of " + decision.GetCaller()
+	case decision.GetCaller() != "":
+		return verdictOf(decision) + " by " + decision.GetCaller()
+	case decision != nil:
+		return verdictOf(decision)
+	case approval.GetExpireTime() != nil:
+		return "open until " + expiryOf(approval)
+	default:
+		return ""
+	}
+}
+
+func expiryOf(approval *toolpoolv1.Approval) string {
+	return approval.GetExpireTime().AsTime().Local().Format(time.DateTime)
+}
+
+// showAsked prints the request of a call that waits.
+func (a *app) showAsked(approval *toolpoolv1.Approval) {
+	for _, part := range [][2]string{{"Arguments", approval.GetArgumentsJson()}, {"Meta", approval.GetMetaJson()}} {
+		if part[1] != "" {
+			a.stdout.heading(part[0])
+			a.stdout.indented(legibleJSON(part[1]))
+		}
+	}
+	if approval.GetPrivateSession() {
+		a.stdout.printf("\nIt will run on a private session of its caller.\n")
+	}
+}
+
+// legibleJSON has the same value as text. A letter cannot hide behind an escape in it, and
+// each character that shows as nothing or as a space is escaped.
+func legibleJSON(text string) string {
+	value := jsontext.Value(text)
+	if value.Format(jsontext.WithIndent("  ")) != nil { // Half of a surrogate pair can only stay an escape.
+		value = jsontext.Value(text)
+	}
+	var out strings.Builder
+	for _, r := range string(value) {
+		if r == '\n' || unicode.IsPrint(r) && !unicode.In(r, unicode.Other_Default_Ignorable_Code_Point, unicode.Variation_Selector) {
+			out.WriteRune(r)
+			continue
+		}
+		for _, unit := range utf16.AppendRune(nil, r) {
+			fmt.Fprintf(&out, `\u%04x`, unit)
+		}
+	}
+	return out.String()
+}
+
+// noteWaiting tells whoever has started or follows a call that it needs a decision.
+func (a *app) noteWaiting(call *toolpoolv1.Call) {
+	if call.GetState() == toolpoolv1.CallState_CALL_STATE_AWAITING_APPROVAL {
+		a.stderr.printf("%s\n", a.stderr.paint(yellow, "The call waits for approval until "+expiryOf(call.GetApproval())+"."))
+	}
+}

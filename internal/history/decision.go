@@ -1,0 +1,35 @@
+package history
+
+import (
+	"encoding/binary"
+	"time"
+)
+
+// Decision says who approved or denied a call. It has no place for the approver's note.
+type Decision struct {
+	Approved bool      `json:"approved"`
+	Caller   string    `json:"caller,omitempty"`
+	Realm    string    `json:"realm,omitempty"`
+	User     string    `json:"user,omitempty"`
+	Time     time.Time `json:"time"`
+}
+
+// appendDecision encodes two varints and three strings, or nothing for nil.
+func appendDecision(b []byte, decision *Decision) []byte {
+	if decision == nil {
+		return b
+	}
+	var approved int64
+	if decision.Approved {
+		approved = 1
+	}
+	b = binary.AppendVarint(binary.AppendVarint(b, approved), micros(decision.Time))
+	for _, text := range [...]string{decision.Caller, decision.Realm, decision.User} {
+		b = append(binary.AppendVarint(b, int64(len(text))), text...)
+	}
+	return b
+}
+
+func (d *decoder) decision() *Decision {
+	return &Decision{Approved: d.number() == 1, Time: d.time().UTC(), Caller: d.text(), Realm: d.text(), User: d.text()}
+}

@@ -1,0 +1,115 @@
+package server
+
+import (
+	"context"
+	"testing"
+
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/metadata"
+
+	pb "github.com/toolpool/toolpool/gen/toolpool/v1"
+	"github.com/toolpool/toolpool/pool"
+)
+
+func guardEcho(f *fixture) {
+	f.config.Servers["a"] = pool.ServerConfig{URL: f.a.URL, ReadyWait: patience, Tools: pool.ToolsConfig{RequireApproval: []string{"echo"}}}
+}
+
+func approver(name string, tools ...string) Caller {
+	caller := tokenCaller(name, tools...)
+	caller.Approves = true
+	return caller
+}
+
+func (f *fixture) approve(ctx context.Context, id string) (*pb.DecideCallResponse, error) {
+	return f.calls().DecideCall(ctx, &pb.DecideCallRequest{Id: id, Approve: true})
+}
+
+func awaitingApproval() *pb.ListCallsRequest {
+	return &pb.ListCallsRequest{State: pb.CallState_CALL_STATE_AWAITING_APPROVAL, PageSize: 1}
+}
+
+func TestAnApproverSeesAWaitingCallAndNothingElse(t *testing.T) {
+	t.Parallel()
+	root := tokenCaller("root")
+	root.Admin = true
+	f := start(t, Options{Callers: []Caller{approver("ann"), approver("boss", "a/*"), approver("elsewhere", "b/*"), tokenCaller("bob"), root}}, guardEcho)
+	const arguments, waits = `{"n":9007199254740993}`, "ann echo AWAITING_APPROVAL"
+	id, boss := f.startCall(f.as("ann"), callWith("echo", arguments)), f.as("boss")
+	f.startCall(f.as("bob"), callOf("echo"))
+	must(f.CallTool(f.as("ann"), &pb.CallToolRequest{Server: "b", Tool: "echo"}))(t)
+
+	for name, shown := range map[string]string{"ann": arguments, "boss": arguments, "root": ""} {
+		approval := must(f.calls().GetCall(f.as(name), byID(id)))(t).GetCall().GetApproval()
+		if approval.GetArgumentsJson() != shown || approval.GetCanDecide() != (name == "boss") || approval.GetExpireTime() == nil {
+			t.Errorf("%s sees %v", name, approval)
+		}
+	}
+	f.wantListed(boss, awaitingApproval(), "bob echo AWAITING_APPROVAL", waits)
+	f.wantListed(boss, &pb.ListCallsRequest{Caller: "ann"}, waits)
+	f.wantListed(f.as("bob"), awaitingApproval(), "bob echo AWAITING_APPROVAL")
+	f.wantListed(f.as("elsewhere"), awaitingApproval())
+	wantUnsure(t, errorOf(f.calls().GetCall(f.as("elsewhere"), byID(id))), codes.NotFound, "CALL_NOT_FOUND")
+	wantUnsure(t, errorOf(f.approve(f.as("elsewhere"), id)), codes.NotFound, "CALL_NOT_FOUND")
+	wantUnsure(t, errorOf(f.calls().CancelCall(boss, cancelOf(id))), codes.NotFound, "CALL_NOT_FOUND")
+	for _, name := range []string{"ann", "bob", "root"} {
+		wantUnsure(t, errorOf(f.approve(f.as(name), id)), codes.PermissionDenied, "PERMISSION_DENIED")
+	}
+
+	watch := must(f.calls().WatchCall(boss, watchOf(id)))(t)
+	wantCall(t, must(watch.Recv())(t).GetCall(), waits)
+	must(f.approve(boss, id))(t)
+	wantCall(t, f.awaitCall(f.as("ann"), id), "ann echo COMPLETED")
+	wantUnsure(t, errorOf(watch.Recv()), codes.NotFound, "CALL_NOT_FOUND")
+	wantUnsure(t, errorOf(f.calls().GetCall(boss, byID(id))), codes.NotFound, "CALL_NOT_FOUND")
+	f.wantListed(boss, &pb.ListCallsRequest{Caller: "ann"})
+	wantNone(t, must(f.approve(boss, id))(t).String(), "9007199254740993")
+
+	listed := must(f.calls().ListCalls(f.as("root"), &pb.ListCallsRequest{Server: "a", Caller: "ann"}))(t).GetCalls()
+	if decision := listed[0].GetApproval().GetDecision(); decision.GetCaller() != "boss" || !decision.GetApproved() {
+		t.Errorf("the history has %v", listed)
+	}
+}
+
+func TestACallerDecidesNoCallOfItsOwnWhateverUserItNames(t *testing.T) {
+	t.Parallel()
+	app := approver("app")
+	app.ActsForUsers = true
+	f := start(t, Options{Callers: []Caller{app}}, guardEcho)
+	asUser := func(name string) context.Context {
+		return metadata.AppendToOutgoingContext(f.as("app"), "toolpool-user", name)
+	}
+	guises := []context.Context{f.as("app"), asUser("ann"), asUser("bob")}
+	for _, maker := range guises {
+		id := f.startCall(maker, callOf("echo"))
+		for _, decider := range guises {
+			wantUnsure(t, errorOf(f.approve(decider, id)), codes.PermissionDenied, "PERMISSION_DENIED")
+		}
+	}
+}
+
+func TestAWaitingRequestHasOneRecordAndNoPlaceInFlight(t *testing.T) {
+	t.Parallel()
+	ann := tokenCaller("ann")
+	ann.MaxInFlight = 1
+	f := start(t, Options{Callers: []Caller{ann, approver("boss")}}, guardEcho)
+	call := callOf("echo")
+	call.IdempotencyKey = "k"
+	stream := must(f.StreamTool(f.as("ann"), &pb.StreamToolRequest{Call: call}))(t)
+	told := must(stream.Recv())(t).GetProgress().GetMessage()
+	id := must(f.calls().ListCalls(f.as("boss"), awaitingApproval()))(t).GetCalls()[0].GetId()
+	wantPhrases(t, told, id, "approval")
+	must(f.CallTool(f.as("ann"), &pb.CallToolRequest{Server: "b", Tool: "echo"}))(t)
+
+	must(f.calls().DecideCall(f.as("boss"), &pb.DecideCallRequest{Id: id, Note: "too risky"}))(t)
+	for _, err := range []error{streamError(stream, nil), errorOf(f.CallTool(f.as("ann"), call))} {
+		wantFailure(t, err, codes.FailedPrecondition, "APPROVAL_DENIED", "too risky")
+		if failure := detailOf[*pb.CallFailure](err); failure.GetExecution() != pb.Execution_EXECUTION_NOT_STARTED || failure.GetCallId() != id {
+			t.Errorf("got %v", failure)
+		}
+	}
+	f.wantListed(f.as("ann"), &pb.ListCallsRequest{Server: "a"}, "ann echo FAILED APPROVAL_DENIED NOT_STARTED")
+	if tools := must(f.ListTools(f.as("ann"), &pb.ListToolsRequest{Servers: []string{"a"}}))(t).GetTools(); !tools[0].GetRequiresApproval() {
+		t.Errorf("the tools are %v", tools)
+	}
+}
