@@ -160,6 +160,9 @@ type AuthConfig struct {
 	AssumePKCE bool
 	// Resource replaces the resource parameter. "none" leaves it out.
 	Resource string
+	// RedirectURIs are where a user's own login may send the browser, besides toolpool's
+	// page. Nil allows the command line's address on loopback.
+	RedirectURIs []string
 }
 
 // RetryMode says when a failed attempt is followed by another.

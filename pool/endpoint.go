@@ -120,4 +120,6 @@ func (e *endpoint) ToolsChangedLocked() { e.catalog.wantRefreshLocked() }
 
 func (e *endpoint) StoppedLocked() { e.catalog.setLocked(nil) }
 
+func (e *endpoint) WatchedLocked() bool { return len(e.server.subscriptions.byURI) > 0 }
+
 func (e *endpoint) WaitingLocked() bool { return e.server.queue.turns.Len() > 0 }

@@ -92,6 +92,7 @@ func (all *endpoints) planLocked(keep bool) (next []*endpoint, _ error) {
 			continue
 		}
 		config, host := s.config.Load(), s.pool.host
+		host.LoggedOut = s.loggedOut
 		if host.Redactor = &s.env.Redactor; id.address != "" {
 			host.Address = func(context.Context) (string, error) { return id.address, nil }
 		} else if config.ResolveAll {

@@ -38,6 +38,9 @@ type Options struct {
 	// StateDir holds OAuth tokens unless Store is a URL. Empty means the
 	// user's state directory.
 	StateDir string
+	// PublicURL is where browsers reach the HTTP listener, with no slash at its end. A login
+	// that names no redirect URI ends at /oauth/callback/SERVER there.
+	PublicURL string
 	// Version is what servers are told is toolpool's version.
 	Version string
 	// MemoryLimit is the bytes that the process should stay within, or 0 for 2 GiB. Half
@@ -82,7 +85,7 @@ func New(options Options) (*Pool, error) {
 	}
 	closing := &auth.ClosingVault{Vault: vault}
 	p := &Pool{
-		host:    upstream.Host{Version: cmp.Or(options.Version, "dev"), Vault: closing, Logger: logger, Budget: budget.New(limit / 2)},
+		host:    upstream.Host{Version: cmp.Or(options.Version, "dev"), PublicURL: options.PublicURL, Vault: closing, Logger: logger, Budget: budget.New(limit / 2)},
 		store:   shared,
 		lookUp:  net.DefaultResolver.LookupNetIP,
 		vault:   closing,

@@ -242,7 +242,7 @@ func (all *endpoints) ownLocked(shared *endpoint) (*endpoint, error) {
 		}
 	}
 	host := s.pool.host
-	host.Redactor, host.User = &s.env.Redactor, s.user.scope
+	host.Redactor, host.User, host.LoggedOut = &s.env.Redactor, s.user.scope, s.loggedOut
 	dialer, err := shared.backend.Dialer.ForUser(host, &s.user.credential.source)
 	if err != nil {
 		return nil, err

@@ -31,5 +31,6 @@ func (s adminService) CompleteLogin(ctx context.Context, req *pb.CompleteLoginRe
 }
 
 func (s adminService) RevokeLogin(ctx context.Context, req *pb.RevokeLoginRequest) (*pb.RevokeLoginResponse, error) {
-	return &pb.RevokeLoginResponse{}, s.gateway.RevokeLogin(ctx, s.request(ctx, req), req.GetServer())
+	logout, err := s.gateway.RevokeLogin(ctx, s.request(ctx, req), req.GetServer())
+	return &pb.RevokeLoginResponse{WasLoggedIn: logout.WasLoggedIn, Warning: protoconv.ValidUTF8(logout.Warning)}, err
 }

@@ -14,6 +14,8 @@ import (
 	"runtime"
 	"strings"
 	"time"
+
+	"github.com/toolpool/toolpool/internal/upstream/auth"
 )
 
 // callback is where a browser is sent at the end of a login.
@@ -28,13 +30,13 @@ type callback struct {
 
 func listenForCallback(redirectURI string) (*callback, error) {
 	uri, err := url.Parse(redirectURI)
-	if err != nil || uri.Scheme == "" {
+	if err != nil || uri.Scheme == "" && redirectURI != "" {
 		return nil, fmt.Errorf("%q is not a URI", redirectURI)
 	}
 	if uri.Scheme != "http" || (uri.Hostname() != "localhost" && !net.ParseIP(uri.Hostname()).IsLoopback()) {
 		return &callback{uri: redirectURI}, nil
 	}
-	listener, err := net.Listen("tcp", net.JoinHostPort(uri.Hostname(), cmp.Or(uri.Port(), "80")))
+	listener, err := listenOn(uri)
 	if err != nil {
 		return nil, err
 	}
@@ -43,6 +45,16 @@ func listenForCallback(redirectURI string) (*callback, error) {
 		uri.Host = net.JoinHostPort(uri.Hostname(), port)
 	}
 	return &callback{uri: uri.String(), listener: listener, visits: make(chan string, 1)}, nil
+}
+
+// listenOn prefers, as any free port, the one that users' clients are registered with.
+func listenOn(uri *url.URL) (net.Listener, error) {
+	if registered, err := url.Parse(auth.LoopbackRedirect); err == nil && uri.Port() == "0" {
+		if listener, err := net.Listen("tcp", net.JoinHostPort(uri.Hostname(), registered.Port())); err == nil {
+			return listener, nil
+		}
+	}
+	return net.Listen("tcp", net.JoinHostPort(uri.Hostname(), cmp.Or(uri.Port(), "80")))
 }
 
 // serve waits for the browser to return with this OAuth state. It ignores other

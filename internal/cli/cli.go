@@ -82,7 +82,7 @@ func (a *app) root() *cobra.Command {
 	addGroup(root, "Run a service:", a.serveCommand(), a.mcpCommand(), a.checkCommand())
 	addGroup(root, "Use a running service:", a.statusCommand(), a.toolsCommand(), a.callCommand(), a.callsCommand(),
 		a.resourcesCommand(), a.promptsCommand(), a.releaseCommand(),
-		a.watchCommand(), a.reloadCommand(), a.reconnectCommand(), a.loginCommand())
+		a.watchCommand(), a.reloadCommand(), a.reconnectCommand(), a.loginCommand(), a.logoutCommand())
 	addCompletionCommand(root)
 	return root
 }

@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -21,11 +22,13 @@ func (a *app) loginCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "login SERVER",
 		Short: "Log in to a server that uses OAuth",
-		Long: `Log in to a server that has "auth: oauth". The service keeps the tokens.
+		Long: `Log in to a server that has "auth: oauth". The service keeps the tokens. If the
+server is per_user, the login is that of --user, or of the user that --token is for.
 
 A browser on this machine finishes the login by itself. With a browser elsewhere,
 paste the address that it ends up at, although that page will not load.`,
 		Example: `  toolpool login tracker
+  toolpool login tracker --user alice
   toolpool login tracker --no-browser
   toolpool login tracker --redirect-uri http://localhost:8765/callback`,
 		Args:              takes(1, 1),
@@ -33,7 +36,7 @@ paste the address that it ends up at, although that page will not load.`,
 	}
 	cmd.Flags().BoolVar(&noBrowser, "no-browser", false, "only print the address to open")
 	cmd.Flags().StringVar(&redirectURI, "redirect-uri", "http://127.0.0.1:0/callback",
-		"where the browser is sent back to, if the client is registered with a fixed `URI`; port 0 is any free one")
+		"where the browser is sent back to, if the client is registered with a fixed `URI`; port 0 is any free one, and \"\" the service's own page")
 	return a.clientCommand(cmd, func(ctx context.Context, c *client, args []string) error {
 		return a.login(ctx, c, args[0], redirectURI, !noBrowser)
 	})
@@ -55,6 +58,7 @@ func (a *app) login(ctx context.Context, c *client, server, redirectURI string, 
 	if err != nil || (page.Scheme != "https" && page.Scheme != "http") {
 		return fmt.Errorf("the login page %q is not a web address", begun.GetAuthorizationUrl())
 	}
+	callback.uri = cmp.Or(callback.uri, page.Query().Get("redirect_uri"))
 	callback.serve(page.Query().Get("state"))
 
 	a.stderr.printf("To log in to %s, open:\n\n  %s\n\n", asLine(server), asLine(page.String()))

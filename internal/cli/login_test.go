@@ -114,3 +114,17 @@ func TestLoginByPasting(t *testing.T) {
 	login.exits(0).says(`not the end of this login`).printsExactly("Logged in to tracker.\n")
 	c.awaitState(t, "tracker", "READY")
 }
+
+func TestLogout(t *testing.T) {
+	t.Parallel()
+	s, c := serveProtected(t)
+	s.run("logout", "tracker").exits(0).printsExactly("There was no login to tracker.\n")
+	login := s.run("login", "tracker", "--no-browser").start()
+	_, callback, _ := get(t, login.stderr.await(t, `^  (http\S+)\n`)[1])
+	get(t, callback)
+	login.exits(0)
+	c.awaitState(t, "tracker", "READY")
+
+	s.run("logout", "tracker").exits(0).says(`no revocation endpoint`).printsExactly("Logged out of tracker.\n")
+	c.awaitState(t, "tracker", "NEEDS_AUTH")
+}

@@ -71,6 +71,12 @@ func (e *entry) oauth(n *node) {
 	known["authorization_endpoint"] = func(n *node) { c.AuthorizationEndpoint = e.address(n) }
 	known["revocation_endpoint"] = func(n *node) { c.RevocationEndpoint = e.address(n) }
 	known["assume_pkce"] = func(n *node) { c.AssumePKCE = e.flag(n) }
+	known["redirect_uris"] = func(n *node) {
+		c.RedirectURIs = []string{}
+		for _, item := range e.items(n) {
+			c.RedirectURIs = append(c.RedirectURIs, e.address(item))
+		}
+	}
 	known["authorization_params"] = func(n *node) {
 		for param := range e.fields(n) {
 			put(&c.AuthorizationParams, param.Name, e.required(param))
@@ -175,6 +181,7 @@ func (p *printer) auth(a *pool.AuthConfig, mask func(string) string) {
 			p.value("revocation_endpoint", mask(a.RevocationEndpoint))
 			p.value("metadata_issuer", mask(a.MetadataIssuer))
 			p.value("resource", mask(a.Resource))
+			p.list("redirect_uris", mapAll(a.RedirectURIs, mask))
 			if a.AssumePKCE {
 				p.line("assume_pkce: true")
 			}

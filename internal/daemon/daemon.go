@@ -141,7 +141,10 @@ func (d *daemon) start(metrics prometheus.Registerer, traces trace.TracerProvide
 		return err
 	}
 	d.store = d.chooseStore(d.first)
-	if d.pool, err = pool.New(pool.Options{Logger: d.Logger, Store: d.store.Setting(), StoreKey: d.first.StoreKey, Version: d.Version, MemoryLimit: d.memoryLimit}); err != nil {
+	if d.pool, err = pool.New(pool.Options{
+		Logger: d.Logger, Store: d.store.Setting(), StoreKey: d.first.StoreKey, Version: d.Version, MemoryLimit: d.memoryLimit,
+		PublicURL: d.first.HTTP.PublicURL,
+	}); err != nil {
 		return err
 	}
 	if err := d.openRecords(); err != nil {

@@ -31,26 +31,3 @@ func (g *Gateway) Reconnect(ctx context.Context, req Request, server string) err
 		return g.pool.Reconnect(server)
 	})
 }
-
-// BeginLogin starts the OAuth login of a server, and returns the URL that the user has to open.
-func (g *Gateway) BeginLogin(ctx context.Context, req Request, server, redirectURI string) (url string, err error) {
-	err = g.run(ctx, &operation{Request: req, name: "begin_login", needs: needsAdmin, server: server}, func() (err error) {
-		url, err = g.pool.BeginLogin(ctx, server, redirectURI)
-		return err
-	})
-	return url, err
-}
-
-// CompleteLogin ends a login with the URL that the browser was sent to.
-func (g *Gateway) CompleteLogin(ctx context.Context, req Request, server, callbackURL string) error {
-	return g.run(ctx, &operation{Request: req, name: "complete_login", needs: needsAdmin, server: server}, func() error {
-		return g.pool.CompleteLogin(ctx, server, callbackURL)
-	})
-}
-
-// RevokeLogin is refused, since the pool cannot delete a grant yet.
-func (g *Gateway) RevokeLogin(ctx context.Context, req Request, server string) error {
-	return g.run(ctx, &operation{Request: req, name: "revoke_login", needs: needsAdmin, server: server}, func() error {
-		return Refusal(classify.InvalidRequest, "This toolpool cannot revoke a login.")
-	})
-}

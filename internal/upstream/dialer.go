@@ -58,6 +58,9 @@ type Host struct {
 	Redactor *redact.Redactor
 	// User, if set, is the scope of the user whose sessions these are. See [Dialer.ForUser].
 	User string
+	// PublicURL and LoggedOut are those of [auth.Env].
+	PublicURL string
+	LoggedOut func()
 	// Budget, if set, makes readers wait for room before they buffer a large message.
 	Budget *budget.Budget
 	// Dial, if set, replaces the network.

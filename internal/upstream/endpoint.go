@@ -69,6 +69,7 @@ func (e *endpoint) setCredentials(cfg *Config, host *Host) (err error) {
 	e.credentials, err = auth.New(cfg.Auth, auth.Env{
 		Server: cfg.Name, User: host.User, URL: e.url.String(), Transport: borrower{e.transport},
 		Vault: host.Vault, Mask: host.Redactor.Learn, Logger: host.Logger,
+		PublicURL: host.PublicURL, LoggedOut: host.LoggedOut,
 	})
 	return err
 }
@@ -97,7 +98,7 @@ func (e *endpoint) do(ctx context.Context, r httpRequest) (*http.Response, *Repl
 	var token string
 	if e.credentials != nil {
 		var err error
-		if token, err = e.credentials.Token(ctx); err != nil {
+		if token, err = e.token(ctx, r.method); err != nil {
 			failed := withoutCredentials(ctx, err)
 			return nil, &failed
 		}
@@ -130,6 +131,17 @@ func (e *endpoint) do(ctx context.Context, r httpRequest) (*http.Response, *Repl
 		failed.Misconfigured = errors.Is(err, errTLSFiles)
 	}
 	return nil, &failed
+}
+
+// token lets a session be closed after its login was revoked.
+func (e *endpoint) token(ctx context.Context, method string) (string, error) {
+	token, err := e.credentials.Token(ctx)
+	if token == "" && method == http.MethodDelete {
+		if login, ok := e.credentials.(auth.Login); ok && login.RevokedToken() != "" {
+			return login.RevokedToken(), nil
+		}
+	}
+	return token, err
 }
 
 // roundTrip sends a request once, and reports whether any of it may have left.

@@ -16,6 +16,7 @@ import (
 
 	"github.com/toolpool/toolpool/internal/access"
 	"github.com/toolpool/toolpool/internal/gateway"
+	"github.com/toolpool/toolpool/internal/upstream/auth"
 )
 
 const (
@@ -54,9 +55,12 @@ type Server struct {
 	stopWaiting context.CancelFunc
 }
 
-// New returns a server that has only /healthz. [Server.Handle] adds the fronts.
+// New returns a server that has only /healthz and the page that ends a login. [Server.Handle] adds the fronts.
 func New(g *gateway.Gateway, opts Options) *Server {
 	s := &Server{gateway: g, tls: opts.TLS, fronts: http.NewServeMux(), drained: make(chan struct{})}
+	if opts.PublicURL != "" {
+		s.Handle("GET "+auth.CallbackPath+"{server...}", loginCallback(opts.PublicURL))
+	}
 	guarded := newGuard(opts, s.fronts)
 	s.http = newBoundedServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		// Probes name the service as they please, and learn nothing that needs a guard.

@@ -36,7 +36,8 @@ func (s *Server) authorize(w http.ResponseWriter, r *http.Request) {
 	http.Redirect(w, r, r.Form.Get("redirect_uri")+"?"+answer.Encode(), http.StatusFound)
 }
 
-func (s *Server) token(w http.ResponseWriter, r *http.Request) {
+// authenticate returns the client of a request, or refuses it and returns "".
+func (s *Server) authenticate(w http.ResponseWriter, r *http.Request) string {
 	client, secret := r.Form.Get("client_id"), r.Form.Get("client_secret")
 	if user, password, ok := r.BasicAuth(); ok {
 		client, _ = url.QueryUnescape(user)
@@ -44,6 +45,21 @@ func (s *Server) token(w http.ResponseWriter, r *http.Request) {
 	}
 	if secret != s.secrets[client] {
 		JSON(w, http.StatusUnauthorized, map[string]string{"error": "invalid_client"})
+		return ""
+	}
+	return client
+}
+
+func (s *Server) revoke(w http.ResponseWriter, r *http.Request) {
+	if s.authenticate(w, r) != "" {
+		delete(s.access, r.Form.Get("token"))
+		delete(s.refresh, r.Form.Get("token"))
+	}
+}
+
+func (s *Server) token(w http.ResponseWriter, r *http.Request) {
+	client := s.authenticate(w, r)
+	if client == "" {
 		return
 	}
 	granted := s.redeem(client, r.Form)

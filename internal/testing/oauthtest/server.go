@@ -22,6 +22,7 @@ const (
 	Register         = "/issuer/register"
 	Authorize        = "/issuer/authorize"
 	Token            = "/issuer/token"
+	Revocation       = "/issuer/revoke"
 )
 
 // The one client that is known from the start.
@@ -75,7 +76,8 @@ func newServer(base string, mcp http.Handler) *Server {
 			ResourceMetadata: {"resource": base + MCP, "authorization_servers": []string{issuer}},
 			IssuerMetadata: {
 				"issuer": issuer, "authorization_endpoint": base + Authorize, "token_endpoint": base + Token,
-				"registration_endpoint": base + Register, "code_challenge_methods_supported": []string{"S256"},
+				"registration_endpoint": base + Register, "revocation_endpoint": base + Revocation,
+				"code_challenge_methods_supported":               []string{"S256"},
 				"authorization_response_iss_parameter_supported": true,
 			},
 		},
@@ -169,6 +171,8 @@ func (s *Server) Serve(w http.ResponseWriter, r *http.Request) {
 		s.authorize(w, r)
 	case Token:
 		s.token(w, r)
+	case Revocation:
+		s.revoke(w, r)
 	default:
 		http.NotFound(w, r)
 	}

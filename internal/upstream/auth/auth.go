@@ -27,14 +27,19 @@ type Config struct {
 	MetadataIssuer        string
 	AssumePKCE            bool
 	Resource              string
+	RedirectURIs          []string
 }
 
 // Env is what a Source needs besides its Config.
 type Env struct {
 	// Server is the server's name and URL its MCP endpoint.
 	Server, URL string
-	// User is the scope of the user whose credentials these are, or empty if they are the server's.
+	// User is the scope of the user whose credentials these are, if they are one user's.
 	User string
+	// PublicURL is where browsers reach toolpool, if they do.
+	PublicURL string
+	// LoggedOut, if set, is called when a login that was in use turns out to be revoked.
+	LoggedOut func()
 	// Transport has the server's TLS settings and none of its headers.
 	Transport http.RoundTripper
 	Vault     Vault
@@ -69,11 +74,25 @@ type Challenge struct {
 // Login is a Source that needs a user's consent.
 type Login interface {
 	Source
-	// Begin returns the URL at which the user logs in.
+	// Begin returns the URL at which the user logs in. An empty redirectURI is
+	// toolpool's own page.
 	Begin(ctx context.Context, redirectURI string) (authorizationURL string, err error)
 	// Complete takes the URL that the user was sent back to.
 	Complete(ctx context.Context, callbackURL string) error
+	// Revoke deletes the grant and the logins that are under way. It then calls
+	// awaitSessions, and has the issuer revoke the tokens.
+	Revoke(ctx context.Context, awaitSessions func()) (Revocation, error)
+	// RevokedToken returns the token of the last login that was revoked, if this
+	// Source has used it. It serves only to close that login's sessions.
+	RevokedToken() string
 }
+
+// Errors of a [Login] that say nothing about the credentials.
+var (
+	ErrRedirect      = errors.New("the redirect URI")
+	ErrOthersLogin   = errors.New("another user began this login, so it has been cancelled")
+	ErrTooManyLogins = errors.New("too many logins are under way")
+)
 
 // Vault keeps OAuth records across restarts, in files or in a shared store.
 type Vault interface {

@@ -129,8 +129,14 @@ func tokenError(err error) error {
 	if refusal.ErrorCode == "temporarily_unavailable" || refusal.ErrorCode == "server_error" {
 		return temporary(err)
 	}
+	if refusal.ErrorCode == "invalid_client" {
+		return unknownClientError{err}
+	}
 	return err
 }
+
+// unknownClientError is a token endpoint's refusal of the client itself.
+type unknownClientError struct{ error }
 
 func oauthError(who, code, description string) error {
 	if description == "" {

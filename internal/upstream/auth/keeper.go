@@ -33,12 +33,16 @@ type keeper struct {
 
 	grant   atomic.Pointer[grant]
 	unsaved atomic.Bool
+	// checked is when the vault was last asked for the record. It is never nil.
+	checked      atomic.Pointer[time.Time]
+	revokedToken atomic.Pointer[string]
 
 	turn   *semaphore.Weighted // guards the rest
 	stored *grant              // what the vault held when last seen
 	warned []string            // the kinds of problem logged since the last save
 	// stepUp stands in for the record's StepUpScopes while there is no record.
-	stepUp []string
+	stepUp  []string
+	revoked time.Time // of the record when last seen
 }
 
 // view returns the record as it is now, without the vault's lock.
@@ -116,6 +120,7 @@ func (k *keeper) load(ctx context.Context) (*record, error) {
 	ctx, cancel := context.WithTimeout(ctx, vaultTimeout)
 	defer cancel()
 	k.hold(k.grant.Load()) // Its secrets may be about to be sent, long after they were last masked.
+	defer k.markChecked()
 	data, err := k.env.Vault.Load(ctx, k.key)
 	if err != nil {
 		return nil, temporary(k.report(fmt.Errorf("cannot be read: %w", err)))
@@ -132,6 +137,7 @@ func (k *keeper) load(ctx context.Context) (*record, error) {
 		r.damaged, r.damage = data, k.report(err)
 		return r, nil
 	}
+	k.heedLogout(r)
 	// A grant that we have seen before may be older than ours, if a save failed.
 	if r.Grant != nil && !sameTokens(r.Grant, k.stored) && k.fits(r.Grant) {
 		k.stored = r.Grant
@@ -147,7 +153,7 @@ func sameTokens(a, b *grant) bool {
 }
 
 func (k *keeper) fromMemory() *record {
-	return &record{Format: recordFormat, ServerURL: k.serverURL, Grant: k.grant.Load(), StepUpScopes: k.stepUp}
+	return &record{Format: recordFormat, ServerURL: k.serverURL, Grant: k.grant.Load(), StepUpScopes: k.stepUp, Revoked: k.revoked}
 }
 
 func (k *keeper) hold(g *grant) {

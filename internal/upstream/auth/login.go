@@ -11,14 +11,12 @@ import (
 	"strings"
 	"time"
 
-	"github.com/mark3labs/mcp-go/client/transport"
 	"golang.org/x/oauth2"
 )
 
 const (
 	loginLifetime    = 15 * time.Minute
 	maxPendingLogins = 4
-	maxRedirectBytes = 2048
 )
 
 // userLogin gets tokens in a user's name, by the authorization code flow.
@@ -38,10 +36,16 @@ func newUserLogin(config Config, env Env) (Source, error) {
 	if l.oauthSource, err = newOAuthSource(config, env, l); err != nil {
 		return nil, err
 	}
+	if env.User != "" {
+		return newOwnLogin(l), nil
+	}
 	return l, nil
 }
 
 func (l *userLogin) needLogin(why error) error {
+	if env := &l.records.env; env.User != "" {
+		return fmt.Errorf("%w, so a login is needed (call BeginLogin, or run `toolpool login %s`, as this user)", why, env.Server)
+	}
 	return fmt.Errorf("%w, so a login is needed (`toolpool login %s`)", why, l.records.env.Server)
 }
 
@@ -49,6 +53,8 @@ func (l *userLogin) hopeless(r *record, refusal *demand) error {
 	switch g := r.Grant; {
 	case g == nil && r.damage != nil:
 		return l.needLogin(r.damage)
+	case g == nil && !r.Revoked.IsZero():
+		return l.needLogin(errors.New("the last login was revoked"))
 	case g == nil:
 		return l.needLogin(errors.New("there is no token"))
 	case !l.fits(g):
@@ -70,8 +76,9 @@ func (l *userLogin) obtain(ctx context.Context, r *record) (*grant, error) {
 }
 
 func (l *userLogin) Begin(ctx context.Context, redirectURI string) (string, error) {
-	if len(redirectURI) > maxRedirectBytes || transport.ValidateRedirectURI(redirectURI) != nil {
-		return "", fmt.Errorf("the redirect URI %s is neither https nor http on loopback", quote(redirectURI))
+	redirectURI, err := l.redirect(redirectURI)
+	if err != nil {
+		return "", err
 	}
 	ctx, cancel := context.WithTimeout(ctx, workTimeout)
 	defer cancel()
@@ -83,7 +90,11 @@ func (l *userLogin) Begin(ctx context.Context, redirectURI string) (string, erro
 	if err != nil {
 		return "", err
 	}
-	login, err := l.prepare(ctx, found, scopes, redirectURI)
+	// Each login has a new client. An earlier one may have another redirect port or fewer
+	// scopes, and if the issuer has forgotten it, only the browser would be told.
+	login, err := l.prepare(found, scopes, redirectURI, func(scopes []string) (binding, error) {
+		return l.register(ctx, found, scopes, redirectURI)
+	})
 	if err != nil {
 		return "", err
 	}
@@ -98,7 +109,7 @@ func (l *userLogin) Begin(ctx context.Context, redirectURI string) (string, erro
 	return login.url(found.AuthorizationEndpoint, l.config.AuthorizationParams), nil
 }
 
-func (l *userLogin) prepare(ctx context.Context, found *authority, scopes []string, redirectURI string) (pendingLogin, error) {
+func (l *userLogin) prepare(found *authority, scopes []string, redirectURI string, register func([]string) (binding, error)) (pendingLogin, error) {
 	if err := l.web.checkEndpoint("the authorization endpoint", found.AuthorizationEndpoint); err != nil {
 		return pendingLogin{}, err
 	}
@@ -109,7 +120,7 @@ func (l *userLogin) prepare(ctx context.Context, found *authority, scopes []stri
 	if len(scopes) > 0 && slices.Contains(found.ScopesSupported, offlineAccess) {
 		scopes = union(scopes, []string{offlineAccess})
 	}
-	client, err := l.identify(ctx, found, scopes, redirectURI)
+	client, err := l.identify(found, scopes, register)
 	return pendingLogin{
 		binding: client, RedirectURI: redirectURI, State: rand.Text(), Verifier: oauth2.GenerateVerifier(),
 		IssRequired: found.AuthorizationResponseIssParameterSupported, Expiry: time.Now().Add(loginLifetime).UTC(),
@@ -136,29 +147,43 @@ func (p pendingLogin) url(endpoint string, extra map[string]string) string {
 	return config.AuthCodeURL(p.State, options...)
 }
 
-func (l *userLogin) Complete(ctx context.Context, callbackURL string) error {
+// answeredBy reports whether the answer is to this login, and has come in time.
+func (p pendingLogin) answeredBy(answer url.Values) bool {
+	return subtle.ConstantTimeCompare([]byte(p.State), []byte(answer.Get("state"))) == 1 && !p.expired()
+}
+
+var errNoLogin = fmt.Errorf("the callback URL belongs to no login that is under way; a login can be completed once, within %.0f minutes", loginLifetime.Minutes())
+
+func parseCallback(callbackURL string) (url.Values, error) {
 	callback, err := url.Parse(strings.TrimSpace(callbackURL))
 	if err != nil || !callback.Query().Has("state") {
-		return errors.New("the callback URL has no state parameter; it is the whole address that the browser was sent back to")
+		return nil, errors.New("the callback URL has no state parameter; it is the whole address that the browser was sent back to")
 	}
-	answer := callback.Query()
+	return callback.Query(), nil
+}
+
+func (l *userLogin) Complete(ctx context.Context, callbackURL string) error {
+	answer, err := parseCallback(callbackURL)
+	if err != nil {
+		return err
+	}
 	return l.share(ctx, "complete "+callbackURL, func(ctx context.Context) error {
-		return l.records.update(ctx, func(r *record) error { return l.complete(ctx, r, answer) })
+		return l.records.update(ctx, func(r *record) error {
+			at := slices.IndexFunc(r.Logins, func(p pendingLogin) bool { return p.answeredBy(answer) })
+			if at < 0 {
+				return errNoLogin
+			}
+			err := l.complete(ctx, r, r.Logins[at], answer)
+			if !errors.Is(err, ErrTemporary) { // After an outage the same URL may be given again.
+				r.Logins = slices.Delete(r.Logins, at, at+1)
+			}
+			return err
+		})
 	})
 }
 
-func (l *userLogin) complete(ctx context.Context, r *record, answer url.Values) error {
-	at := slices.IndexFunc(r.Logins, func(p pendingLogin) bool {
-		return subtle.ConstantTimeCompare([]byte(p.State), []byte(answer.Get("state"))) == 1 && !p.expired()
-	})
-	if at < 0 {
-		return fmt.Errorf("the callback URL belongs to no login that is under way; a login can be completed once, within %.0f minutes", loginLifetime.Minutes())
-	}
-	next, err := l.redeem(ctx, r.Logins[at], answer)
-	if errors.Is(err, ErrTemporary) {
-		return err // the same URL may be given again
-	}
-	r.Logins = slices.Delete(r.Logins, at, at+1)
+func (l *userLogin) complete(ctx context.Context, r *record, login pendingLogin, answer url.Values) error {
+	next, err := l.redeem(ctx, login, answer)
 	if answer.Get("error") == "invalid_scope" {
 		r.StepUpScopes = nil // a scope that is denied must not block later logins
 	}

@@ -67,9 +67,10 @@ func newOAuthSource(config Config, env Env, flow flow) (*oauthSource, error) {
 		rejections: rate.NewLimiter(rate.Every(5*time.Second), 5),
 	}
 	s.records = &keeper{
-		env: env, key: recordKey(config.Kind, env.Server, env.URL) + userSuffix(env.User), serverURL: bare(web.server),
+		env: env, key: ownKey(config.Kind, env), serverURL: bare(web.server),
 		fits: flow.fits, turn: semaphore.NewWeighted(1),
 	}
+	s.records.markChecked()
 	return s, nil
 }
 
@@ -88,6 +89,9 @@ func (s *oauthSource) Token(ctx context.Context) (string, error) {
 	}
 	err := s.share(ctx, "renew", s.renew)
 	g := s.records.grant.Load()
+	if g.expired() && err != nil && s.records.env.User != "" {
+		return "", err // The server is spared the requests of all who have not logged in.
+	}
 	if (g != nil || ctx.Err() != nil) && g.expired() && errors.Is(err, ErrTemporary) {
 		return "", err
 	}

@@ -32,6 +32,9 @@ func (c *Config) CheckOverrides() error {
 	if u, err := url.Parse(c.Resource); c.Resource != "" && c.Resource != noResource && (err != nil || !u.IsAbs()) {
 		return errors.New("resource must be a URI, or none")
 	}
+	if len(c.RedirectURIs) > maxRedirectURIs || slices.ContainsFunc(c.RedirectURIs, badRedirect) {
+		return fmt.Errorf("redirect_uris takes up to %d addresses, each https or else http on loopback", maxRedirectURIs)
+	}
 	size := 0
 	for name, value := range c.AuthorizationParams {
 		if own := strings.ToLower(name); slices.Contains(ownParams, own) {

@@ -11,7 +11,7 @@ import (
 
 const recordFormat = 1
 
-// record is what a Vault holds for one server. docs/credentials.md describes it,
+// record is what a Vault holds for one server, or for one user of it. docs/credentials.md describes it,
 // and every release must open testdata/format1.json.
 type record struct {
 	Format    int    `json:"format"`
@@ -20,6 +20,9 @@ type record struct {
 	// StepUpScopes are those to ask for since the server found a token too narrow.
 	StepUpScopes []string       `json:"step_up_scopes,omitempty"`
 	Logins       []pendingLogin `json:"logins,omitempty"`
+	// Revoked is the time of the last logout. A process that sees it change gives up
+	// the grant in its memory.
+	Revoked time.Time `json:"revoked,omitzero"`
 
 	// damaged is what the vault held in place of a record, and damage says why it is none.
 	damaged []byte
@@ -47,12 +50,14 @@ func recordKey(kind, server, url string) string {
 	return fmt.Sprintf("%.64s-%x", unsafeInKey.ReplaceAllString(server, "_"), sum[:8])
 }
 
-// userSuffix gives each user their own record. Users may choose their names, so the hash is whole.
-func userSuffix(scope string) string {
-	if scope == "" {
-		return ""
+// ownKey is the key of the record that holds the grant. Users choose their names, so
+// theirs has the whole hash.
+func ownKey(kind string, env Env) string {
+	key := recordKey(kind, env.Server, env.URL)
+	if env.User == "" {
+		return key
 	}
-	return fmt.Sprintf("-%x", sha256.Sum256([]byte(scope)))
+	return fmt.Sprintf("%s-user-%x", key, sha256.Sum256([]byte(key+"\x00"+env.User)))
 }
 
 // decodeRecord's errors never quote the data, which holds secrets.

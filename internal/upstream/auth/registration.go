@@ -10,24 +10,22 @@ import (
 )
 
 // identify picks the client for a login, in the specification's order.
-func (l *userLogin) identify(ctx context.Context, found *authority, scopes []string, redirectURI string) (binding, error) {
+func (l *userLogin) identify(found *authority, scopes []string, register func(scopes []string) (binding, error)) (binding, error) {
 	switch {
 	case l.config.ClientID != "":
 		return found.bind(l.config.ClientID, scopes), nil
 	case l.config.ClientMetadataURL != "" && found.AcceptsMetadataURL:
 		return found.bind(l.config.ClientMetadataURL, scopes), nil
 	case found.RegistrationEndpoint != "":
-		return l.register(ctx, found, scopes, redirectURI)
+		return register(scopes)
 	case found.AcceptsMetadataURL:
 		return binding{}, fmt.Errorf("the issuer %s registers no clients, and neither client_id nor client_metadata_url is set", quote(found.Issuer))
 	}
 	return binding{}, fmt.Errorf("the issuer %s registers no clients, and client_id is not set", quote(found.Issuer))
 }
 
-// register makes a new client for each login. An earlier one may have another
-// redirect port or fewer scopes, and if the issuer has forgotten it, only the
-// browser would be told. mcp-go's registration is not used: it sends an empty scope,
-// which issuers refuse, and fetches the metadata again without our overrides.
+// register makes a new client. mcp-go's registration is not used: it sends an empty
+// scope, which issuers refuse, and fetches the metadata again without our overrides.
 func (l *userLogin) register(ctx context.Context, found *authority, scopes []string, redirectURI string) (binding, error) {
 	if err := l.web.checkEndpoint("the registration endpoint", found.RegistrationEndpoint); err != nil {
 		return binding{}, err

@@ -47,17 +47,22 @@ func (s *oauthSource) discover(ctx context.Context, r *record) (*authority, []st
 	if err != nil {
 		return nil, nil, err
 	}
+	return found, s.chooseScopes(found, demand.scopes, r), nil
+}
+
+// chooseScopes takes those of the server's challenge, if it named any.
+func (s *oauthSource) chooseScopes(found *authority, challenged []string, r *record) []string {
 	stepUp := r.StepUpScopes
 	if r.Grant != nil && r.Grant.Issuer != found.Issuer {
 		stepUp = nil
 	}
 	switch {
 	case len(s.config.Scopes) > 0:
-		return found, union(s.config.Scopes, stepUp), nil
-	case len(demand.scopes) > 0 || len(stepUp) > 0:
-		return found, union(demand.scopes, stepUp), nil
+		return union(s.config.Scopes, stepUp)
+	case len(challenged) > 0 || len(stepUp) > 0:
+		return union(challenged, stepUp)
 	}
-	return found, union(found.resource.Scopes), nil
+	return union(found.resource.Scopes)
 }
 
 func (s *oauthSource) lastDemand() demand {

@@ -123,6 +123,9 @@ func (b *Backend) ReconnectLocked(cause string) {
 	b.retireLocked(b.sessions.shared(), cause)
 }
 
+// RetireAllLocked ends the private sessions as well as the shared ones, each after its calls.
+func (b *Backend) RetireAllLocked(cause string) { b.retireLocked(b.sessions, cause) }
+
 func (b *Backend) retireLocked(retiring sessions, cause string) {
 	for _, session := range slices.Clone(retiring) {
 		session.RetireLocked(cause)
@@ -170,7 +173,7 @@ type Status struct {
 // StatusLocked describes the backend.
 func (b *Backend) StatusLocked() Status {
 	status := Status{Info: b.info, LastError: b.health.lastError}
-	if b.wantsSessionLocked() && b.sessions.count(SessionReady)+b.sessions.count(SessionConnecting) == 0 {
+	if b.wantsSessionLocked() && b.sessions.count(SessionReady)+b.sessions.count(SessionConnecting) == 0 && !b.awaitsUserLocked(b.Owner.WaitingLocked()) {
 		status.NextAttempt = b.outage.nextConnect(b.Owner.WaitingLocked())
 	}
 	return status

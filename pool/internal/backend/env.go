@@ -82,6 +82,8 @@ type Owner interface {
 	StoppedLocked()
 	// WaitingLocked reports whether calls are waiting for a shared session.
 	WaitingLocked() bool
+	// WatchedLocked reports whether a subscription waits for a session, or uses one.
+	WatchedLocked() bool
 }
 
 func (e *Env) withLock(do func()) {

@@ -79,7 +79,7 @@ func (b *Backend) connectIfDueLocked(schedule *Schedule) {
 		b.wantMore = false
 		return
 	}
-	if b.awaitsCheckLocked(callsWait) {
+	if b.awaitsCheckLocked(callsWait) || b.awaitsUserLocked(callsWait) {
 		return
 	}
 	at := b.outage.next

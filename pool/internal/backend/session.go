@@ -133,6 +133,9 @@ func (s *Session) setStateLocked(state SessionState, cause string) {
 	s.Backend.Owner.SessionChangedLocked(s, cause)
 }
 
+// Gone is closed when the session's connection is.
+func (s *Session) Gone() <-chan struct{} { return s.gone }
+
 func (s *Session) busyLocked() bool { return s.InFlight+s.holds > 0 }
 
 // IdleSinceLocked returns when the session last had work, which may be now.

@@ -148,3 +148,10 @@ func (b *Backend) awaitsCheckLocked(callsWait bool) bool {
 	shared.Owner.ChangedLocked("")
 	return true
 }
+
+// awaitsUserLocked reports whether a user lacks credentials and has asked for nothing since.
+// Thousands of users may never log in, so nothing looks for their tokens in the background.
+func (b *Backend) awaitsUserLocked(callsWait bool) bool {
+	return b.shared != nil && b.outage.last != nil && b.outage.last.Reason == classify.NeedsAuth &&
+		!callsWait && !b.outage.wanted && !b.Owner.WatchedLocked()
+}

@@ -1,0 +1,52 @@
+package web
+
+import (
+	"fmt"
+	"html/template"
+	"net/http"
+	"net/url"
+
+	"github.com/toolpool/toolpool/internal/upstream/auth"
+)
+
+const maxCallbackBytes = 16 << 10
+
+var callbackPage = template.Must(template.New("").Parse(`<!doctype html>
+<html lang="en">
+<meta charset="utf-8">
+<meta name="viewport" content="width=device-width, initial-scale=1">
+<meta name="color-scheme" content="light dark">
+<title>Finish your login · toolpool</title>
+<h1>One more step to log in to {{.Server}}</h1>
+<p><a href="{{.Console}}">Finish the login in toolpool's console</a>, which checks that you are the user who began it.</p>
+<p>If you began it with <code>toolpool login</code>, paste this page's address there instead.</p>
+<p><strong>If someone sent you the link that led here, close this page, and give its address to nobody.</strong>
+It could let them into your account.</p>
+</html>
+`))
+
+// loginCallback is where an issuer sends the browser. Nothing shows whose browser that
+// is, so the page changes nothing. It hands the answer on to the console, which has a
+// token, in a fragment, which no proxy sees.
+func loginCallback(publicURL string) http.HandlerFunc {
+	return func(w http.ResponseWriter, r *http.Request) {
+		header := w.Header()
+		header.Set("Content-Security-Policy", "default-src 'none'; base-uri 'none'; form-action 'none'; frame-ancestors 'none'")
+		header.Set("Cache-Control", "no-store")
+		header.Set("Referrer-Policy", "no-referrer")
+		header.Set("X-Content-Type-Options", "nosniff")
+		// A page that has opened this one must not keep a handle on it.
+		header.Set("Cross-Origin-Opener-Policy", "same-origin")
+		switch {
+		case len(r.RequestURI) > maxCallbackBytes:
+			http.Error(w, fmt.Sprintf("The address is longer than the limit of %d bytes.", maxCallbackBytes), http.StatusRequestURITooLong)
+		case !r.URL.Query().Has("state"):
+			http.Error(w, "This page is for the end of a login, and its address has no state parameter.", http.StatusBadRequest)
+		default:
+			server := r.PathValue("server")
+			answer := url.Values{"server": {server}, "callback": {auth.CallbackURL(publicURL, server) + "?" + r.URL.RawQuery}}
+			header.Set("Content-Type", "text/html; charset=utf-8")
+			_ = callbackPage.Execute(w, struct{ Server, Console string }{server, publicURL + "/#/login?" + answer.Encode()}) // The browser may be gone.
+		}
+	}
+}

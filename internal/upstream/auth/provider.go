@@ -1,0 +1,100 @@
+package auth
+
+import (
+	"context"
+	"crypto/sha256"
+	"fmt"
+	"slices"
+	"time"
+)
+
+const (
+	discoveryLifetime = time.Hour
+	// clientPatience is how long logins may begin with a client while none succeeds. If
+	// the issuer has forgotten the client, only the browsers are told.
+	clientPatience = time.Hour
+)
+
+// provider is what the users of a server have in common: one discovery, and one
+// registered client for each redirect URI.
+type provider struct {
+	// Settings is a hash of those that the discovery was made with.
+	Settings   string           `json:"settings"`
+	Expiry     time.Time        `json:"expiry"`
+	Authority  authority        `json:"issuer_metadata"`
+	Resource   resourceMetadata `json:"resource_metadata"`
+	Challenged []string         `json:"challenged_scopes,omitempty"`
+
+	// ProvenIssuer is where ProvenClient last got a token.
+	ProvenClient string `json:"proven_client_id,omitempty"`
+	ProvenIssuer string `json:"proven_issuer,omitempty"`
+
+	Clients []registeredClient `json:"clients,omitempty"`
+}
+
+type registeredClient struct {
+	binding
+	RedirectURI string `json:"redirect_uri"`
+	// Awaited is when the first login began since one last succeeded.
+	Awaited time.Time `json:"awaited,omitzero"`
+}
+
+// discover returns the stored discovery, or makes a new one.
+func (p *provider) discover(ctx context.Context, w *web) (*authority, error) {
+	c := w.config
+	settings := fmt.Sprintf("%x", sha256.Sum256(fmt.Appendf(nil, "%q %v",
+		[]string{c.ClientID, c.Issuer, c.MetadataIssuer, c.AuthorizationEndpoint, c.TokenEndpoint, c.Resource}, c.AssumePKCE)))
+	if p.Settings != settings || time.Now().After(p.Expiry) {
+		trusted := c.Issuer
+		if trusted == "" && c.ClientID != "" && p.ProvenClient == c.ClientID {
+			trusted = p.ProvenIssuer // a given client's secret goes only where it has worked before
+		}
+		demand := w.provoke(ctx)
+		found, err := w.discover(ctx, demand.metadataURL, trusted)
+		if err != nil {
+			return nil, err
+		}
+		p.Settings, p.Expiry = settings, time.Now().Add(discoveryLifetime).UTC()
+		p.Authority, p.Resource, p.Challenged = *found, found.resource, demand.scopes
+	}
+	p.Authority.resource = p.Resource
+	return &p.Authority, nil
+}
+
+// client returns the client for a redirect URI, and registers one if there is none that serves.
+func (p *provider) client(redirectURI string, scopes []string, register func(scopes []string) (binding, error)) (binding, error) {
+	p.Clients = slices.DeleteFunc(p.Clients, func(c registeredClient) bool {
+		return c.Issuer != p.Authority.Issuer || c.RedirectURI == redirectURI && !c.Awaited.IsZero() && time.Since(c.Awaited) > clientPatience
+	})
+	at := slices.IndexFunc(p.Clients, func(c registeredClient) bool { return c.RedirectURI == redirectURI })
+	if at < 0 {
+		p.Clients = append(p.Clients[max(0, len(p.Clients)-maxRedirectURIs):], registeredClient{RedirectURI: redirectURI})
+		at = len(p.Clients) - 1
+	}
+	c := &p.Clients[at]
+	if all := union(c.Scopes, scopes); c.ClientID == "" || len(all) > len(c.Scopes) {
+		registered, err := register(all)
+		if err != nil {
+			return binding{}, err
+		}
+		c.binding, c.Awaited = registered, time.Time{}
+	}
+	if c.Awaited.IsZero() {
+		c.Awaited = time.Now().UTC()
+	}
+	b := p.Authority.bind(c.ClientID, scopes)
+	b.ClientSecret, b.AuthMethod = c.ClientSecret, c.AuthMethod
+	return b, nil
+}
+
+// worked notes that a client has got a token.
+func (p *provider) worked(b binding) {
+	p.ProvenClient, p.ProvenIssuer = b.ClientID, b.Issuer
+	if at := slices.IndexFunc(p.Clients, b.isOf); at >= 0 {
+		p.Clients[at].Awaited = time.Time{}
+	}
+}
+
+func (b binding) isOf(c registeredClient) bool {
+	return c.ClientID == b.ClientID && c.Issuer == b.Issuer
+}
