@@ -26,7 +26,7 @@ func TestPromisesHold(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
 		s := rapid.Custom(drawScenario).Draw(t, "scenario")
 		var problems []string
-		rapid.SyncTest(t, func(*rapid.T) { problems = s.run() })
+		rapid.SyncTest(t, func(*rapid.T) { _, problems = s.run() })
 		if len(problems) > 0 {
 			t.Fatal(problems)
 		}
@@ -39,15 +39,16 @@ type trial struct {
 	recorder *chaostest.Recorder
 	servers  map[string]*chaostest.Server
 	tunings  map[string]tuning
-	watches  []*chaostest.Watch
+	// watches holds those of each user, and of the operator under "".
+	watches map[string][]*chaostest.Watch
 
 	steps, watchers sync.WaitGroup
 }
 
-func (s scenario) run() (problems []string) {
+func (s scenario) run() (_ *trial, problems []string) {
 	network := memNet{}
 	p, stop := network.newPool()
-	r := &trial{pool: p, servers: map[string]*chaostest.Server{}, tunings: maps.Clone(s.Servers)}
+	r := &trial{pool: p, servers: map[string]*chaostest.Server{}, tunings: maps.Clone(s.Servers), watches: map[string][]*chaostest.Watch{}}
 	r.recorder = &chaostest.Recorder{Send: r.send, HungAfter: 5 * time.Minute}
 	for name := range s.Servers {
 		host := network.add(name, scenarioServers[name])
@@ -60,7 +61,11 @@ func (s scenario) run() (problems []string) {
 			}
 		}
 	}
-	r.watch("", 0)
+	if r.watch("", "", 0); s.HasUsers {
+		for _, user := range scenarioUsers {
+			r.watch(user, "", 0)
+		}
+	}
 	r.configure()
 	for _, step := range s.Steps {
 		time.Sleep(step.Pause)
@@ -79,7 +84,7 @@ func (s scenario) run() (problems []string) {
 	}
 	stop()
 	r.watchers.Wait()
-	return append(problems, r.check(s)...)
+	return r, append(problems, r.check(s)...)
 }
 
 // withoutFaults are the outcomes that callers and the configuration bring about.
@@ -88,18 +93,26 @@ var withoutFaults = []classify.Reason{
 }
 
 func (r *trial) check(s scenario) (problems []string) {
-	var watches []chaostest.Watch
-	for _, watch := range r.watches {
-		watches = append(watches, *watch)
+	violations := append(chaostest.CheckCalls(r.recorder.History()), chaostest.CheckUsers(r.recorder.Sightings())...)
+	for user, all := range r.watches {
+		var watches []chaostest.Watch
+		for _, watch := range all {
+			watch.Partial = s.HasUsers
+			watches = append(watches, *watch)
+		}
+		if user == "" || !s.Switches { // A switch has a user's watches start over.
+			violations = append(violations, chaostest.CheckWatches(watches)...)
+		}
 	}
-	for _, v := range append(chaostest.CheckCalls(r.recorder.History()), chaostest.CheckWatches(watches)...) {
+	for _, v := range violations {
 		if v.Kind != chaostest.LostAnswer || !s.Abrupt { // The end of the drain cuts answers off.
 			problems = append(problems, fmt.Sprintf("%s: %s\n", v.Kind, v.Detail))
 		}
 	}
 	for _, op := range r.recorder.History() {
 		for _, request := range op.Requests {
-			if s.Calm && !s.Abrupt && !slices.Contains(withoutFaults, request.Reason) {
+			needsUser := s.HasUsers && op.User == "" && request.Reason == classify.InvalidRequest
+			if s.Calm && !s.Abrupt && !s.Asks && !s.Switches && !needsUser && !slices.Contains(withoutFaults, request.Reason) {
 				problems = append(problems, fmt.Sprintf("a call failed without a fault: %+v\n", *op))
 			}
 		}
@@ -121,11 +134,11 @@ func (r *trial) start(s step) {
 	case "reconnect": // These three fail if a reload has removed the server.
 		r.steps.Go(func() { _ = r.pool.Reconnect(s.Server) })
 	case "release":
-		r.steps.Go(func() { _ = r.pool.ReleaseSession("", s.Server, "a") })
+		r.steps.Go(func() { _ = r.pool.ReleaseSession(scenarioUser(s.User).Scope(""), s.Server, "a") })
 	case "list":
-		r.steps.Go(func() { _, _ = r.pool.ListTools(context.Background(), []string{s.Server}) })
+		r.steps.Go(func() { r.look(s.User, s.Server) })
 	case "watch":
-		r.watch(s.Server, s.Lasting)
+		r.watch(s.User, s.Server, s.Lasting)
 	}
 }
 
@@ -146,9 +159,15 @@ func (r *trial) heal() (problems []string) {
 		server.Disarm()
 	}
 	time.Sleep(5 * time.Minute)
+	if slices.ContainsFunc(r.pool.Servers(), func(s Status) bool { return s.PerUser }) {
+		time.Sleep(20 * time.Minute) // A user stays for ten minutes after a pause has expired.
+	}
 	for _, before := range r.pool.Servers() {
 		tuning := r.tunings[before.Name]
 		if tuning.Disabled {
+			continue
+		} else if tuning.PerUser {
+			problems = append(problems, r.healUsers(before)...)
 			continue
 		}
 		reply := r.recorder.Do(chaostest.Plan{Server: before.Name})
@@ -166,9 +185,7 @@ func (r *trial) heal() (problems []string) {
 }
 
 func (r *trial) send(ctx context.Context, c chaostest.Call) chaostest.Reply {
-	result, err := r.pool.CallTool(ctx, Call{
-		Server: c.Server, Tool: c.Tool, Arguments: c.Arguments, Meta: c.Meta, IdempotencyKey: c.IdempotencyKey, SessionKey: c.SessionKey,
-	})
+	result, err := r.call(ctx, c)
 	if failure, failed := errors.AsType[*Failure](err); failed {
 		reply := chaostest.Reply{Reason: failure.Reason, Execution: failure.Execution, Text: failure.Message, Replayed: failure.Info.Replayed}
 		if failure.Reason == classify.UpstreamError {
@@ -183,23 +200,24 @@ func (r *trial) send(ctx context.Context, c chaostest.Call) chaostest.Reply {
 
 // watch follows the pool to its end. With a lag, it leaves after each update
 // and resumes by its token.
-func (r *trial) watch(only string, lag time.Duration) {
+func (r *trial) watch(user, only string, lag time.Duration) {
 	watch := &chaostest.Watch{Only: only}
-	r.watches = append(r.watches, watch)
+	r.watches[user] = append(r.watches[user], watch)
 	include := func(server string) bool { return only == "" || server == only }
 	opened := make(chan struct{})
 	r.watchers.Go(func() {
-		watcher, err := r.pool.Watch("", include)
+		watcher, err := r.view(user).Watch(context.Background(), "", include)
 		close(opened)
 		for err == nil {
 			var update Update
 			if update, err = watcher.Next(context.Background()); err != nil {
 				return
 			}
+			r.recorder.Saw(user, "event", string(encode(update)))
 			watch.Updates = append(watch.Updates, recordOf(update))
 			if lag > 0 {
 				time.Sleep(lag)
-				watcher, err = r.pool.Watch(watcher.Token(), include)
+				watcher, err = r.view(user).Watch(context.Background(), watcher.Token(), include)
 			}
 		}
 	})

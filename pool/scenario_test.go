@@ -33,12 +33,15 @@ type scenario struct {
 	Steps   []step
 	// Calm leaves out the faults, and Abrupt shuts down in the middle of the calls.
 	Calm, Abrupt bool
+	// HasUsers has most requests made for users. Their tools ask questions only if Asks is
+	// set, and reloads change whether a server is per user only if Switches is.
+	HasUsers, Asks, Switches bool
 }
 
 // step starts after a pause, and runs alongside those that follow.
 type step struct {
-	Pause          time.Duration
-	Action, Server string
+	Pause                time.Duration
+	Action, Server, User string
 
 	Plan    chaostest.Plan
 	Callers int
@@ -57,6 +60,9 @@ type tuning struct {
 	// Endpoints picks among the replicas, if there are any.
 	Endpoints []string
 	Balance   BalanceMode
+
+	PerUser, TakesTokens bool
+	MaxUsers             int
 }
 
 func (u tuning) config(name string) ServerConfig {
@@ -71,6 +77,9 @@ func (u tuning) config(name string) ServerConfig {
 		for _, suffix := range u.Endpoints {
 			config.URLs = append(config.URLs, memURL(name+suffix))
 		}
+	}
+	if config.PerUser, config.MaxUsers = u.PerUser, u.MaxUsers; u.PerUser && u.TakesTokens {
+		config.Auth.Kind = authCaller
 	}
 	if u.Idles {
 		config.IdleTimeout = 5 * time.Second
@@ -89,8 +98,8 @@ func rarely(t *rapid.T, label string) bool {
 	return oneOf(t, label, false, false, false, false, false, true)
 }
 
-func drawTuning(t *rapid.T) tuning {
-	return tuning{
+func (s *scenario) drawTuning(t *rapid.T, server string) tuning {
+	u := tuning{
 		Sessions: oneOf(t, "sessions", 1, 3), InFlight: oneOf(t, "in flight", 0, 2), Queue: oneOf(t, "queue", 0, 3),
 		Threshold: oneOf(t, "threshold", 3, 1, 100), Attempts: oneOf(t, "attempts", 2, 4),
 		Retry: oneOf(t, "retry", RetrySafe, RetrySafe, RetryStrict, RetryOff), Header: oneOf(t, "header", "a", "b"),
@@ -98,6 +107,14 @@ func drawTuning(t *rapid.T) tuning {
 		Endpoints: oneOf(t, "endpoints", []string{"", "b", "c"}, []string{"", "b"}, []string{"c", "b"}, []string{"b"}),
 		Balance:   oneOf(t, "balance", BalanceLeastBusy, BalanceFailover),
 	}
+	if s.HasUsers {
+		u.PerUser, u.TakesTokens, u.MaxUsers = !rarely(t, "shared"), !rarely(t, "no tokens"), oneOf(t, "max users", 0, 2, 1)
+		if first, drawn := s.Servers[server]; drawn && !s.Switches {
+			u.PerUser = first.PerUser
+		}
+		u.Holds = u.Holds || s.Asks
+	}
+	return u
 }
 
 // Steps and calls share a few times, so that things often happen at the same instant.
@@ -113,20 +130,26 @@ func drawPlan(t *rapid.T, server string) chaostest.Plan {
 	}
 }
 
-func drawStep(t *rapid.T, servers []string) step {
+func drawStep(t *rapid.T, in *scenario, servers []string) step {
 	s := step{
 		Pause:  oneOf(t, "pause", 0, 0, instant, instant, time.Second, 10*time.Second),
 		Action: oneOf(t, "action", "call", "fault", "call", "call", "fault", "reload", "reconnect", "release", "list", "watch"),
 		Server: oneOf(t, "server", servers...),
 	}
+	if in.HasUsers && !rarely(t, "no user") {
+		s.User = oneOf(t, "user", scenarioUsers...)
+	}
 	switch s.Action {
 	case "call":
 		s.Plan, s.Callers = drawPlan(t, s.Server), oneOf(t, "callers", 1, 2, 5)
+		if s.Plan.User, s.Plan.MayBeAsked = s.User, in.Asks; s.User != "" {
+			s.Plan.Logs, s.Plan.Asks, s.Plan.Revoked = rapid.Bool().Draw(t, "logs"), in.Asks && rapid.Bool().Draw(t, "asks"), !in.Calm && rarely(t, "revoked")
+		}
 	case "fault":
 		s.Fault = oneOf(t, "fault", chaostest.Faults(scenarioServers[s.Server])...)
 		s.Lasting = oneOf(t, "lasting", 0, instant, 2*time.Second, 40*time.Second)
 	case "reload":
-		s.Tuning = drawTuning(t)
+		s.Tuning = in.drawTuning(t, s.Server)
 		s.Tuning.Disabled, s.Tuning.Removed = rarely(t, "disabled"), rarely(t, "removed")
 	case "watch":
 		s.Lasting = oneOf(t, "lag", 0, time.Second)
@@ -138,9 +161,12 @@ func drawStep(t *rapid.T, servers []string) step {
 func drawScenario(t *rapid.T) scenario {
 	names := rapid.SliceOfNDistinct(rapid.SampledFrom(slices.Sorted(maps.Keys(scenarioServers))), 1, 2, rapid.ID).Draw(t, "servers")
 	s := scenario{Servers: map[string]tuning{}, Calm: rarely(t, "calm"), Abrupt: rarely(t, "abrupt")}
-	for _, name := range names {
-		s.Servers[name] = drawTuning(t)
+	if s.HasUsers = rapid.Bool().Draw(t, "users"); s.HasUsers {
+		s.Asks, s.Switches = oneOf(t, "asks", false, false, true), rarely(t, "switches")
 	}
-	s.Steps = rapid.SliceOfN(rapid.Custom(func(t *rapid.T) step { return drawStep(t, names) }), 15, 60).Draw(t, "steps")
+	for _, name := range names {
+		s.Servers[name] = s.drawTuning(t, name)
+	}
+	s.Steps = rapid.SliceOfN(rapid.Custom(func(t *rapid.T) step { return drawStep(t, &s, names) }), 15, 60).Draw(t, "steps")
 	return s
 }

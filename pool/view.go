@@ -64,7 +64,7 @@ func (v View) statusLocked(root *server) Status {
 	case v.user.Name == "":
 		root.users.countLocked(&status)
 	case s == root:
-		status.State, status.Queued, status.Endpoints = status.State.withoutBackend(), 0, nil
+		status.State, status.Queued, status.Endpoints, status.Sessions = status.State.withoutBackend(), 0, nil, nil
 		fallthrough
 	default:
 		status.Connects, status.SessionsLost = nil, nil // They count those of all users.

@@ -46,9 +46,11 @@ type Session struct {
 	wire     wire
 	protocol atomic.Value // string; readers look at it during the handshake
 	meta     []byte       // what each request of a stateless session carries
-	logsOn   sync.Once
 	cookies  cookies
 	changes  changes
+	// logsOn is closed once the server has been asked for logs, which logsAsked begins.
+	logsOn    chan struct{}
+	logsAsked atomic.Bool
 	// stderr is what the session's own child wrote.
 	stderr tail
 	// signsOfLife counts replies to callers, however late, and progress.
@@ -78,7 +80,7 @@ type Session struct {
 }
 
 func (d *Dialer) start(ctx context.Context, hooks Hooks, transport string) (*Session, *Reply) {
-	s := &Session{Info: Info{Transport: transport}, opened: time.Now(), dialer: d, hooks: hooks, pending: map[int64]*exchange{}}
+	s := &Session{Info: Info{Transport: transport}, opened: time.Now(), dialer: d, hooks: hooks, pending: map[int64]*exchange{}, logsOn: make(chan struct{})}
 	s.life, s.stop = context.WithCancelCause(context.Background())
 	s.changes.tried, s.changes.setTried = context.WithCancel(s.life)
 	s.protocol.Store("")
@@ -127,9 +129,14 @@ func (s *Session) SignsOfLife() uint64 { return s.signsOfLife.Load() }
 // Send makes one attempt at a request. It never lets the server see it twice.
 func (s *Session) Send(ctx context.Context, r *Request) Reply {
 	if r.Verbose && s.Info.logs && !s.stateless() {
-		s.logsOn.Do(func() {
+		if !s.logsAsked.Swap(true) {
 			s.exchange(ctx, &Request{Method: "logging/setLevel", Params: []byte(`"level":"debug"`), Timeout: farewellWait})
-		})
+			close(s.logsOn)
+		}
+		select {
+		case <-s.logsOn:
+		case <-ctx.Done():
+		}
 	}
 	reply := s.exchange(ctx, r)
 	if reply.Error != nil && s.Info.Transport != Stdio && s.Info.ProtocolVersion != "" &&

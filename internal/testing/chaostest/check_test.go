@@ -102,6 +102,21 @@ func TestCheckCallsAcrossCrashes(t *testing.T) {
 	}
 }
 
+func TestCheckUsers(t *testing.T) {
+	for sighting, want := range map[Sighting]int{
+		{"ann", "result", "for " + Mark("ann")}:    0,
+		{"ann", "credential", Token("ann", 1)}:     0,
+		{"ann", "log", Mark("ann") + Mark("bob")}:  1,
+		{"ann", "credential", Token("bob", 1)}:     1,
+		{"", "event", "added " + Mark("ann")}:      1,
+		{"ann", "result", "no " + Token("ann", 1)}: 1,
+	} {
+		if found := CheckUsers([]Sighting{sighting}); len(found) != want {
+			t.Errorf("%+v: found %v", sighting, found)
+		}
+	}
+}
+
 func TestCheckWatches(t *testing.T) {
 	a, b := Subject{"a", "server"}, Subject{"b", "server"}
 	start := Update{Snapshot: State{}}
@@ -126,7 +141,7 @@ func TestCheckWatches(t *testing.T) {
 		"a snapshot runs ahead": {"", []Update{{Snapshot: afterTwo}, e2, e3}, true},
 		"another's event":       {"a", []Update{start, e1, e2, e3}, true},
 	} {
-		if found := CheckWatches([]Watch{full, {c.only, c.updates}}); (len(found) > 0) != c.broken {
+		if found := CheckWatches([]Watch{full, {Only: c.only, Updates: c.updates}}); (len(found) > 0) != c.broken {
 			t.Errorf("%s: found %v", name, found)
 		}
 	}

@@ -18,6 +18,8 @@ type Operation struct {
 	Requests []Request
 	// Durable is set if toolpool may be killed meanwhile.
 	Durable *Durable
+	// ofUser numbers the operations of one user.
+	ofUser int
 }
 
 // Request is one call as both ends saw it.
@@ -67,7 +69,7 @@ const (
 	BrokenWatch     Kind = "broken watches"
 )
 
-// Kinds lists them all.
+// Kinds lists them all, but for [Leak].
 var Kinds = []Kind{DoubleRun, FalseNotStarted, HungCall, WrongAnswer, LostAnswer, LostCall, EndlessCall, BrokenWatch}
 
 // Violation is one broken promise.
@@ -146,14 +148,14 @@ func (op *Operation) gotWrongAnswer(r Request) bool {
 }
 
 // lostAnswer is an answer that was sent in time over a sound connection, to a
-// caller that was still waiting and did not get it. No tool here asks a question,
-// so a failure for want of input has given up an answer too. An answer is rightly lost
+// caller that was still waiting and did not get it. Unless tools ask questions,
+// a failure for want of input has given up an answer too. An answer is rightly lost
 // with the process that was to get it.
 func (op *Operation) lostAnswer(r Request) bool {
-	if r.Reason == classify.InputRequired {
+	if r.Reason == classify.InputRequired && !op.MayBeAsked {
 		return true
 	}
-	if r.Execution != classify.MayHaveRun || r.Left || r.Hung || op.Durable != nil {
+	if r.Execution != classify.MayHaveRun || r.Left || r.Hung || op.Durable != nil || op.MayBeAsked {
 		return false
 	}
 	inTime := r.Ended

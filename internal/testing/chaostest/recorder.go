@@ -24,6 +24,12 @@ type Plan struct {
 	Work, Patience time.Duration
 	Style          Style
 
+	// User, if set, makes the call that user's, with a token that servers refuse if Revoked is set.
+	// The tool then sends a log if Logs is set, and asks a question if Asks is. MayBeAsked is set
+	// if any operation asks, since the question may go to another call of the same user.
+	User                            string
+	Revoked, Logs, Asks, MayBeAsked bool
+
 	// These are for [Recorder.Persist], where any Repeats stands for a key. Started
 	// picks StartCall, and CancelAfter, if set, is when CancelCall is tried once.
 	Started     bool
@@ -45,6 +51,7 @@ type Call struct {
 	Server, Tool               string
 	Arguments, Meta            string
 	IdempotencyKey, SessionKey string
+	User, Credential           string
 }
 
 // Recorder keeps the history. It lives with the callers, so that no fault of a
@@ -61,6 +68,9 @@ type Recorder struct {
 	history []*Operation
 	faults  map[Fault]int
 	reached int
+
+	sightings []Sighting
+	byUser    map[string]int
 }
 
 // Do carries out an operation, and returns the reply to its first request.
@@ -91,6 +101,11 @@ func (rec *Recorder) Do(plan Plan) Reply {
 func (rec *Recorder) add(op *Operation) (id int) {
 	rec.mu.Lock()
 	defer rec.mu.Unlock()
+	if rec.byUser == nil {
+		rec.byUser = map[string]int{}
+	}
+	rec.byUser[op.User]++
+	op.ofUser = rec.byUser[op.User]
 	rec.history = append(rec.history, op)
 	return len(rec.history) - 1
 }
@@ -110,6 +125,9 @@ func (op *Operation) call(id, index int) Call {
 	}
 	if op.Repeats > 0 {
 		call.IdempotencyKey = strconv.Itoa(id)
+	}
+	if op.User != "" {
+		op.asUser(&call, id, index)
 	}
 	return call
 }
@@ -149,7 +167,7 @@ func (rec *Recorder) started(id, index int, isCut func() bool) *running {
 	if run == 0 {
 		rec.reached++
 	}
-	answer := fmt.Sprintf("operation %d, request %d, run %d", id, index, run)
+	answer := fmt.Sprintf("operation %d, request %d, run %d", id, index, run) + Mark(op.User)
 	r.Runs = append(r.Runs, Run{Answer: answer, isCut: isCut})
 	return &running{op.Plan, answer, func(change func(*Run)) {
 		rec.mu.Lock()

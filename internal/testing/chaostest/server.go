@@ -31,6 +31,8 @@ type Server struct {
 	broken sync.Map
 	// paused holds the jobs that wait to be continued, by their requestState.
 	paused sync.Map
+	// owners holds the user of each session that has had a token.
+	owners sync.Map
 	// withdrawn is set while "renew" lacks its hint.
 	withdrawn atomic.Bool
 	// replicas starts with the server itself. They take turns at its faults.
@@ -55,6 +57,7 @@ func NewServer(name string, fake *mcptest.Server, opts mcptest.Options, recorder
 	s.Tool(`{"name":"echo","inputSchema":{"type":"object"}}`, s.run)
 	s.Tool(`{"name":"read","inputSchema":{"type":"object"},"annotations":{"readOnlyHint":true}}`, s.run)
 	s.Tool(renewHinted, s.run)
+	s.ListAlso(s.ownTool)
 	s.SetListTTL(listTTL)
 	s.On("tools/call", s.admit)
 	s.replicas = []*Server{s}

@@ -19,6 +19,9 @@ type job struct {
 }
 
 func (s *Server) admit(r *mcptest.Request) {
+	if s.refusesToken(r) {
+		return
+	}
 	fault := armed(s.before)
 	if fault != "" {
 		s.recorder.Count(fault)
@@ -52,21 +55,29 @@ func (s *Server) run(r *mcptest.Request) {
 	if paused, ok := s.paused.LoadAndDelete(string(r.Param("requestState"))); ok {
 		j := paused.(*job)
 		j.stream.Store(s.stream(r))
+		s.recorder.Saw(j.User, "question", string(r.Param("inputResponses")))
 		s.finish(r, j, "")
 		return
 	}
 	j, crashes := &job{}, s.crashes.Load()
 	j.stream.Store(s.stream(r))
-	j.running = s.recorder.started(number(r, "arguments", "operation"), number(r, "_meta", "request"), func() bool {
+	numbered := "arguments"
+	if r.Param("_meta", "operation") != nil {
+		numbered = "_meta"
+	}
+	j.running = s.recorder.started(number(r, numbered, "operation"), number(r, "_meta", "request"), func() bool {
 		_, broken := s.broken.Load(j.stream.Load())
 		return broken || crashes%2 == 1 || s.crashes.Load() != crashes
 	})
+	s.recorder.Saw(j.User, "credential", bearer(r))
 	fault := Drop
 	if !j.Withdrawn {
 		fault = armed(s.after)
 	}
 	if fault != "" {
 		s.recorder.Count(fault)
+	} else if s.talk(r, j) {
+		return
 	}
 	select {
 	case <-time.After(j.Work):

@@ -47,13 +47,15 @@ type Watch struct {
 	// Only names the one server that it asked for, if it did.
 	Only    string
 	Updates []Update
+	// Partial is set if some events are for others, so that the numbers may have gaps.
+	Partial bool
 }
 
 // CheckWatches returns the promises about events that watchers saw broken. The
 // first must have opened before the others, seen every server and kept up.
 func CheckWatches(watches []Watch) (violations []Violation) {
 	for i, watch := range watches {
-		if err := watch.check(watches[0].Updates); err != nil {
+		if err := watch.check(watches[0].Updates, watches[0].Partial); err != nil {
 			violations = append(violations, Violation{BrokenWatch, fmt.Sprintf("watcher %d: %v", i, err)})
 		}
 	}
@@ -62,7 +64,7 @@ func CheckWatches(watches []Watch) (violations []Violation) {
 
 // check walks along the full history, and requires of the watcher each event in
 // turn, unless it was told of a gap.
-func (w Watch) check(full []Update) error {
+func (w Watch) check(full []Update, partial bool) error {
 	if len(full) == 0 || len(w.Updates) == 0 || full[0].Snapshot == nil || w.Updates[0].Snapshot == nil {
 		return errors.New("no opening snapshot")
 	}
@@ -70,7 +72,7 @@ func (w Watch) check(full []Update) error {
 	maps.DeleteFunc(state, func(subject Subject, _ string) bool { return !w.wants(subject) })
 	var due []Event
 	for i, update := range full[1:] {
-		if update.Snapshot != nil || i > 0 && update.Sequence != full[i].Sequence+1 {
+		if update.Snapshot != nil || update.Sequence <= full[i].Sequence || i > 0 && !partial && update.Sequence != full[i].Sequence+1 {
 			return fmt.Errorf("the full history has a gap after event %d", full[i].Sequence)
 		}
 		if w.wants(update.Subject) {

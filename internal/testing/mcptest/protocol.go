@@ -123,7 +123,7 @@ func (r *Request) serveStateless() {
 func (r *Request) serveFeature() {
 	switch r.Method {
 	case "tools/list":
-		r.cacheable(`"tools":[` + r.server.definitions() + `]`)
+		r.cacheable(`"tools":[` + r.ownTool() + r.server.definitions() + `]`)
 	case "tools/call":
 		r.runTool()
 	case "tasks/get", "tasks/result", "tasks/update", "tasks/cancel":
@@ -141,6 +141,18 @@ func (r *Request) serveFeature() {
 	default:
 		r.refuse(http.StatusNotFound, -32601, "Method not found")
 	}
+}
+
+// ListAlso adds the entry that own returns, if any, to the tools that a request lists.
+func (s *Server) ListAlso(own func(*Request) string) { s.own.Store(&own) }
+
+func (r *Request) ownTool() string {
+	if own := r.server.own.Load(); own != nil {
+		if entry := (*own)(r); entry != "" {
+			return entry + ","
+		}
+	}
+	return ""
 }
 
 func (r *Request) runTool() {

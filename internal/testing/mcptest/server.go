@@ -67,6 +67,7 @@ type Server struct {
 	opts    Options
 	socket  *socket
 	running sync.WaitGroup
+	own     atomic.Pointer[func(*Request) string]
 
 	mu sync.Mutex
 	// life ends when the server goes down.
