@@ -72,7 +72,12 @@ linters:
           allow: [$gostd]
         access-stands-alone:
           files: ["${base-path}/internal/access/**", "!$test"]
-          allow: [$gostd, github.com/toolpool/toolpool/internal/glob]
+          allow:
+            - $gostd
+            - github.com/go-jose/go-jose/v4
+            - github.com/toolpool/toolpool/internal/glob
+            - github.com/toolpool/toolpool/internal/textfile
+            - golang.org/x/time/rate
         below-backend:
           files: ["${base-path}/{pool/internal/{breaker,eventlog},internal/{upstream,store}}/**", "!$test"]
           deny:

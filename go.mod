@@ -42,6 +42,8 @@ require (
 
 require connectrpc.com/connect v1.21.1
 
+require github.com/go-jose/go-jose/v4 v4.1.9
+
 require (
 	github.com/beorn7/perks v1.0.1 // indirect
 	github.com/cenkalti/backoff/v7 v7.0.3 // indirect

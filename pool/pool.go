@@ -13,6 +13,7 @@ import (
 	"net"
 	"net/netip"
 	"slices"
+	"strings"
 	"sync"
 	"time"
 
@@ -212,7 +213,8 @@ func (p *Pool) Server(name string) (ServerDetail, error) { return View{pool: p}.
 
 // AllowCaller counts one request against a caller's rate limit, which replicas with a
 // store share. Past the limit it fails as RATE_LIMITED. A burst of 0 stands for one
-// second's worth, so that a rate and a burst of 0 are no limit.
+// second's worth, so that a rate and a burst of 0 are no limit. If caller has a NUL, what
+// follows it picks a count of its own, such as a user's.
 func (p *Pool) AllowCaller(ctx context.Context, caller string, perSecond float64, burst int) error {
 	if burst <= 0 && perSecond <= 0 {
 		return nil
@@ -223,6 +225,7 @@ func (p *Pool) AllowCaller(ctx context.Context, caller string, perSecond float64
 	if wait <= 0 {
 		return nil
 	}
-	failure := refusal(classify.RateLimited, "Caller %q is over its limit of %g requests a second.", caller, perSecond)
+	name, _, _ := strings.Cut(caller, "\x00")
+	failure := refusal(classify.RateLimited, "Caller %q is over its limit of %g requests a second.", name, perSecond)
 	return failure.after(wait, "The next is allowed")
 }

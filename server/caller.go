@@ -17,7 +17,7 @@ import (
 // Caller is one client that may use the service. Its fields are:
 //
 //   - Name scopes the caller's keys, private sessions and budgets.
-//   - Token is expected in the metadata "authorization: Bearer TOKEN". Set it or
+//   - Token is expected in the metadata "authorization: Bearer TOKEN". Set it, or JWT, or
 //     ClientCertName, the common name or a DNS or URI name of a verified certificate.
 //   - Tools holds globs of the form "server/tool". "server/*" also grants the
 //     server's resources and prompts. Nil grants everything, and empty nothing.
@@ -30,6 +30,14 @@ import (
 //   - MaxInFlight, if set, limits the calls that the caller has open at once.
 type Caller = access.Caller
 
+// JWT lets in the users of a token issuer. A token belongs to the first [Caller] that it fits. The fields are:
+//
+//   - Issuer is the tokens' "iss", and Audiences holds the values of which their "aud" needs one.
+//   - JWKSURL or JWKSFile has the issuer's keys. Without either, they are found by OIDC discovery.
+//   - Claims holds what a token's claims must be, or contain.
+//   - UserClaim names the claim that holds the user. The default is "sub".
+type JWT = access.JWT
+
 // request describes an RPC to the gateway. message may be nil.
 func (s *Server) request(ctx context.Context, message proto.Message) (req gateway.Request) {
 	if r := rpcOf(ctx); r != nil {
@@ -39,6 +47,9 @@ func (s *Server) request(ctx context.Context, message proto.Message) (req gatewa
 	}
 	if name := req.Who.Name(); name != "" {
 		s.logField(ctx, "caller", name)
+	}
+	if _, user := req.Who.User(); user != "" {
+		s.logField(ctx, "user", user)
 	}
 	req.Bytes = proto.Size(message)
 	if wrapper, ok := message.(interface{ GetCall() *pb.CallToolRequest }); ok {

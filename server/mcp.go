@@ -9,6 +9,7 @@ import (
 	"github.com/toolpool/toolpool/classify"
 	pb "github.com/toolpool/toolpool/gen/toolpool/v1"
 	"github.com/toolpool/toolpool/internal/front/mcp"
+	"github.com/toolpool/toolpool/internal/gateway"
 	"github.com/toolpool/toolpool/pool"
 )
 
@@ -25,7 +26,7 @@ func (s mcpService) Exchange(req *pb.ExchangeRequest, stream grpc.ServerStreamin
 		Request: s.request(ctx, req), Server: req.GetServer(), Session: req.GetSession(),
 		Body: req.GetMessage(), Listen: len(req.GetMessage()) == 0,
 	}
-	if x.Request.Who.Err() != nil {
+	if who := x.Request.Who; who.Err() != nil && !who.HasJWT() || x.Listen && gateway.Authenticate(who) != nil {
 		return s.gateway.Admit(ctx, x.Request)
 	}
 	if x.Request.Refused != nil {

@@ -87,10 +87,11 @@ func (s *service) begin(ctx context.Context) *rpc {
 	r.Context = budget.With(ctx, r.room.Hold)
 	if !s.open {
 		r.who = g.Identify(credentialsOf(ctx))
-		if r.who.Err() != nil { // A caller's request is read even to be refused, since it may repeat a key.
+		// Any other request is read even to be refused, since it may repeat a key.
+		if r.who.Err() != nil && !r.who.HasJWT() {
 			r.refused = gateway.Authenticate(r.who)
 		}
-		r.room.ForCaller(r.who.Name())
+		r.room.For(r.who)
 	}
 	return r
 }

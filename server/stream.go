@@ -1,6 +1,7 @@
 package server
 
 import (
+	"context"
 	"sync/atomic"
 
 	"google.golang.org/grpc"
@@ -8,6 +9,7 @@ import (
 
 	pb "github.com/toolpool/toolpool/gen/toolpool/v1"
 	"github.com/toolpool/toolpool/internal/budget"
+	"github.com/toolpool/toolpool/internal/gateway"
 	"github.com/toolpool/toolpool/internal/protoconv"
 	"github.com/toolpool/toolpool/pool"
 )
@@ -21,11 +23,13 @@ const (
 )
 
 func (s toolService) StreamTool(req *pb.StreamToolRequest, stream grpc.ServerStreamingServer[pb.StreamToolResponse]) error {
-	result, err := func() (*pb.CallToolResponse, error) {
+	var result *pb.CallToolResponse
+	err := gateway.UntilExpiry(stream.Context(), rpcOf(stream.Context()).who, func(ctx context.Context) (err error) {
 		r := startRelay(stream)
 		defer r.finish()
-		return s.call(stream.Context(), req.GetCall(), r.offer)
-	}()
+		result, err = s.call(ctx, req.GetCall(), r.offer)
+		return err
+	})
 	if err != nil {
 		return err
 	}

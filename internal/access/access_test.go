@@ -1,6 +1,10 @@
 package access
 
-import "testing"
+import (
+	"fmt"
+	"strings"
+	"testing"
+)
 
 func identify(t *testing.T, c Caller) Principal {
 	t.Helper()
@@ -42,5 +46,46 @@ func TestOnlyAnUnrestrictedCallerWithNilToolsHasEverything(t *testing.T) {
 				t.Errorf("%s: answer %d is %v", c.name, i, got)
 			}
 		}
+	}
+}
+
+func TestTheHeadersOfAUserHaveLimits(t *testing.T) {
+	t.Parallel()
+	long := strings.Repeat("a", maxUserBytes)
+	for _, c := range []struct {
+		user, upstream []string
+		want           string
+	}{
+		{[]string{long}, []string{strings.Repeat("a", maxTokenBytes)}, "<nil>"},
+		{[]string{"Ada L."}, nil, "<nil>"},
+		{[]string{long + "a"}, nil, "toolpool-user is 257 bytes"},
+		{[]string{""}, nil, "toolpool-user is 0 bytes"},
+		{[]string{"ada", "bob"}, nil, "more than once"},
+		{[]string{"a\tb"}, nil, "printable ASCII"},
+		{[]string{"ada "}, nil, "no space at either end"},
+		{nil, []string{"Bearer secret"}, "no Bearer in front"},
+		{nil, []string{strings.Repeat("a", maxTokenBytes+1)}, "toolpool-credential is 16385 bytes"},
+	} {
+		if got := fmt.Sprint(ReadCredentials(nil, c.user, c.upstream).Malformed()); !strings.Contains(got, c.want) {
+			t.Errorf("got %q, want %q", got, c.want)
+		}
+	}
+}
+
+func TestACallerCannotBeNamedLikeAUsersScope(t *testing.T) {
+	t.Parallel()
+	if _, err := NewDirectory([]Caller{{Name: "\x008:caller:aada", Token: "t"}}, false); err == nil {
+		t.Error("a name with NUL was accepted")
+	}
+}
+
+func TestOnlySoManyTokensAreRemembered(t *testing.T) {
+	t.Parallel()
+	var tokens verifiedTokens
+	for i := range maxVerified + 10 {
+		tokens.add([32]byte{byte(i), byte(i >> 8)}, nil)
+	}
+	if len(tokens.byDigest) != maxVerified {
+		t.Errorf("%d are remembered", len(tokens.byDigest))
 	}
 }

@@ -1,8 +1,8 @@
 // Package access answers two questions for every front: who made a request, and
-// what may they use. It knows no transport.
+// what may they use. It knows no front.
 package access
 
-// Caller is one client that may use the service. Set Token or ClientCertName.
+// Caller is one client that may use the service. Set Token, ClientCertName or JWT.
 type Caller struct {
 	// Name scopes the caller's keys, private sessions and budgets.
 	Name string
@@ -11,6 +11,8 @@ type Caller struct {
 	// ClientCertName is the common name, or a DNS or URI name, of a verified
 	// client certificate.
 	ClientCertName string
+	// JWT lets in the users of a token issuer. The first caller that a token fits wins.
+	JWT *JWT
 	// Tools holds globs of the form "server/tool". "server/*" also grants the
 	// server's resources and prompts. Nil grants everything unless Restricted is
 	// set, and empty grants nothing.

@@ -12,7 +12,7 @@ import (
 // The names of the headers, and of the metadata, by which a request speaks for an end user.
 const (
 	UserHeader       = "toolpool-user"
-	CredentialHeader = "toolpool-credential" //nolint:gosec // This is a name, and no secret.
+	CredentialHeader = "toolpool-credential"
 )
 
 const (

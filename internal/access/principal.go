@@ -1,8 +1,10 @@
 package access
 
 import (
+	"cmp"
 	"errors"
 	"slices"
+	"time"
 )
 
 // Principal is who made a request, as [Directory.Identify] found. The zero
@@ -12,18 +14,25 @@ type Principal struct {
 	account     *account
 	credentials Credentials
 	directory   *Directory
+	// jwt is set if the token is a JWT, whether or not it was accepted.
+	jwt *verdict
 }
 
 // account is a [Caller] that has been validated.
 type account struct {
 	Caller
 	grants []grant
+	// realm is that of the users whom its JWTs name.
+	realm string
 }
 
 // Err returns nil if the principal is authenticated. Otherwise its text tells the client why not.
 func (p Principal) Err() error {
 	if p.account != nil {
 		return nil
+	}
+	if p.jwt != nil {
+		return cmp.Or(p.jwt.refusal, errExpired)
 	}
 	if _, hasToken := p.credentials.bearerToken(); hasToken {
 		return errUnknownToken
@@ -48,10 +57,41 @@ func (p Principal) Name() string {
 // User returns the end user for whom the request is made, and who vouches for that
 // name. Both are empty if there is none.
 func (p Principal) User() (realm, name string) {
-	if p.account == nil || p.credentials.User == "" {
-		return "", ""
+	switch {
+	case p.account != nil && p.NamesUser():
+		return "caller:" + p.account.Name, p.credentials.User
+	case p.account != nil && p.jwt != nil:
+		return p.account.realm, p.jwt.user
 	}
-	return "caller:" + p.account.Name, p.credentials.User
+	return "", ""
+}
+
+// Holder names whoever holds the credentials: the caller, followed for a JWT by NUL and
+// the token's user. Limits count by it, since a caller can name as many users as it likes.
+func (p Principal) Holder() string {
+	if p.account == nil || p.jwt == nil {
+		return p.Name()
+	}
+	return p.account.Name + "\x00" + p.jwt.user
+}
+
+// HasJWT reports whether the request's token is a JWT that a caller may once have accepted.
+func (p Principal) HasJWT() bool { return p.jwt != nil }
+
+// Expiry returns when an authenticated principal stops being one, or else the zero time.
+func (p Principal) Expiry() time.Time {
+	if p.account == nil || p.jwt == nil {
+		return time.Time{}
+	}
+	return p.jwt.expiry
+}
+
+// BeforeExpiry returns who the principal would be if its token had not expired. It must not be served.
+func (p Principal) BeforeExpiry() Principal {
+	if p.jwt != nil {
+		p.account = p.jwt.account
+	}
+	return p
 }
 
 // NamesUser reports whether the request has "toolpool-user".

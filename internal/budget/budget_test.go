@@ -39,10 +39,10 @@ func TestNewWorkWaitsBrieflyAndLeavesRoomForTheRest(t *testing.T) {
 		if second.Admit(t.Context(), mib) || time.Since(began) != maxWait {
 			t.Errorf("want a refusal after %s; it is %s later", maxWait, time.Since(began))
 		}
-		if !b.TakeSmall(16*mib, nil) || b.TakeSmall(1, nil) || !second.AwaitResult(nil, 16*mib) {
+		if !b.TakeSmall(16*mib, Owner{}) || b.TakeSmall(1, Owner{}) || !second.AwaitResult(nil, 16*mib) {
 			t.Errorf("small requests and results lack their own room: %+v", b.Usage())
 		}
-		b.ReturnSmall(16*mib, nil)
+		b.ReturnSmall(16*mib, Owner{})
 		time.AfterFunc(maxWait/2, first.Release)
 		if !second.Admit(t.Context(), mib) {
 			t.Error("room that came during the wait was not granted")
@@ -53,11 +53,17 @@ func TestNewWorkWaitsBrieflyAndLeavesRoomForTheRest(t *testing.T) {
 func TestOneCallerLeavesRoomForTheSmallRequestsOfOthers(t *testing.T) {
 	inBubble(t, func(t *testing.T, b *Budget) {
 		var greedy, quiet atomic.Int64
-		if !b.TakeSmall(12*mib, &greedy) || b.TakeSmall(1, &greedy) || !b.TakeSmall(4*mib, &quiet) {
+		if !b.TakeSmall(12*mib, Owner{Caller: &greedy}) || b.TakeSmall(1, Owner{Caller: &greedy}) || !b.TakeSmall(4*mib, Owner{Caller: &quiet}) {
 			t.Errorf("the callers hold %d and %d bytes", greedy.Load(), quiet.Load())
 		}
-		b.ReturnSmall(12*mib, &greedy)
-		b.ReturnSmall(4*mib, &quiet)
+		b.ReturnSmall(12*mib, Owner{Caller: &greedy})
+		b.ReturnSmall(4*mib, Owner{Caller: &quiet})
+		var ada, bob atomic.Int64
+		if !b.TakeSmall(8*mib, Owner{&greedy, &ada}) || b.TakeSmall(1, Owner{&greedy, &ada}) || !b.TakeSmall(4*mib, Owner{&greedy, &bob}) {
+			t.Fatal("a user must get half of the room, and no more")
+		}
+		b.ReturnSmall(8*mib, Owner{&greedy, &ada})
+		b.ReturnSmall(4*mib, Owner{&greedy, &bob})
 	})
 }
 

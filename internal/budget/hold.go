@@ -56,23 +56,31 @@ func (h *Hold) Release() {
 	}
 }
 
-// TakeSmall draws bytes for a small request, if there is room. ofCaller, unless it is
-// nil, counts them for a caller, which may have three quarters of the room.
-func (b *Budget) TakeSmall(bytes int, ofCaller *atomic.Int64) bool {
-	withinShare := ofCaller == nil || ofCaller.Add(int64(bytes)) <= b.smallLimit()/4*3
-	if b.small.Add(int64(bytes)) <= b.smallLimit() && withinShare {
+// Owner counts the bytes of small requests for a caller, which may have three quarters
+// of their room, and for a user, who may have half. Either may be nil.
+type Owner struct{ Caller, User *atomic.Int64 }
+
+// TakeSmall draws bytes for a small request, if there is room.
+func (b *Budget) TakeSmall(bytes int, owner Owner) bool {
+	all, ofCaller, ofUser := b.addSmall(int64(bytes), owner)
+	if limit := b.smallLimit(); all <= limit && ofCaller <= limit/4*3 && ofUser <= limit/2 {
 		return true
 	}
-	b.ReturnSmall(bytes, ofCaller)
+	b.ReturnSmall(bytes, owner)
 	return b.refuse()
 }
 
 // ReturnSmall undoes [Budget.TakeSmall].
-func (b *Budget) ReturnSmall(bytes int, ofCaller *atomic.Int64) {
-	b.small.Add(-int64(bytes))
-	if ofCaller != nil {
-		ofCaller.Add(-int64(bytes))
+func (b *Budget) ReturnSmall(bytes int, owner Owner) { b.addSmall(-int64(bytes), owner) }
+
+func (b *Budget) addSmall(bytes int64, owner Owner) (all, ofCaller, ofUser int64) {
+	if owner.Caller != nil {
+		ofCaller = owner.Caller.Add(bytes)
 	}
+	if owner.User != nil {
+		ofUser = owner.User.Add(bytes)
+	}
+	return b.small.Add(bytes), ofCaller, ofUser
 }
 
 // Admit draws bytes for new work. It waits briefly, and reports whether there was room.

@@ -47,7 +47,15 @@ func (r *reader) callers(n *node) {
 		owners[key] = caller.Name
 		r.file.Callers = append(r.file.Callers, caller)
 	}
-	slices.SortFunc(r.file.Callers, func(a, b access.Caller) int { return strings.Compare(a.Name, b.Name) })
+	slices.SortStableFunc(r.file.Callers, func(a, b access.Caller) int { return strings.Compare(sortName(a), sortName(b)) })
+}
+
+// sortName leaves token issuers in the file's order, which decides between them.
+func sortName(c access.Caller) string {
+	if c.JWT != nil {
+		return ""
+	}
+	return c.Name
 }
 
 func (r *reader) caller(n *node) access.Caller {
@@ -55,6 +63,7 @@ func (r *reader) caller(n *node) access.Caller {
 	r.object(n, r.fail, keys{
 		"token":            r.into(&c.Token),
 		"client_cert_name": r.into(&c.ClientCertName),
+		"jwt":              func(n *node) { c.JWT = r.jwt(n) },
 		"tools":            func(n *node) { c.Tools = r.grants(n) },
 		"admin":            func(n *node) { c.Admin = r.flag(n) },
 		"approves":         func(n *node) { c.Approves = r.flag(n) },
@@ -69,8 +78,10 @@ func (r *reader) caller(n *node) access.Caller {
 	switch {
 	case !validName(c.Name):
 		r.fail(n, "expected a name of 1 to %d bytes, with no control characters", maxNameBytes)
-	case n.HasAny("token") == n.HasAny("client_cert_name"):
-		r.fail(n, "expected either token or client_cert_name")
+	case c.JWT != nil && n.HasAny("token", "client_cert_name"):
+		r.fail(n, "expected no token or client_cert_name beside jwt")
+	case c.JWT == nil && n.HasAny("token") == n.HasAny("client_cert_name"):
+		r.fail(n, "expected either token or client_cert_name, or else jwt")
 	case strings.ContainsFunc(c.Token, func(r rune) bool { return r <= ' ' || r >= unicode.MaxASCII }):
 		r.fail(n.Get("token"), "expected printable ASCII with no spaces, and no Bearer in front")
 	}

@@ -85,6 +85,9 @@ func (p *printer) caller(c access.Caller) {
 		p.value("token", redact.Mask)
 	}
 	p.value("client_cert_name", c.ClientCertName)
+	if c.JWT != nil {
+		p.section("jwt", func() { p.jwt(c.JWT) })
+	}
 	if c.Tools == nil {
 		c.Tools = []string{"*/*"}
 	}

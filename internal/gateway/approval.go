@@ -91,7 +91,7 @@ func (g *Gateway) listWaiting(ctx context.Context, op *operation, filter *CallsQ
 			call.CanDecide = mayDecide(who, call)
 			record := call.record()
 			inTime := !call.Created.Before(query.Since) && (query.Until.IsZero() || call.Created.Before(query.Until))
-			if !inTime || !call.CanDecide && !seesCallsOf(who, call.Caller) || !filter.names(&record) || !filter.matchesState(&record) {
+			if !inTime || !call.CanDecide && !seesCallsOf(who, call.Caller, call.User) || !filter.names(&record) || !filter.matchesState(&record) {
 				continue
 			} else if len(calls) == query.Limit {
 				return calls, calls[len(calls)-1].ID, nil

@@ -23,6 +23,9 @@ func (g *Gateway) Identify(credentials access.Credentials) access.Principal {
 	return g.callers.Load().Identify(credentials)
 }
 
+// Issuers returns the token issuers at which a client can log in, and the scopes to ask them for.
+func (g *Gateway) Issuers() (issuers, scopes []string) { return g.callers.Load().Issuers() }
+
 // SetCallers replaces the callers, and ends the watches of those that it removes
 // or narrows. After an error nothing has changed. It refuses to leave a public
 // listener without callers, unless [Options.Insecure] is set.
@@ -36,6 +39,11 @@ func (g *Gateway) SetCallers(callers []access.Caller) error {
 	if directory.Open() && g.public && !g.opts.Insecure {
 		return errors.New("a listener that other machines can reach would be left without callers")
 	}
+	var before *access.Directory
+	if previous := g.callers.Load(); previous != nil {
+		before = previous.Directory
+	}
+	directory.Start(g.life, g.log, before)
 	next := &callerSet{Directory: directory}
 	next.inUse, next.retire = context.WithCancel(context.Background())
 	if previous := g.callers.Swap(next); previous != nil {

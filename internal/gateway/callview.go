@@ -45,6 +45,7 @@ func (c *Call) record() history.Record {
 		Created: c.Created, Started: c.Started, Ended: c.Ended, Attempts: c.Attempts,
 		IsError: c.IsError, RequestBytes: c.RequestBytes, ResultBytes: c.ResultBytes, Decision: recordedDecision(c.Approval),
 	}
+	record.Realm, record.User = c.User.Realm, c.User.Name
 	if record.AttemptLog = recordedAttempts(c.AttemptLog); c.Detached {
 		record.Kind = history.Started
 	}
@@ -56,6 +57,10 @@ func (c *Call) record() history.Record {
 	return record
 }
 
+func recordedUser(record *history.Record) pool.User {
+	return pool.User{Realm: record.Realm, Name: record.User}
+}
+
 func recordedCall(record *history.Record) *Call {
 	call := &Call{IsError: record.IsError, ResultBytes: record.ResultBytes, CallStatus: pool.CallStatus{
 		ID: record.ID, Caller: record.Caller, Server: record.Server, Tool: record.Tool, State: pool.CallState(record.State),
@@ -63,6 +68,7 @@ func recordedCall(record *history.Record) *Call {
 		Attempts: record.Attempts, RequestBytes: record.RequestBytes, Detached: record.Kind == history.Started,
 		Approval: recordedApproval(record),
 	}}
+	call.User = recordedUser(record)
 	for _, attempt := range record.AttemptLog {
 		call.AttemptLog = append(call.AttemptLog, pool.Attempt(attempt))
 	}

@@ -66,7 +66,10 @@ func (g *Gateway) GetCall(ctx context.Context, req Request, ref CallRef, wait ti
 			return callFailure(classify.InvalidRequest, "wait is negative.")
 		}
 		if found.live && wait > 0 && !found.State.Ended() {
-			if found.Call, err = described(g.pool.Calls().Get(ctx, found.ref, min(wait, maxWait))); err != nil {
+			if err := UntilExpiry(ctx, op.Who, func(ctx context.Context) (err error) {
+				found.Call, err = described(g.pool.Calls().Get(ctx, found.ref, min(wait, maxWait)))
+				return err
+			}); err != nil {
 				return err
 			}
 		}
@@ -88,7 +91,7 @@ func (g *Gateway) WatchCall(ctx context.Context, req Request, ref CallRef, send 
 		return send(CallUpdate{Call: call})
 	}
 	return g.runOnCall(ctx, op, ref, func(found foundCall) error {
-		leave, refused := g.enterWatch(ctx)
+		leave, refused := g.enterWatch(ctx, op.Who)
 		if refused != nil {
 			return refused
 		}
@@ -96,7 +99,7 @@ func (g *Gateway) WatchCall(ctx context.Context, req Request, ref CallRef, send 
 		if !found.live {
 			return sendCall(found.Call)
 		}
-		return g.pool.Calls().Watch(ctx, found.ref, func(update pool.CallUpdate) error {
+		forward := func(update pool.CallUpdate) error {
 			if update.Status != nil {
 				return sendCall(describe(update.Status))
 			}
@@ -104,7 +107,8 @@ func (g *Gateway) WatchCall(ctx context.Context, req Request, ref CallRef, send 
 				return err
 			}
 			return send(CallUpdate{Notification: update.Notification})
-		})
+		}
+		return UntilExpiry(ctx, op.Who, func(ctx context.Context) error { return g.pool.Calls().Watch(ctx, found.ref, forward) })
 	})
 }
 
@@ -238,20 +242,15 @@ func (g *Gateway) recheckCall(op *operation, call *Call) (granted bool, err erro
 	if !op.seesCall(call) {
 		return false, noSuchCall()
 	}
-	return seesCallsOf(op.Who, call.Caller) && hasGrant(op.Who, call), nil
+	return seesCallsOf(op.Who, call.Caller, call.User) && hasGrant(op.Who, call), nil
 }
 
 func (op *operation) seesCall(call *Call) bool {
-	return seesCallsOf(op.Who, call.Caller) || op.alsoSees != nil && op.alsoSees(op.Who, call)
-}
-
-// seesCallsOf reports whether who may know of the calls of a caller.
-func seesCallsOf(who access.Principal, caller string) bool {
-	return who.IsAdmin() || who.Name() == caller
+	return seesCallsOf(op.Who, call.Caller, call.User) || op.alsoSees != nil && op.alsoSees(op.Who, call)
 }
 
 func hasGrant(who access.Principal, call *Call) bool {
-	return who.IsAdmin() || who.MayCall(call.Server, call.Tool)
+	return seesAllCalls(who) || who.MayCall(call.Server, call.Tool)
 }
 
 func described(status *pool.CallStatus, err error) (*Call, error) {

@@ -62,6 +62,10 @@ type Gateway struct {
 	// logged is closed when the pool's last event has been logged.
 	logged chan struct{}
 
+	// life ends the fetches of the issuers' keys.
+	life    context.Context
+	endLife context.CancelFunc
+
 	callers atomic.Pointer[callerSet]
 	// mu keeps a change of callers from racing with a new public listener.
 	mu     sync.Mutex
@@ -72,6 +76,7 @@ type Gateway struct {
 func New(p *pool.Pool, opts Options) (*Gateway, error) {
 	g := &Gateway{pool: p, opts: opts, log: cmp.Or(opts.Logger, slog.New(slog.DiscardHandler)), logged: make(chan struct{})}
 	g.health = &Health{gateway: g, changed: make(chan struct{})}
+	g.life, g.endLife = context.WithCancel(context.Background())
 	if err := g.SetCallers(opts.Callers); err != nil {
 		return nil, err
 	}
@@ -111,6 +116,7 @@ func (g *Gateway) CallTTL() time.Duration { return g.pool.Calls().TTL() }
 func (g *Gateway) Shutdown(ctx context.Context) {
 	g.health.drain()
 	g.pool.Shutdown(ctx)
+	g.endLife()
 	<-g.logged
 	g.closeOwnHistory()
 }

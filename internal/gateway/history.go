@@ -21,13 +21,13 @@ const (
 
 // CallsQuery asks for a page of the history. A filter that is zero matches every call.
 type CallsQuery struct {
-	Server, Tool, Caller string
-	State                pool.CallState
-	Execution            classify.Execution
-	Retried              bool
-	Since, Until         time.Time
-	PageSize             int
-	PageToken            string
+	Server, Tool, Caller, User string
+	State                      pool.CallState
+	Execution                  classify.Execution
+	Retried                    bool
+	Since, Until               time.Time
+	PageSize                   int
+	PageToken                  string
 }
 
 // ListCalls returns the calls that the caller may see, newest first. decode runs inside the operation.
@@ -71,7 +71,7 @@ func (g *Gateway) listRecorded(ctx context.Context, op *operation, filter *Calls
 // wantedCalls picks the records that the caller may see and the filter matches.
 func (g *Gateway) wantedCalls(ctx context.Context, op *operation, filter *CallsQuery) func(*history.Record) (wanted, costly bool) {
 	sees := func(r *history.Record) bool {
-		return seesCallsOf(op.Who, r.Caller) || pool.CallState(r.State) == pool.CallAwaitingApproval && mayDecide(op.Who, recordedCall(r))
+		return seesCallsOf(op.Who, r.Caller, recordedUser(r)) || pool.CallState(r.State) == pool.CallAwaitingApproval && mayDecide(op.Who, recordedCall(r))
 	}
 	return func(r *history.Record) (wanted, costly bool) {
 		if !sees(r) || !filter.names(r) {
@@ -84,7 +84,7 @@ func (g *Gateway) wantedCalls(ctx context.Context, op *operation, filter *CallsQ
 
 // names checks the filters on what never changes in a record, and matchesState the rest.
 func (q *CallsQuery) names(r *history.Record) bool {
-	return matches(clip.Name(q.Server), r.Server) && matches(clip.Name(q.Tool), r.Tool) && matches(q.Caller, r.Caller)
+	return matches(clip.Name(q.Server), r.Server) && matches(clip.Name(q.Tool), r.Tool) && matches(q.Caller, r.Caller) && matches(q.User, r.User)
 }
 
 func (q *CallsQuery) matchesState(r *history.Record) bool {

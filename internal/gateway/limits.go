@@ -1,11 +1,14 @@
 package gateway
 
 import (
+	"cmp"
 	"context"
+	"hash/maphash"
 	"sync"
 	"sync/atomic"
 
 	"github.com/toolpool/toolpool/classify"
+	"github.com/toolpool/toolpool/internal/access"
 	"github.com/toolpool/toolpool/internal/budget"
 	"github.com/toolpool/toolpool/internal/clip"
 	"github.com/toolpool/toolpool/pool"
@@ -27,10 +30,12 @@ const (
 
 // limits counts what is open against the limits on it.
 type limits struct {
-	// inFlight holds an *atomic.Int64 for each caller that has had a max_in_flight.
-	inFlight sync.Map
+	// inFlight counts calls by their holder, under a max_in_flight. watchersOf counts watches by their scope.
+	inFlight, watchersOf tally
 	// smallBytes holds an *atomic.Int64 for each caller, with what its small requests have drawn.
 	smallBytes sync.Map
+	// smallBytesOfUsers is the same by a hash of the user, so that it does not grow with their number.
+	smallBytesOfUsers [4096]atomic.Int64
 	// Anyone may watch health, so those watches cannot take the places of callers.
 	watchers, healthWatchers atomic.Int64
 
@@ -48,19 +53,30 @@ type Reservation struct {
 	Hold    *budget.Hold
 	gateway *Gateway
 	small   int
-	// ofCaller is nil if there are no callers to share between.
-	ofCaller *atomic.Int64
+	owner   budget.Owner
+	// refused is set if the request is not authenticated.
+	refused error
 }
 
 // Reserve returns an empty reservation.
 func (g *Gateway) Reserve() Reservation { return Reservation{Hold: g.Budget().NewHold(), gateway: g} }
 
-// ForCaller keeps one caller from taking all the room for small requests. It comes before any draw.
-func (r *Reservation) ForCaller(name string) {
-	if name != "" {
-		r.ofCaller = counterOf(&r.gateway.limits.smallBytes, name)
+// For keeps one caller or user from taking all the room for small requests, and gives none
+// to a principal that is not authenticated. It comes before any draw.
+func (r *Reservation) For(who access.Principal) {
+	limits := &r.gateway.limits
+	if who.Err() != nil {
+		r.refused = Authenticate(who)
+	}
+	if name := who.Name(); name != "" {
+		r.owner.Caller = counterOf(&limits.smallBytes, name)
+	}
+	if user := userOf(who); user.Name != "" {
+		r.owner.User = &limits.smallBytesOfUsers[maphash.Comparable(userSeed, user)%uint64(len(limits.smallBytesOfUsers))]
 	}
 }
+
+var userSeed = maphash.MakeSeed()
 
 func counterOf(counters *sync.Map, caller string) *atomic.Int64 {
 	entry, known := counters.Load(caller)
@@ -72,7 +88,7 @@ func counterOf(counters *sync.Map, caller string) *atomic.Int64 {
 
 // ForBody draws for a request of the given size.
 func (r *Reservation) ForBody(ctx context.Context, bytes int) error {
-	if err := r.gateway.checkSize(bytes); err != nil {
+	if err := cmp.Or(r.refused, r.gateway.checkSize(bytes)); err != nil {
 		return err
 	}
 	return r.draw(ctx, requestBytes+budget.RequestCopies*bytes, bytes <= budget.Small)
@@ -91,7 +107,7 @@ func (r *Reservation) ForValues(ctx context.Context, values int) error {
 func (r *Reservation) draw(ctx context.Context, bytes int, small bool) error {
 	switch {
 	case bytes == 0:
-	case small && r.gateway.Budget().TakeSmall(bytes, r.ofCaller):
+	case small && r.gateway.Budget().TakeSmall(bytes, r.owner):
 		r.small += bytes
 	case small:
 		return NoRoom("another request")
@@ -103,7 +119,7 @@ func (r *Reservation) draw(ctx context.Context, bytes int, small bool) error {
 
 // Release gives back all that no running call still needs.
 func (r *Reservation) Release() {
-	r.gateway.Budget().ReturnSmall(r.small, r.ofCaller)
+	r.gateway.Budget().ReturnSmall(r.small, r.owner)
 	r.Hold.Release()
 }
 
@@ -120,28 +136,29 @@ func (g *Gateway) checkSize(bytes int) error {
 	return Refusal(classify.InvalidRequest, "The request is %d bytes, and the limit is %d.", bytes, MaxRequestBytes)
 }
 
-// enterCall counts a call against its caller's max_in_flight. The count that it
-// returns, unless that is nil, has to be lowered when the call ends.
-func (g *Gateway) enterCall(op *operation) (*atomic.Int64, error) {
-	limit := op.Who.MaxInFlight()
-	if limit == 0 || op.name != "" || op.Continued {
-		return nil, nil
-	}
-	if count := counterOf(&g.limits.inFlight, op.Who.Name()); raiseBelow(count, int64(limit)) {
-		return count, nil
-	}
+func (g *Gateway) tooManyInFlight(who access.Principal) error {
 	g.limits.overInFlight.Add(1)
-	return nil, Refusal(classify.Overloaded, "Caller %s has the %d calls in flight that its max_in_flight allows.", clip.Quote(op.Who.Name()), limit)
+	return Refusal(classify.Overloaded, "Caller %s has the %d calls in flight that its max_in_flight allows.", clip.Quote(who.Name()), who.MaxInFlight())
 }
 
 // enterWatch counts a watch, and draws for what its client may leave unread.
-func (g *Gateway) enterWatch(ctx context.Context) (leave func(), err error) {
+func (g *Gateway) enterWatch(ctx context.Context, who access.Principal) (leave func(), err error) {
 	if err := g.countWatch(&g.limits.watchers); err != nil {
 		return nil, err
+	}
+	scope, share := Scope(who), g.maxWatchers()
+	if userOf(who).Name != "" {
+		share /= 2
+	}
+	if !g.limits.watchersOf.raiseBelow(scope, share) {
+		g.limits.watchers.Add(-1)
+		g.limits.overWatchers.Add(1)
+		return nil, Refusal(classify.Overloaded, "The user has the %d watchers that memory_limit allows one user.", share)
 	}
 	hold := g.Budget().Share(ctx)
 	leave = func() {
 		hold.Release()
+		g.limits.watchersOf.lower(scope)
 		g.limits.watchers.Add(-1)
 	}
 	if !hold.Admit(ctx, watcherBytes) {
@@ -151,6 +168,8 @@ func (g *Gateway) enterWatch(ctx context.Context) (leave func(), err error) {
 	return leave, nil
 }
 
+func (g *Gateway) maxWatchers() int64 { return g.Budget().Size() / budgetPerWatcher }
+
 // EnterWatch counts a watch of health, which has to call leave when it ends.
 func (h *Health) EnterWatch() (leave func(), err error) {
 	count := &h.gateway.limits.healthWatchers
@@ -158,7 +177,7 @@ func (h *Health) EnterWatch() (leave func(), err error) {
 }
 
 func (g *Gateway) countWatch(count *atomic.Int64) error {
-	limit := g.Budget().Size() / budgetPerWatcher
+	limit := g.maxWatchers()
 	if raiseBelow(count, limit) {
 		return nil
 	}

@@ -71,10 +71,8 @@ func (g *Gateway) run(ctx context.Context, op *operation, work func() error) (er
 		defer func(start time.Time) { g.metrics.record(op, start, err) }(time.Now())
 	}
 	err = g.admitAndDo(ctx, op, work)
-	if err != nil && op.Key != "" && op.Who.Err() == nil {
-		// Whatever refused this request, it may be the repeat of one that ran.
-		call := pool.Call{Caller: op.Who.Name(), User: userOf(op.Who), Server: op.server, IdempotencyKey: op.Key, StoreID: op.StoreID, Continuation: &pool.Continuation{Token: op.Token}}
-		err = g.pool.Calls().CheckRefusal(ctx, call, err)
+	if err != nil && op.Key != "" {
+		err = g.checkRepeat(ctx, op, err)
 	}
 	return err
 }
@@ -83,12 +81,12 @@ func (g *Gateway) admitAndDo(ctx context.Context, op *operation, work func() err
 	if err := g.admit(ctx, op); err != nil {
 		return err
 	}
-	inFlight, err := g.enterCall(op)
-	if err != nil {
-		return err
-	}
-	if inFlight != nil {
-		op.leaveInFlight = sync.OnceFunc(func() { inFlight.Add(-1) })
+	if limit := op.Who.MaxInFlight(); limit > 0 && op.name == "" && !op.Continued {
+		holder := op.Who.Holder()
+		if !g.limits.inFlight.raiseBelow(holder, int64(limit)) {
+			return g.tooManyInFlight(op.Who)
+		}
+		op.leaveInFlight = sync.OnceFunc(func() { g.limits.inFlight.lower(holder) })
 		defer op.leaveInFlight()
 	}
 	return work()
@@ -105,7 +103,7 @@ func (g *Gateway) admit(ctx context.Context, op *operation) error {
 		return denied(op.Who, "AdminService, which is for admins")
 	}
 	if perSecond, burst := op.Who.RateLimit(); perSecond > 0 && !op.unmetered && !op.Continued {
-		if err := g.pool.AllowCaller(ctx, op.Who.Name(), perSecond, burst); err != nil {
+		if err := g.pool.AllowCaller(ctx, op.Who.Holder(), perSecond, burst); err != nil {
 			g.limits.overRate.Add(1)
 			return err
 		}

@@ -58,6 +58,7 @@ func (g *Gateway) recordRequest(ctx context.Context, op *operation, err error) e
 		Kind: history.Ordinary, ID: op.callID, Caller: op.Who.Name(), Server: clip.Name(op.server), Tool: clip.Name(op.tool),
 		State: string(pool.CallCompleted), Ended: time.Now(), Execution: classify.Answered, IsError: op.isToolError, RequestBytes: op.Bytes,
 	}
+	record.Realm, record.User = op.Who.User()
 	var info pool.CallInfo
 	if op.result != nil {
 		info, record.ResultBytes = op.result.Info, len(op.result.JSON)
@@ -135,6 +136,7 @@ func (g *Gateway) keep(record *history.Record, repeat bool) {
 func (g *Gateway) auditOperation(op *operation, err error) {
 	record := history.Record{Kind: history.Ordinary, ID: clip.Name(op.callID), Caller: op.Who.Name(), Server: clip.Name(op.server)}
 	record.Decision = op.decision
+	record.Realm, record.User = op.Who.User()
 	if failure, failed := errors.AsType[*pool.Failure](err); failed {
 		record.Reason = failure.Reason
 	}

@@ -28,8 +28,8 @@ type ResourceMessage struct {
 // Besides a [*pool.Failure], it returns the error of ctx or of send.
 func (g *Gateway) WatchResources(ctx context.Context, req Request, query ResourceWatch, send func(ResourceMessage) error) error {
 	op := &operation{Request: req, name: "watch_resources", needs: needsWholeServer, server: query.Server}
-	return g.run(ctx, op, func() error {
-		leave, err := g.enterWatch(ctx)
+	return g.runWatch(ctx, op, func(ctx context.Context) error {
+		leave, err := g.enterWatch(ctx, op.Who)
 		if err != nil {
 			return err
 		}

@@ -17,3 +17,11 @@ func Scope(who access.Principal) string { return userOf(who).Scope(who.Name()) }
 func (g *Gateway) view(who access.Principal) pool.View {
 	return g.pool.As(userOf(who), who.UpstreamCredential())
 }
+
+// seesAllCalls reports whether who is an admin, and does not act for a user just now.
+func seesAllCalls(who access.Principal) bool { return who.IsAdmin() && !who.NamesUser() }
+
+// seesCallsOf reports whether who may know of the calls that a caller made, for a user or for none.
+func seesCallsOf(who access.Principal, caller string, user pool.User) bool {
+	return seesAllCalls(who) || userOf(who) == user && (user.Name != "" || who.Name() == caller)
+}

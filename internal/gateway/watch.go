@@ -31,7 +31,7 @@ type WatchMessage struct {
 // Besides a [*pool.Failure], it returns the error of ctx or of send.
 func (g *Gateway) Watch(ctx context.Context, req Request, query WatchQuery, send func(WatchMessage) error) error {
 	op := &operation{Request: req, name: "watch_sessions", needs: needsSight, servers: query.Servers}
-	return g.run(ctx, op, func() error {
+	return g.runWatch(ctx, op, func(ctx context.Context) error {
 		w := &watch{gateway: g, send: send, who: op.Who, wanted: map[string]bool{}, shown: map[string]bool{}}
 		known := g.pool.ServerNames()
 		for _, server := range query.Servers {
@@ -40,7 +40,7 @@ func (g *Gateway) Watch(ctx context.Context, req Request, query WatchQuery, send
 			}
 			w.wanted[server] = true
 		}
-		leave, err := g.enterWatch(ctx)
+		leave, err := g.enterWatch(ctx, op.Who)
 		if err != nil {
 			return err
 		}

@@ -40,6 +40,9 @@ type Record struct {
 	Kind   Kind   `json:"-"`
 	ID     string `json:"call_id,omitempty"`
 	Caller string `json:"caller,omitempty"`
+	// Realm says who vouches for the name of the User.
+	Realm  string `json:"realm,omitempty"`
+	User   string `json:"user,omitempty"`
 	Server string `json:"server,omitempty"`
 	Tool   string `json:"tool,omitempty"`
 	State  string `json:"state,omitempty"`
@@ -94,11 +97,12 @@ const (
 	flagIsError = 1 << iota
 	flagProvisional
 	flagDecided
+	flagHasUser
 )
 
 // appendValue encodes a record but for its id, kind and first time: its rank, the format, the
-// flags, five varints, six strings, any decision and the attempts. JSON would cost more than all else that the
-// history does for a call.
+// flags, five varints, six strings, any user, any decision and the attempts. JSON would cost
+// more than all else that the history does for a call.
 func (r *Record) appendValue(b []byte) []byte {
 	var flags byte
 	if r.IsError {
@@ -106,6 +110,9 @@ func (r *Record) appendValue(b []byte) []byte {
 	}
 	if r.Provisional {
 		flags |= flagProvisional
+	}
+	if r.User != "" {
+		flags |= flagHasUser
 	}
 	if r.Decision != nil {
 		flags |= flagDecided
@@ -115,9 +122,16 @@ func (r *Record) appendValue(b []byte) []byte {
 		b = binary.AppendVarint(b, n)
 	}
 	for _, text := range [...]string{r.Caller, r.Server, r.Tool, r.State, string(r.Reason), string(r.Execution)} {
-		b = append(binary.AppendVarint(b, int64(len(text))), text...)
+		b = appendText(b, text)
+	}
+	if r.User != "" {
+		b = appendText(appendText(b, r.Realm), r.User)
 	}
 	return appendAttempts(appendDecision(b, r.Decision), r.AttemptLog)
+}
+
+func appendText(b []byte, text string) []byte {
+	return append(binary.AppendVarint(b, int64(len(text))), text...)
 }
 
 // decode reports false for a value that is damaged, or of a later format.
@@ -131,6 +145,9 @@ func decode(kind Kind, e entry) (Record, bool) {
 	r.Attempts, r.RequestBytes, r.ResultBytes = int(d.number()), int(d.number()), int(d.number())
 	r.Caller, r.Server, r.Tool, r.State = d.text(), d.text(), d.text(), d.text()
 	r.Reason, r.Execution = classify.Reason(d.text()), classify.Execution(d.text())
+	if flags&flagHasUser != 0 {
+		r.Realm, r.User = d.text(), d.text()
+	}
 	if flags&flagDecided != 0 {
 		r.Decision = d.decision()
 	}

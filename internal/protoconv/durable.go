@@ -63,6 +63,7 @@ func callSummary(call *gateway.Call) *pb.Call {
 		Server:       ValidUTF8(call.Server),
 		Tool:         ValidUTF8(call.Tool),
 		Caller:       ValidUTF8(call.Caller),
+		User:         ValidUTF8(call.User.Name),
 		State:        pb.CallState(pb.CallState_value["CALL_STATE_"+string(call.State)]),
 		CreateTime:   optionalTime(call.Created),
 		StartTime:    optionalTime(call.Started),
@@ -97,7 +98,7 @@ func CallUpdate(update gateway.CallUpdate, maxResultBytes uint32) (*pb.WatchCall
 // CallsQuery converts the filters of ListCalls.
 func CallsQuery(req *pb.ListCallsRequest) (query gateway.CallsQuery, err error) {
 	query = gateway.CallsQuery{
-		Server: req.GetServer(), Tool: req.GetTool(), Caller: req.GetCaller(),
+		Server: req.GetServer(), Tool: req.GetTool(), Caller: req.GetCaller(), User: req.GetUser(),
 		PageSize: int(req.GetPageSize()), PageToken: req.GetPageToken(), Retried: req.GetRetried(),
 	}
 	// A value that is not known here is named by its number, and so matches no call.

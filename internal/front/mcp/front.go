@@ -6,6 +6,7 @@
 package mcp
 
 import (
+	"cmp"
 	"context"
 	"log/slog"
 	"net/http"
@@ -30,6 +31,8 @@ type Front struct {
 	log      *slog.Logger
 	sessions sessions
 	names    hashedNames
+	// metadata is set by Mount.
+	metadata resourceMetadata
 }
 
 // New returns a front for g.
@@ -153,7 +156,7 @@ func (f *Front) serveMessage(ctx context.Context, x *Exchange, body []byte) (res
 		}
 	}()
 	r.readParams()
-	if x.Request.Refused != nil {
+	if x.Request.Refused = cmp.Or(gateway.Authenticate(x.Request.Who), x.Request.Refused); x.Request.Refused != nil {
 		return r.failed(r.refuseUnread(ctx))
 	}
 	if err := r.check(); err != nil {

@@ -1,6 +1,8 @@
 package mcp
 
 import (
+	"context"
+	"io"
 	"net/http"
 	"strings"
 
@@ -17,27 +19,31 @@ const (
 	headerSessionKey = "Toolpool-Session-Key"
 )
 
-// Mount serves /mcp and /mcp/SERVER by Streamable HTTP.
+// Mount serves /mcp and /mcp/SERVER by Streamable HTTP, and their protected-resource metadata.
 func (f *Front) Mount(s *web.Server) {
 	s.Handle("/mcp", http.HandlerFunc(f.serveHTTP))
 	s.Handle("/mcp/{server...}", http.HandlerFunc(f.serveHTTP))
+	f.metadata = resourceMetadata{f.gateway, s}
+	for _, endpoint := range []string{"", "/mcp", "/mcp/{server...}"} {
+		s.Handle("GET "+metadataPath+endpoint, f.metadata)
+	}
 }
 
 func (f *Front) serveHTTP(w http.ResponseWriter, r *http.Request) {
 	room := f.gateway.Reserve()
 	defer room.Release()
 	ctx := budget.With(r.Context(), room.Hold)
-	out := &responder{w: w, budget: f.gateway.Budget(), hold: room.Hold}
+	out := &responder{w: w, request: r, metadata: &f.metadata, budget: f.gateway.Budget(), hold: room.Hold}
 	defer out.close()
 	x := &Exchange{
 		Request: gateway.Request{Who: f.gateway.Identify(web.Credentials(r))},
 		Server:  r.PathValue("server"), Session: r.Header.Get(headerSession), SessionKey: r.Header.Get(headerSessionKey), Header: r.Header,
 	}
-	if x.Request.Who.Err() != nil { // The body stays unread.
-		out.finish(errorResponse(nil, describe(f.gateway.Admit(ctx, x.Request), "")))
+	room.For(x.Request.Who)
+	if x.Request.Refused = gateway.Authenticate(x.Request.Who); x.Request.Refused != nil {
+		out.finish(f.turnAway(ctx, r, x))
 		return
 	}
-	room.ForCaller(x.Request.Who.Name())
 	streams := strings.Contains(strings.Join(r.Header["Accept"], ","), "text/event-stream")
 	switch {
 	case r.Method == http.MethodPost:
@@ -65,6 +71,27 @@ func (f *Front) serveHTTP(w http.ResponseWriter, r *http.Request) {
 		response = errorResponse(parseMessage(x.Body).id, describe(cancelled, methodCallTool))
 	}
 	out.finish(response)
+}
+
+// turnAway answers a request whose credentials were refused. The body of a stranger stays
+// unread, and any other may repeat an idempotency key.
+func (f *Front) turnAway(ctx context.Context, r *http.Request, x *Exchange) (response Response) {
+	who := x.Request.Who
+	if r.Method == http.MethodPost && (who.Err() == nil || who.HasJWT()) {
+		x.Body = outline(io.LimitReader(r.Body, gateway.MaxRequestBytes))
+		response = f.Serve(ctx, x)
+	} else {
+		response = errorResponse(nil, describe(f.gateway.Admit(ctx, x.Request), ""))
+	}
+	switch {
+	case who.Err() != nil: // This request has done nothing, so it can be sent again with a new token.
+		response.Status = http.StatusUnauthorized
+	case who.Malformed() != nil:
+		response.Status = http.StatusBadRequest
+	default:
+		response.Status = http.StatusForbidden
+	}
+	return response
 }
 
 // endSession frees what this process holds for a session. Its id stays good, since nothing records it.

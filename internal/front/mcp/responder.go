@@ -20,9 +20,11 @@ const (
 // responder answers one HTTP request. It turns to an event stream only when there is
 // something to send ahead of the response.
 type responder struct {
-	w      http.ResponseWriter
-	budget *budget.Budget
-	hold   *budget.Hold
+	w        http.ResponseWriter
+	request  *http.Request
+	metadata *resourceMetadata
+	budget   *budget.Budget
+	hold     *budget.Hold
 
 	mu                  sync.Mutex
 	streaming, finished bool
@@ -99,7 +101,7 @@ func (out *responder) finish(response Response) {
 		header.Set(headerSession, response.Session)
 	}
 	if response.Status == http.StatusUnauthorized {
-		header.Set("WWW-Authenticate", `Bearer realm="toolpool"`)
+		header.Set("WWW-Authenticate", out.metadata.challenge(out.request))
 	}
 	out.w.WriteHeader(response.Status)
 	var transfer *budget.Transfer

@@ -43,10 +43,11 @@ type Options struct {
 
 // Server serves the handlers of the HTTP fronts.
 type Server struct {
-	gateway *gateway.Gateway
-	tls     *tls.Config
-	fronts  *http.ServeMux
-	http    *http.Server
+	gateway   *gateway.Gateway
+	tls       *tls.Config
+	publicURL string
+	fronts    *http.ServeMux
+	http      *http.Server
 
 	drain sync.Once
 	// drained is closed when the last request has ended after [Server.Drain].
@@ -57,7 +58,7 @@ type Server struct {
 
 // New returns a server that has only /healthz and the page that ends a login. [Server.Handle] adds the fronts.
 func New(g *gateway.Gateway, opts Options) *Server {
-	s := &Server{gateway: g, tls: opts.TLS, fronts: http.NewServeMux(), drained: make(chan struct{})}
+	s := &Server{gateway: g, tls: opts.TLS, publicURL: opts.PublicURL, fronts: http.NewServeMux(), drained: make(chan struct{})}
 	if opts.PublicURL != "" {
 		s.Handle("GET "+auth.CallbackPath+"{server...}", loginCallback(opts.PublicURL))
 	}
@@ -77,6 +78,14 @@ func New(g *gateway.Gateway, opts Options) *Server {
 // Handle serves a pattern of [http.ServeMux] behind the guards and bounds. The
 // handler must end its streams when the gateway shuts down.
 func (s *Server) Handle(pattern string, handler http.Handler) { s.fronts.Handle(pattern, handler) }
+
+// Origin returns the public URL, or without one the scheme and host by which a request came.
+func (s *Server) Origin(r *http.Request) string {
+	if r.TLS != nil {
+		return cmp.Or(s.publicURL, "https://"+r.Host)
+	}
+	return cmp.Or(s.publicURL, "http://"+r.Host)
+}
 
 // Credentials returns what a request presents, for [gateway.Gateway.Identify].
 func Credentials(r *http.Request) access.Credentials {

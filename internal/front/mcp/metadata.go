@@ -1,0 +1,48 @@
+package mcp
+
+import (
+	"encoding/json"
+	"net/http"
+	"strings"
+
+	"github.com/toolpool/toolpool/internal/front/web"
+	"github.com/toolpool/toolpool/internal/gateway"
+)
+
+// metadataPath stands before an endpoint's own path, as RFC 9728 has it.
+const metadataPath = "/.well-known/oauth-protected-resource"
+
+// resourceMetadata tells clients where to log in, if any caller is a token issuer.
+type resourceMetadata struct {
+	gateway  *gateway.Gateway
+	listener *web.Server
+}
+
+// ServeHTTP needs no credentials, and so answers alike whether or not a server exists.
+func (m resourceMetadata) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+	issuers, scopes := m.gateway.Issuers()
+	if len(issuers) == 0 {
+		http.NotFound(w, r)
+		return
+	}
+	w.Header().Set("Content-Type", "application/json")
+	_ = json.NewEncoder(w).Encode(struct { // A client that has gone cannot be told.
+		Resource string   `json:"resource"`
+		Issuers  []string `json:"authorization_servers"`
+		Scopes   []string `json:"scopes_supported,omitempty"`
+		Methods  []string `json:"bearer_methods_supported"`
+	}{m.listener.Origin(r) + strings.TrimPrefix(r.URL.EscapedPath(), metadataPath), issuers, scopes, []string{"header"}})
+}
+
+// challenge returns the WWW-Authenticate of a 401.
+func (m resourceMetadata) challenge(r *http.Request) string {
+	challenge := `Bearer realm="toolpool"`
+	if issuers, _ := m.gateway.Issuers(); len(issuers) > 0 {
+		// Neither a valid Host nor an escaped path can hold a quote.
+		challenge += `, resource_metadata="` + m.listener.Origin(r) + metadataPath + r.URL.EscapedPath() + `"`
+		if r.Header.Get("Authorization") != "" {
+			challenge += `, error="invalid_token"`
+		}
+	}
+	return challenge
+}
