@@ -168,7 +168,7 @@ func (f *follower) leave(ctx context.Context, cause *Failure) ending {
 		if left {
 			return ending{failure: leftKeyedCall()}
 		}
-		cause.Message += " The call goes on, and a repeat with the same idempotency key joins it."
+		cause.Message += " The call may go on, so retry with the same idempotency key."
 		return ending{failure: cause}
 	}
 	ctx = context.WithoutCancel(ctx)

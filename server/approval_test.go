@@ -4,6 +4,7 @@ import (
 	"context"
 	"testing"
 
+	"github.com/prometheus/client_golang/prometheus"
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/metadata"
 
@@ -92,13 +93,23 @@ func TestAWaitingRequestHasOneRecordAndNoPlaceInFlight(t *testing.T) {
 	t.Parallel()
 	ann := tokenCaller("ann")
 	ann.MaxInFlight = 1
-	f := start(t, Options{Callers: []Caller{ann, approver("boss")}}, guardEcho)
+	metrics := prometheus.NewPedanticRegistry()
+	f := start(t, Options{Callers: []Caller{ann, approver("boss")}, Metrics: metrics}, guardEcho)
 	call := callOf("echo")
 	call.IdempotencyKey = "k"
 	stream := must(f.StreamTool(f.as("ann"), &pb.StreamToolRequest{Call: call}))(t)
 	told := must(stream.Recv())(t).GetProgress().GetMessage()
 	id := must(f.calls().ListCalls(f.as("boss"), awaitingApproval()))(t).GetCalls()[0].GetId()
 	wantPhrases(t, told, id, "approval")
+	counted := 0.0
+	for _, family := range must(metrics.Gather())(t) {
+		if family.GetName() == "toolpool_calls_awaiting_approval" {
+			counted = family.GetMetric()[0].GetGauge().GetValue()
+		}
+	}
+	if counted != 1 {
+		t.Errorf("the metric counts %v calls", counted)
+	}
 	must(f.CallTool(f.as("ann"), &pb.CallToolRequest{Server: "b", Tool: "echo"}))(t)
 
 	must(f.calls().DecideCall(f.as("boss"), &pb.DecideCallRequest{Id: id, Note: "too risky"}))(t)

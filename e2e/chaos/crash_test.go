@@ -93,6 +93,13 @@ func (f *fleet) run(kills, maxOperations int, harm func(ctx context.Context, slo
 	for slot := range f.slots {
 		work.Go(func() { harm(ctx, slot, rand.New(rand.NewPCG(*seed, uint64(slot)))) })
 	}
+	for range vaultWorkers {
+		work.Go(func() {
+			for sleep(ctx, vaultPause) {
+				f.callVault(patience)
+			}
+		})
+	}
 	random, running := rand.New(rand.NewPCG(*seed, uint64(len(f.slots)))), make(chan struct{}, maxOperations)
 	for f.recorder.Faults()[killed] < kills && !f.t.Failed() && sleep(ctx, operationEvery) {
 		s := pick(random, f.servers...)
@@ -157,6 +164,7 @@ func (f *fleet) report(kills int, took time.Duration) {
 	printCounts(fmt.Sprintf("%d calls", len(history)), endings)
 	printCounts(fmt.Sprintf("%d faults", sum(faults)), faults)
 	reportViolations(f.t, chaostest.CheckCalls(history))
+	f.vault.report(f.t)
 	if faults[killed] < kills {
 		f.t.Errorf("want %d kills within %s", kills, *timeLimit)
 	}

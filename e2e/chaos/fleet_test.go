@@ -30,6 +30,7 @@ type fleet struct {
 	t        *testing.T
 	recorder *chaostest.Recorder
 	servers  []*server
+	vault    *vault
 	config   string
 	slots    []atomic.Pointer[harness.Toolpool]
 	storeID  string
@@ -39,7 +40,8 @@ type fleet struct {
 func newFleet(t *testing.T, store string, slots, maxInFlight int) *fleet {
 	f := &fleet{t: t, slots: make([]atomic.Pointer[harness.Toolpool], slots)}
 	f.recorder = &chaostest.Recorder{Send: f.send, Service: f, HungAfter: 90 * time.Second}
-	entries := map[string]any{}
+	f.vault = startVault(t)
+	entries := map[string]any{"vault": f.vault.entry()}
 	for name, opts := range map[string]mcptest.Options{
 		"stdio": {Transport: mcptest.Stdio}, "http": {Transport: mcptest.HTTP}, "stateless": {Transport: mcptest.HTTP, Stateless: true},
 	} {

@@ -31,6 +31,8 @@ const config = `
 store: redis://:%s@%s
 callers:
   agent: {token: agent-token-0123456789, admin: true}
+  ann: {token: ann-token-0123456789, approves: true}
+  bob: {token: bob-token-0123456789, approves: true}
   limited: {token: limited-token-0123456789, rate_limit: {per_second: 0.001, burst: %d}}
 mcp_servers:
   bank:

@@ -37,6 +37,7 @@ var cases = map[string]struct {
 	"closing":     {pythonOnly: true},
 	"restart":     {once: []string{"a", "b", "c"}},
 	"replaced":    {once: []string{"a", "b", "c"}},
+	"approval":    {configure: addApprover, once: []string{"a"}},
 	"refusal":     {once: []string{"a"}},
 	"unreachable": {},
 	"callbacks":   {once: []string{"a", "cancelled a"}},

@@ -6,8 +6,10 @@ import "testing"
 
 func TestApprovalSurvivesACrash(t *testing.T) {
 	t.Parallel()
-	state := t.TempDir()
-	start := func() *service { return serveCommand(t, "--demo").env("XDG_STATE_HOME=" + state).listening() }
+	state, config := t.TempDir(), configFile(t, "audit_log: stderr")
+	start := func() *service {
+		return serveCommand(t, "--demo", "--config", config).env("XDG_STATE_HOME=" + state).listening()
+	}
 	const arguments = `{"to":"\u0041da` + "\u202e\u200b\U000e0041" + `\u001b","amount":9007199254740993}`
 	s := start()
 	approved, denied := s.detach("demo", "transfer", arguments), s.detach("demo", "transfer", `{"to":"Bob","amount":1}`)
@@ -27,6 +29,7 @@ func TestApprovalSurvivesACrash(t *testing.T) {
 	s.run("calls", "approve", denied).exits(exitFailed).says(`came first, and denied`)
 	s.run("calls", "wait", denied).exits(exitFailed).says(`Not \\u001b\[2Jtoday`, `^APPROVAL_DENIED, NOT_STARTED`)
 	s.run("calls", "approve", approved).exits(0)
+	s.stderr.await(t, `"action":"decide_call","call_id":"`+approved+`".*"decision":{"approved":true,`)
 	s.run("calls", "wait", approved).exits(0).prints(`^Sent .* to Ada`)
 	s.run("calls", "--state", "completed").exits(0).prints(approved + ` .* approved$`)
 }

@@ -10,7 +10,7 @@ import (
 )
 
 const (
-	about    = "This server is bundled with toolpool. Its tools echo, fail, run slowly, crash and ask a question."
+	about    = "This server is bundled with toolpool. Its tools echo, fail, run slowly, crash, ask a question and wait for approval."
 	aboutURI = "demo://about"
 	// workers is the most that mcp-go allows. With its default of five, a few
 	// slow calls would hold up every other.

@@ -191,6 +191,16 @@ async def replaced(pool: Any) -> None:
     await send(pool.run(id="r"), "c")
 
 
+async def approval(pool: Any) -> None:
+    run = pool.run()
+    assert (await send(run, "a")).text == "sent to a"
+    with fails(NotStartedError, "APPROVAL_DENIED", "by the book"):
+        await send(run, "never", key="k", on_progress=print)
+    tools = await done(run.tools())
+    reply = await done(tools.reply("mail__send", {"to": "never", "fault": ""}, key="k"))
+    assert reply.is_error and "Do not try again" in reply.text, reply
+
+
 async def refusal(pool: Any) -> None:
     run = pool.run()
     for _ in range(2):

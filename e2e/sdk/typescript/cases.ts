@@ -138,6 +138,13 @@ const cases: Record<string, () => Promise<void>> = {
     await send(run, "c");
   },
 
+  async approval() {
+    assert.equal((await send(run, "a")).text, "sent to a");
+    const denied = () => send(run, "never", "", { key: "k", onProgress() {} });
+    await fails(denied(), NotStartedError, "APPROVAL_DENIED", /by the book/);
+    assert.match(await denied().catch((error) => error.forModel()), /Do not try again/);
+  },
+
   async replaced() {
     await send(run, "a", "", { key: "a" });
     await fails(send(run, "b", "replace the store"), MayHaveRunError, "STORE_CHANGED");

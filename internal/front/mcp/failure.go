@@ -143,7 +143,7 @@ func consequence(failure *pool.Failure) string {
 	case failure.Execution != classify.NotStarted:
 		return mayHaveRun + " Trying again could repeat what it did."
 	case failure.Reason == classify.ApprovalDenied, failure.Reason == classify.ApprovalExpired:
-		return "The tool did not run, and must not run without approval."
+		return "The tool did not run. Do not try again unless the user asks you to."
 	case mayPass(failure.Reason):
 		return "The tool did not run, so trying again is safe."
 	}

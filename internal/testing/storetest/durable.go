@@ -101,6 +101,13 @@ func bothKinds() []store.Request {
 	return []store.Request{plain, DurableRequest("durable")}
 }
 
+func wantPayload(t *testing.T, s store.Store, key string, want []byte) {
+	t.Helper()
+	if got, err := s.Payload(t.Context(), key); err != nil || !reflect.DeepEqual(got, want) {
+		t.Errorf("%s has the payload %q, %v; want %q", key, got, err, want)
+	}
+}
+
 func notesCanBeRead(t *testing.T, a, b store.Store) {
 	for _, request := range bothKinds() {
 		WantRecord(t, b, request.Key, nil)
@@ -113,8 +120,10 @@ func notesCanBeRead(t *testing.T, a, b store.Store) {
 		WantRecord(t, b, request.Key, running("progress"))
 
 		outcome := store.Outcome{Head: []byte("h"), Note: []byte("ended"), Body: Pattern(chunkBytes + 1)}
+		wantPayload(t, b, request.Key, request.Payload)
 		lease.Finish(outcome)
 		WantRecord(t, b, request.Key, &store.Record{Note: outcome.Note, Outcome: &outcome})
+		wantPayload(t, b, request.Key, nil)
 		WantOutcome(t, b, request.Key, outcome)
 		if got, err := b.Peek(t.Context(), request.Key, false); err != nil || string(got.Outcome.Head) != "h" {
 			t.Errorf("without the body: %+v, %v", got, err)

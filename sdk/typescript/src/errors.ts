@@ -13,6 +13,10 @@ const advice = {
   ANSWERED: "The server got the call and answered it. Do not repeat it unchanged.",
 };
 
+/** After these, no attempt of the call has run the tool, and its key gets the same answer. */
+export const unapproved = ["APPROVAL_DENIED", "APPROVAL_EXPIRED"];
+const unapprovedAdvice = "The tool did not run. Do not try again unless the user asks you to.";
+
 /** A call without a result. Its subclass says whether the tool ran. */
 export abstract class ToolpoolError extends Error {
   abstract readonly execution: keyof typeof advice;
@@ -34,6 +38,7 @@ export abstract class ToolpoolError extends Error {
 
   /** Tells a model what happened, and whether it may try again. */
   forModel(): string {
+    if (unapproved.includes(this.reason)) return `${this.message}\n${unapprovedAdvice}`;
     // A reused key means that a step was replayed with other arguments.
     return `${this.message}\n${advice[this.reason === "KEY_REUSED" ? "MAY_HAVE_RUN" : this.execution]}`;
   }

@@ -2,7 +2,7 @@
 
 import { setTimeout as sleep } from "node:timers/promises";
 import type { DescMessage, MessageInitShape, MessageShape } from "@bufbuild/protobuf";
-import { MayHaveRunError, NotStartedError, type ToolpoolError } from "./errors.js";
+import { MayHaveRunError, NotStartedError, type ToolpoolError, unapproved } from "./errors.js";
 import type { Use } from "./keys.js";
 import { type Method, RpcFailed, type RpcOptions, type Wire } from "./wire.js";
 
@@ -88,6 +88,7 @@ export class Retry {
 
   /** Makes the last attempt's failure speak for all of them. */
   #verdict(error: ToolpoolError): ToolpoolError {
+    if (unapproved.includes(error.reason)) return error;
     const ranEarlier = this.#mayHaveRunEarlier(error);
     if (!this.mayHaveRun && !ranEarlier) return new NotStartedError(error.message, error);
     if (error.execution !== "NOT_STARTED") return error;

@@ -9,6 +9,10 @@ from .v1.failure_pb2 import (
     FailureReason,
 )
 
+# After these, no attempt of the call has run the tool, and its key gets the same answer.
+UNAPPROVED = {"APPROVAL_DENIED", "APPROVAL_EXPIRED"}
+_UNAPPROVED_ADVICE = "The tool did not run. Do not try again unless the user asks you to."
+
 
 class ToolpoolError(Exception):
     """A call without a result. Its subclass says whether the tool ran."""
@@ -33,6 +37,8 @@ class ToolpoolError(Exception):
 
     def for_model(self) -> str:
         """Tells a model what happened, and whether it may try again."""
+        if self.reason in UNAPPROVED:
+            return f"{self}\n{_UNAPPROVED_ADVICE}"
         # A reused key means that a step was replayed with other arguments.
         advice = MayHaveRunError._advice if self.reason == "KEY_REUSED" else self._advice
         return f"{self}\n{advice}"

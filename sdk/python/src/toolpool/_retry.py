@@ -8,7 +8,7 @@ from typing import Any
 
 from google.protobuf.message import Message
 
-from ._errors import MayHaveRunError, NotStartedError, ToolpoolError
+from ._errors import UNAPPROVED, MayHaveRunError, NotStartedError, ToolpoolError
 from ._keys import Use
 from ._wire import RpcFailed, T, Wire, is_blocking
 
@@ -100,6 +100,8 @@ class Retry:
     def _verdict(self, error: ToolpoolError) -> ToolpoolError:
         """Makes the last attempt's failure speak for all of them."""
         rest = error.reason, error.detail, error.retry_after
+        if error.reason in UNAPPROVED:
+            return error
         if not (self.may_have_run or self._may_have_run_earlier(error)):
             return NotStartedError(str(error), *rest)
         if isinstance(error, NotStartedError):
