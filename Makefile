@@ -29,12 +29,13 @@ SUITES := servers clients sdk install replicas bench
 SDK_GENERATORS := .tools/sdk-langchain/environment.yml sdk/typescript/node_modules/.package-lock.json
 SDK_STUBS := sdk/python/src/toolpool/v1 sdk/typescript/src/gen
 SDK_PYTHON := sdk/python/src e2e/sdk/python examples/python examples/stubs
+CONSOLE_TOOLS := sdk/typescript/node_modules/.package-lock.json e2e/console/node_modules/.package-lock.json
 
 export PATH := $(CURDIR)/$(BIN):$(PATH)
 export TOOLPOOL_BIN ?= $(CURDIR)/bin/toolpool
 
 .PHONY: help build run test fuzz generate lint lint-go lint-proto lint-sdk compat vuln dist bench
-.PHONY: chaos conformance e2e $(SUITES:%=e2e-%) test-valkey sdk-tools bench-sdk always
+.PHONY: chaos conformance e2e $(SUITES:%=e2e-%) test-valkey sdk-tools bench-sdk lint-console e2e-console screenshots always
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z0-9-]+:.*## / { printf "%-14s %s\n", $$1, $$2 }' Makefile
@@ -91,6 +92,13 @@ lint-sdk: $(BIN)/buf sdk-tools ## Lint and type-check the SDKs and the examples,
 		sdk/typescript/src/*.ts e2e/sdk/typescript/*.ts examples/typescript/*.ts
 	cd sdk/typescript && node_modules/.bin/tsc --noEmit
 
+lint-console: $(BIN)/buf $(CONSOLE_TOOLS) ## Lint the console and its tests, and check their types against the protos (needs npm and micromamba)
+	$(BIN)/buf generate --template internal/front/console/buf.gen.yaml
+	sdk/typescript/node_modules/.bin/biome ci --error-on-warnings --config-path sdk/typescript/lint.json \
+		internal/front/console e2e/console/*.js e2e/console/rig
+	sdk/typescript/node_modules/.bin/tsc --project internal/front/console
+	sdk/typescript/node_modules/.bin/tsc --project e2e/console
+
 # Checks the files $(2), and all that they import, against the packages of environment $(1).
 mypy = "$(PYTHON)/mypy" --config-file sdk/python/pyproject.toml --cache-dir bin/mypy/$(1) --python-executable .tools/sdk-$(1)/bin/python $(2)
 
@@ -114,7 +122,7 @@ vuln: $(BIN)/govulncheck ## Look for known vulnerabilities (needs the network)
 dist: ## Build release archives for PLATFORMS, with checksums, in DIST
 	scripts/dist.sh "$(VERSION)" "$(DIST)" $(PLATFORMS)
 
-e2e: $(SUITES:%=e2e-%) ## Test the binary with programs that we did not write (needs npm and micromamba)
+e2e: $(SUITES:%=e2e-%) e2e-console ## Test the binary with programs that we did not write (needs npm, micromamba and Chromium)
 
 $(SUITES:%=e2e-%): e2e-%: build
 	go test -C e2e -count=1 $(TESTFLAGS) ./$*/...
@@ -125,6 +133,12 @@ e2e-servers: .tools/servers/node_modules/.package-lock.json .tools/fastmcp/insta
 e2e-clients: .tools/clients/node_modules/.package-lock.json .tools/fastmcp/installed
 e2e-sdk: TESTFLAGS := -parallel 8
 e2e-sdk: sdk-tools
+
+e2e-console: build e2e/console/node_modules/.package-lock.json $(BIN)/grpcurl
+	node --test --test-reporter=spec --test-timeout=300000 $(TESTFLAGS) e2e/console/*.test.js
+
+screenshots: build e2e/console/node_modules/.package-lock.json ## Picture each view of the console in bin/screenshots, and renew docs/console.png (needs npm and Chromium)
+	node e2e/console/screenshots.js
 
 bench: build .tools/bench/node_modules/.package-lock.json ## Measure the binary against its speed targets (Linux; needs npm and micromamba)
 	go run -C e2e ./bench $(BENCHFLAGS)

@@ -7,6 +7,7 @@ import (
 	"net"
 
 	"github.com/toolpool/toolpool/internal/config"
+	"github.com/toolpool/toolpool/internal/front/console"
 	"github.com/toolpool/toolpool/internal/front/mcp"
 	"github.com/toolpool/toolpool/internal/front/web"
 )
@@ -40,5 +41,6 @@ func (d *daemon) newWeb(tlsConfig *tls.Config) *web.Server {
 	})
 	mcp.New(d.gateway, d.Logger).Mount(s)
 	d.grpc.MountConnect(s)
+	console.Mount(s)
 	return s
 }

@@ -18,7 +18,7 @@ func Service(service *gateway.Service) *pb.GetServiceResponse {
 		Version: ValidUTF8(service.Version), Time: timestamppb.Now(),
 		GrpcAddress: ValidUTF8(service.GRPC), HttpAddress: ValidUTF8(service.HTTP), PublicUrl: ValidUTF8(service.PublicURL),
 		Tls: service.HasTLS, HasCallers: service.HasCallers,
-		Caller: ValidUTF8(service.Who.Name()), User: ValidUTF8(user), Admin: service.Who.IsAdmin(), Approves: !service.HasCallers,
+		Caller: ValidUTF8(service.Who.Name()), User: ValidUTF8(user), Admin: service.Who.IsAdmin(), Approves: service.Who.Approves(),
 	}
 }
 

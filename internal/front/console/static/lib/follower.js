@@ -1,0 +1,118 @@
+// Starts a call and follows it to its end, through outages.
+
+import { asFailure, rpc, stream } from "./api.js";
+import { redraw } from "./dom.js";
+import { rest, whileVisible } from "./live.js";
+import { hasEnded } from "./outcome.js";
+import { session } from "./service.js";
+
+/** @import { Failure } from "./api.js" */
+
+const maxLogs = 200;
+
+export class Follower {
+  /** @type {pb.Call | undefined} The call as it was last seen. */
+  call;
+  /** @type {pb.Log[]} */
+  logs = [];
+  /** @type {Failure | undefined} Why the call was certainly not made, or how it failed at once. */
+  refusal;
+  /** @type {Failure | undefined} Set while the call cannot be seen. It may have run meanwhile. */
+  blind;
+  /** @type {(() => Promise<void>) | undefined} Set if sending it again cannot run it twice. */
+  resend;
+  #signal;
+  #following = false;
+
+  /** @param {AbortSignal} signal */
+  constructor(signal) {
+    this.#signal = signal;
+  }
+
+  get busy() {
+    return !this.refusal && !this.blind && !(this.call && hasEnded(this.call));
+  }
+
+  /**
+   * @param {{ server: string, tool: string, argumentsJson: string }} request
+   * @param {(id: string) => void} named Gets the call's id once that is known.
+   */
+  async start(request, named) {
+    const idempotencyKey = `console-${crypto.getRandomValues(new Uint32Array(4)).join("-")}`;
+    let storeId = "";
+    try {
+      storeId = (await rpc("CallService/GetStore", {})).id ?? "";
+    } catch (error) {
+      this.refusal = Object.assign(asFailure(error), { execution: "NOT_STARTED" });
+      return;
+    }
+    const send = async () => {
+      try {
+        const { call } = await rpc("CallService/StartCall", {
+          call: { ...request, idempotencyKey, storeId },
+        });
+        this.#found(call, named);
+      } catch (error) {
+        // Once a request has gone unanswered, no refusal of a later one proves anything.
+        const failure = asFailure(error);
+        if (this.blind || failure.execution === "MAY_HAVE_RUN") this.blind = failure;
+        else this.refusal = failure;
+      }
+      redraw();
+    };
+    await send();
+    while (this.blind && !this.#following && !this.#signal.aborted) {
+      this.resend = send;
+      await rest(1000, this.#signal);
+      await rpc(
+        "CallService/GetCall",
+        { key: { server: request.server, idempotencyKey } },
+        this.#signal,
+      ).then(
+        ({ call }) => this.#found(call, named),
+        (error) => {
+          if (!this.#following) this.blind = asFailure(error);
+        },
+      );
+      redraw();
+    }
+  }
+
+  /** @param {pb.Call | undefined} call @param {(id: string) => void} named */
+  #found(call, named) {
+    if (this.#following || this.#signal.aborted || !call?.id) return;
+    [this.call, this.blind, this.resend] = [call, undefined, undefined];
+    named(call.id);
+    this.follow(call.id);
+  }
+
+  /** @param {string} id */
+  async follow(id) {
+    this.#following = true;
+    let ended = false;
+    while (!this.#signal.aborted) {
+      const failure = await whileVisible(this.#signal, (signal) =>
+        stream("CallService/WatchCall", { id }, signal, (message) => {
+          this.#receive(message);
+          ended = Boolean(message.call && hasEnded(message.call));
+        }),
+      );
+      if (ended) return;
+      this.blind = failure ?? this.blind;
+      redraw();
+      await rest(failure?.unreachable === false ? 3000 : 1000, this.#signal);
+    }
+  }
+
+  /** @param {pb.Response<"CallService/WatchCall">} message */
+  #receive({ call, progress, log }) {
+    this.blind = undefined;
+    if (call && [call, this.call].some((seen) => seen?.state === "CALL_STATE_AWAITING_APPROVAL")) {
+      session().approvals.refresh();
+    }
+    if (call) this.call = call;
+    if (progress && this.call) this.call.progress = progress;
+    if (log) this.logs = [...this.logs.slice(1 - maxLogs), log];
+    redraw();
+  }
+}

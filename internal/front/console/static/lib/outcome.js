@@ -1,0 +1,98 @@
+// Says what became of a call, and above all whether its tool ran.
+
+import { bare, count, now, time, words } from "./format.js";
+
+/** @import { Tone } from "./health.js" */
+/** @typedef {{ tone: Tone, label: string, meaning: string }} Outcome */
+
+/** @type {Outcome} */
+export const mayHaveRun = {
+  tone: "warn",
+  label: "May have run",
+  meaning: "The tool may have run, in whole or in part. Check its effect before you call it again.",
+};
+
+/** @type {Outcome} */
+export const notStarted = {
+  tone: "bad",
+  label: "Did not run",
+  meaning: "The tool did not start, so it is safe to call again.",
+};
+
+/** @type {Record<string, Outcome>} */
+const states = {
+  PENDING: {
+    tone: "busy",
+    label: "Pending",
+    meaning: "The call waits for its turn, or for its server. It will run unless it is cancelled.",
+  },
+  AWAITING_APPROVAL: {
+    tone: "ask",
+    label: "Awaiting approval",
+    meaning: "Nothing is sent unless somebody approves it.",
+  },
+  RUNNING: { tone: "busy", label: "Running", meaning: "The server has the call." },
+  INPUT_REQUIRED: {
+    tone: "ask",
+    label: "Asks a question",
+    meaning: "The tool needs an answer to go on.",
+  },
+  COMPLETED: { tone: "ok", label: "Answered", meaning: "The tool ran and answered." },
+};
+
+/** An execution that is not set counts as MAY_HAVE_RUN. @param {string | undefined} execution @returns {Outcome} */
+export function failedAs(execution) {
+  if (bare(execution) === "ANSWERED") {
+    return {
+      tone: "bad",
+      label: "Server error",
+      meaning: "The server answered, but with no result that could be passed on.",
+    };
+  }
+  return bare(execution) === "NOT_STARTED" ? notStarted : mayHaveRun;
+}
+
+/** @param {pb.Call} call @returns {Outcome} */
+export function outcome(call) {
+  if (call.isError)
+    return {
+      tone: "idle",
+      label: "Tool error",
+      meaning: "The tool ran, and reported an error of its own.",
+    };
+  return states[bare(call.state)] ?? failedAs(call.failure?.execution);
+}
+
+/** @param {pb.Call} call */
+export const hasEnded = (call) =>
+  Boolean(call.endTime) || ["COMPLETED", "FAILED", "CANCELLED"].includes(bare(call.state));
+
+/** How long the call has taken since it was made. @param {pb.Call} call */
+export const elapsed = (call) =>
+  (hasEnded(call) ? time(call.endTime) : now()) - time(call.createTime);
+
+/** @param {pb.Call} call */
+export const reason = (call) => words(call.failure?.reason);
+
+/**
+ * Describes a call that was sent more than once. Only an attempt that is known not to have
+ * started is not counted as a run.
+ * @param {pb.Call} call @returns {{ tone: Tone, label: string } | undefined}
+ */
+export function repetition({ attempts = 0, attemptLog = [], failure }) {
+  if (attempts < 2) return undefined;
+  const unstarted = attemptLog.filter(
+    ({ execution }) => execution === "EXECUTION_NOT_STARTED",
+  ).length;
+  const runs =
+    failure?.execution === "EXECUTION_NOT_STARTED"
+      ? 0
+      : Math.max(attempts, attemptLog.length) - unstarted;
+  const sent = count(attempts, "attempt");
+  if (runs > 1)
+    return {
+      tone: "warn",
+      label: `${sent}, may have run ${runs === 2 ? "twice" : `${runs} times`}`,
+    };
+  return { tone: "idle", label: `${sent}, ${runs === 1 ? "one run at most" : "no run"}` };
+}

@@ -1,0 +1,27 @@
+// Makes visible the characters that could hide or reorder what somebody else wrote.
+
+// Tabs, line ends and the joiners within an emoji are left alone.
+const hidden =
+  /(?![\n\t]|\r\n|(?<=\p{Extended_Pictographic})\ufe0f|(?<=\p{Extended_Pictographic}\ufe0f?)\u200d\p{Extended_Pictographic})[\p{Cc}\p{Cf}\p{Zl}\p{Zp}\p{Default_Ignorable_Code_Point}]/gu;
+
+/** @param {string} character */
+const label = (character) =>
+  `‹U+${character.codePointAt(0)?.toString(16).toUpperCase().padStart(4, "0")}›`;
+
+/** @param {string} text */
+export const reveal = (text) => text.replace(hidden, label);
+
+/** Also reveals line ends and tabs, which have no place in a name. */
+export const revealName = (text = "") => reveal(text.replace(/[\n\t]/g, label));
+
+/** @param {string} text @param {number} length */
+export const clip = (text, length) => (text.length > length ? `${text.slice(0, length)}…` : text);
+
+/**
+ * Returns the address if it is one of the web's, and else nothing.
+ * @param {string | undefined} address
+ */
+export function webAddress(address) {
+  const url = URL.parse(address ?? "");
+  return url?.protocol === "http:" || url?.protocol === "https:" ? url.href : undefined;
+}

@@ -1,0 +1,94 @@
+// Blocks of text, JSON and code.
+
+import { h } from "../lib/dom.js";
+import { number } from "../lib/format.js";
+import { pretty, runs } from "../lib/json.js";
+import { reveal } from "../lib/text.js";
+import { notify } from "./actions.js";
+import { icon } from "./icons.js";
+
+/** @import { InputEvent } from "../lib/dom.js" */
+
+/** Text past the first is cut, and JSON past the second is not coloured, to keep the page quick. */
+const [maxText, maxColoured] = [200_000, 10_000];
+
+/** @param {string} text */
+export const textBlock = (text) =>
+  h(
+    "pre",
+    { tabindex: 0 },
+    text.slice(0, maxText),
+    text.length > maxText &&
+      h("em.muted", `\n${number(text.length - maxText)} more characters are not shown.`),
+  );
+
+/** @param {string} json @param {{ whole?: boolean }} options */
+export function jsonBlock(json, { whole = false } = {}) {
+  const text = pretty(json);
+  if (text.length > maxColoured) return whole ? h("pre", { tabindex: 0 }, text) : textBlock(text);
+  return h(
+    "pre.json",
+    { tabindex: 0 },
+    runs(text).map(({ run, kind }) =>
+      kind ? h("span", { class: reveal(run) === run ? kind : "suspect" }, run) : run,
+    ),
+  );
+}
+
+/**
+ * Remembers what was made for an object, because the page is described anew each second.
+ * @template {object} K @template V
+ * @param {(key: K) => V} make
+ */
+export function once(make) {
+  /** @type {WeakMap<K, V>} */
+  const made = new WeakMap();
+  return (/** @type {K} */ key) => {
+    if (!made.has(key)) made.set(key, make(key));
+    return /** @type {V} */ (made.get(key));
+  };
+}
+
+/** Code with a button that copies it. @param {string} label @param {string} text */
+export function snippet(label, text) {
+  /** @param {InputEvent} event */
+  async function onclick({ currentTarget }) {
+    try {
+      await navigator.clipboard.writeText(text);
+      notify("ok", `Copied ${label}.`);
+    } catch {
+      // A page that came by plain HTTP from another host has no clipboard.
+      getSelection()?.selectAllChildren(currentTarget.previousElementSibling ?? currentTarget);
+      notify("warn", "The browser does not let this page copy. The text is selected for you.");
+    }
+  }
+  return h(
+    "div.snippet",
+    h("pre", { tabindex: 0 }, text),
+    h(
+      "button.quiet",
+      { type: "button", "aria-label": `Copy ${label}`, title: "Copy", onclick },
+      icon("copy"),
+    ),
+  );
+}
+
+/** Shows one of several snippets. @param {Record<string, string>} texts @param {{ chosen?: string }} state */
+export function snippets(texts, state) {
+  const chosen = state.chosen ?? Object.keys(texts)[0] ?? "";
+  /** @param {string} label */
+  const tab = (label) =>
+    h(
+      "button",
+      {
+        type: "button",
+        "aria-pressed": String(label === chosen),
+        onclick: () => Object.assign(state, { chosen: label }),
+      },
+      label,
+    );
+  return {
+    tabs: h("div.segments", Object.keys(texts).map(tab)),
+    body: snippet(chosen, texts[chosen] ?? ""),
+  };
+}

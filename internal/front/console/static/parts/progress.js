@@ -1,0 +1,108 @@
+// A call as it goes on: where it stands, what it says and asks, and how it ends.
+
+import { rpc } from "../lib/api.js";
+import { h } from "../lib/dom.js";
+import { bare, duration } from "../lib/format.js";
+import { elapsed, failedAs, hasEnded, mayHaveRun, outcome, repetition } from "../lib/outcome.js";
+import { shown } from "../lib/schema.js";
+import { clip } from "../lib/text.js";
+import { action } from "./actions.js";
+import { badge, loading } from "./basics.js";
+import { jsonBlock } from "./code.js";
+import { decided, decisionForm } from "./decision.js";
+import { questionnaire } from "./questions.js";
+import { result } from "./result.js";
+
+/** @import { Child } from "../lib/dom.js" */
+/** @import { Follower } from "../lib/follower.js" */
+/** @import { Outcome } from "../lib/outcome.js" */
+
+/** @param {Outcome} standing @param {Child} details @param {Child} [aside] */
+const verdict = ({ tone, label, meaning }, details, aside) =>
+  h(
+    "div.verdict",
+    { class: tone },
+    h("div", { role: "status" }, h("strong", label), h("p", meaning), details),
+    h("div.actions", aside),
+  );
+
+/** @param {string | undefined} reason @param {string | undefined} message */
+const cause = (reason, message) => h("p.cause", reason && h("code", bare(reason)), " ", message);
+
+/** Returns a function that shows the follower's call. @param {Follower} follower */
+export function progressOf(follower) {
+  const questions = questionnaire();
+  const draft = {};
+  return () => {
+    const { call, refusal, blind, resend, logs } = follower;
+    if (refusal)
+      return h(
+        "div.progress",
+        verdict(failedAs(refusal.execution), cause(refusal.reason, refusal.message)),
+      );
+    if (!call && !blind) return loading();
+    const known = call && (!blind || hasEnded(call));
+    return h(
+      "div.progress",
+      known ? standing(call) : unknown(blind?.message, resend),
+      call && decided(call),
+      known && !hasEnded(call) && bar(call),
+      known && call.state === "CALL_STATE_AWAITING_APPROVAL" && decisionForm(call, draft),
+      call && questions(call),
+      logs.length > 0 &&
+        h("div.block", h("h3", "Log"), h("pre.log", { tabindex: 0 }, logs.map(logLine))),
+      call?.failure?.jsonrpcDataJson && jsonBlock(call.failure.jsonrpcDataJson),
+      call?.result && result(call.result),
+      known && blind && h("p.muted", "Its result cannot be read. ", blind.message),
+      known &&
+        !blind &&
+        call.state === "CALL_STATE_COMPLETED" &&
+        !call.result &&
+        h("p.muted", "The history keeps no arguments or results."),
+    );
+  };
+}
+
+/** @param {string | undefined} message @param {Follower["resend"]} resend */
+const unknown = (message, resend) =>
+  verdict(
+    {
+      ...mayHaveRun,
+      meaning:
+        "This page has lost sight of the call, so the tool may have run. It keeps asking what became of it.",
+    },
+    cause(undefined, message),
+    resend && action({ id: "resend", work: resend }, "Send again with the same key"),
+  );
+
+/** @param {pb.Call} call */
+function standing(call) {
+  const repeated = repetition(call);
+  const cancel = () => rpc("CallService/CancelCall", { id: call.id });
+  return verdict(outcome(call), call.failure && cause(call.failure.reason, call.failureMessage), [
+    repeated && badge(repeated),
+    h("span.took", duration(elapsed(call))),
+    !hasEnded(call) && action({ id: `cancel ${call.id}`, work: cancel }, "Cancel"),
+  ]);
+}
+
+/** @param {pb.Call} call */
+function bar({ state, progress = {} }) {
+  if (state !== "CALL_STATE_RUNNING") return null;
+  const [done, total] = [Number(progress.progress ?? 0), Number(progress.total)];
+  const share =
+    total > 0 && Number.isFinite(done / total) ? Math.min(Math.max(done / total, 0), 1) : undefined;
+  return h(
+    "div.meter",
+    h("progress", { max: 1, value: share, "aria-label": "Progress" }),
+    h("span", clip(progress.message ?? "", 300)),
+    h("span.muted", share === undefined ? done || "" : `${Math.round(share * 100)}%`),
+  );
+}
+
+/** @param {pb.Log} log */
+const logLine = ({ level = "", dataJson }) => [
+  h("span.muted", clip(level, 9).padEnd(8), " "),
+  clip(shown(dataJson), 2000),
+  "\n",
+];

@@ -1,0 +1,74 @@
+// A tool's questions, and the answers to them.
+
+import { rpc } from "../lib/api.js";
+import { h } from "../lib/dom.js";
+import { compact, members, stringOf } from "../lib/json.js";
+import { clip } from "../lib/text.js";
+import { action, notify } from "./actions.js";
+import { name } from "./basics.js";
+import { jsonBlock } from "./code.js";
+import { Editor } from "./editor.js";
+import { outsideLink } from "./result.js";
+
+/** @param {pb.Question} question */
+function prepare({ id = "", method, paramsJson = "{}" }) {
+  const params = members(paramsJson);
+  const editor = new Editor().setSchema(params.get("requestedSchema"));
+  const message = h("p.message", clip(stringOf(params.get("message")) ?? "", 4000));
+  const accepted = { id, editor, declinable: true };
+  if (method !== "elicitation/create") {
+    const request = [
+      h("p.message", "The server sends ", h("code", name(method)), ". Write its MCP result."),
+      jsonBlock(paramsJson),
+    ];
+    return {
+      id,
+      editor,
+      declinable: false,
+      show: () => [request, editor.raw("Answer as JSON")],
+      answer: () => compact(editor.text),
+    };
+  }
+  if (stringOf(params.get("mode")) === "url") {
+    const visit = h("p", "It asks you to visit ", outsideLink(stringOf(params.get("url"))));
+    return { ...accepted, show: () => [message, visit], answer: () => '{"action":"accept"}' };
+  }
+  return {
+    ...accepted,
+    show: () => [message, editor.form()],
+    answer: () => `{"action":"accept","content":${compact(editor.text)}}`,
+  };
+}
+
+/** Returns a function that shows a call's open questions, and keeps what was typed for them. */
+export function questionnaire() {
+  /** @type {{ token?: string, open: ReturnType<typeof prepare>[] }} */
+  let asked = { open: [] };
+  return (/** @type {pb.Call} */ { id, questionToken: token, questions = [] }) => {
+    if (!token) return null;
+    if (token !== asked.token) asked = { token, open: questions.map(prepare) };
+    const { open } = asked;
+    /** @param {(question: (typeof open)[number]) => string} respond */
+    const send = (respond) =>
+      rpc("CallService/AnswerCall", {
+        id,
+        token,
+        responsesJson: Object.fromEntries(open.map((each) => [each.id, respond(each)])),
+      });
+    async function accept() {
+      const problem = open.map(({ editor }) => editor.problem).find(Boolean);
+      return problem ? notify("bad", problem) : send((question) => question.answer());
+    }
+    return h(
+      "div.questions",
+      { key: token, role: "group", "aria-label": "Questions from the tool" },
+      open.map((question) => h("div", question.show())),
+      h(
+        "div.actions",
+        action({ id: `answer ${id}`, kind: "primary", work: accept }, "Answer"),
+        open.every((question) => question.declinable) &&
+          action({ id: `answer ${id}`, work: () => send(() => '{"action":"decline"}') }, "Decline"),
+      ),
+    );
+  };
+}

@@ -1,0 +1,208 @@
+// The history of calls, with its filters in the URL.
+
+import { rpc } from "../lib/api.js";
+import { h } from "../lib/dom.js";
+import { clock, count, duration, now, time } from "../lib/format.js";
+import { Polled } from "../lib/live.js";
+import { elapsed, outcome, reason, repetition } from "../lib/outcome.js";
+import { filtered, href } from "../lib/router.js";
+import { session } from "../lib/service.js";
+import {
+  badge,
+  choice,
+  empty,
+  heading,
+  loaded,
+  name,
+  pager,
+  status,
+  table,
+} from "../parts/basics.js";
+import { person } from "../parts/decision.js";
+
+/** @import { Route } from "../lib/router.js" */
+/** @typedef {pb.Request<"CallService/ListCalls">} Filter */
+
+/** @type {[key: string, label: string, filter: Filter][]} */
+const kinds = [
+  ["", "All", {}],
+  ["may-have-run", "May have run", { execution: "EXECUTION_MAY_HAVE_RUN" }],
+  ["retried", "Retried", { retried: true }],
+  ["failed", "Failed", { state: "CALL_STATE_FAILED" }],
+  ["cancelled", "Cancelled", { state: "CALL_STATE_CANCELLED" }],
+  ["running", "Running", { state: "CALL_STATE_RUNNING" }],
+  ["pending", "Pending", { state: "CALL_STATE_PENDING" }],
+  ["asking", "Asking", { state: "CALL_STATE_INPUT_REQUIRED" }],
+];
+
+/** @type {[key: string, label: string, seconds: number][]} */
+const periods = [
+  ["", "Any time", 0],
+  ["5m", "Last 5 minutes", 300],
+  ["1h", "Last hour", 3600],
+  ["24h", "Last 24 hours", 86_400],
+];
+
+const pageSize = 50;
+/** One request searches only so many records, so a page can take several. */
+const maxRequests = 5;
+
+/** @param {Route["query"]} query @param {AbortSignal} signal */
+async function load({ server, tool, caller, user, show, since, page }, signal) {
+  const seconds = periods.find(([key]) => key === since)?.[2];
+  /** @type {Filter} */
+  const filter = { server, tool, caller, user, ...kinds.find(([key]) => key === show)?.[2] };
+  if (seconds) filter.since = new Date(now() - seconds * 1000).toISOString();
+  /** @type {pb.Call[]} */
+  const calls = [];
+  let next = page;
+  for (let requests = 1; ; requests++) {
+    const response = await rpc(
+      "CallService/ListCalls",
+      { ...filter, pageSize: pageSize - calls.length, pageToken: next },
+      signal,
+    );
+    calls.push(...(response.calls ?? []));
+    next = response.nextPageToken;
+    if (!next || calls.length === pageSize || requests === maxRequests) return { calls, next };
+  }
+}
+
+/** @type {import("../lib/router.js").View} */
+export function callsView({ query }, signal) {
+  let paused = false;
+  /** @type {Polled<Awaited<ReturnType<typeof load>>>} */
+  const listing = new Polled(
+    signal,
+    2000,
+    async () => (paused && listing.data) || load(query, signal),
+  );
+  function togglePause() {
+    paused = !paused;
+    listing.refresh();
+  }
+  const isFiltered = Object.values(query).some(Boolean);
+  return () => [
+    heading({
+      title: "Calls",
+      below: "Who called what, and whether the tool ran. Newest first.",
+      actions: h(
+        "button",
+        { type: "button", onclick: togglePause },
+        paused ? "Resume updates" : "Pause updates",
+      ),
+    }),
+    h(
+      "div.toolbar",
+      choice(
+        "Show",
+        "show",
+        query.show,
+        kinds.map(([key, label]) => [key, label]),
+      ),
+    ),
+    filters(query),
+    h(
+      "div.panel",
+      loaded(listing, ({ calls, next }) => [
+        calls.length > 0 && list(calls),
+        calls.length === 0 &&
+          next &&
+          empty(
+            "search",
+            "None among the calls searched so far",
+            "There are older ones to search.",
+          ),
+        calls.length === 0 &&
+          !next &&
+          isFiltered &&
+          empty("search", "No call matches", h("a", { href: href(["calls"]) }, "Show all")),
+        calls.length === 0 &&
+          !next &&
+          !isFiltered &&
+          empty(
+            "calls",
+            "No calls yet",
+            h("a", { href: href(["tools"]) }, "Call a tool"),
+            ", and it will show here.",
+          ),
+        (next || query.page) &&
+          pager(count(calls.length, "call"), [
+            ["Newest", query.page && filtered({})],
+            ["Older", next && filtered({ page: next })],
+          ]),
+      ]),
+    ),
+  ];
+}
+
+/** @param {Route["query"]} query */
+function filters(query) {
+  /** @param {string} filter @returns {import("../lib/dom.js").Handler} */
+  const apply = (filter) => (event) =>
+    location.assign(filtered({ [filter]: event.currentTarget.value }));
+  /** @param {string} filter @param {string} label */
+  const text = (filter, label) =>
+    h(
+      "label.filter",
+      h("span", label),
+      h("input", {
+        value: query[filter],
+        placeholder: "any",
+        spellcheck: "false",
+        onchange: apply(filter),
+      }),
+    );
+  return h(
+    "div.toolbar.filters",
+    text("server", "Server"),
+    text("tool", "Tool"),
+    session().service.hasCallers && [text("caller", "Caller"), text("user", "User")],
+    h(
+      "select",
+      { "aria-label": "Time", value: query.since ?? "", onchange: apply("since") },
+      periods.map(([value, label]) => h("option", { value }, label)),
+    ),
+  );
+}
+
+/** @param {pb.Call} call */
+export const toolOf = (call) => [h("span.muted", name(call.server), " / "), name(call.tool)];
+
+/** @param {pb.Call} call */
+function standing(call) {
+  const verdict = outcome(call);
+  return verdict.tone === "warn" ? badge(verdict) : status(verdict);
+}
+
+/** @param {pb.Call} call */
+function remarks(call) {
+  const repeated = repetition(call);
+  return [reason(call) && h("span.muted", reason(call), " "), repeated && badge(repeated)];
+}
+
+/** @param {pb.Call[]} calls */
+const list = (calls) =>
+  table(
+    "calls",
+    [
+      { title: "Time", kind: "when", cell: (call) => clock(time(call.createTime)) },
+      {
+        title: "Tool",
+        kind: "main",
+        cell: (call) => h("a", { href: href(["calls", call.id]) }, toolOf(call)),
+      },
+      { title: "Outcome", kind: "state", cell: standing },
+      { title: "Reason and attempts", kind: "remarks", cell: remarks },
+      ...(session().service.hasCallers
+        ? [{ title: "Caller", kind: "extra who", cell: person }]
+        : []),
+      {
+        title: "Took",
+        kind: "num extra",
+        cell: (call) => h("span.muted", duration(elapsed(call))),
+      },
+    ],
+    calls,
+    (call) => call.id,
+  );

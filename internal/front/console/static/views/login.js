@@ -1,0 +1,70 @@
+// The end of a login to a server. toolpool's callback page sends the browser here.
+
+import { asFailure, Failure, rpc } from "../lib/api.js";
+import { h, redraw } from "../lib/dom.js";
+import { href } from "../lib/router.js";
+import { revealName, webAddress } from "../lib/text.js";
+import { notify } from "../parts/actions.js";
+import { empty, heading, loading } from "../parts/basics.js";
+
+const begunKey = "toolpool.login";
+
+/** @param {string | undefined} server @param {string | undefined} url */
+const loginOf = (server, url) =>
+  JSON.stringify([server, URL.parse(url ?? "")?.searchParams.get("state")]);
+
+/** Leaves for the authorization server in this tab, which has the token. @param {string} server */
+export async function beginLogin(server) {
+  const url = webAddress((await rpc("AdminService/BeginLogin", { server })).authorizationUrl);
+  if (!url)
+    throw new Failure("The server's login is not at an http or https address.", "BAD_RESPONSE");
+  sessionStorage.setItem(begunKey, loginOf(server, url));
+  location.assign(url);
+}
+
+/** @param {string | undefined} server @param {string | undefined} callbackUrl */
+async function complete(server, callbackUrl) {
+  // Or a link from somebody else could tie their account to this caller.
+  if (sessionStorage.getItem(begunKey) !== loginOf(server, callbackUrl)) {
+    throw new Failure(
+      "This tab did not begin that login, so it does not complete it.",
+      "PERMISSION_DENIED",
+    );
+  }
+  sessionStorage.removeItem(begunKey);
+  await rpc("AdminService/CompleteLogin", { server, callbackUrl });
+  notify("ok", `Logged in to ${revealName(server)}.`);
+}
+
+/** @type {import("../lib/router.js").View} */
+export function loginView({ query: { server, callback } }, signal) {
+  /** @type {Failure | undefined} */
+  let failure;
+  // The callback has the login's code, which must not stay in the browser's history.
+  history.replaceState(null, "", href(["login"], { server }));
+  complete(server, callback).then(
+    () => signal.aborted || location.replace(href(["servers", server])),
+    (error) => {
+      failure = asFailure(error);
+      redraw();
+    },
+  );
+  const back = h(
+    "a",
+    { href: href(server ? ["servers", server] : ["servers"]) },
+    "Back to the server",
+  );
+  return () => [
+    heading({ title: "Log in" }),
+    h(
+      "div.panel",
+      failure
+        ? h(
+            "div",
+            { role: "alert" },
+            empty("alert", "The login did not work", failure.message, " ", back),
+          )
+        : loading(),
+    ),
+  ];
+}

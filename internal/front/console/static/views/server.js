@@ -1,0 +1,182 @@
+// One server: its timeline, charts, endpoints, sessions, events and stderr.
+
+import { rpc } from "../lib/api.js";
+import { h } from "../lib/dom.js";
+import { count, number, words } from "../lib/format.js";
+import { health, nextStep, stateTone } from "../lib/health.js";
+import { Polled } from "../lib/live.js";
+import { href } from "../lib/router.js";
+import { onServerEvent, session } from "../lib/service.js";
+import { clip } from "../lib/text.js";
+import { loginButton, logoutButton, reconnectButton, reloadButton } from "../parts/admin.js";
+import {
+  badge,
+  callout,
+  facts,
+  heading,
+  loaded,
+  name,
+  panel,
+  status,
+  table,
+} from "../parts/basics.js";
+import { charts, statsWindow } from "../parts/charts.js";
+import { textBlock } from "../parts/code.js";
+import { eventList, timeline } from "../parts/timeline.js";
+import { breaker } from "./servers.js";
+
+const maxEvents = 200;
+
+/** @type {import("../lib/router.js").View} */
+export function serverView({ path: [, serverName = ""], query }, signal) {
+  const window = statsWindow(query.window);
+  /** @type {pb.Event[]} */
+  let events = [];
+  const detail = new Polled(signal, 2000, async () => {
+    const response = await rpc("ToolService/GetServer", { name: serverName }, signal);
+    events = joined(events, response.recentEvents ?? []);
+    return response;
+  });
+  const stats = new Polled(signal, 3000, () =>
+    rpc("CallService/GetCallStats", { server: serverName, window: window.request }, signal),
+  );
+  onServerEvent(signal, (event) => (!event || event.server === serverName) && detail.refresh());
+
+  return () => {
+    const server = detail.data?.server;
+    const calls = (/** @type {string} */ show) =>
+      href(["calls"], { server: serverName, show, since: window.key });
+    const retried = stats.data?.total?.retried;
+    return [
+      heading({
+        above: h("a", { href: href(["servers"]) }, "Servers"),
+        title: name(serverName),
+        beside: server && badge(health(server)),
+        actions: server && [
+          loginButton(server),
+          logoutButton(server),
+          reconnectButton(server),
+          reloadButton(),
+        ],
+      }),
+      loaded(detail, ({ server = {}, stderrTail }) => [
+        trouble(server),
+        overview(server),
+        panel("Timeline", window.picker(), timeline(server, events, window.length)),
+        panel(
+          window.covers(stats.data),
+          [
+            retried ? h("a", { href: calls("retried") }, `${number(retried)} retried`) : null,
+            h("a", { href: calls("") }, "See the calls"),
+          ],
+          loaded(stats, charts),
+        ),
+        server.endpoints && panel("Endpoints", null, endpoints(server.endpoints)),
+        h(
+          "div.columns",
+          panel(
+            "Events",
+            null,
+            events.length > 0
+              ? h("div.scroll", { tabindex: 0 }, eventList(events))
+              : h("p.none", "Nothing has happened yet."),
+          ),
+          h(
+            "div.stack",
+            panel("Sessions", null, sessions(server)),
+            server.transport === "stdio" && panel("stderr", null, stderr(stderrTail)),
+            server.instructions &&
+              panel(
+                "Instructions",
+                null,
+                h("p.instructions", { tabindex: 0 }, clip(server.instructions, 4000)),
+              ),
+          ),
+        ),
+      ]),
+    ];
+  };
+}
+
+/**
+ * toolpool keeps a server's last few events. Older ones stay here as long as none is missing between.
+ * @param {pb.Event[]} seen @param {pb.Event[]} recent
+ */
+function joined(seen, recent) {
+  const overlap = seen.findIndex(
+    ({ sequence, time }) => sequence === recent[0]?.sequence && time === recent[0]?.time,
+  );
+  return [...seen.slice(0, Math.max(overlap, 0)), ...recent].slice(-maxEvents);
+}
+
+/** @param {pb.Server} server */
+function trouble(server) {
+  const { tone, cause } = health(server);
+  if (cause) return callout(tone, h("p", cause), nextStep(server) && h("p.next", nextStep(server)));
+  return server.lastError && callout("idle", h("p", "The latest error: ", server.lastError));
+}
+
+/** @param {pb.Server} server */
+function overview(server) {
+  const inFlight = (server.sessions ?? []).reduce((sum, each) => sum + (each.inFlight ?? 0), 0);
+  return facts([
+    [
+      "Tools",
+      h("a", { href: href(["tools"], { server: server.name }) }, count(server.toolCount, "tool")),
+    ],
+    ["Transport", server.transport],
+    [
+      "Reports itself as",
+      server.serverName && name(`${server.serverName} ${server.serverVersion ?? ""}`),
+    ],
+    ["Breaker", breaker(server)],
+    ["In flight", number(inFlight)],
+    ["Queued", number(server.queued)],
+    ["Credentials", server.auth],
+    [
+      "Sessions per user",
+      server.perUser && (session().service.user ? "Showing your own" : count(server.users, "user")),
+    ],
+    ["Lines that were not MCP", server.skippedLines],
+  ]);
+}
+
+/** @param {pb.Endpoint[]} all */
+const endpoints = (all) =>
+  table(
+    "endpoints",
+    [
+      { title: "Endpoint", kind: "main", cell: (e) => h("code", name(e.name)) },
+      { title: "State", kind: "state", cell: (e) => status(health(e)) },
+      { title: "Breaker", kind: "extra", cell: breaker },
+      {
+        title: "Latest error",
+        kind: "prose",
+        cell: (e) => [e.lastError, " ", h("span.next", nextStep(e))],
+      },
+    ],
+    all,
+    (endpoint) => endpoint.name,
+  );
+
+/** @param {pb.Server} server */
+function sessions({ sessions: all }) {
+  if (!all) return h("p.none", "It has no shared session now.");
+  return table(
+    "sessions",
+    [
+      { title: "Session", cell: (s) => s.generation },
+      { title: "State", cell: (s) => status({ tone: stateTone(s.state), label: words(s.state) }) },
+      { title: "Protocol", cell: (s) => name(s.protocolVersion || "–") },
+      { title: "In flight", kind: "num", cell: (s) => number(s.inFlight) },
+    ],
+    all.slice(0, 64),
+    (each) => each.generation,
+  );
+}
+
+/** @param {string | undefined} tail */
+function stderr(tail) {
+  if (tail) return h("div.tail", textBlock(tail));
+  return h("p.none", session().service.admin ? "It has written nothing." : "Only admins see this.");
+}

@@ -1,0 +1,236 @@
+// The first view: what is wrong, whether anything may have run or ran twice, and every server.
+
+import { rpc } from "../lib/api.js";
+import { h } from "../lib/dom.js";
+import { count, duration, milliseconds, number, words } from "../lib/format.js";
+import { breakerTone, brokenFirst, health, needsAttention, nextStep } from "../lib/health.js";
+import { Polled } from "../lib/live.js";
+import { filtered, href } from "../lib/router.js";
+import { session } from "../lib/service.js";
+import { clip } from "../lib/text.js";
+import { loginButton, reconnectButton, reloadButton } from "../parts/admin.js";
+import {
+  badge,
+  choice,
+  empty,
+  heading,
+  loaded,
+  paged,
+  panel,
+  search,
+  serverLink,
+  status,
+  table,
+} from "../parts/basics.js";
+import { sparkline, statsWindow } from "../parts/charts.js";
+import { icon } from "../parts/icons.js";
+
+/** @import { Child } from "../lib/dom.js" */
+
+const maxProblems = 5;
+
+/** @type {import("../lib/router.js").View} */
+export function serversView({ query }, signal) {
+  const { servers } = session();
+  const window = statsWindow(query.window);
+  const stats = new Polled(signal, 3000, () =>
+    rpc("CallService/GetCallStats", { window: window.request }, signal),
+  );
+  /** @param {pb.Server} server */
+  const matches = (server) =>
+    server.name?.toLowerCase().includes(query.q?.toLowerCase() ?? "") &&
+    (query.show !== "broken" || needsAttention(server));
+  return () => [
+    heading({
+      title: "Servers",
+      below: summary(servers.data),
+      actions: [window.picker(), reloadButton()],
+    }),
+    loaded(servers, (all) => {
+      const sorted = brokenFirst(all);
+      const shown = sorted.filter(matches);
+      return [
+        problems(sorted.filter(needsAttention)),
+        h(
+          "section",
+          { "aria-label": "Calls" },
+          h("h2.caption", stats.failure?.message ?? window.covers(stats.data)),
+          tiles(stats.data, window.key),
+        ),
+        panel(
+          "All servers",
+          all.length > 0 && [
+            choice("Show", "show", query.show, [
+              ["", "All"],
+              ["broken", "Broken"],
+            ]),
+            search("Filter servers", query),
+          ],
+          all.length === 0 &&
+            empty(
+              "servers",
+              "No servers",
+              "Add one under mcp_servers in the configuration, or start toolpool with --demo. A caller sees only the servers of its tools.",
+            ),
+          all.length > 0 &&
+            shown.length === 0 &&
+            empty("search", "No server matches", h("a", { href: href(["servers"]) }, "Show all")),
+          shown.length > 0 && paged(shown, query.page, (rows) => list(rows, stats.data)),
+        ),
+      ];
+    }),
+  ];
+}
+
+/** @param {pb.Server[] | undefined} servers */
+function summary(servers) {
+  if (!servers?.length) return "\u00a0";
+  const broken = servers.filter(needsAttention).length;
+  const total = count(servers.length, "server");
+  if (session().gone) return `${total}, as last seen.`;
+  if (broken === 0)
+    return status({
+      tone: "ok",
+      label: `Nothing is wrong with ${servers.length === 1 ? "the one server" : `any of ${total}`}.`,
+    });
+  return `${number(broken)} of ${total} ${broken === 1 ? "needs" : "need"} attention.`;
+}
+
+/** @param {pb.Server[]} broken */
+function problems(broken) {
+  const more = broken.length - maxProblems;
+  return (
+    broken.length > 0 &&
+    h(
+      "section.panel.problems",
+      { "aria-label": "Needs attention" },
+      broken.slice(0, maxProblems).map((server) => {
+        const { tone, label, cause = "" } = health(server);
+        return h(
+          "div.trouble",
+          { key: server.name, class: tone },
+          h("div.title", h("strong", serverLink(server.name)), badge({ tone, label })),
+          h("p", clip(cause, 400)),
+          h(
+            "div.actions",
+            nextStep(server) && h("span.expiry", icon("clock"), nextStep(server)),
+            loginButton(server) || reconnectButton(server),
+          ),
+        );
+      }),
+      more > 0 &&
+        h(
+          "a.more",
+          { href: filtered({ show: "broken", q: "" }) },
+          `${number(more)} more, in the list below`,
+        ),
+    )
+  );
+}
+
+/** @param {pb.Stats | undefined} stats @param {string} since */
+function tiles(stats, since) {
+  const total = stats?.total ?? {};
+  const approvals = session().approvals.data;
+  /** @param {string} label @param {string} target @param {number | undefined} n @param {string} tone @param {Child} note */
+  const tile = (label, target, n, tone, note) =>
+    h(
+      "a.tile",
+      { href: target, class: n ? tone : undefined },
+      h("span.label", label),
+      h("strong", stats ? number(n) : "–"),
+      note,
+    );
+  const note = (/** @type {string} */ text) => h("span.muted", text);
+  const calls = (/** @type {string} */ show) => href(["calls"], { show, since });
+  return h(
+    "div.tiles",
+    tile("Calls", calls(""), total.calls, "", stats && sparkline(stats)),
+    tile(
+      "Failed",
+      calls("failed"),
+      total.failed,
+      "bad",
+      note(total.failed ? `${share(total)} of the calls` : "Cancelled ones count too"),
+    ),
+    tile(
+      "May have run",
+      calls("may-have-run"),
+      total.mayHaveRun,
+      "warn",
+      note("Failed, effect unknown"),
+    ),
+    tile("Retried", calls("retried"), total.retried, "busy", note("Sent more than once")),
+    tile(
+      "Awaiting approval",
+      href(["approvals"]),
+      approvals?.calls?.length,
+      "ask",
+      note(approvals?.nextPageToken ? "Or more, right now" : "Right now"),
+    ),
+  );
+}
+
+/** @param {pb.Counts} counts */
+const share = ({ failed = 0, calls = 1 }) => `${Number(((failed / calls) * 100).toPrecision(2))}%`;
+
+/** @param {pb.Server[]} servers @param {pb.Stats | undefined} stats */
+function list(servers, stats) {
+  const byName = new Map(Object.entries(stats?.servers ?? {}));
+  const counts = (/** @type {pb.Server} */ server) => byName.get(server.name ?? "") ?? {};
+  /** @param {number | undefined} n @param {string} [tone] */
+  const figure = (n, tone) =>
+    h("span", { class: n ? tone && `figure ${tone}` : "faint" }, number(n));
+  return table(
+    "servers",
+    [
+      {
+        title: "Server",
+        kind: "main",
+        cell: (s) => [
+          serverLink(s.name),
+          h("span.tag", s.transport),
+          s.perUser && h("span.tag", "per user"),
+        ],
+      },
+      { title: "State", kind: "state", cell: (s) => status(health(s)) },
+      { title: "Breaker", kind: "extra", cell: breaker },
+      { title: "Endpoints", kind: "extra", cell: endpoints },
+      { title: "Tools", kind: "num extra", cell: (s) => figure(s.toolCount) },
+      { title: "Calls", kind: "num", cell: (s) => figure(counts(s).calls) },
+      { title: "Failed", kind: "num extra", cell: (s) => figure(counts(s).failed, "bad") },
+      {
+        title: "May have run",
+        kind: "num extra long",
+        cell: (s) => figure(counts(s).mayHaveRun, "warn"),
+      },
+      {
+        title: "p95",
+        kind: "num extra",
+        cell: (s) => h("span.muted", duration(milliseconds(counts(s).p95Latency))),
+      },
+    ],
+    servers,
+    (server) => server.name,
+  );
+}
+
+/** @param {pb.Server} server */
+export function breaker({ breaker: { state, consecutiveFailures, threshold } = {} }) {
+  if (state && state !== "BREAKER_STATE_CLOSED")
+    return h("span.figure", { class: breakerTone(state) }, words(state));
+  return h(
+    "span.muted",
+    consecutiveFailures ? `${consecutiveFailures} of ${count(threshold, "strike")}` : "Closed",
+  );
+}
+
+/** @param {pb.Server} server */
+function endpoints({ endpoints: all = [] }) {
+  if (all.length === 0) return h("span.faint", "–");
+  const ready = all.filter((endpoint) => health(endpoint).tone === "ok").length;
+  const pips =
+    all.length <= 6 &&
+    all.map((endpoint) => h("i", { class: health(endpoint).tone, title: endpoint.name }));
+  return h("span.pips", pips, `${ready}/${all.length}`);
+}

@@ -1,0 +1,132 @@
+// One tool: a form for its arguments, a call of it, and that call as a command.
+
+import { curl, grpcurl } from "../lib/commands.js";
+import { h } from "../lib/dom.js";
+import { Follower } from "../lib/follower.js";
+import { compact } from "../lib/json.js";
+import { amend, href } from "../lib/router.js";
+import { session } from "../lib/service.js";
+import { clip } from "../lib/text.js";
+import { empty, heading, loaded, name, panel, serverLink } from "../parts/basics.js";
+import { jsonBlock, once, snippets } from "../parts/code.js";
+import { Editor } from "../parts/editor.js";
+import { icon } from "../parts/icons.js";
+import { progressOf } from "../parts/progress.js";
+import { hints, listTools } from "./tools.js";
+
+/** @import { InputEvent } from "../lib/dom.js" */
+
+const schemas = once((/** @type {pb.Tool} */ { inputSchemaJson = "{}", outputSchemaJson }) =>
+  h(
+    "div.panel",
+    h("details", h("summary", "Input schema"), jsonBlock(inputSchemaJson)),
+    outputSchemaJson && h("details", h("summary", "Output schema"), jsonBlock(outputSchemaJson)),
+  ),
+);
+
+/** @type {import("../lib/router.js").View} */
+export function toolView({ path: [, server = "", toolName = ""], query }, signal) {
+  const listing = listTools([server], signal);
+  const editor = new Editor();
+  const commandTab = {};
+  const request = () => ({ server, tool: toolName, argumentsJson: compact(editor.text) });
+
+  /** @type {{ follower: Follower, show: ReturnType<typeof progressOf>, stop: AbortController } | undefined} */
+  let latest;
+  function newFollower() {
+    latest?.stop.abort();
+    const stop = new AbortController();
+    const follower = new Follower(AbortSignal.any([signal, stop.signal]));
+    latest = { follower, show: progressOf(follower), stop };
+    return follower;
+  }
+  if (query.call) newFollower().follow(query.call);
+
+  const blocked = () => Boolean(editor.problem || latest?.follower.busy);
+  /** @param {Event} event */
+  function onsubmit(event) {
+    event.preventDefault();
+    if (blocked()) return undefined;
+    amend(query, { call: undefined });
+    return newFollower().start(request(), (call) => amend(query, { call }));
+  }
+  /** @param {InputEvent} event */
+  const onkeydown = (event) =>
+    event instanceof KeyboardEvent &&
+    event.key === "Enter" &&
+    (event.ctrlKey || event.metaKey) &&
+    onsubmit(event);
+
+  /** @param {pb.Tool} tool */
+  const form = (tool) =>
+    h(
+      "form.panel",
+      { "aria-label": "Arguments", onsubmit, onkeydown },
+      h(
+        "div.halves",
+        h("div", h("h2", "Arguments"), editor.setSchema(tool.inputSchemaJson).form()),
+        h("div", h("h2", "JSON"), editor.raw("Arguments as JSON")),
+      ),
+      h(
+        "footer.actions",
+        h(
+          "button.primary",
+          { "aria-disabled": blocked() && "true" },
+          icon("play"),
+          latest?.follower.blind ? "Make a new call" : "Call",
+        ),
+        editor.problem
+          ? h("span.problem", { role: "alert" }, editor.problem)
+          : h("span.muted.keys", h("kbd", "Ctrl"), h("kbd", "Enter")),
+      ),
+    );
+
+  function commands() {
+    const { service } = session();
+    if (editor.problem)
+      return panel("Copy as", null, h("p.none", "The arguments are not valid yet."));
+    const { tabs, body } = snippets(
+      { curl: curl(service, request()), grpcurl: grpcurl(service, request()) },
+      commandTab,
+    );
+    return panel("Copy as", tabs, body);
+  }
+
+  return () => {
+    const tool = listing.data?.tools.find((each) => each.name === toolName);
+    const history = h(
+      "a.button",
+      { href: href(["calls"], { server, tool: toolName }) },
+      "Its calls",
+    );
+    return [
+      heading({
+        above: [h("a", { href: href(["tools"]) }, "Tools"), serverLink(server)],
+        title: h("span.code", name(toolName)),
+        beside: tool && hints(tool),
+        below: tool && h("span.description", clip(tool.description || tool.title || "", 4000)),
+        actions: history,
+      }),
+      loaded(listing, ({ servers }) =>
+        tool
+          ? form(tool)
+          : h(
+              "div.panel",
+              empty(
+                "tools",
+                "No such tool",
+                servers[0]?.warning ??
+                  "The server does not list it, or this caller may not use it.",
+              ),
+            ),
+      ),
+      latest &&
+        panel(
+          "Call",
+          query.call && h("a", { href: href(["calls", query.call]) }, "Details and attempts"),
+          latest.show(),
+        ),
+      tool && [commands(), schemas(tool)],
+    ];
+  };
+}
