@@ -14,7 +14,7 @@ import (
 	"github.com/toolpool/toolpool/pool/internal/breaker"
 )
 
-const recentEvents = 32
+const recentEvents, recentChanges = 32, 64
 
 // server is one configured MCP server. It joins its endpoints, which have the sessions,
 // to the calls that wait for them, and publishes what happens.
@@ -57,7 +57,8 @@ type server struct {
 	replacing bool
 	// changed is closed and replaced when state changes, or that of an endpoint.
 	changed chan struct{}
-	recent  []Event
+	// changes has only the events of its state and its breaker.
+	recent, changes []Event
 }
 
 func newServer(p *Pool, name string) *server {
@@ -140,6 +141,9 @@ func (s *server) publishLocked(event Event) {
 		s.pool.events.Add(&event, &event.Sequence)
 	}
 	s.recent = append(slices.Delete(s.recent, 0, max(0, len(s.recent)+1-recentEvents)), event)
+	if event.State != nil || event.Breaker != nil {
+		s.changes = append(slices.Delete(s.changes, 0, max(0, len(s.changes)+1-recentChanges)), event)
+	}
 }
 
 func (s *server) statusLocked() Status {

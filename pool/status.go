@@ -117,6 +117,8 @@ type ServerDetail struct {
 	Status
 	// RecentEvents is ordered oldest first.
 	RecentEvents []Event
+	// StateChanges has only those of its state and its breaker, and reaches further back.
+	StateChanges []Event
 	StderrTail   string
 }
 

@@ -30,11 +30,7 @@ func (v View) Server(name string) (ServerDetail, error) {
 	root.mu.Lock()
 	s := v.shownLocked(root)
 	detail, dialer := ServerDetail{Status: v.statusLocked(root)}, s.dialerLocked()
-	for _, event := range s.recent {
-		if v.sees(&event) {
-			detail.RecentEvents = append(detail.RecentEvents, event)
-		}
-	}
+	detail.RecentEvents, detail.StateChanges = v.seen(s.recent), v.seen(s.changes)
 	gone := root.goneLocked()
 	root.mu.Unlock()
 	if gone { // Whoever reacts to its last event must not find it still there.
@@ -96,6 +92,10 @@ func (state ServerState) withoutBackend() ServerState {
 
 func (v View) sees(event *Event) bool {
 	return event.audience == toEveryone || event.audience == toOperators && v.user.Name == ""
+}
+
+func (v View) seen(events []Event) []Event {
+	return slices.DeleteFunc(slices.Clone(events), func(event Event) bool { return !v.sees(&event) })
 }
 
 // KnownTool returns a tool from a server's last known list, or the zero Tool. It wakes no server.

@@ -14,12 +14,12 @@ import (
 func TestGetServiceSaysWhoAsks(t *testing.T) {
 	t.Parallel()
 	admin := tokenCaller("root")
-	admin.Admin = true
+	admin.Admin, admin.Approves = true, true
 	open, guarded := start(t, Options{}), start(t, Options{Callers: []Caller{admin, tokenCaller("agent")}})
 	for want, got := range map[string]*pb.GetServiceResponse{
-		`version: "dev" admin: true approves: true`:                   must(open.GetService(open.ctx, &pb.GetServiceRequest{}))(t),
-		`version: "dev" has_callers: true caller: "root" admin: true`: must(guarded.GetService(guarded.as("root"), &pb.GetServiceRequest{}))(t),
-		`version: "dev" has_callers: true caller: "agent"`:            must(guarded.GetService(guarded.as("agent"), &pb.GetServiceRequest{}))(t),
+		`version: "dev" admin: true approves: true`:                                  must(open.GetService(open.ctx, &pb.GetServiceRequest{}))(t),
+		`version: "dev" has_callers: true caller: "root" admin: true approves: true`: must(guarded.GetService(guarded.as("root"), &pb.GetServiceRequest{}))(t),
+		`version: "dev" has_callers: true caller: "agent"`:                           must(guarded.GetService(guarded.as("agent"), &pb.GetServiceRequest{}))(t),
 	} {
 		if skew := time.Since(got.GetTime().AsTime()); skew.Abs() > patience {
 			t.Errorf("the clock is off by %s", skew)
@@ -54,6 +54,8 @@ func TestAttemptsAreListedAndCountedForThoseWhoSeeTheCall(t *testing.T) {
 		attempt.StartTime, attempt.EndTime, attempt.SessionGeneration = nil, nil, 0
 		wantProto(t, attempt, want)
 	}
+
+	f.wantListed(agent, &pb.ListCallsRequest{Server: "a", Failed: true}, "agent missing FAILED TOOL_NOT_FOUND NOT_STARTED", "agent unsafe FAILED BAD_RESPONSE MAY_HAVE_RUN")
 
 	stats := must(f.calls().GetCallStats(agent, &pb.GetCallStatsRequest{}))(t)
 	if len(stats.GetIntervals()) != 60 || len(stats.GetServers()) != 1 || stats.GetServers()["a"].GetCalls() != 4 || stats.GetTotal().GetP95Latency() == nil {

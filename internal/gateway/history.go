@@ -24,7 +24,7 @@ type CallsQuery struct {
 	Server, Tool, Caller, User string
 	State                      pool.CallState
 	Execution                  classify.Execution
-	Retried                    bool
+	Retried, Failed            bool
 	Since, Until               time.Time
 	PageSize                   int
 	PageToken                  string
@@ -88,7 +88,9 @@ func (q *CallsQuery) names(r *history.Record) bool {
 }
 
 func (q *CallsQuery) matchesState(r *history.Record) bool {
-	return matches(q.State, pool.CallState(r.State)) && matches(q.Execution, r.Execution) && (!q.Retried || r.Attempts > 1)
+	state := pool.CallState(r.State)
+	failed := state == pool.CallFailed || state == pool.CallCancelled
+	return matches(q.State, state) && matches(q.Execution, r.Execution) && (!q.Retried || r.Attempts > 1) && (!q.Failed || failed)
 }
 
 func matches[T ~string](filter, value T) bool { return filter == "" || filter == value }

@@ -25,7 +25,7 @@ func (g *Gateway) GetServer(ctx context.Context, req Request, name string) (visi
 		if err != nil {
 			return err
 		}
-		visible.Status = detail.Status
+		visible.Status, visible.StateChanges = detail.Status, detail.StateChanges
 		visible.Tools = callableTools(op.Who, name, detail.Tools)
 		for i := range detail.RecentEvents {
 			if event := visibleEvent(op.Who, &detail.RecentEvents[i]); event != nil {

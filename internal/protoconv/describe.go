@@ -26,6 +26,7 @@ func Servers(statuses []pool.Status) (servers []*pb.Server) {
 func ServerDetail(detail *pool.ServerDetail) *pb.GetServerResponse {
 	resp := &pb.GetServerResponse{Server: describeServer(&detail.Status), StderrTail: ValidUTF8(detail.StderrTail)}
 	resp.RecentEvents = latestEvents(detail.RecentEvents, MaxResponseBytes-proto.Size(resp))
+	resp.StateChanges = latestEvents(detail.StateChanges, MaxResponseBytes-proto.Size(resp))
 	return resp
 }
 

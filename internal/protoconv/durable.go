@@ -99,7 +99,7 @@ func CallUpdate(update gateway.CallUpdate, maxResultBytes uint32) (*pb.WatchCall
 func CallsQuery(req *pb.ListCallsRequest) (query gateway.CallsQuery, err error) {
 	query = gateway.CallsQuery{
 		Server: req.GetServer(), Tool: req.GetTool(), Caller: req.GetCaller(), User: req.GetUser(),
-		PageSize: int(req.GetPageSize()), PageToken: req.GetPageToken(), Retried: req.GetRetried(),
+		PageSize: int(req.GetPageSize()), PageToken: req.GetPageToken(), Retried: req.GetRetried(), Failed: req.GetFailed(),
 	}
 	// A value that is not known here is named by its number, and so matches no call.
 	if state := req.GetState(); state != pb.CallState_CALL_STATE_UNSPECIFIED {

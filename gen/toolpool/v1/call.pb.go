@@ -1467,7 +1467,9 @@ type ListCallsRequest struct {
 	// An end user's name.
 	User string `protobuf:"bytes,10,opt,name=user,proto3" json:"user,omitempty"`
 	// Only calls that were sent more than once.
-	Retried       bool `protobuf:"varint,11,opt,name=retried,proto3" json:"retried,omitempty"`
+	Retried bool `protobuf:"varint,11,opt,name=retried,proto3" json:"retried,omitempty"`
+	// Only calls that are FAILED or CANCELLED.
+	Failed        bool `protobuf:"varint,12,opt,name=failed,proto3" json:"failed,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1575,6 +1577,13 @@ func (x *ListCallsRequest) GetUser() string {
 func (x *ListCallsRequest) GetRetried() bool {
 	if x != nil {
 		return x.Retried
+	}
+	return false
+}
+
+func (x *ListCallsRequest) GetFailed() bool {
+	if x != nil {
+		return x.Failed
 	}
 	return false
 }
@@ -2112,7 +2121,7 @@ const file_toolpool_v1_call_proto_rawDesc = "" +
 	"\aapprove\x18\x02 \x01(\bR\aapprove\x12\x12\n" +
 	"\x04note\x18\x03 \x01(\tR\x04note\";\n" +
 	"\x12DecideCallResponse\x12%\n" +
-	"\x04call\x18\x01 \x01(\v2\x11.toolpool.v1.CallR\x04call\"\x88\x03\n" +
+	"\x04call\x18\x01 \x01(\v2\x11.toolpool.v1.CallR\x04call\"\xa0\x03\n" +
 	"\x10ListCallsRequest\x12\x16\n" +
 	"\x06server\x18\x01 \x01(\tR\x06server\x12\x12\n" +
 	"\x04tool\x18\x02 \x01(\tR\x04tool\x12\x16\n" +
@@ -2126,7 +2135,8 @@ const file_toolpool_v1_call_proto_rawDesc = "" +
 	"page_token\x18\t \x01(\tR\tpageToken\x12\x12\n" +
 	"\x04user\x18\n" +
 	" \x01(\tR\x04user\x12\x18\n" +
-	"\aretried\x18\v \x01(\bR\aretried\"d\n" +
+	"\aretried\x18\v \x01(\bR\aretried\x12\x16\n" +
+	"\x06failed\x18\f \x01(\bR\x06failed\"d\n" +
 	"\x11ListCallsResponse\x12'\n" +
 	"\x05calls\x18\x01 \x03(\v2\x11.toolpool.v1.CallR\x05calls\x12&\n" +
 	"\x0fnext_page_token\x18\x02 \x01(\tR\rnextPageToken\"~\n" +

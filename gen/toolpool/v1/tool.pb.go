@@ -1568,7 +1568,10 @@ type GetServerResponse struct {
 	// Its latest events, oldest first.
 	RecentEvents []*ServerEvent `protobuf:"bytes,2,rep,name=recent_events,json=recentEvents,proto3" json:"recent_events,omitempty"`
 	// The end of what its processes wrote to stderr, secrets masked. Admins only.
-	StderrTail    string `protobuf:"bytes,3,opt,name=stderr_tail,json=stderrTail,proto3" json:"stderr_tail,omitempty"`
+	StderrTail string `protobuf:"bytes,3,opt,name=stderr_tail,json=stderrTail,proto3" json:"stderr_tail,omitempty"`
+	// The latest 64 changes of its state and its breaker, oldest first. They reach
+	// further back than `recent_events`, which an outage fills with failed connects.
+	StateChanges  []*ServerEvent `protobuf:"bytes,4,rep,name=state_changes,json=stateChanges,proto3" json:"state_changes,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1622,6 +1625,13 @@ func (x *GetServerResponse) GetStderrTail() string {
 		return x.StderrTail
 	}
 	return ""
+}
+
+func (x *GetServerResponse) GetStateChanges() []*ServerEvent {
+	if x != nil {
+		return x.StateChanges
+	}
+	return nil
 }
 
 // Opens or resumes a watch.
@@ -2179,12 +2189,13 @@ const file_toolpool_v1_tool_proto_rawDesc = "" +
 	"\x13ListServersResponse\x12-\n" +
 	"\aservers\x18\x01 \x03(\v2\x13.toolpool.v1.ServerR\aservers\"&\n" +
 	"\x10GetServerRequest\x12\x12\n" +
-	"\x04name\x18\x01 \x01(\tR\x04name\"\xa0\x01\n" +
+	"\x04name\x18\x01 \x01(\tR\x04name\"\xdf\x01\n" +
 	"\x11GetServerResponse\x12+\n" +
 	"\x06server\x18\x01 \x01(\v2\x13.toolpool.v1.ServerR\x06server\x12=\n" +
 	"\rrecent_events\x18\x02 \x03(\v2\x18.toolpool.v1.ServerEventR\frecentEvents\x12\x1f\n" +
 	"\vstderr_tail\x18\x03 \x01(\tR\n" +
-	"stderrTail\"S\n" +
+	"stderrTail\x12=\n" +
+	"\rstate_changes\x18\x04 \x03(\v2\x18.toolpool.v1.ServerEventR\fstateChanges\"S\n" +
 	"\x14WatchSessionsRequest\x12\x18\n" +
 	"\aservers\x18\x01 \x03(\tR\aservers\x12!\n" +
 	"\fresume_token\x18\x02 \x01(\tR\vresumeToken\"\xe1\x01\n" +
@@ -2309,31 +2320,32 @@ var file_toolpool_v1_tool_proto_depIdxs = []int32{
 	32, // 19: toolpool.v1.ListServersResponse.servers:type_name -> toolpool.v1.Server
 	32, // 20: toolpool.v1.GetServerResponse.server:type_name -> toolpool.v1.Server
 	33, // 21: toolpool.v1.GetServerResponse.recent_events:type_name -> toolpool.v1.ServerEvent
-	34, // 22: toolpool.v1.WatchSessionsResponse.snapshot:type_name -> toolpool.v1.Snapshot
-	33, // 23: toolpool.v1.WatchSessionsResponse.event:type_name -> toolpool.v1.ServerEvent
-	35, // 24: toolpool.v1.WatchSessionsResponse.heartbeat:type_name -> toolpool.v1.Heartbeat
-	36, // 25: toolpool.v1.GetServiceResponse.time:type_name -> google.protobuf.Timestamp
-	1,  // 26: toolpool.v1.ToolService.CallTool:input_type -> toolpool.v1.CallToolRequest
-	8,  // 27: toolpool.v1.ToolService.StreamTool:input_type -> toolpool.v1.StreamToolRequest
-	12, // 28: toolpool.v1.ToolService.ListTools:input_type -> toolpool.v1.ListToolsRequest
-	17, // 29: toolpool.v1.ToolService.ListServers:input_type -> toolpool.v1.ListServersRequest
-	19, // 30: toolpool.v1.ToolService.GetServer:input_type -> toolpool.v1.GetServerRequest
-	21, // 31: toolpool.v1.ToolService.WatchSessions:input_type -> toolpool.v1.WatchSessionsRequest
-	23, // 32: toolpool.v1.ToolService.ReleaseSession:input_type -> toolpool.v1.ReleaseSessionRequest
-	25, // 33: toolpool.v1.ToolService.GetService:input_type -> toolpool.v1.GetServiceRequest
-	2,  // 34: toolpool.v1.ToolService.CallTool:output_type -> toolpool.v1.CallToolResponse
-	9,  // 35: toolpool.v1.ToolService.StreamTool:output_type -> toolpool.v1.StreamToolResponse
-	13, // 36: toolpool.v1.ToolService.ListTools:output_type -> toolpool.v1.ListToolsResponse
-	18, // 37: toolpool.v1.ToolService.ListServers:output_type -> toolpool.v1.ListServersResponse
-	20, // 38: toolpool.v1.ToolService.GetServer:output_type -> toolpool.v1.GetServerResponse
-	22, // 39: toolpool.v1.ToolService.WatchSessions:output_type -> toolpool.v1.WatchSessionsResponse
-	24, // 40: toolpool.v1.ToolService.ReleaseSession:output_type -> toolpool.v1.ReleaseSessionResponse
-	26, // 41: toolpool.v1.ToolService.GetService:output_type -> toolpool.v1.GetServiceResponse
-	34, // [34:42] is the sub-list for method output_type
-	26, // [26:34] is the sub-list for method input_type
-	26, // [26:26] is the sub-list for extension type_name
-	26, // [26:26] is the sub-list for extension extendee
-	0,  // [0:26] is the sub-list for field type_name
+	33, // 22: toolpool.v1.GetServerResponse.state_changes:type_name -> toolpool.v1.ServerEvent
+	34, // 23: toolpool.v1.WatchSessionsResponse.snapshot:type_name -> toolpool.v1.Snapshot
+	33, // 24: toolpool.v1.WatchSessionsResponse.event:type_name -> toolpool.v1.ServerEvent
+	35, // 25: toolpool.v1.WatchSessionsResponse.heartbeat:type_name -> toolpool.v1.Heartbeat
+	36, // 26: toolpool.v1.GetServiceResponse.time:type_name -> google.protobuf.Timestamp
+	1,  // 27: toolpool.v1.ToolService.CallTool:input_type -> toolpool.v1.CallToolRequest
+	8,  // 28: toolpool.v1.ToolService.StreamTool:input_type -> toolpool.v1.StreamToolRequest
+	12, // 29: toolpool.v1.ToolService.ListTools:input_type -> toolpool.v1.ListToolsRequest
+	17, // 30: toolpool.v1.ToolService.ListServers:input_type -> toolpool.v1.ListServersRequest
+	19, // 31: toolpool.v1.ToolService.GetServer:input_type -> toolpool.v1.GetServerRequest
+	21, // 32: toolpool.v1.ToolService.WatchSessions:input_type -> toolpool.v1.WatchSessionsRequest
+	23, // 33: toolpool.v1.ToolService.ReleaseSession:input_type -> toolpool.v1.ReleaseSessionRequest
+	25, // 34: toolpool.v1.ToolService.GetService:input_type -> toolpool.v1.GetServiceRequest
+	2,  // 35: toolpool.v1.ToolService.CallTool:output_type -> toolpool.v1.CallToolResponse
+	9,  // 36: toolpool.v1.ToolService.StreamTool:output_type -> toolpool.v1.StreamToolResponse
+	13, // 37: toolpool.v1.ToolService.ListTools:output_type -> toolpool.v1.ListToolsResponse
+	18, // 38: toolpool.v1.ToolService.ListServers:output_type -> toolpool.v1.ListServersResponse
+	20, // 39: toolpool.v1.ToolService.GetServer:output_type -> toolpool.v1.GetServerResponse
+	22, // 40: toolpool.v1.ToolService.WatchSessions:output_type -> toolpool.v1.WatchSessionsResponse
+	24, // 41: toolpool.v1.ToolService.ReleaseSession:output_type -> toolpool.v1.ReleaseSessionResponse
+	26, // 42: toolpool.v1.ToolService.GetService:output_type -> toolpool.v1.GetServiceResponse
+	35, // [35:43] is the sub-list for method output_type
+	27, // [27:35] is the sub-list for method input_type
+	27, // [27:27] is the sub-list for extension type_name
+	27, // [27:27] is the sub-list for extension extendee
+	0,  // [0:27] is the sub-list for field type_name
 }
 
 func init() { file_toolpool_v1_tool_proto_init() }

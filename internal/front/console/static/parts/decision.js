@@ -10,6 +10,8 @@ import { callout, name } from "./basics.js";
 import { jsonBlock, once } from "./code.js";
 import { icon } from "./icons.js";
 
+/** @typedef {{ note?: string, over?: boolean, decided?: pb.Call }} Draft What a form remembers. */
+
 /** Who made a call or a decision. @param {{ caller?: string, user?: string }} who */
 export const person = ({ caller, user }) =>
   caller || user
@@ -46,13 +48,13 @@ const request = once(
   },
 );
 
-/** Shows a call that awaits approval. @param {pb.Call} call @param {{ note?: string, over?: boolean }} draft */
+/** Shows a call that awaits approval. @param {pb.Call} call @param {Draft} draft */
 export function decisionForm({ id, approval = {} }, draft) {
   /** @param {boolean} approve */
   const decide = (approve) => async () => {
-    await rpc("CallService/DecideCall", { id, approve, note: draft.note }).finally(() =>
-      session().approvals.refresh(),
-    );
+    const { call } = await rpc("CallService/DecideCall", { id, approve, note: draft.note }).finally(() => session().approvals.refresh());
+    // An approver may never see the call again.
+    Object.assign(draft, { over: true, decided: call });
     notify("ok", approve ? "The call is approved." : "The call is denied, and will not run.");
   };
   const expiry = h(

@@ -29,9 +29,17 @@ const verdict = ({ tone, label, meaning }, details, aside) =>
 /** @param {string | undefined} reason @param {string | undefined} message */
 const cause = (reason, message) => h("p.cause", reason && h("code", bare(reason)), " ", message);
 
+/** @type {Outcome} */
+const outOfSight = {
+  tone: "idle",
+  label: "No longer waits",
+  meaning: "An approver sees another's call only while it waits, and not whether it then ran.",
+};
+
 /** Returns a function that shows the follower's call. @param {Follower} follower */
 export function progressOf(follower) {
   const questions = questionnaire();
+  /** @type {import("./decision.js").Draft} */
   const draft = {};
   return () => {
     const { call, refusal, blind, resend, logs } = follower;
@@ -41,6 +49,9 @@ export function progressOf(follower) {
         verdict(failedAs(refusal.execution), cause(refusal.reason, refusal.message)),
       );
     if (!call && !blind) return loading();
+    if (call?.approval?.canDecide && blind?.reason === "CALL_NOT_FOUND") {
+      return h("div.progress", verdict(outOfSight, null), draft.decided && decided(draft.decided));
+    }
     const known = call && (!blind || hasEnded(call));
     return h(
       "div.progress",
@@ -79,7 +90,7 @@ const unknown = (message, resend) =>
 function standing(call) {
   const repeated = repetition(call);
   const cancel = () => rpc("CallService/CancelCall", { id: call.id });
-  return verdict(outcome(call), call.failure && cause(call.failure.reason, call.failureMessage), [
+  return verdict(outcome(call), [call.failure && cause(call.failure.reason, call.failureMessage), repeated?.tone === "warn" && cause(undefined, "It was sent again because its server, or the configuration, says that the tool is safe to repeat.")], [
     repeated && badge(repeated),
     h("span.took", duration(elapsed(call))),
     !hasEnded(call) && action({ id: `cancel ${call.id}`, work: cancel }, "Cancel"),

@@ -104,7 +104,7 @@ export const eventList = (events) =>
       {
         title: "Cause",
         kind: "prose",
-        cell: (event) => [event.endpoint && h("code", name(event.endpoint), " "), event.cause],
+        cell: ({ endpoint, cause = "" }) => [cause, endpoint && !cause.includes(endpoint) && [" (", name(endpoint), ")"]],
       },
     ],
     events.toReversed(),

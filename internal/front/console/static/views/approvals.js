@@ -11,7 +11,7 @@ import { decisionForm, person } from "../parts/decision.js";
 import { toolOf } from "./calls.js";
 
 /** @import { Failure } from "../lib/api.js" */
-/** @typedef {{ call: pb.Call, read?: boolean, failure?: Failure, note?: string, over?: boolean }} Card */
+/** @typedef {{ call: pb.Call, read?: boolean, failure?: Failure, note?: string, over?: boolean, decided?: pb.Call }} Card */
 
 const maxCards = 10;
 
@@ -30,19 +30,13 @@ export function approvalsView(_, signal) {
   async function read(card) {
     try {
       const { call = card.call } = await rpc("CallService/GetCall", { id: card.call.id }, signal);
-      card.over = call.state !== "CALL_STATE_AWAITING_APPROVAL";
-      card.call = card.over
-        ? {
-            ...card.call,
-            approval: Object.assign(card.call.approval ?? {}, {
-              decision: call.approval?.decision,
-            }),
-          }
-        : call;
+      card.over ||= call.state !== "CALL_STATE_AWAITING_APPROVAL";
+      if (card.over) card.decided ??= call;
+      else card.call = call;
       [card.read, card.failure] = [true, undefined];
     } catch (error) {
       card.failure = asFailure(error);
-      card.over = card.failure.reason === "CALL_NOT_FOUND";
+      card.over ||= card.failure.reason === "CALL_NOT_FOUND";
     }
   }
 
@@ -63,7 +57,7 @@ export function approvalsView(_, signal) {
   return () => [
     heading({
       title: "Approvals",
-      below: "These calls are not sent unless somebody approves them. Oldest first.",
+      below: "These calls are not sent unless somebody approves them.",
     }),
     loaded(approvals, ({ calls = [], nextPageToken }) => {
       const unshown = calls.filter(({ id }) => !cards.has(id)).length;
@@ -93,7 +87,7 @@ export function approvalsView(_, signal) {
 function show(card) {
   const { call, over, failure } = card;
   const who = person(call);
-  const decision = call.approval?.decision;
+  const decision = card.decided?.approval?.decision;
   return h(
     "article.panel.approval",
     { key: call.id, class: over && "over" },

@@ -26,9 +26,9 @@ import { person } from "../parts/decision.js";
 /** @type {[key: string, label: string, filter: Filter][]} */
 const kinds = [
   ["", "All", {}],
-  ["may-have-run", "May have run", { execution: "EXECUTION_MAY_HAVE_RUN" }],
+  ["may-have-run", "May have run", { failed: true, execution: "EXECUTION_MAY_HAVE_RUN" }],
   ["retried", "Retried", { retried: true }],
-  ["failed", "Failed", { state: "CALL_STATE_FAILED" }],
+  ["failed", "Failed", { failed: true }],
   ["cancelled", "Cancelled", { state: "CALL_STATE_CANCELLED" }],
   ["running", "Running", { state: "CALL_STATE_RUNNING" }],
   ["pending", "Pending", { state: "CALL_STATE_PENDING" }],

@@ -25,18 +25,10 @@ import { textBlock } from "../parts/code.js";
 import { eventList, timeline } from "../parts/timeline.js";
 import { breaker } from "./servers.js";
 
-const maxEvents = 200;
-
 /** @type {import("../lib/router.js").View} */
 export function serverView({ path: [, serverName = ""], query }, signal) {
   const window = statsWindow(query.window);
-  /** @type {pb.Event[]} */
-  let events = [];
-  const detail = new Polled(signal, 2000, async () => {
-    const response = await rpc("ToolService/GetServer", { name: serverName }, signal);
-    events = joined(events, response.recentEvents ?? []);
-    return response;
-  });
+  const detail = new Polled(signal, 2000, () => rpc("ToolService/GetServer", { name: serverName }, signal));
   const stats = new Polled(signal, 3000, () =>
     rpc("CallService/GetCallStats", { server: serverName, window: window.request }, signal),
   );
@@ -59,10 +51,10 @@ export function serverView({ path: [, serverName = ""], query }, signal) {
           reloadButton(),
         ],
       }),
-      loaded(detail, ({ server = {}, stderrTail }) => [
+      loaded(detail, ({ server = {}, recentEvents: events = [], stateChanges = [], stderrTail }) => [
         trouble(server),
         overview(server),
-        panel("Timeline", window.picker(), timeline(server, events, window.length)),
+        panel("Timeline", window.picker(), timeline(server, stateChanges, window.length)),
         panel(
           window.covers(stats.data),
           [
@@ -96,17 +88,6 @@ export function serverView({ path: [, serverName = ""], query }, signal) {
       ]),
     ];
   };
-}
-
-/**
- * toolpool keeps a server's last few events. Older ones stay here as long as none is missing between.
- * @param {pb.Event[]} seen @param {pb.Event[]} recent
- */
-function joined(seen, recent) {
-  const overlap = seen.findIndex(
-    ({ sequence, time }) => sequence === recent[0]?.sequence && time === recent[0]?.time,
-  );
-  return [...seen.slice(0, Math.max(overlap, 0)), ...recent].slice(-maxEvents);
 }
 
 /** @param {pb.Server} server */

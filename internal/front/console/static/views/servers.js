@@ -151,7 +151,7 @@ function tiles(stats, since) {
       calls("failed"),
       total.failed,
       "bad",
-      note(total.failed ? `${share(total)} of the calls` : "Cancelled ones count too"),
+      note(total.failed ? `${share(total)} of the calls` : "Or cancelled"),
     ),
     tile(
       "May have run",

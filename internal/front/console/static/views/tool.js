@@ -1,7 +1,7 @@
 // One tool: a form for its arguments, a call of it, and that call as a command.
 
 import { curl, grpcurl } from "../lib/commands.js";
-import { h } from "../lib/dom.js";
+import { drawNow, h } from "../lib/dom.js";
 import { Follower } from "../lib/follower.js";
 import { compact } from "../lib/json.js";
 import { amend, href } from "../lib/router.js";
@@ -48,7 +48,10 @@ export function toolView({ path: [, server = "", toolName = ""], query }, signal
     event.preventDefault();
     if (blocked()) return undefined;
     amend(query, { call: undefined });
-    return newFollower().start(request(), (call) => amend(query, { call }));
+    const started = newFollower().start(request(), (call) => amend(query, { call }));
+    drawNow();
+    document.querySelector('section[aria-label="Call"]')?.scrollIntoView({ block: "nearest" });
+    return started;
   }
   /** @param {InputEvent} event */
   const onkeydown = (event) =>

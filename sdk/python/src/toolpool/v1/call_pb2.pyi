@@ -236,7 +236,7 @@ class DecideCallResponse(_message.Message):
     def __init__(self, call: _Optional[_Union[Call, _Mapping]] = ...) -> None: ...
 
 class ListCallsRequest(_message.Message):
-    __slots__ = ("server", "tool", "caller", "state", "since", "until", "execution", "page_size", "page_token", "user", "retried")
+    __slots__ = ("server", "tool", "caller", "state", "since", "until", "execution", "page_size", "page_token", "user", "retried", "failed")
     SERVER_FIELD_NUMBER: _ClassVar[int]
     TOOL_FIELD_NUMBER: _ClassVar[int]
     CALLER_FIELD_NUMBER: _ClassVar[int]
@@ -248,6 +248,7 @@ class ListCallsRequest(_message.Message):
     PAGE_TOKEN_FIELD_NUMBER: _ClassVar[int]
     USER_FIELD_NUMBER: _ClassVar[int]
     RETRIED_FIELD_NUMBER: _ClassVar[int]
+    FAILED_FIELD_NUMBER: _ClassVar[int]
     server: str
     tool: str
     caller: str
@@ -259,7 +260,8 @@ class ListCallsRequest(_message.Message):
     page_token: str
     user: str
     retried: bool
-    def __init__(self, server: _Optional[str] = ..., tool: _Optional[str] = ..., caller: _Optional[str] = ..., state: _Optional[_Union[CallState, str]] = ..., since: _Optional[_Union[datetime.datetime, _timestamp_pb2.Timestamp, _Mapping]] = ..., until: _Optional[_Union[datetime.datetime, _timestamp_pb2.Timestamp, _Mapping]] = ..., execution: _Optional[_Union[_failure_pb2.Execution, str]] = ..., page_size: _Optional[int] = ..., page_token: _Optional[str] = ..., user: _Optional[str] = ..., retried: _Optional[bool] = ...) -> None: ...
+    failed: bool
+    def __init__(self, server: _Optional[str] = ..., tool: _Optional[str] = ..., caller: _Optional[str] = ..., state: _Optional[_Union[CallState, str]] = ..., since: _Optional[_Union[datetime.datetime, _timestamp_pb2.Timestamp, _Mapping]] = ..., until: _Optional[_Union[datetime.datetime, _timestamp_pb2.Timestamp, _Mapping]] = ..., execution: _Optional[_Union[_failure_pb2.Execution, str]] = ..., page_size: _Optional[int] = ..., page_token: _Optional[str] = ..., user: _Optional[str] = ..., retried: _Optional[bool] = ..., failed: _Optional[bool] = ...) -> None: ...
 
 class ListCallsResponse(_message.Message):
     __slots__ = ("calls", "next_page_token")
