@@ -2,18 +2,20 @@ package gateway
 
 import (
 	"context"
+	"net/url"
 
+	"github.com/toolpool/toolpool/internal/access"
 	"github.com/toolpool/toolpool/internal/clip"
 	"github.com/toolpool/toolpool/pool"
 )
 
 // BeginLogin starts the OAuth login of a server, and returns the URL that the user has to open.
-func (g *Gateway) BeginLogin(ctx context.Context, req Request, server, redirectURI string) (url string, err error) {
+func (g *Gateway) BeginLogin(ctx context.Context, req Request, server, redirectURI string) (page string, err error) {
 	err = g.runLogin(ctx, req, "begin_login", server, func(owner pool.View) (err error) {
-		url, err = owner.BeginLogin(ctx, server, redirectURI)
+		page, err = owner.BeginLogin(ctx, server, redirectURI)
 		return err
 	})
-	return url, err
+	return page, err
 }
 
 // CompleteLogin ends a login with the URL that the browser was sent to.
@@ -53,4 +55,16 @@ func (g *Gateway) runLogin(ctx context.Context, req Request, name, server string
 			return denied(op.Who, "the login of server "+clip.Quote(server)+", which is for admins")
 		}
 	})
+}
+
+// LoginPage returns the console's page on which a user can begin their own login to a
+// server, or "". A user whom a caller has named has no token to use there.
+func (g *Gateway) LoginPage(who access.Principal, server string) string {
+	if g.opts.Listeners.PublicURL == "" || !who.HasJWT() || who.NamesUser() {
+		return ""
+	}
+	if detail, err := g.view(who).Server(server); err != nil || !detail.PerUser || detail.Auth != "oauth" {
+		return ""
+	}
+	return g.opts.Listeners.PublicURL + "/#/servers/" + url.PathEscape(server)
 }

@@ -110,7 +110,7 @@ func (r *request) callTool(ctx context.Context) ([]byte, error) {
 	if r.wantsTask() {
 		return r.startTask(ctx, tool)
 	}
-	return r.converse(ctx, func(ctx context.Context, continuation *pool.Continuation) (s step, err error) {
+	result, err := r.converse(ctx, func(ctx context.Context, continuation *pool.Continuation) (s step, err error) {
 		decode := func() (pool.Call, error) {
 			call, err := r.newCall(continuation)
 			call.Notify = r.notifier()
@@ -125,6 +125,10 @@ func (r *request) callTool(ctx context.Context) ([]byte, error) {
 		err = r.gateway.CallTool(ctx, r.keyed(continuation), tool.server, tool.name, decode, encode)
 		return s, err
 	})
+	if err != nil {
+		return r.offerLogin(tool.server, err)
+	}
+	return result, nil
 }
 
 // checkParamHeaders holds a stateless request to the headers that its tool's schema

@@ -35,8 +35,6 @@ func loginCallback(publicURL string) http.HandlerFunc {
 		header.Set("Cache-Control", "no-store")
 		header.Set("Referrer-Policy", "no-referrer")
 		header.Set("X-Content-Type-Options", "nosniff")
-		// A page that has opened this one must not keep a handle on it.
-		header.Set("Cross-Origin-Opener-Policy", "same-origin")
 		switch {
 		case len(r.RequestURI) > maxCallbackBytes:
 			http.Error(w, fmt.Sprintf("The address is longer than the limit of %d bytes.", maxCallbackBytes), http.StatusRequestURITooLong)
