@@ -24,7 +24,7 @@ MODULES := . e2e
 # Every build tag in use, so that the linters see the files behind it.
 TAGS := valkey
 # Each suite is a folder of e2e/, and `make e2e-NAME` runs it alone.
-SUITES := servers clients sdk install replicas bench
+SUITES := servers clients users sdk install replicas bench
 
 SDK_GENERATORS := .tools/sdk-langchain/environment.yml sdk/typescript/node_modules/.package-lock.json
 SDK_STUBS := sdk/python/src/toolpool/v1 sdk/typescript/src/gen
@@ -131,6 +131,7 @@ e2e-servers e2e-bench: TESTFLAGS := -parallel 4 # they mostly wait
 e2e-servers: export PATH := $(PATH):/usr/sbin
 e2e-servers: .tools/servers/node_modules/.package-lock.json .tools/fastmcp/installed $(BIN)/grpcurl
 e2e-clients: .tools/clients/node_modules/.package-lock.json .tools/fastmcp/installed
+e2e-users: .tools/users/node_modules/.package-lock.json .tools/node22/bin/node
 e2e-sdk: TESTFLAGS := -parallel 8
 e2e-sdk: sdk-tools
 
