@@ -345,3 +345,21 @@ func TestReloadsAndReconnectsReachEveryUser(t *testing.T) {
 		b.is("the server has gone", failure != nil && failure.Reason == classify.ServerNotFound, true)
 	})
 }
+
+// net/http closes the connection of a request that is cancelled just as its empty response
+// arrives, although another user's call may have taken that connection by then.
+func TestTheEndOfOneUsersSessionIsNotCutOffWhileOthersUseTheConnections(t *testing.T) {
+	inBubble(t, ServerConfig{PerUser: true, MaxUsers: 2}, func(b *bubble) {
+		b.host.On("DELETE", delayed(2*time.Second, func(r *mcptest.Request) {
+			if b.open.Err() == nil {
+				b.is("the error of the request", r.HTTP.Context().Err(), nil)
+			}
+			r.Serve()
+		}))
+		for _, user := range []User{ann, bob, cyd} {
+			b.ends("OK", echoAs(user))
+		}
+		b.after(time.Minute)
+		b.is("sessions ended", b.host.Count("DELETE"), 1)
+	})
+}

@@ -164,6 +164,9 @@ func isConnecting(session *toolpoolv1.Session) bool {
 }
 
 func calls(server *toolpoolv1.Server) string {
+	if users := server.GetUsers(); users > 0 { // Their calls are shown only to them.
+		return "by " + count(users, "user")
+	}
 	var running uint32
 	for _, session := range server.GetSessions() {
 		running += session.GetInFlight()

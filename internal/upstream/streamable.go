@@ -206,9 +206,14 @@ func (w *streamableWire) close() {
 	if w.target.Load().sessionID == "" || w.session.kept.Load() {
 		return
 	}
-	ctx, cancel := context.WithTimeout(context.Background(), farewellWait)
-	defer cancel()
-	if response, failed := w.endpoint.do(ctx, w.request(http.MethodDelete, nil)); failed == nil {
-		discard(response)
-	}
+	// The request outlasts the wait for it. If it were cancelled as its empty response arrived,
+	// net/http would close a connection that it has already given to another session's call.
+	ctx, cancel := context.WithTimeout(context.Background(), postTimeout)
+	go func() {
+		defer cancel()
+		if response, failed := w.endpoint.do(ctx, w.request(http.MethodDelete, nil)); failed == nil {
+			discard(response)
+		}
+	}()
+	pause.For(ctx.Done(), farewellWait)
 }

@@ -1,0 +1,58 @@
+//go:build linux
+
+package main
+
+import (
+	"errors"
+	"fmt"
+	"sync"
+	"sync/atomic"
+
+	"google.golang.org/grpc/metadata"
+
+	"github.com/toolpool/toolpool/e2e/internal/harness"
+	pb "github.com/toolpool/toolpool/gen/toolpool/v1"
+)
+
+var userCases = []benchmark{{"10,000 users of one HTTP server, 1,000 of them active", manyUsers}}
+
+// manyUsers has each user make a call with a token of their own, and then a thousand of them keep one in flight each.
+func manyUsers(b *bench) {
+	const users, active = 10_000, 1000
+	_, addr := b.startListener(role("http", 100, 50))
+	config := settings{
+		"memory_limit": "512MiB",
+		"callers":      map[string]settings{"app": {"token": "app", "acts_for_users": true}},
+		"mcp_servers":  map[string]settings{"s": {"url": "http://" + addr + "/mcp", "per_user": true, "auth": "caller"}},
+	}
+	tp := must(harness.Start(b.ctx, harness.Options{Config: config.String()}))
+	b.onCleanup(func() { check(tp.Stop()) })
+
+	asApp, request, want := withToken(b.ctx, "app"), newRequest("s", "text"), text(100)
+	call := func(user int) error {
+		ctx := metadata.AppendToOutgoingContext(asApp, "toolpool-user", fmt.Sprint("user-", user), "toolpool-credential", fmt.Sprintf("%0800d", user))
+		response, err := tp.Tools.CallTool(ctx, request)
+		if err != nil {
+			return err
+		}
+		return checkText(response.Content[0].GetText(), want)
+	}
+	var arrived atomic.Int64
+	var arrivals sync.WaitGroup
+	failures := make([]error, active)
+	for i := range active {
+		arrivals.Go(func() {
+			for user := arrived.Add(1); user <= users && failures[i] == nil; user = arrived.Add(1) {
+				failures[i] = call(int(user))
+			}
+		})
+	}
+	arrivals.Wait()
+	check(errors.Join(failures...))
+
+	var turn atomic.Int64
+	compare(active, subject{name: "1,000 active", pid: tp.Pid(), call: func() error { return call(int(turn.Add(1)%active) * users / active) }})
+	kept := must(tp.Tools.GetServer(asApp, &pb.GetServerRequest{Name: "s"})).Server.Users
+	b.atLeast("users with a backend", float64(kept), active)
+	b.atMost("peak MiB", peakMiB(tp.Pid()), 512)
+}

@@ -1,0 +1,36 @@
+package mcp
+
+import (
+	"strings"
+	"testing"
+
+	"github.com/toolpool/toolpool/internal/access"
+	"github.com/toolpool/toolpool/internal/testing/mcptest"
+	"github.com/toolpool/toolpool/pool"
+)
+
+func TestTheListsOfAPerUserServerAreTheUsersOwn(t *testing.T) {
+	r := newRig(t, mcptest.Options{})
+	must(t, r.gateway.SetCallers([]access.Caller{{Name: "app", Token: "app", ActsForUsers: true}}))
+	r.fake.ListAlso(func(q *mcptest.Request) string {
+		return `{"name":"` + strings.TrimPrefix(q.HTTP.Header.Get("Authorization"), "Bearer ") + `"}`
+	})
+	config := pool.ServerConfig{PerUser: true, Auth: pool.AuthConfig{Kind: "caller"}}
+	r.start(config)
+	as := func(path, name string) *user {
+		u := r.connect(path, "app", newer, "{}")
+		u.header = []string{"toolpool-user", name, "toolpool-credential", "of-" + name}
+		return u
+	}
+	has(t, as("/mcp", "ann").do("tools/list", ""), `"s__of-ann"`)
+	is(t, "her tool is listed for another", strings.Contains(as("/mcp", "bob").do("tools/list", ""), "of-ann"), false)
+	has(t, as("/mcp", "bob").do("prompts/list", ""), `"s__greet"`)
+	is(t, "the tools without a user", at(r.connect("/mcp", "app", newer, "{}").do("tools/list", ""), "result.tools"), "[]")
+	has(t, r.connect("/mcp/s", "app", newer, "{}").do("tools/list", ""), "toolpool-user")
+
+	r.start(config, "other")
+	lists := r.fake.Count("prompts/list")
+	is(t, "the prompts of two that take a token", at(as("/mcp", "ann").do("prompts/list", ""), "result.prompts"), "[]")
+	is(t, "requests for them", r.fake.Count("prompts/list"), lists)
+	has(t, as("/mcp/other", "ann").do("prompts/list", ""), `"greet"`)
+}
