@@ -64,6 +64,18 @@ func (v View) RevokeLogin(ctx context.Context, name string) (logout Logout, err 
 	return logout, err
 }
 
+// resealLogins is for the start of a process, which is when store_key can change.
+func (s *server) resealLogins() {
+	if !s.pool.hasStoreKey || !s.isForUsers() {
+		return
+	}
+	s.withLock(func() {
+		if dialer := s.dialerLocked(); dialer != nil && dialer.Login() != nil {
+			s.pool.workers.Go(func() { dialer.Login().ReadShared(s.pool.open) })
+		}
+	})
+}
+
 // loggedOut ends the sessions of a login that has been revoked, here or by another replica.
 func (s *server) loggedOut() {
 	s.mu.Lock()

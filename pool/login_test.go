@@ -2,6 +2,8 @@ package pool
 
 import (
 	"context"
+	"crypto/sha256"
+	"encoding/base64"
 	"errors"
 	"fmt"
 	"net/http"
@@ -122,5 +124,23 @@ func TestALoginIsAUsersOwnExactlyIfTheServerIsPerUser(t *testing.T) {
 				(&bubble{t: n.t}).contains(err.Error(), want)
 			}
 		}
+	})
+}
+
+func TestALoginThatWasAbandonedBlocksNoneAfterTheStoreKeyIsRotated(t *testing.T) {
+	behindOAuth(t, func(n *protectedNet) {
+		key := func(name string) string {
+			sum := sha256.Sum256([]byte(name))
+			return base64.StdEncoding.EncodeToString(sum[:])
+		}
+		oldKey, newKey, alice := key("old"), key("new"), User{Name: "alice"}
+		n.storeKey = oldKey
+		if _, err := n.replica(loginForEach).As(alice, "").BeginLogin(n.t.Context(), "s", auth.LoopbackRedirect); err != nil {
+			n.t.Fatal(err)
+		}
+		n.storeKey = newKey + "," + oldKey
+		n.replica(loginForEach)
+		n.storeKey = newKey
+		n.logIn(n.replica(loginForEach), alice)
 	})
 }

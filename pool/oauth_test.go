@@ -19,6 +19,7 @@ type protectedNet struct {
 	t        *testing.T
 	host     *memHost
 	stateDir string
+	storeKey string
 	replicas []*Pool
 }
 
@@ -42,7 +43,7 @@ func behindOAuth(t *testing.T, test func(*protectedNet)) {
 }
 
 func (n *protectedNet) replica(config ServerConfig) *bubble {
-	p, err := New(Options{StateDir: n.stateDir})
+	p, err := New(Options{StateDir: n.stateDir, StoreKey: n.storeKey})
 	if err != nil {
 		n.t.Fatal(err)
 	}

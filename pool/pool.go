@@ -59,7 +59,8 @@ type Pool struct {
 	events *eventlog.Log[Event]
 	calls  Calls
 
-	userEvents userEvents
+	hasStoreKey bool
+	userEvents  userEvents
 
 	// open ends when new calls are refused, and life when running ones are cut off.
 	open, life  context.Context
@@ -94,6 +95,7 @@ func New(options Options) (*Pool, error) {
 		servers: map[string]*server{},
 	}
 	p.calls.pool, p.calls.started.pool, p.calls.approvals.pool = p, p, p
+	p.hasStoreKey = options.StoreKey != ""
 	p.open, p.refuse = context.WithCancel(context.Background())
 	p.life, p.end = context.WithCancel(context.Background())
 	return p, nil
@@ -129,6 +131,7 @@ func (p *Pool) Configure(config Config) Changes {
 		s.configure(newSettings(config.Servers[name]), &changes)
 		if !known {
 			p.workers.Go(s.supervise)
+			s.resealLogins()
 		}
 	}
 	return changes

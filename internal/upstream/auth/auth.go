@@ -85,6 +85,9 @@ type Login interface {
 	// RevokedToken returns the token of the last login that was revoked, if this
 	// Source has used it. It serves only to close that login's sessions.
 	RevokedToken() string
+	// ReadShared reads the records that the server's users share, which moves them to the
+	// store key that seals now. One left under a retired key would block many users' logins.
+	ReadShared(ctx context.Context)
 }
 
 // Errors of a [Login] that say nothing about the credentials.

@@ -18,10 +18,21 @@ func newOwnLogin(shared *userLogin) *ownLogin {
 	l := &ownLogin{
 		userLogin: shared,
 		pending:   pendingLogins{env, shared.records.key},
-		provider:  document[provider]{env.Vault, recordKey("oauth", env.Server, env.URL) + "-provider"},
+		provider:  document[provider]{env.Vault, providerKey(env)},
 	}
 	l.flow = l
 	return l
+}
+
+func providerKey(env *Env) string { return recordKey("oauth", env.Server, env.URL) + "-provider" }
+
+func (l *userLogin) ReadShared(ctx context.Context) {
+	env := &l.records.env
+	// What cannot be read now is reported by the login that needs it.
+	_, err := env.Vault.Load(ctx, providerKey(env))
+	for shard := 0; shard < pendingShards && err == nil && ctx.Err() == nil; shard++ {
+		_, err = env.Vault.Load(ctx, shardKey(env, shard))
+	}
 }
 
 func (l *ownLogin) Begin(ctx context.Context, redirectURI string) (string, error) {

@@ -17,6 +17,10 @@ const (
 	maxPendingPerShard = 64
 )
 
+func shardKey(env *Env, shard int) string {
+	return fmt.Sprint(recordKey("oauth", env.Server, env.URL), "-logins-", shard)
+}
+
 // ownedLogin is a pending login and the key of its user's record.
 type ownedLogin struct {
 	pendingLogin
@@ -35,8 +39,7 @@ func (p pendingLogins) ownShard() int { return int(sha256.Sum256([]byte(p.owner)
 func (p pendingLogins) state(random string) string { return fmt.Sprint(p.ownShard(), "-", random) }
 
 func (p pendingLogins) edit(ctx context.Context, shard int, change func([]ownedLogin) ([]ownedLogin, error)) error {
-	key := fmt.Sprint(recordKey("oauth", p.env.Server, p.env.URL), "-logins-", shard)
-	return document[[]ownedLogin]{p.env.Vault, key}.edit(ctx, func(logins *[]ownedLogin) (err error) {
+	return document[[]ownedLogin]{p.env.Vault, shardKey(p.env, shard)}.edit(ctx, func(logins *[]ownedLogin) (err error) {
 		*logins, err = change(slices.DeleteFunc(*logins, ownedLogin.expired))
 		return err
 	})
