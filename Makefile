@@ -155,8 +155,8 @@ conformance: build .tools/node22/bin/node .tools/conformance/node_modules/.packa
 
 # A valkey-server on PATH is used as it is. Debian puts haproxy and nginx in /usr/sbin.
 VALKEY := $(if $(shell command -v valkey-server),,.tools/valkey/bin/valkey-server)
-bench chaos: $(VALKEY)
-bench chaos e2e-replicas test-valkey: export PATH := $(PATH):$(CURDIR)/.tools/valkey/bin:/usr/sbin
+bench chaos e2e-users: $(VALKEY)
+bench chaos e2e-replicas e2e-users test-valkey: export PATH := $(PATH):$(CURDIR)/.tools/valkey/bin:/usr/sbin
 e2e-replicas: TESTFLAGS := -v # for the counts
 e2e-replicas: test-valkey
 

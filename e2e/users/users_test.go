@@ -15,7 +15,9 @@ import (
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
 
+	"github.com/toolpool/toolpool/e2e/internal/harness"
 	pb "github.com/toolpool/toolpool/gen/toolpool/v1"
+	"github.com/toolpool/toolpool/internal/testing/valkeytest"
 )
 
 const needsLogin = "[NEEDS_AUTH] [NOT_STARTED]"
@@ -131,4 +133,28 @@ func TestAnApplicationLogsItsUsersIn(t *testing.T) {
 	dave.logInByCLI()
 	dave.sees("dave: ")
 	carol.sees("carol: ")
+}
+
+func TestReplicasShareLogins(t *testing.T) {
+	t.Parallel()
+	w := newWorldOn(t, valkeytest.Start(t).URL())
+	second := *w
+	second.options.Args = harness.WithHTTP
+	second.tp = harness.Serve(t, second.options)
+	here, there := w.namedByApp("erin"), second.namedByApp("erin")
+
+	there.sees(needsLogin)
+	must(0, there.complete(here.browser.authorize(here.begin(appConnected))))(t)
+	for range 2 {
+		here.sees("erin: ")
+		there.sees("erin: ")
+		w.equal("registrations", ask[seen](w, "/expire").Registrations, 1)
+	}
+	w.equal("refreshes", ask[seen](w, "/seen").Refreshes["erin"], 1)
+
+	here.succeeds(here.cli("logout", "notes"), "Logged out")
+	there.sees(needsLogin)
+	must(0, here.complete(there.browser.authorize(there.begin(appConnected))))(t)
+	there.sees("erin: ")
+	w.equal("registrations", ask[seen](w, "/seen").Registrations, 1)
 }

@@ -1,6 +1,7 @@
 package users_test
 
 import (
+	"cmp"
 	"context"
 	"crypto/rand"
 	"crypto/sha256"
@@ -40,7 +41,10 @@ type world struct {
 	logs string
 }
 
-func newWorld(t *testing.T) *world {
+func newWorld(t *testing.T) *world { return newWorldOn(t, "") }
+
+// newWorldOn takes the URL of a store, or "" for a file.
+func newWorldOn(t *testing.T, store string) *world {
 	cmd := exec.Command(harness.Path(".tools/node22/bin/node"), "testdata/world.mjs")
 	cmd.Env = append(os.Environ(), "PACKAGES="+harness.Path(".tools/users"))
 	ready := harness.Run(t, cmd).MustExpect(t, `ready (\S+) (\S+)\n`)
@@ -62,7 +66,7 @@ mcp_servers:
     per_user: true
     auth:
       oauth: {redirect_uris: [%q, "http://127.0.0.1/callback"]}
-`, httpAddress, w.publicURL, "file:"+filepath.Join(w.stateDir, "store.db"), w.issuer, audience, appToken, w.notes, appConnected),
+`, httpAddress, w.publicURL, cmp.Or(store, "file:"+filepath.Join(w.stateDir, "store.db")), w.issuer, audience, appToken, w.notes, appConnected),
 	}
 	w.tp = harness.Serve(t, w.options)
 	return w

@@ -1,6 +1,8 @@
 package web
 
 import (
+	"crypto/sha256"
+	"encoding/base64"
 	"fmt"
 	"html/template"
 	"net/http"
@@ -11,12 +13,21 @@ import (
 
 const maxCallbackBytes = 16 << 10
 
+const callbackStyle = `body{font:1rem/1.5 system-ui,sans-serif;max-width:36rem;margin:15vh auto;padding:0 1rem;overflow-wrap:anywhere}`
+
+var callbackPolicy = func() string {
+	sum := sha256.Sum256([]byte(callbackStyle))
+	return "default-src 'none'; style-src 'sha256-" + base64.StdEncoding.EncodeToString(sum[:]) +
+		"'; base-uri 'none'; form-action 'none'; frame-ancestors 'none'"
+}()
+
 var callbackPage = template.Must(template.New("").Parse(`<!doctype html>
 <html lang="en">
 <meta charset="utf-8">
 <meta name="viewport" content="width=device-width, initial-scale=1">
 <meta name="color-scheme" content="light dark">
 <title>Finish your login · toolpool</title>
+<style>` + callbackStyle + `</style>
 <h1>One more step to log in to {{.Server}}</h1>
 <p><a href="{{.Console}}">Finish the login in toolpool's console</a>, which checks that you are the user who began it.</p>
 <p>If you began it with <code>toolpool login</code>, paste this page's address there instead.</p>
@@ -31,7 +42,7 @@ It could let them into your account.</p>
 func loginCallback(publicURL string) http.HandlerFunc {
 	return func(w http.ResponseWriter, r *http.Request) {
 		header := w.Header()
-		header.Set("Content-Security-Policy", "default-src 'none'; base-uri 'none'; form-action 'none'; frame-ancestors 'none'")
+		header.Set("Content-Security-Policy", callbackPolicy)
 		header.Set("Cache-Control", "no-store")
 		header.Set("Referrer-Policy", "no-referrer")
 		header.Set("X-Content-Type-Options", "nosniff")

@@ -1,6 +1,8 @@
 package web
 
 import (
+	"crypto/sha256"
+	"encoding/base64"
 	"html"
 	"net/http"
 	"net/http/httptest"
@@ -31,8 +33,10 @@ func TestTheLoginCallbackOnlyHandsTheAnswerOn(t *testing.T) {
 	if got, _ := url.ParseQuery(html.UnescapeString(link[1])); got.Get("server") != server || got.Get("callback") != address {
 		t.Errorf("the link hands on %v", got)
 	}
+	style := sha256.Sum256([]byte(regexp.MustCompile(`<style>(.*)</style>`).FindStringSubmatch(body)[1]))
 	for name, want := range map[string]string{
-		"Content-Security-Policy": "default-src 'none'", "Cache-Control": "no-store", "Referrer-Policy": "no-referrer",
+		"Content-Security-Policy": "default-src 'none'; style-src 'sha256-" + base64.StdEncoding.EncodeToString(style[:]) + "';",
+		"Cache-Control":           "no-store", "Referrer-Policy": "no-referrer",
 	} {
 		if got := page.Header().Get(name); !strings.HasPrefix(got, want) {
 			t.Errorf("%s is %q", name, got)
