@@ -130,3 +130,19 @@ func TestOneEndpointsWordMakesAToolDestructive(t *testing.T) {
 		f.get(f.start(Call{Tool: "t"}), time.Minute, awaiting)
 	})
 }
+
+func TestARepeatGivesAnAdoptedCallItsUsersTokenBack(t *testing.T) {
+	inBubble(t, ServerConfig{}, func(b *bubble) {
+		b.guard(func(*mcptest.Request) bool { return false })
+		old, next := b.replicas(guarded(callersTokens, "whoami"))
+		call := withToken(User{Name: "ada"}, "first")
+		call.IdempotencyKey = "k"
+		ref := old.start(call)
+		old.crash()
+		next.adopt()
+		call.Credential = "second"
+		end := next.launch(time.Hour, call)
+		next.decides(ref, approveIt, "OK")
+		b.contains(string(end().result.JSON), "second")
+	})
+}

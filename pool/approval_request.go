@@ -55,12 +55,17 @@ func (c *call) startForApproval(ctx context.Context, asked *Failure) ending {
 	cs := &c.server.pool.calls
 	cs.implyResume()
 	c.followed = true
-	status, failure := cs.start(ctx, c, cmp.Or(asked, c.unapproved()))
-	if failure != nil {
-		return ending{failure: failure}
+	for {
+		status, failure := cs.start(ctx, c, cmp.Or(asked, c.unapproved()))
+		if failure != nil {
+			return ending{failure: failure}
+		}
+		f := &follower{call: c, id: status.ID, replayed: status.ID != c.ID}
+		// An earlier call that the loop turns back frees the key, as does any that it never sends.
+		if end := f.follow(ctx); status.Detached || end.failure == nil || end.failure.Reason != classify.CallNotFound {
+			return end
+		}
 	}
-	f := &follower{call: c, id: status.ID, replayed: status.ID != c.ID}
-	return f.follow(ctx)
 }
 
 func (c *call) serveByApproval(ctx context.Context) ending {
@@ -108,7 +113,9 @@ func (f *follower) follow(ctx context.Context) ending {
 	}
 	f.server.release() // A user's own server need not stay for the wait.
 	f.server = f.server.root
-	f.held = cs.heldRecord(recordKeyOf(f.id))
+	if f.held = cs.heldRecord(recordKeyOf(f.id)); f.held != nil && f.Credential != "" && f.server.takesCredential() {
+		f.held.credential.Store(new(f.credential))
+	}
 	var notify func(Notification) error
 	if f.Notify != nil {
 		notify = func(notification Notification) error { f.Notify(notification); return nil }

@@ -273,3 +273,38 @@ func TestAWaitingRequestKeepsNoUsersServer(t *testing.T) {
 		b.is("the call", end().verdict(), "OK")
 	})
 }
+
+func TestAListThatHasExpiredIsFetchedAgainAtMostOnceASecond(t *testing.T) {
+	beforeConnect(t, statelessHTTP, func(b *bubble) {
+		list := func(hints string) {
+			b.host.On("tools/list", mcptest.Result(`{"ttlMs":0,"tools":[{"name":"echo","annotations":`+hints+`}]}`))
+		}
+		list(`{"readOnlyHint":true}`)
+		b.reload(guarded(ServerConfig{}, "destructive"))
+		b.after(time.Minute)
+		before := b.host.Count("tools/list")
+		for range 10 {
+			b.is("the wait for the list", b.ends("OK", Call{Tool: "echo"}).took, time.Duration(0))
+		}
+		b.is("listings", b.host.Count("tools/list")-before, 1)
+		list(`{}`)
+		b.after(time.Second)
+		b.get(b.start(Call{Tool: "echo"}), time.Minute, awaiting)
+	})
+}
+
+func TestARepeatJoinsAQueuedCallThatTurnsOutToNeedApproval(t *testing.T) {
+	inBubble(t, oneAtATime, func(b *bubble) {
+		b.launch(time.Hour, Call{Tool: "slow"})
+		call := Call{Tool: "echo", IdempotencyKey: "k"}
+		requests := []func() ended{b.launch(time.Hour, call), b.launch(time.Hour, call)}
+		b.reload(guarded(oneAtATime, "echo"))
+		requests = append(requests, b.launch(time.Hour, call))
+		b.after(2 * time.Minute)
+		b.decides(b.onlyWaiting(), approveIt, "OK")
+		for _, end := range requests {
+			b.is("a request", end().verdict(), "OK")
+		}
+		b.is("runs", b.host.Runs("echo"), 1)
+	})
+}

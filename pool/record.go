@@ -23,6 +23,8 @@ type record struct {
 	lost atomic.Bool
 	// ended is the ending of a call that needed approval, for the requests that follow it.
 	ended atomic.Pointer[ending]
+	// credential is that of the latest such request. After a restart or a long wait it is the only good one.
+	credential atomic.Pointer[credential]
 
 	// saving is held from a change of the note until the store has it, so that
 	// changes arrive in their order.

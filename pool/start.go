@@ -140,7 +140,11 @@ func (cs *Calls) claimStarted(ctx context.Context, c *call, key string, n note) 
 
 // keepEarlier returns the call that has the key, and makes sure that its record stays.
 // That of a CallTool goes if it does not start, and that of any call if its claim fails.
+// A request that follows the call needs no such promise, since it notices.
 func (cs *Calls) keepEarlier(ctx context.Context, c *call, key string) (*view, *Failure) {
+	if c.followed {
+		return cs.look(ctx, c.byKey(), nil)
+	}
 	if r := cs.heldRecord(key); r != nil {
 		r.keep()
 	}

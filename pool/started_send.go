@@ -73,6 +73,9 @@ func (s *startedCall) try(continuation *Continuation, inherited *Failure, adopte
 	}
 	hold := p.Budget().NewHold()
 	defer hold.Release()
+	if newer := s.record.credential.Load(); newer != nil {
+		s.credential = *newer
+	}
 	c, failure := decodeCall(encoded, &n, hold, Call{Credential: s.credential.token, Continuation: continuation, Notify: s.record.notify})
 	if failure == nil {
 		c.owner, c.inherited, c.adopted, c.credential = s, inherited, adopted, s.credential

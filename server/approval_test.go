@@ -6,9 +6,9 @@ import (
 
 	"github.com/prometheus/client_golang/prometheus"
 	"google.golang.org/grpc/codes"
-	"google.golang.org/grpc/metadata"
 
 	pb "github.com/toolpool/toolpool/gen/toolpool/v1"
+	"github.com/toolpool/toolpool/internal/testing/jwttest"
 	"github.com/toolpool/toolpool/pool"
 )
 
@@ -77,15 +77,28 @@ func TestACallerDecidesNoCallOfItsOwnWhateverUserItNames(t *testing.T) {
 	app := approver("app")
 	app.ActsForUsers = true
 	f := start(t, Options{Callers: []Caller{app}}, guardEcho)
-	asUser := func(name string) context.Context {
-		return metadata.AppendToOutgoingContext(f.as("app"), "toolpool-user", name)
-	}
-	guises := []context.Context{f.as("app"), asUser("ann"), asUser("bob")}
+	guises := []context.Context{f.as("app"), naming(f.as("app"), "ann"), naming(f.as("app"), "bob")}
 	for _, maker := range guises {
 		id := f.startCall(maker, callOf("echo"))
 		for _, decider := range guises {
 			wantUnsure(t, errorOf(f.approve(decider, id)), codes.PermissionDenied, "PERMISSION_DENIED")
 		}
+	}
+}
+
+func TestUsersWithTokensOfTheirOwnDecideOnlyEachOthersCalls(t *testing.T) {
+	t.Parallel()
+	key := jwttest.NewKey()
+	f := start(t, Options{Callers: []Caller{{Name: "staff", JWT: key.Settings(t), Approves: true, ActsForUsers: true}}}, guardEcho)
+	ada, bob := f.bearing(key.Token("ada", nil)), f.bearing(key.Token("bob", nil))
+	own, forOther := f.startCall(ada, callOf("echo")), f.startCall(naming(ada, "eve"), callOf("echo"))
+	for _, id := range []string{own, forOther} {
+		for _, decider := range []context.Context{ada, naming(ada, "bob")} {
+			wantUnsure(t, errorOf(f.approve(decider, id)), codes.PermissionDenied, "PERMISSION_DENIED")
+		}
+	}
+	if decision := must(f.approve(bob, own))(t).GetCall().GetApproval().GetDecision(); decision.GetUser() != "bob" {
+		t.Errorf("the decision is %v", decision)
 	}
 }
 
