@@ -196,7 +196,7 @@ func (c *catalog) takeLocked(session *backend.Session, f *fetched) {
 		c.wantRefreshLocked()
 		return
 	}
-	if c.requested = f.requested; c.setLocked(c.endpoint.server.shareListLocked(f.list)) {
+	if c.requested = f.requested; c.setLocked(c.endpoint.server.tools.shareLocked(f.list)) {
 		c.gap = minRefreshGap
 	}
 }

@@ -11,13 +11,16 @@ import (
 	"github.com/toolpool/toolpool/internal/upstream"
 )
 
+// maxListsOfUsers is how many different tool lists are kept for users to share.
+const maxListsOfUsers = 8
+
 // tools is what a server's endpoints list, taken together.
 type tools struct {
 	server *server
 	// known is replaced under the server's lock, and may be read without it.
 	known atomic.Pointer[knownTools]
-	// shared holds the latest lists of the server's users, the newest first.
-	shared []*upstream.ToolList
+	// ofUsers holds the latest different lists of the server's users, the newest first.
+	ofUsers []*knownTools
 }
 
 // knownTools is never changed, only replaced.
@@ -37,9 +40,13 @@ type knownTools struct {
 func (t *tools) mergeLocked() bool {
 	s, old := t.server, t.known.Load()
 	known := &knownTools{list: t.unionLocked(), filter: &s.config.Load().Tools}
+	shared := s.root.tools.ofUsers
+	same := slices.IndexFunc(shared, func(k *knownTools) bool { return k.list == known.list && k.filter == known.filter })
 	switch list := known.list; {
 	case list != nil && list == old.list && reflect.DeepEqual(known.filter, old.filter):
 		return false
+	case same >= 0:
+		known = shared[same]
 	case list != nil:
 		known.visible = make([]Tool, 0, len(list.Tools))
 		for _, name := range slices.Sorted(maps.Keys(list.Tools)) {
@@ -48,11 +55,16 @@ func (t *tools) mergeLocked() bool {
 		if list.Cut != "" {
 			known.warning = s.env.Sentence(list.Cut)
 		}
+		if s.user != nil {
+			s.root.tools.ofUsers = append([]*knownTools{known}, shared[:min(len(shared), maxListsOfUsers-1)]...)
+		}
 	case s.isForUsers():
 	case s.removed || len(s.endpoints.active) > 0:
 		known.visible, known.warning = slices.Clone(old.visible), old.warning
 	}
-	known.visible = slices.DeleteFunc(known.visible, func(tool Tool) bool { return !known.filter.allows(tool.Name) })
+	if same < 0 {
+		known.visible = slices.DeleteFunc(known.visible, func(tool Tool) bool { return !known.filter.allows(tool.Name) })
+	}
 	t.markForApprovalLocked(known)
 	t.known.Store(known)
 
@@ -63,6 +75,16 @@ func (t *tools) mergeLocked() bool {
 	return change != nil
 }
 
+// shareLocked returns another user's list if that is the same, so that thousands need only one copy.
+func (t *tools) shareLocked(list *upstream.ToolList) *upstream.ToolList {
+	for _, known := range t.server.root.tools.ofUsers {
+		if known.list.Equal(list) {
+			return known.list
+		}
+	}
+	return list
+}
+
 // unionLocked takes each tool from the first endpoint that has it.
 func (t *tools) unionLocked() (union *upstream.ToolList) {
 	var lists []*upstream.ToolList
@@ -71,7 +93,7 @@ func (t *tools) unionLocked() (union *upstream.ToolList) {
 			lists, union = append(lists, list), list
 		}
 	}
-	if len(lists) > 1 {
+	if lists = slices.Compact(lists); len(lists) > 1 {
 		union = &upstream.ToolList{Tools: map[string]*upstream.Tool{}}
 		for _, list := range slices.Backward(lists) {
 			if maps.Copy(union.Tools, list.Tools); list.Cut != "" {

@@ -6,7 +6,6 @@ import (
 	"time"
 
 	"github.com/toolpool/toolpool/classify"
-	"github.com/toolpool/toolpool/internal/upstream"
 	"github.com/toolpool/toolpool/pool/internal/backend"
 )
 
@@ -251,22 +250,4 @@ func (all *endpoints) ownLocked(shared *endpoint) (*endpoint, error) {
 	e.backend, e.catalog.endpoint = backend.New(&s.env, e, dialer), e
 	e.backend.ShareLocked(shared.backend)
 	return e, nil
-}
-
-// maxSharedLists is how many different tool lists are kept for users to share.
-const maxSharedLists = 8
-
-// shareListLocked returns a list that is the same as a user's, so that thousands need only one copy.
-func (s *server) shareListLocked(list *upstream.ToolList) *upstream.ToolList {
-	if s.user == nil {
-		return list
-	}
-	lists := &s.root.tools.shared
-	for _, known := range *lists {
-		if known.Equal(list) {
-			return known
-		}
-	}
-	*lists = append([]*upstream.ToolList{list}, (*lists)[:min(len(*lists), maxSharedLists-1)]...)
-	return list
 }

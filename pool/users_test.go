@@ -4,8 +4,11 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"net"
+	"net/netip"
 	"strconv"
 	"strings"
+	"sync/atomic"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -65,7 +68,7 @@ func TestEachUserHasASessionFromFirstUseUntilIdle(t *testing.T) {
 		b.is("the operator's view", fmt.Sprint(operator.State, operator.Users, operator.UserSessions, operator.Sessions, operator.Tools), "READY3 3 [] []")
 		b.is("a user's view", fmt.Sprint(b.seenBy(ann).State, b.seenBy(ann).Users, len(b.seenBy(ann).Sessions)), "READY0 1")
 		b.is("the state for a user who has not called", b.seenBy(cyd).State, ServerIdle)
-		b.is("users with the same tools share them", &b.seenBy(ann).Tools[0].JSON[0], &b.seenBy(bob).Tools[0].JSON[0])
+		b.is("users with the same tools share them", &b.seenBy(ann).Tools[0], &b.seenBy(bob).Tools[0])
 
 		b.after(9 * time.Minute)
 		b.ends("OK", echoAs(ann))
@@ -361,5 +364,23 @@ func TestTheEndOfOneUsersSessionIsNotCutOffWhileOthersUseTheConnections(t *testi
 		}
 		b.after(time.Minute)
 		b.is("sessions ended", b.host.Count("DELETE"), 1)
+	})
+}
+
+func TestUsersFollowTheAddressesOfAName(t *testing.T) {
+	beforeConnect(t, plainHTTP, func(b *bubble) {
+		var address atomic.Value
+		address.Store("192.0.2.1")
+		b.lookUp = func(context.Context, string, string) ([]netip.Addr, error) {
+			return []netip.Addr{netip.MustParseAddr(address.Load().(string))}, nil
+		}
+		b.Pool.host.Dial = func(context.Context, string, string) (net.Conn, error) { return b.host.dial() }
+		b.reload(ServerConfig{PerUser: true, ResolveAll: true})
+		b.contains(b.expect("", echoAs(ann)).Endpoint, "(192.0.2.1)")
+		address.Store("192.0.2.2")
+		b.after(resolveInterval + time.Second)
+		for _, user := range []User{ann, bob} {
+			b.contains(b.expect("", echoAs(user)).Endpoint, "(192.0.2.2)")
+		}
 	})
 }

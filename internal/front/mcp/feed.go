@@ -9,6 +9,7 @@ import (
 
 	mcpgo "github.com/mark3labs/mcp-go/mcp"
 
+	"github.com/toolpool/toolpool/classify"
 	"github.com/toolpool/toolpool/internal/gateway"
 	"github.com/toolpool/toolpool/internal/pause"
 	"github.com/toolpool/toolpool/pool"
@@ -132,7 +133,7 @@ func (d *feed) keepWatching(ctx context.Context, server string, uris []string, r
 	}
 	query := gateway.ResourceWatch{Server: server, URIs: uris, Heartbeat: time.Hour}
 	for missed := []string(nil); ; missed = uris {
-		report(d.gateway.WatchResources(ctx, d.Request, query, func(m gateway.ResourceMessage) (err error) {
+		err := d.gateway.WatchResources(ctx, d.Request, query, func(m gateway.ResourceMessage) (err error) {
 			if m.Started {
 				report(nil)
 				for _, uri := range missed {
@@ -142,7 +143,10 @@ func (d *feed) keepWatching(ctx context.Context, server string, uris []string, r
 				err = updated(m.Change.URI)
 			}
 			return err
-		}))
+		})
+		if report(err); missed != nil && hasReason(err, classify.NeedsAuth) && d.Request.Who.UpstreamCredential() != "" {
+			d.stop(err) // Each further try would put this token in the place of its user's newer one.
+		}
 		if !pause.For(ctx.Done(), renewPause) {
 			return ctx.Err()
 		}

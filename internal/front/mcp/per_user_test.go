@@ -1,6 +1,7 @@
 package mcp
 
 import (
+	"net/http"
 	"strings"
 	"testing"
 
@@ -33,4 +34,20 @@ func TestTheListsOfAPerUserServerAreTheUsersOwn(t *testing.T) {
 	is(t, "the prompts of two that take a token", at(as("/mcp", "ann").do("prompts/list", ""), "result.prompts"), "[]")
 	is(t, "requests for them", r.fake.Count("prompts/list"), lists)
 	has(t, as("/mcp/other", "ann").do("prompts/list", ""), `"greet"`)
+}
+
+func TestAStreamWhoseTokenIsRefusedEnds(t *testing.T) {
+	t.Parallel()
+	r := newRig(t, mcptest.Options{Subscriptions: true})
+	must(t, r.gateway.SetCallers([]access.Caller{{Name: "app", Token: "app", ActsForUsers: true}}))
+	r.start(pool.ServerConfig{PerUser: true, Auth: pool.AuthConfig{Kind: "caller"}})
+	u := &user{rig: r, path: "/mcp/s", token: "app", revision: older, header: []string{"toolpool-user", "ann", "toolpool-credential", "expiring"}}
+	u.session = u.open("initialize", `"protocolVersion":"`+older+`","capabilities":{}`, "").Header.Get(headerSession)
+	is(t, "the subscription", at(u.do("resources/subscribe", `"uri":"test://note"`), "result"), "{}")
+	r.fake.On("*", mcptest.Status(http.StatusUnauthorized, ""))
+	stream := u.send(http.MethodGet, nil)
+	is(t, "the status", stream.StatusCode, http.StatusOK)
+	for message := stream.next(); message != ""; message = stream.next() {
+		has(t, message, "list_changed")
+	}
 }

@@ -1,9 +1,12 @@
 package faulttest
 
 import (
+	"bytes"
 	"context"
 	"fmt"
 	"log/slog"
+	"os"
+	"path/filepath"
 	"strings"
 	"testing"
 
@@ -11,6 +14,7 @@ import (
 
 	pb "github.com/toolpool/toolpool/gen/toolpool/v1"
 	"github.com/toolpool/toolpool/internal/testing/mcptest"
+	"github.com/toolpool/toolpool/pool"
 	"github.com/toolpool/toolpool/server"
 )
 
@@ -139,4 +143,25 @@ func TestAMissingProgramIsFoundOnceForAllUsers(t *testing.T) {
 	r.until("the operator sees it", func() bool { return strings.Contains(r.shownTo(""), "SERVER_STATE_MISCONFIGURED") })
 	_, err := r.tools.CallTool(r.as("bob"), &request{Server: "fake", Tool: "echo"})
 	r.contains(fmt.Sprint(err), "no-such-program")
+}
+
+func TestTheStoreHasAStartedCallButNotItsCredential(t *testing.T) {
+	r := newRig(t, plainHTTP)
+	path := filepath.Join(r.TempDir(), "store")
+	p, err := pool.New(pool.Options{Store: "file:" + path, StateDir: r.TempDir()})
+	r.must(err)
+	r.config.PerUser, r.config.Auth.Kind = true, "caller"
+	p.Configure(pool.Config{Servers: map[string]pool.ServerConfig{"fake": r.config}})
+	started, err := p.Calls().Start(r.ctx(), pool.Call{
+		User: pool.User{Name: "ann"}, Credential: "secret-of-ann", Server: "fake", Tool: "echo", Arguments: `{"text":"her words"}`, IdempotencyKey: "k",
+	})
+	r.must(err)
+	ended, err := p.Calls().Get(r.ctx(), pool.CallRef{ID: started.ID}, patience)
+	r.must(err)
+	r.equal("state", ended.State, pool.CallCompleted)
+	p.Shutdown(r.ctx())
+	stored, err := os.ReadFile(path)
+	r.must(err)
+	r.equal("the store has the call", bytes.Contains(stored, []byte("her words")), true)
+	r.equal("the store has the token", bytes.Contains(stored, []byte("secret-of-ann")), false)
 }
