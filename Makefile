@@ -31,10 +31,14 @@ SDK_STUBS := sdk/python/src/toolpool/v1 sdk/typescript/src/gen
 SDK_PYTHON := sdk/python/src e2e/sdk/python examples/python examples/stubs
 CONSOLE_TOOLS := sdk/typescript/node_modules/.package-lock.json e2e/console/node_modules/.package-lock.json
 
+# Compiling takes most of a first run, so it does without inlining, debug information and
+# most of the compiler's collections. `make lint` has the checks of go vet.
+RACE_TEST := CGO_ENABLED=1 go test -race -vet=off -gcflags='all=-l -dwarf=false' -toolexec 'env GOGC=400'
+
 export PATH := $(CURDIR)/$(BIN):$(PATH)
 export TOOLPOOL_BIN ?= $(CURDIR)/bin/toolpool
 
-.PHONY: help build run test fuzz generate lint lint-go lint-proto lint-sdk compat vuln dist bench
+.PHONY: help build run test test-long fuzz generate lint lint-go lint-proto lint-sdk compat vuln dist bench
 .PHONY: chaos conformance e2e $(SUITES:%=e2e-%) test-valkey sdk-tools bench-sdk lint-console e2e-console screenshots always
 
 help: ## List the targets
@@ -47,7 +51,10 @@ run: build ## Serve the demo
 	bin/toolpool serve --demo --http 127.0.0.1:50052
 
 test: ## Run the tests that need only Go
-	CGO_ENABLED=1 go test -race ./...
+	$(RACE_TEST) -short -p 3 ./...
+
+test-long: ## Run in full the tests that `make test` shortens
+	$(RACE_TEST) ./pool ./internal/testing/faulttest
 
 fuzz: ## Run each fuzz target for FUZZTIME
 	@grep -rE '^func Fuzz' --include='*_test.go' --exclude-dir=.tools --exclude-dir=e2e . | \
@@ -161,8 +168,8 @@ e2e-replicas: TESTFLAGS := -v # for the counts
 e2e-replicas: test-valkey
 
 test-valkey: $(VALKEY) .tools/redis/bin/redis-server ## Test the store against a real Valkey, and open what releases have stored
-	CGO_ENABLED=1 go test -race -count=1 -tags valkey -parallel 8 ./internal/store/valkey ./internal/store/sealed ./internal/history ./internal/testing/goldentest
-	CGO_ENABLED=1 go test -race -count=1 -tags valkey -run StoreKeyWithValkey ./internal/cli
+	$(RACE_TEST) -count=1 -tags valkey -parallel 8 ./internal/store/valkey ./internal/store/sealed ./internal/history ./internal/testing/goldentest
+	$(RACE_TEST) -count=1 -tags valkey -run StoreKeyWithValkey ./internal/cli
 
 .tools/valkey/bin/valkey-server:
 	micromamba create --yes --quiet --prefix "$(CURDIR)/.tools/valkey" --channel conda-forge valkey-server=9.1.0

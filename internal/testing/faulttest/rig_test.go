@@ -3,9 +3,12 @@ package faulttest
 import (
 	"context"
 	"flag"
+	"hash/crc32"
 	"log/slog"
+	"maps"
 	"net"
 	"os"
+	"slices"
 	"syscall"
 	"testing"
 	"time"
@@ -83,11 +86,16 @@ type rig struct {
 	watch    *watch
 }
 
-// each runs a test in parallel against each kind of server.
+// each runs a test in parallel against each kind of server. With -short it takes one
+// kind, which the test's name chooses.
 func each(t *testing.T, ks kinds, test func(*rig)) {
 	t.Parallel()
-	for name, kind := range ks {
-		t.Run(name, func(t *testing.T) { test(newRig(t, kind)) })
+	names := slices.Sorted(maps.Keys(ks))
+	if testing.Short() {
+		names = []string{names[crc32.ChecksumIEEE([]byte(t.Name()))%uint32(len(names))]}
+	}
+	for _, name := range names {
+		t.Run(name, func(t *testing.T) { test(newRig(t, ks[name])) })
 	}
 }
 
