@@ -41,7 +41,7 @@ func main() {
 		log.Fatal(err)
 	}
 	missed := 0
-	for _, c := range slices.Concat(hopCases(), frontCases(), scaleCases, userCases, endpointCases, recoveryCases, overloadCases(), durableCases) {
+	for _, c := range slices.Concat(hopCases(), frontCases(), scaleCases, userCases, []benchmark{jwtCase}, endpointCases, recoveryCases, overloadCases(), durableCases) {
 		if wanted.MatchString(c.name) {
 			fmt.Printf("\n%s\n", c.name)
 			missed += runCase(c)
