@@ -45,6 +45,11 @@ var cases = map[string]struct {
 	"durable":     {once: []string{"a", "cancelled a", "b", "c"}},
 	"watch":       {viaLink: true, once: []string{"a", "b", "c"}},
 	"listing":     {configure: addListings},
+	"users":       {once: []string{"a", "b", "c"}},
+	"upstreams":   {configure: addCredentialServers},
+	"login":       {configure: addLoginServer},
+	"jwt":         {configure: addIssuer, once: []string{"a", "b", "outlast"}},
+	"unlisted":    {once: []string{"a"}},
 	"credentials": {configure: requireCredentials, once: []string{"a", "b"}},
 }
 

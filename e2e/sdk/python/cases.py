@@ -1,44 +1,18 @@
 """usage: cases.py CASE blocking|asyncio. cases_test.go sets up each case."""
 
 import asyncio
-import inspect
 import os
 import sys
 import weakref
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from typing import Any
+
+import user_cases
+from support import BLOCKING, awaitable, connect, done, fails, send
 
 import toolpool
 from toolpool import AnsweredError, MayHaveRunError, NotStartedError
 from toolpool.v1 import call_pb2
-
-BLOCKING = sys.argv[2] == "blocking"
-connect: Any = toolpool.connect if BLOCKING else toolpool.aio.connect
-
-
-async def done(value: Any) -> Any:
-    return await value if inspect.isawaitable(value) else value
-
-
-def awaitable(value: Any) -> Any:
-    """Frameworks await the twin of a blocking object."""
-    return value._twin if BLOCKING else value
-
-
-async def send(run: Any, to: str, fault: str = "", **options: Any) -> Any:
-    return await done(run.call("mail", "send", {"to": to, "fault": fault}, **options))
-
-
-@contextmanager
-def fails(kind: type[Exception], reason: str | None = None, text: str = "") -> Iterator[None]:
-    try:
-        yield
-    except kind as error:
-        assert reason in (None, getattr(error, "reason", None)), (vars(error), error)
-        assert text in str(error), error
-    else:
-        raise AssertionError(f"no {kind.__name__}")
 
 
 def say(question: toolpool.Question) -> object:
@@ -338,7 +312,7 @@ async def credentials(_: Any) -> None:
 
 async def main() -> None:
     pool = connect()
-    await globals()[sys.argv[1]](pool)
+    await (vars(user_cases) | globals())[sys.argv[1]](pool)
     await done(pool.close())
 
 

@@ -3,7 +3,6 @@
 import assert from "node:assert/strict";
 import {
   AnsweredError,
-  type CallOptions,
   CallState,
   connect,
   MayHaveRunError,
@@ -11,22 +10,10 @@ import {
   type Question,
   type Run,
 } from "toolpool";
+import { fails, pool, send } from "./support.ts";
+import { userCases } from "./user-cases.ts";
 
-const pool = connect();
 const run = pool.run();
-
-function send(run: Run, to: string, fault = "", options: CallOptions = {}) {
-  return run.call("mail", "send", { to, fault }, options);
-}
-
-function fails(
-  call: Promise<unknown>,
-  { name }: { name: string },
-  reason: string | RegExp = /./,
-  message = /./,
-) {
-  return assert.rejects(call, { name, reason, message });
-}
 
 async function say({ params }: Question) {
   return { action: "accept", content: { say: String(params.message).toUpperCase() } };
@@ -298,6 +285,8 @@ const cases: Record<string, () => Promise<void>> = {
       /safe to try again.*"isError":true/,
     );
   },
+
+  ...userCases,
 
   async credentials() {
     const address = process.env.TOOLPOOL_ADDR?.replace("127.0.0.1", "localhost");

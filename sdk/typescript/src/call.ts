@@ -1,9 +1,10 @@
 import { answer, type CallbackOptions, notify } from "./callbacks.js";
-import { AnsweredError, fromFailure } from "./errors.js";
+import { RpcFailed } from "./channel.js";
+import { AnsweredError, fromFailure, NeedsAuthError } from "./errors.js";
 import { CallService, CallState, type Call as CallStatus } from "./gen/toolpool/v1/call_pb.js";
 import { Result } from "./result.js";
 import { Retry } from "./retry.js";
-import { RpcFailed, type Wire } from "./wire.js";
+import type { Wire } from "./wire.js";
 
 /** A call that toolpool keeps. Aborting `wait` does not cancel it. */
 export class Call {
@@ -64,7 +65,11 @@ export class Call {
 
 /** @internal */
 export function outcome(call: CallStatus): Result | undefined {
-  if (call.failure) throw fromFailure(call.failureMessage, call.failure);
+  if (call.failure) {
+    const error = fromFailure(call.failureMessage, call.failure);
+    if (error instanceof NeedsAuthError) error.server = call.server;
+    throw error;
+  }
   if (call.state !== CallState.COMPLETED) return undefined;
   if (call.result) return new Result(call.result);
   throw new AnsweredError("The call was answered, but its result is not stored.", {

@@ -65,7 +65,7 @@ export async function answer(
 }
 
 /** Waits for a callback, but not past an abort: a question may wait for a person. */
-async function invoke<T>(callback: () => T | Promise<T>, signal?: AbortSignal): Promise<T> {
+export async function invoke<T>(callback: () => T | Promise<T>, signal?: AbortSignal): Promise<T> {
   let abort = () => {};
   try {
     signal?.throwIfAborted();

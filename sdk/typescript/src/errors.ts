@@ -20,7 +20,7 @@ const unapprovedAdvice = "The tool did not run. Do not try again unless the user
 /** A call without a result. Its subclass says whether the tool ran. */
 export abstract class ToolpoolError extends Error {
   abstract readonly execution: keyof typeof advice;
-  /** One of toolpool's reasons, or TRANSPORT, CLOSED or CALLBACK_FAILED. */
+  /** One of toolpool's reasons, or TRANSPORT, CLOSED, CALLBACK_FAILED or NO_CREDENTIALS. */
   readonly reason: string;
   /** What toolpool said, with the call's id and the server's JSON-RPC error. */
   declare readonly detail?: CallFailure;
@@ -49,6 +49,21 @@ export class NotStartedError extends ToolpoolError {
   readonly execution = "NOT_STARTED";
 }
 
+/** The tool did not run, because its server needs a login or a new credential. */
+export class NeedsAuthError extends NotStartedError {
+  /** The server to log in to, where that is known. */
+  server = "";
+
+  override forModel(): string {
+    return `${this.message}\nThe tool did not run. Do not try again until the user has logged in.`;
+  }
+}
+
+/** @internal */
+export function notStarted(message: string, details: Details): NotStartedError {
+  return new (details.reason === "NEEDS_AUTH" ? NeedsAuthError : NotStartedError)(message, details);
+}
+
 /** The tool may have run, in whole or in part. */
 export class MayHaveRunError extends ToolpoolError {
   readonly execution = "MAY_HAVE_RUN";
@@ -67,7 +82,7 @@ export function fromFailure(
   const details = { reason: FailureReason[detail.reason] ?? "UNSPECIFIED", detail, retryAfterMs };
   switch (detail.execution) {
     case Execution.NOT_STARTED:
-      return new NotStartedError(message, details);
+      return notStarted(message, details);
     case Execution.ANSWERED:
       return new AnsweredError(message, details);
     default:

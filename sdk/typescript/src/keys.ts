@@ -27,16 +27,25 @@ export interface Use {
 export class SentKeys {
   readonly #uses = new Map<string, Use>();
 
-  add(server: string, key: string, storeId: string): Use {
-    const known = this.#uses.get(key + server);
+  mayHaveRun(user: string, server: string, key: string): boolean {
+    return Boolean(this.#uses.get(nameOf(user, server, key))?.calls);
+  }
+
+  add(user: string, server: string, key: string, storeId: string): Use {
+    const name = nameOf(user, server, key);
+    const known = this.#uses.get(name);
     const use = known?.calls ? known : { storeId, calls: 0 };
     use.calls++;
-    this.#uses.delete(key + server);
-    this.#uses.set(key + server, use);
+    this.#uses.delete(name);
+    this.#uses.set(name, use);
     if (this.#uses.size > remembered) {
       const [oldest = ""] = this.#uses.keys();
       this.#uses.delete(oldest);
     }
     return use;
   }
+}
+
+function nameOf(user: string, server: string, key: string): string {
+  return `${key}${user}\n${server}`;
 }

@@ -2,9 +2,10 @@
 
 import { setTimeout as sleep } from "node:timers/promises";
 import type { DescMessage, MessageInitShape, MessageShape } from "@bufbuild/protobuf";
-import { MayHaveRunError, NotStartedError, type ToolpoolError, unapproved } from "./errors.js";
+import { type Method, RpcFailed } from "./channel.js";
+import { MayHaveRunError, notStarted, type ToolpoolError, unapproved } from "./errors.js";
 import type { Use } from "./keys.js";
-import { type Method, RpcFailed, type RpcOptions, type Wire } from "./wire.js";
+import type { Wire, WireOptions } from "./wire.js";
 
 // These pass by themselves. For a server that is down, toolpool has already waited.
 const passing = ["SHUTTING_DOWN", "STORE_UNAVAILABLE", "OVERLOADED", "RATE_LIMITED"];
@@ -29,7 +30,7 @@ export class Retry {
 
   constructor(
     readonly wire: Wire,
-    readonly options: RpcOptions & { mayHaveRun?: boolean; namedKey?: boolean; budgetMs?: number },
+    readonly options: WireOptions & { mayHaveRun?: boolean; namedKey?: boolean; budgetMs?: number },
   ) {
     this.mayHaveRun = options.mayHaveRun ?? false;
   }
@@ -74,7 +75,7 @@ export class Retry {
   async pauseOrThrow(failed: unknown): Promise<void> {
     if (!(failed instanceof RpcFailed)) throw failed;
     const { error, lost } = failed;
-    const { signal, deadline = Infinity, budgetMs = this.wire.retryForMs } = this.options;
+    const { signal, deadline = Infinity, budgetMs = this.wire.channel.retryForMs } = this.options;
     if (this.#use && error.execution !== "NOT_STARTED") this.mayHaveRun = true;
     const backoff = Math.min(firstPauseMs + this.#pausedMs, longestPauseMs);
     const pause = Math.max(backoff * (0.8 + 0.4 * Math.random()), error.retryAfterMs ?? 0);
@@ -90,7 +91,7 @@ export class Retry {
   #verdict(error: ToolpoolError): ToolpoolError {
     if (unapproved.includes(error.reason)) return error;
     const ranEarlier = this.#mayHaveRunEarlier(error);
-    if (!this.mayHaveRun && !ranEarlier) return new NotStartedError(error.message, error);
+    if (!this.mayHaveRun && !ranEarlier) return notStarted(error.message, error);
     if (error.execution !== "NOT_STARTED") return error;
     return new MayHaveRunError(`${error.message} The tool may have run earlier.`, error);
   }

@@ -3,7 +3,15 @@ import { create } from "@bufbuild/protobuf";
 import { durationMs } from "@bufbuild/protobuf/wkt";
 import { Call, outcome } from "./call.js";
 import { answer, type CallbackOptions, notify } from "./callbacks.js";
-import { fromFailure, MayHaveRunError, NotStartedError, ToolpoolError } from "./errors.js";
+import { RpcFailed } from "./channel.js";
+import {
+  fromFailure,
+  MayHaveRunError,
+  NeedsAuthError,
+  NotStartedError,
+  ToolpoolError,
+} from "./errors.js";
+import { AdminService, type RevokeLoginResponse } from "./gen/toolpool/v1/admin_pb.js";
 import { CallService, type Call as CallStatus } from "./gen/toolpool/v1/call_pb.js";
 import {
   type CallToolRequest,
@@ -11,6 +19,7 @@ import {
   type CallToolResponse,
   ContinuationSchema,
   ToolService,
+  type WatchSessionsResponse,
 } from "./gen/toolpool/v1/tool_pb.js";
 import { stringify } from "./json.js";
 import { digest, type SentKeys } from "./keys.js";
@@ -18,7 +27,7 @@ import { Result } from "./result.js";
 import { cleanup, Retry } from "./retry.js";
 import type { Sessions } from "./sessions.js";
 import { type ListOptions, listTools, type Tools } from "./tools.js";
-import { RpcFailed, type Wire } from "./wire.js";
+import type { Wire } from "./wire.js";
 
 /** A tool's arguments, in which a bigint stays exact, or their JSON text. */
 export type Arguments = object | string;
@@ -31,6 +40,11 @@ export interface CallOptions extends CallbackOptions {
 export interface StartOptions extends Pick<CallOptions, "key" | "signal"> {
   /** Lets the tool ask questions, which `wait` answers. */
   acceptInput?: boolean;
+}
+
+export interface WatchOptions {
+  servers?: string[];
+  signal?: AbortSignal;
 }
 
 // After these failures the tool may still be running, and nobody waits for it.
@@ -96,7 +110,9 @@ export class Run {
         try {
           if (retry.keyMayExpire) return await this.#get(request, retry);
           const { startCall } = CallService.method;
-          return (await this.#wire.unary(startCall, { call: request }, retry.options)).call;
+          return (
+            await this.#wire.unary(startCall, { call: request }, { ...retry.options, server })
+          ).call;
         } catch (failed) {
           await retry.pauseOrThrow(failed);
         }
@@ -110,9 +126,78 @@ export class Run {
     return listTools(this.#wire, this, options);
   }
 
+  /** Returns the call with this id, if it is that of the run's user. */
+  attach(id: string): Call {
+    return new Call(this.#wire, id);
+  }
+
+  /** Is `Pool.watch` as the run's user. */
+  async *watch({
+    servers,
+    signal,
+  }: WatchOptions = {}): AsyncGenerator<WatchSessionsResponse, void> {
+    const request = { servers, resumeToken: "" };
+    let retry = new Retry(this.#wire, { signal });
+    while (!signal?.aborted) {
+      try {
+        for await (const message of this.#wire.stream(ToolService.method.watchSessions, request, {
+          signal,
+        })) {
+          request.resumeToken = message.resumeToken;
+          retry = new Retry(this.#wire, { signal, budgetMs: Infinity });
+          if (message.kind.case !== "heartbeat") yield message;
+        }
+      } catch (failed) {
+        if (!signal?.aborted) await retry.pauseOrThrow(failed);
+      }
+    }
+  }
+
+  /** Returns the URL at which the user logs in to a server. */
+  async beginLogin(
+    server: string,
+    { redirectUri, signal }: { redirectUri?: string; signal?: AbortSignal } = {},
+  ): Promise<string> {
+    const retry = new Retry(this.#wire, { signal });
+    return (await retry.unary(AdminService.method.beginLogin, { server, redirectUri }))
+      .authorizationUrl;
+  }
+
+  /** Ends a login with the whole URL that the user's browser was sent to. */
+  async completeLogin(
+    server: string,
+    callbackUrl: string,
+    { signal }: { signal?: AbortSignal } = {},
+  ): Promise<void> {
+    await new Retry(this.#wire, { signal }).unary(AdminService.method.completeLogin, {
+      server,
+      callbackUrl,
+    });
+  }
+
+  /** Logs the user out of a server. */
+  revokeLogin(
+    server: string,
+    { signal }: { signal?: AbortSignal } = {},
+  ): Promise<RevokeLoginResponse> {
+    return new Retry(this.#wire, { signal }).unary(AdminService.method.revokeLogin, { server });
+  }
+
+  /** @internal Tells whether the store is sure to have no call with a key. */
+  async neverSent(server: string, key: string, signal?: AbortSignal): Promise<boolean> {
+    const value = { server, idempotencyKey: digest(this.id, key) };
+    if (this.#sent.mayHaveRun(this.#wire.user, server, value.idempotencyKey)) return false;
+    return new Retry(this.#wire, { signal })
+      .unary(CallService.method.getCall, { ref: { case: "key", value } })
+      .then(
+        () => false,
+        (error: ToolpoolError) => error.reason === "CALL_NOT_FOUND",
+      );
+  }
+
   /** Releases the private sessions. One that cannot be reached is left to expire. */
   async close(): Promise<void> {
-    await this.#sessions.release([this.#sessionKey]);
+    await this.#sessions.release(this.#wire, this.#sessionKey);
   }
 
   [Symbol.asyncDispose](): Promise<void> {
@@ -120,7 +205,7 @@ export class Run {
   }
 
   #request(server: string, tool: string, args: Arguments, key?: string, acceptInput?: boolean) {
-    if (this.#sessionKey) this.#sessions.add(this.#sessionKey, server);
+    if (this.#sessionKey) this.#sessions.add(this.#wire, this.#sessionKey, server);
     return create(CallToolRequestSchema, {
       server,
       tool,
@@ -145,7 +230,7 @@ export class Run {
     const retry = new Retry(this.#wire, { signal, namedKey: key !== undefined });
     // An id kept from another call could be stale, and would make this one "may have run".
     const store = await retry.unary(CallService.method.getStore, {});
-    const use = this.#sent.add(server, idempotencyKey, store.id);
+    const use = this.#sent.add(this.#wire.user, server, idempotencyKey, store.id);
     request.storeId = use.storeId;
     retry.bind(use, store.idempotencyTtl ? durationMs(store.idempotencyTtl) : 0);
     try {
@@ -153,6 +238,7 @@ export class Run {
     } catch (error) {
       if (error instanceof NotStartedError) {
         use.calls--;
+        if (error instanceof NeedsAuthError) error.server = server;
       } else if (!(error instanceof ToolpoolError) || gaveUp.includes(error.reason)) {
         // A keyed call outlives its request. If this fails too, the first error matters more.
         const ref = { case: "key", value: { server, idempotencyKey } } as const;
@@ -169,14 +255,14 @@ export class Run {
     retry: Retry,
     options: CallOptions,
   ): Promise<CallToolResponse | undefined> {
-    const { signal } = options;
+    const sending = { signal: options.signal, server: call.server };
     if (!options.onProgress && !options.onLog) {
-      return this.#wire.unary(ToolService.method.callTool, call, { signal });
+      return this.#wire.unary(ToolService.method.callTool, call, sending);
     }
     for await (const message of this.#wire.stream(
       ToolService.method.streamTool,
       { call },
-      { signal },
+      sending,
     )) {
       if (message.kind.case === "result") return message.kind.value;
       retry.mayHaveRun = true;

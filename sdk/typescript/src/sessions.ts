@@ -7,27 +7,42 @@ const openRuns = 10_000;
 
 /** The private sessions that a pool has yet to release. */
 export class Sessions {
-  readonly #servers = new Map<string, Set<string>>();
+  readonly #runs = new Map<unknown, { wire: Wire; sessionKey: string; servers: Set<string> }>();
 
-  constructor(readonly wire: Wire) {}
-
-  add(key: string, server: string): void {
-    this.#servers.set(key, (this.#servers.get(key) ?? new Set<string>()).add(server));
-    if (this.#servers.size > openRuns) {
-      const [oldest = ""] = this.#servers.keys();
-      this.#servers.delete(oldest);
+  add(wire: Wire, sessionKey: string, server: string): void {
+    const name = nameOf(wire, sessionKey);
+    const run = this.#runs.get(name) ?? { wire, sessionKey, servers: new Set<string>() };
+    run.servers.add(server);
+    this.#runs.set(name, run);
+    if (this.#runs.size > openRuns) {
+      const [oldest] = this.#runs.keys();
+      this.#runs.delete(oldest);
     }
   }
 
-  /** Releases the sessions with these keys, or else all. */
-  async release(keys = [...this.#servers.keys()]): Promise<void> {
-    const releases = keys.flatMap((sessionKey) => {
-      const servers = [...(this.#servers.get(sessionKey) ?? [])];
-      this.#servers.delete(sessionKey);
-      return servers.map((server) =>
-        cleanup(this.wire).unary(ToolService.method.releaseSession, { server, sessionKey }),
+  release(wire: Wire, sessionKey: string): Promise<void> {
+    return this.#release([nameOf(wire, sessionKey)]);
+  }
+
+  releaseAll(): Promise<void> {
+    return this.#release([...this.#runs.keys()]);
+  }
+
+  async #release(names: unknown[]): Promise<void> {
+    const releases = names.flatMap((name) => {
+      const run = this.#runs.get(name);
+      if (!run) return [];
+      this.#runs.delete(name);
+      const { wire, sessionKey, servers } = run;
+      return [...servers].map((server) =>
+        cleanup(wire).unary(ToolService.method.releaseSession, { server, sessionKey }),
       );
     });
     await Promise.allSettled(releases);
   }
+}
+
+/** Keeps apart the runs of two users that have the same id. Only toolpool reads a token. */
+function nameOf(wire: Wire, sessionKey: string): unknown {
+  return wire.hasToken ? wire : `${sessionKey}\n${wire.user}`;
 }

@@ -1,6 +1,10 @@
-import { NotStartedError, ToolpoolError } from "./errors.js";
+import { MayHaveRunError, NeedsAuthError, NotStartedError, ToolpoolError } from "./errors.js";
 import { ServerState } from "./gen/toolpool/v1/server_pb.js";
-import { type Tool as ListedTool, ToolService } from "./gen/toolpool/v1/tool_pb.js";
+import {
+  type Tool as ListedTool,
+  type ServerListing,
+  ToolService,
+} from "./gen/toolpool/v1/tool_pb.js";
 import { digest } from "./keys.js";
 import { type Part, text } from "./result.js";
 import { Retry } from "./retry.js";
@@ -79,11 +83,7 @@ export class Tools implements Iterable<Tool> {
   async reply(name: string, args: Arguments, options: CallOptions): Promise<Reply> {
     try {
       const tool = this.#byName.get(name)?.listed;
-      if (!tool) {
-        throw new NotStartedError(`There is no tool named ${JSON.stringify(name)}.`, {
-          reason: "TOOL_NOT_FOUND",
-        });
-      }
+      if (!tool) throw await this.#unknown(name, options);
       const result = await this.#run.call(tool.server, tool.name, args, options);
       return { parts: result.forModel(), isError: result.isError, structured: result.structured };
     } catch (error) {
@@ -92,43 +92,112 @@ export class Tools implements Iterable<Tool> {
       return { parts: [text(error.forModel())], isError: true };
     }
   }
+
+  /** A step that is replayed may have had the tool, and run it. */
+  async #unknown(name: string, { key, signal }: CallOptions): Promise<ToolpoolError> {
+    const message = `There is no tool named ${JSON.stringify(name)}.`;
+    const details = { reason: "TOOL_NOT_FOUND" };
+    if (!key) return new NotStartedError(message, details);
+    const lookUps = this.#serversOf(name)?.map((server) =>
+      this.#run.neverSent(server, key, signal),
+    );
+    return lookUps && (await Promise.all(lookUps)).every(Boolean)
+      ? new NotStartedError(message, details)
+      : new MayHaveRunError(`${message} It may have run earlier.`, details);
+  }
+
+  /** Returns the servers whose tool may once have had a name, or nothing if it could be any. */
+  #serversOf(name: string): string[] | undefined {
+    if (!/^[\w-]{1,64}$/.test(name)) return [];
+    const named = name.indexOf("__") > 0 ? name.split("__", 1) : [];
+    if (!/_[0-9a-f]{8}$/.test(name)) return named;
+    const known = [...this.missing.keys(), ...[...this].map(({ listed }) => listed.server)];
+    const fitting = known.filter((server) => name.startsWith(plain(`${server}__`).slice(0, 55)));
+    return fitting.length > 0 ? [...new Set([...named, ...fitting])] : undefined;
+  }
 }
 
 export async function listTools(wire: Wire, run: Run, options: ListOptions): Promise<Tools> {
   const { include = [], exclude = [], partial, signal } = options;
   const wanted = (include.length > 0 ? include : ["*"]).map(split);
   const unwanted = exclude.map(split);
-  const named = new Set(wanted.map(({ server }) => server));
+  const isWanted = (name: string) =>
+    wanted.some(({ server }) => glob(name, server)) &&
+    !unwanted.some(({ server, tool }) => glob(name, server) && tool === "*");
+  // A request carries one credential, so each server that takes one is listed by itself.
+  const alone = (await takeCredentials(wire, signal)).filter(isWanted);
+  const named = [...new Set(wanted.map(({ server }) => server))].filter(
+    (name) => !alone.includes(name),
+  );
   // If every server is named, the others are not waited for.
-  const servers = [...named].some((server) => /[*?]/.test(server)) ? [] : [...named];
-  const listed: ListedTool[] = [];
-  const missing = new Map<string, string>();
+  const listRest = () => list(wire, named.some((name) => /[*?]/.test(name)) ? [] : named, signal);
+  const [rest, ...others] = await Promise.all([
+    named.length > 0 ? listRest() : { tools: [], troubled: [] },
+    ...alone.map((name) => listAlone(wire, name, signal)),
+  ]);
+  const listed = rest.tools
+    .filter(({ server }) => !alone.includes(server))
+    .concat(others.flatMap(({ tools }) => tools))
+    .sort((a, b) => Buffer.compare(Buffer.from(a.server), Buffer.from(b.server)));
+  const troubled = rest.troubled
+    .filter(({ name }) => isWanted(name) && !alone.includes(name))
+    .concat(others.flatMap((other) => other.troubled));
+
+  const unknown = troubled.filter(({ name }) => !listed.some(({ server }) => server === name));
+  if (unknown.length > 0 && !partial) throw notKnown(unknown);
+  const missing = new Map(troubled.map(({ name, warning }) => [name, warning]));
+  const chosen = listed.filter((tool) => matches(tool, wanted) && !matches(tool, unwanted));
+  return new Tools(run, chosen.map(describe), missing);
+}
+
+async function takeCredentials(wire: Wire, signal?: AbortSignal): Promise<string[]> {
+  if (!wire.mayHaveUser) return [];
+  const { servers } = await new Retry(wire, { signal }).unary(ToolService.method.listServers, {});
+  return servers.filter(({ auth }) => auth === "caller").map(({ name }) => name);
+}
+
+interface Listing {
+  tools: ListedTool[];
+  troubled: Pick<ServerListing, "name" | "state" | "warning">[];
+}
+
+async function list(wire: Wire, servers: string[], signal?: AbortSignal): Promise<Listing> {
+  const tools: ListedTool[] = [];
+  const troubled = new Map<string, ServerListing>();
+  const server = servers.length === 1 ? servers[0] : undefined;
   let pageToken = "";
   do {
-    const retry = new Retry(wire, { signal, deadline: Date.now() + listingMs });
+    const retry = new Retry(wire, { server, signal, deadline: Date.now() + listingMs });
     const page = await retry.unary(ToolService.method.listTools, { servers, pageToken });
-    for (const tool of page.tools) listed.push(tool);
-    for (const { name, state, warning } of page.servers) {
-      const isWanted =
-        wanted.some(({ server }) => glob(name, server)) &&
-        !unwanted.some(({ server, tool }) => glob(name, server) && tool === "*");
-      if (warning && isWanted && state !== ServerState.STOPPED) missing.set(name, warning);
+    for (const tool of page.tools) tools.push(tool);
+    for (const each of page.servers) {
+      if (each.warning && each.state !== ServerState.STOPPED) troubled.set(each.name, each);
     }
     pageToken = page.nextPageToken;
   } while (pageToken);
+  return { tools, troubled: [...troubled.values()] };
+}
 
-  const unknown = [...missing.keys()].filter(
-    (name) => !listed.some(({ server }) => server === name),
-  );
-  if (unknown.length > 0 && !partial) {
-    const causes = unknown.map((name) => missing.get(name)).join(" ");
-    throw new NotStartedError(
-      `The tools of ${unknown.join(", ")} are not known yet. ${causes} To go on without them, exclude them or set partial.`,
-      { reason: "SERVER_UNAVAILABLE" },
-    );
+async function listAlone(wire: Wire, name: string, signal?: AbortSignal): Promise<Listing> {
+  try {
+    return await list(wire, [name], signal);
+  } catch (error) {
+    if (!(error instanceof NeedsAuthError)) throw error;
+    return {
+      tools: [],
+      troubled: [{ name, state: ServerState.NEEDS_AUTH, warning: error.message }],
+    };
   }
-  const chosen = listed.filter((tool) => matches(tool, wanted) && !matches(tool, unwanted));
-  return new Tools(run, chosen.map(describe), missing);
+}
+
+function notKnown(servers: Listing["troubled"]): NotStartedError {
+  const names = servers.map(({ name }) => name).join(", ");
+  const causes = servers.map(({ warning }) => warning).join(" ");
+  const message = `The tools of ${names} are not known yet. ${causes} To go on without them, exclude them or set partial.`;
+  const server = servers.find(({ state }) => state === ServerState.NEEDS_AUTH)?.name;
+  return server
+    ? Object.assign(new NeedsAuthError(message, { reason: "NEEDS_AUTH" }), { server })
+    : new NotStartedError(message, { reason: "SERVER_UNAVAILABLE" });
 }
 
 function split(pattern: string) {
@@ -147,9 +216,13 @@ function matches(listed: ListedTool, patterns: ReturnType<typeof split>[]): bool
   );
 }
 
+function plain(name: string): string {
+  return name.replace(/[^A-Za-z0-9_-]/gu, "_");
+}
+
 function describe(listed: ListedTool): Tool {
   const full = `${listed.server}__${listed.name}`;
-  let name = full.replace(/[^A-Za-z0-9_-]/gu, "_").slice(0, 64);
+  let name = plain(full).slice(0, 64);
   if (name !== full || full.indexOf("__") !== listed.server.length) {
     name = `${name.slice(0, 55)}_${digest(listed.server, listed.name).slice(0, 8)}`;
   }

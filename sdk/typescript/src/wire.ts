@@ -1,218 +1,123 @@
-import { readFileSync } from "node:fs";
-import {
-  create,
-  type DescMessage,
-  type DescMethod,
-  fromBinary,
-  type MessageInitShape,
-  type MessageShape,
-  toBinary,
-} from "@bufbuild/protobuf";
-import { BinaryReader } from "@bufbuild/protobuf/wire";
-import { AnySchema, anyUnpack } from "@bufbuild/protobuf/wkt";
-import { Client, credentials, Metadata, type ServiceError, status } from "@grpc/grpc-js";
-import { fromFailure, MayHaveRunError, NotStartedError, type ToolpoolError } from "./errors.js";
-import { type CallFailure, CallFailureSchema } from "./gen/toolpool/v1/failure_pb.js";
+import type { DescMessage, MessageInitShape, MessageShape } from "@bufbuild/protobuf";
+import { Metadata } from "@grpc/grpc-js";
+import { invoke } from "./callbacks.js";
+import { type Channel, type Method, printable, RpcFailed, type RpcOptions } from "./channel.js";
+import { NotStartedError, type ToolpoolError } from "./errors.js";
 
-/** How to reach toolpool. The names are those of the command line's flags. */
-export interface ConnectOptions {
-  /** The caller's token. The default is $TOOLPOOL_TOKEN. */
-  token?: string;
-  tokenFile?: string;
-  /** Use TLS. The other tls options, which name files, imply it. */
-  tls?: boolean;
-  tlsCa?: string;
-  tlsCert?: string;
-  tlsKey?: string;
-  /** How long to wait between attempts, in all: 30 s, or 3 s until toolpool has been reached. */
-  retryForMs?: number;
+/** For whom a run is. A function is asked before each request, so it should cache. */
+export interface UserOptions {
+  /** The end user's name. The caller needs `acts_for_users`. */
+  user?: string;
+  /** Replaces the pool's token, for example with the user's own JWT. */
+  token?: string | (() => string | Promise<string>);
+  /** The user's token for each server that has `auth: caller`, by the server's name. */
+  credentials?:
+    | Readonly<Record<string, string | undefined>>
+    | ((server: string) => string | undefined | Promise<string | undefined>);
 }
 
-export type Method<I extends DescMessage, O extends DescMessage> = DescMethod & {
-  input: I;
-  output: O;
-};
+/** `server` names the one server that a request reaches. No other may get its credential. */
+export type WireOptions = RpcOptions & { server?: string };
 
-export interface RpcOptions {
-  signal?: AbortSignal;
-  deadline?: number;
-}
-
-/** One attempt's failure. Only Retry turns it into the failure of a call. */
-export class RpcFailed {
-  constructor(
-    readonly error: ToolpoolError,
-    readonly lost = false,
-  ) {}
-}
-
-const channelOptions = {
-  "grpc.enable_retries": 0, // An attempt that gRPC hid could have run.
-  "grpc.enable_http_proxy": 0,
-  "grpc.keepalive_time_ms": 30_000,
-  "grpc.initial_reconnect_backoff_ms": 100,
-  "grpc.max_reconnect_backoff_ms": 1_000,
-  "grpc.max_receive_message_length": -1, // toolpool applies max_result_bytes.
-};
-const lostCodes = [status.UNAVAILABLE, status.CANCELLED, status.INTERNAL];
-const statusDetailsField = 3; // of google.rpc.Status
-
-/** The gRPC channel. */
+/** The channel as one caller or user uses it: each request gets its credentials here. */
 export class Wire {
-  readonly #client: Client;
-  readonly #metadata: Metadata;
-  readonly #retryForMs?: number;
-  readonly #running = new Set<() => void>();
-  #reached = false;
-  #closed = false;
+  readonly user: string;
+  readonly #token: UserOptions["token"];
+  readonly #credentials: UserOptions["credentials"];
 
   constructor(
-    readonly address: string,
-    options: ConnectOptions,
+    readonly channel: Channel,
+    options: UserOptions,
   ) {
-    this.#metadata = authorization(options);
-    this.#retryForMs = options.retryForMs;
-    this.#client = new Client(address, transport(options), channelOptions);
+    // A user or a token that is undefined would leave the run with the caller's own rights.
+    this.user = "user" in options ? printable("user", options.user) : "";
+    this.#token = options.token;
+    if ("token" in options && typeof options.token !== "function")
+      printable("the token", options.token);
+    this.#credentials = options.credentials;
+    if (typeof options.credentials === "string") {
+      throw new TypeError("credentials are given by the server's name");
+    }
   }
 
-  get retryForMs(): number {
-    return this.#retryForMs ?? (this.#reached ? 30_000 : 3_000); // A wrong address should fail soon.
+  get hasToken(): boolean {
+    return Boolean(this.#token);
+  }
+
+  get mayHaveUser(): boolean {
+    return Boolean(this.user || this.#token || this.#credentials);
   }
 
   async unary<I extends DescMessage, O extends DescMessage>(
     method: Method<I, O>,
     request: MessageInitShape<I>,
-    { signal, deadline = Infinity }: RpcOptions,
+    options: WireOptions,
   ): Promise<MessageShape<O>> {
-    const start = this.#prepare(method, request, signal);
-    let end = () => {};
+    const metadata = await this.#metadata(options);
     try {
-      const response = await new Promise<MessageShape<O>>((resolve, reject) => {
-        const call = this.#client.makeUnaryRequest(...start, { deadline }, (error, response) =>
-          response ? resolve(response) : reject(error),
-        );
-        end = this.#track(call, signal);
-      });
-      this.#reached = true;
-      return response;
-    } catch (error) {
-      throw this.#failure(error as ServiceError, signal);
-    } finally {
-      end();
+      return await this.channel.unary<I, O>(method, request, metadata, options);
+    } catch (failed) {
+      throw await this.#renewed(failed, metadata, options);
     }
   }
 
-  /** Every reader leaves at the message that it waits for, so the stream's end is a failure. */
   async *stream<I extends DescMessage, O extends DescMessage>(
     method: Method<I, O>,
     request: MessageInitShape<I>,
-    { signal }: RpcOptions,
+    options: WireOptions,
   ): AsyncGenerator<MessageShape<O>, never> {
-    const call = this.#client.makeServerStreamRequest(...this.#prepare(method, request, signal));
-    call.on("error", () => {}); // The cancellation below has no reader left.
-    const end = this.#track(call, signal);
+    const metadata = await this.#metadata(options);
     try {
-      for await (const message of call) {
-        this.#reached = true;
-        yield message;
+      return yield* this.channel.stream<I, O>(method, request, metadata, options);
+    } catch (failed) {
+      throw await this.#renewed(failed, metadata, options);
+    }
+  }
+
+  async #metadata({ server, signal }: WireOptions): Promise<Metadata> {
+    const metadata = new Metadata();
+    if (this.user) metadata.set("toolpool-user", this.user);
+    try {
+      const given = this.#token ?? this.channel.token;
+      const token =
+        typeof given === "string"
+          ? given
+          : await invoke(async () => printable("the token", await given()), signal);
+      if (token) metadata.set("authorization", `Bearer ${token}`);
+      if (server && this.#credentials) {
+        const credential = await invoke(() => this.#credential(server), signal);
+        if (credential) metadata.set("toolpool-credential", credential);
       }
-    } catch (error) {
-      throw this.#failure(error as ServiceError, signal);
-    } finally {
-      end();
-      call.cancel();
+    } catch (failure) {
+      const { reason, cause } = failure as ToolpoolError;
+      throw new RpcFailed(
+        reason === "CANCELLED"
+          ? new NotStartedError("The call was aborted.", { reason, cause })
+          : new NotStartedError(`The run's credentials failed: ${cause}`, {
+              reason: "NO_CREDENTIALS",
+              cause,
+            }),
+      );
     }
-    throw new RpcFailed(
-      new MayHaveRunError("The stream ended early.", { reason: "TRANSPORT" }),
-      true,
-    );
+    return metadata;
   }
 
-  close(): void {
-    this.#closed = true;
-    for (const cancel of this.#running) cancel();
-    this.#client.close();
+  async #credential(server: string): Promise<string | undefined> {
+    const given = this.#credentials ?? {};
+    const found =
+      typeof given === "function"
+        ? await given(server)
+        : Object.hasOwn(given, server) && given[server];
+    return found ? printable("a credential", found) : undefined;
   }
 
-  #prepare<I extends DescMessage, O extends DescMessage>(
-    method: Method<I, O>,
-    request: MessageInitShape<I>,
-    signal?: AbortSignal,
-  ) {
-    const stopped = this.#stopped(signal);
-    if (stopped) throw new RpcFailed(new NotStartedError(stopped.message, stopped));
-    const { input, output }: { input: I; output: O } = method;
-    return [
-      `/${method.parent.typeName}/${method.name}`,
-      (bytes: Uint8Array) => Buffer.from(bytes.buffer, bytes.byteOffset, bytes.length),
-      (bytes: Buffer) => fromBinary(output, bytes),
-      toBinary(input, create(input, request)),
-      this.#metadata,
-    ] as const;
+  /** Has a request sent again if its token has expired, and there is a newer one. */
+  async #renewed(failed: unknown, sent: Metadata, { signal }: RpcOptions): Promise<unknown> {
+    if (!(failed instanceof RpcFailed)) return failed;
+    const { error } = failed;
+    if (error.reason !== "UNAUTHENTICATED" || !error.message.includes("expired")) return failed;
+    // Only the first failure says whether the tool ran.
+    const newer = await this.#metadata({ signal }).catch(() => sent);
+    return new RpcFailed(error, newer.get("authorization")[0] !== sent.get("authorization")[0]);
   }
-
-  #track(call: { cancel(): void }, signal?: AbortSignal): () => void {
-    const cancel = () => call.cancel();
-    this.#running.add(cancel);
-    signal?.addEventListener("abort", cancel);
-    return () => {
-      this.#running.delete(cancel);
-      signal?.removeEventListener("abort", cancel);
-    };
-  }
-
-  #stopped(signal?: AbortSignal) {
-    if (signal?.aborted) {
-      return { message: "The call was aborted.", reason: "CANCELLED", cause: signal.reason };
-    }
-    return this.#closed ? { message: "The pool is closed.", reason: "CLOSED" } : undefined;
-  }
-
-  #failure(error: ServiceError, signal?: AbortSignal): RpcFailed {
-    const [details] = error.metadata?.get("grpc-status-details-bin") ?? [];
-    const detail = details instanceof Buffer && callFailure(details);
-    if (detail) {
-      this.#reached = true;
-      const [pushback] = error.metadata.get("grpc-retry-pushback-ms");
-      return new RpcFailed(fromFailure(error.details, detail, Number(pushback) || undefined));
-    }
-    const stopped = this.#stopped(signal);
-    if (stopped) return new RpcFailed(new MayHaveRunError(stopped.message, stopped));
-    const message = `No answer from toolpool at ${this.address}: ${error.details ?? error}`;
-    const failure = new MayHaveRunError(message, { reason: "TRANSPORT", cause: error });
-    return new RpcFailed(failure, lostCodes.includes(error.code));
-  }
-}
-
-/** Finds toolpool's detail in a google.rpc.Status, without a dependency on that type. */
-function callFailure(bytes: Uint8Array): CallFailure | undefined {
-  for (const reader = new BinaryReader(bytes); reader.pos < reader.len; ) {
-    const [field, type] = reader.tag();
-    if (field !== statusDetailsField) {
-      reader.skip(type);
-      continue;
-    }
-    const failure = anyUnpack(fromBinary(AnySchema, reader.bytes()), CallFailureSchema);
-    if (failure) return failure;
-  }
-  return undefined;
-}
-
-function authorization({
-  token = process.env.TOOLPOOL_TOKEN,
-  tokenFile,
-}: ConnectOptions): Metadata {
-  const bearer = (tokenFile ? readFileSync(tokenFile, "utf8") : (token ?? "")).trim();
-  if (tokenFile && !bearer) throw new TypeError(`tokenFile: ${tokenFile} is empty`);
-  if (/[^ -~]/.test(bearer)) throw new TypeError("the token is not one line of printable ASCII");
-  const metadata = new Metadata();
-  if (bearer) metadata.set("authorization", `Bearer ${bearer}`);
-  return metadata;
-}
-
-function transport({ tls, tlsCa, tlsCert, tlsKey }: ConnectOptions) {
-  if (!tlsCert !== !tlsKey) throw new TypeError("tlsCert and tlsKey go together");
-  if (!tls && !tlsCa && !tlsCert) return credentials.createInsecure();
-  const read = (path?: string) => (path ? readFileSync(path) : null);
-  return credentials.createSsl(read(tlsCa), read(tlsKey), read(tlsCert));
 }

@@ -6,10 +6,11 @@
 from . import aio
 from ._blocking import Call, Pool, Run, Tools, connect
 from ._callbacks import Callbacks, Log, Progress, Question
-from ._errors import AnsweredError, MayHaveRunError, NotStartedError, ToolpoolError
+from ._channel import ConnectOptions
+from ._errors import AnsweredError, MayHaveRunError, NeedsAuthError, NotStartedError, ToolpoolError
 from ._results import Image, Reply, Result
 from ._tools import Tool
-from ._wire import ConnectOptions
+from ._wire import UserOptions
 
 __all__ = [
     "AnsweredError",
@@ -19,6 +20,7 @@ __all__ = [
     "Image",
     "Log",
     "MayHaveRunError",
+    "NeedsAuthError",
     "NotStartedError",
     "Pool",
     "Progress",
@@ -29,6 +31,7 @@ __all__ = [
     "Tool",
     "ToolpoolError",
     "Tools",
+    "UserOptions",
     "aio",
     "connect",
 ]

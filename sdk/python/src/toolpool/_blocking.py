@@ -6,15 +6,16 @@ from typing_extensions import Self, Unpack
 
 from . import aio
 from ._callbacks import Callbacks
+from ._channel import BlockingChannel, ConnectOptions, block
 from ._results import Reply, Result
 from ._tools import ToolList
-from ._wire import BlockingWire, ConnectOptions, block
-from .v1 import call_pb2, tool_pb2
+from ._wire import UserOptions
+from .v1 import admin_pb2, call_pb2, tool_pb2
 
 
 def connect(address: str | None = None, **options: Unpack[ConnectOptions]) -> "Pool":
     """Returns a pool for `HOST:PORT` or `unix:PATH`. It dials when it is first used."""
-    return Pool(aio.Pool(BlockingWire(address, options)))
+    return Pool(aio.Pool(BlockingChannel(address, options)))
 
 
 class Pool:
@@ -23,9 +24,11 @@ class Pool:
     def __init__(self, twin: aio.Pool) -> None:
         self._twin = twin
 
-    def run(self, id: str | None = None, *, private: bool = False) -> "Run":
+    def run(
+        self, id: str | None = None, *, private: bool = False, **user: Unpack[UserOptions]
+    ) -> "Run":
         """Returns the run with this id, or a new one. A private run has sessions of its own."""
-        return Run(self._twin.run(id, private=private))
+        return Run(self._twin.run(id, private=private, **user))
 
     def attach(self, id: str) -> "Call":
         """Returns the call with this id, which any process may have started."""
@@ -33,12 +36,7 @@ class Pool:
 
     def watch(self, *servers: str) -> Generator[tool_pb2.WatchSessionsResponse, None, None]:
         """Yields a snapshot and then every event. Once it has begun, it outlasts any outage."""
-        messages = self._twin.watch(*servers)
-        try:
-            while True:
-                yield block(messages.__anext__())
-        finally:
-            block(messages.aclose())
+        return self.run().watch(*servers)
 
     def close(self) -> None:
         """Ends the runs that are still open, and the connection."""
@@ -94,6 +92,31 @@ class Run:
         A server that has not listed its tools yet is an error, unless `partial` is set.
         """
         return Tools(block(self._twin.tools(include, exclude=exclude, partial=partial)))
+
+    def attach(self, id: str) -> "Call":
+        """Returns the call with this id, if it is that of the run's user."""
+        return Call(self._twin.attach(id))
+
+    def watch(self, *servers: str) -> Generator[tool_pb2.WatchSessionsResponse, None, None]:
+        """Is `Pool.watch` as the run's user."""
+        messages = self._twin.watch(*servers)
+        try:
+            while True:
+                yield block(messages.__anext__())
+        finally:
+            block(messages.aclose())
+
+    def begin_login(self, server: str, redirect_uri: str = "") -> str:
+        """Returns the URL at which the user logs in to a server."""
+        return block(self._twin.begin_login(server, redirect_uri))
+
+    def complete_login(self, server: str, callback_url: str) -> None:
+        """Ends a login with the whole URL that the user's browser was sent to."""
+        block(self._twin.complete_login(server, callback_url))
+
+    def revoke_login(self, server: str) -> admin_pb2.RevokeLoginResponse:
+        """Logs the user out of a server."""
+        return block(self._twin.revoke_login(server))
 
     def close(self) -> None:
         """Releases the private sessions. One that cannot be reached is left to expire."""

@@ -6,8 +6,8 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from typing import Any, TypedDict
 
+from ._channel import is_blocking
 from ._errors import MayHaveRunError
-from ._wire import is_blocking
 from .v1 import call_pb2, tool_pb2
 
 

@@ -29,7 +29,7 @@ class ToolpoolError(Exception):
     ) -> None:
         super().__init__(message)
         self.reason = reason
-        """One of toolpool's reasons, or TRANSPORT, CLOSED or CALLBACK_FAILED."""
+        """One of toolpool's reasons, or TRANSPORT, CLOSED, CALLBACK_FAILED or NO_CREDENTIALS."""
         self.detail = detail
         """What toolpool said, with the call's id and the server's JSON-RPC error."""
         self.retry_after = retry_after
@@ -51,6 +51,18 @@ class NotStartedError(ToolpoolError):
     _advice = "The tool did not run. It is safe to try again."
 
 
+class NeedsAuthError(NotStartedError):
+    """The tool did not run, because its server needs a login or a new credential."""
+
+    _advice = "The tool did not run. Do not try again until the user has logged in."
+    server: str = ""
+    """The server to log in to, where that is known."""
+
+
+def not_started(reason: str) -> type[NotStartedError]:
+    return NeedsAuthError if reason == "NEEDS_AUTH" else NotStartedError
+
+
 class MayHaveRunError(ToolpoolError):
     """The tool may have run, in whole or in part."""
 
@@ -68,7 +80,7 @@ class AnsweredError(ToolpoolError):
 def from_failure(
     message: str, detail: CallFailure, retry_after: float | None = None
 ) -> ToolpoolError:
-    kinds = {EXECUTION_NOT_STARTED: NotStartedError, EXECUTION_ANSWERED: AnsweredError}
     known = detail.reason in FailureReason.values()  # A later toolpool may have more.
     reason = FailureReason.Name(detail.reason if known else 0).removeprefix("FAILURE_REASON_")
+    kinds = {EXECUTION_NOT_STARTED: not_started(reason), EXECUTION_ANSWERED: AnsweredError}
     return kinds.get(detail.execution, MayHaveRunError)(message, reason, detail, retry_after)

@@ -27,18 +27,22 @@ class SentKeys:
 
     def __init__(self) -> None:
         self._lock = threading.Lock()
-        self._uses: OrderedDict[tuple[str, str], Use] = OrderedDict()
+        self._uses: OrderedDict[tuple[str, str, str], Use] = OrderedDict()
 
-    def add(self, server: str, key: str, store_id: str) -> Use:
+    def add(self, user: str, server: str, key: str, store_id: str) -> Use:
         with self._lock:
-            use = self._uses.pop((server, key), None)
+            use = self._uses.pop((user, server, key), None)
             if use is None or use.calls == 0:
                 use = Use(store_id)
             use.calls += 1
-            self._uses[server, key] = use
+            self._uses[user, server, key] = use
             if len(self._uses) > _REMEMBERED:
                 self._uses.popitem(last=False)
             return use
+
+    def may_have_run(self, user: str, server: str, key: str) -> bool:
+        use = self._uses.get((user, server, key))
+        return use is not None and use.calls > 0
 
     def refused(self, use: Use) -> None:
         with self._lock:

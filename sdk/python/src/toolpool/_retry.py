@@ -4,19 +4,23 @@ import asyncio
 import random
 import time
 from collections.abc import Awaitable
+from contextlib import suppress
 from typing import Any
 
 from google.protobuf.message import Message
 
-from ._errors import UNAPPROVED, MayHaveRunError, NotStartedError, ToolpoolError
+from ._channel import RpcFailed, T, is_blocking
+from ._errors import UNAPPROVED, MayHaveRunError, NotStartedError, ToolpoolError, not_started
 from ._keys import Use
-from ._wire import RpcFailed, T, Wire, is_blocking
+from ._wire import Wire
 
 # These pass by themselves. For a server that is down, toolpool has already waited.
 _PASSING = {"SHUTTING_DOWN", "STORE_UNAVAILABLE", "OVERLOADED", "RATE_LIMITED"}
 # toolpool refuses with these although it could not look the key up.
 _KEY_UNCHECKED = {"STORE_UNAVAILABLE", "UNAUTHENTICATED"}
 _FIRST_PAUSE, _LONGEST_PAUSE = 0.05, 1.0
+# Cancelling a call and releasing a session hold up the caller for no longer than this.
+_CLEANUP_TIMEOUT = 5
 
 
 class Retry:
@@ -35,7 +39,7 @@ class Retry:
         self._named_key = named_key
         self._use: Use | None = None
         self._key_ttl = self._key_seen = 0.0
-        self._wire = wire
+        self._wire, self._channel = wire, wire.channel
         self._budget = budget
         self._deadline = None if timeout is None else time.monotonic() + timeout
         self._paused = 0.0
@@ -86,16 +90,16 @@ class Retry:
         stored = error.detail is not None and error.detail.replayed
         backoff = min(_FIRST_PAUSE + self._paused, _LONGEST_PAUSE) * random.uniform(0.8, 1.2)
         pause = max(backoff, error.retry_after or 0)
-        left = (self._wire.retry_for if self._budget is None else self._budget) - self._paused
+        left = (self._channel.retry_for if self._budget is None else self._budget) - self._paused
         if not (failed.lost or (error.reason in _PASSING and not stored)) or pause > left:
             raise self._verdict(error) from None
         if (timeout := self.timeout) is not None and pause > timeout:
             if self.may_have_run:  # Only this reason cancels the tool.
-                await self._wire.sleep(timeout)
+                await self._channel.sleep(timeout)
                 error = MayHaveRunError(f"The timeout passed. {error}", "CANCELLED")
             raise self._verdict(error) from None
         self._paused += pause
-        await self._wire.sleep(pause)
+        await self._channel.sleep(pause)
 
     def _verdict(self, error: ToolpoolError) -> ToolpoolError:
         """Makes the last attempt's failure speak for all of them."""
@@ -103,7 +107,7 @@ class Retry:
         if error.reason in UNAPPROVED:
             return error
         if not (self.may_have_run or self._may_have_run_earlier(error)):
-            return NotStartedError(str(error), *rest)
+            return not_started(error.reason)(str(error), *rest)
         if isinstance(error, NotStartedError):
             return MayHaveRunError(f"{error} The tool may have run earlier.", *rest)
         return error
@@ -114,3 +118,18 @@ class Retry:
             return self._named_key
         # A key that is refused as reused was that of a different call.
         return self._use.calls > 1 and error.reason != "KEY_REUSED"
+
+
+async def clean_up(*requests: tuple[Wire, Any, Message]) -> None:
+    """Sends each request by its wire and method."""
+    deadline = time.monotonic() + _CLEANUP_TIMEOUT
+
+    async def send(wire: Wire, method: Any, request: Message) -> None:
+        with suppress(ToolpoolError):  # The caller's own outcome matters more.
+            await Retry(wire, deadline - time.monotonic()).unary(method, request)
+
+    if is_blocking():
+        for request in requests:
+            await send(*request)
+    else:
+        await asyncio.shield(asyncio.gather(*(send(*request) for request in requests)))

@@ -7,12 +7,12 @@ from dataclasses import dataclass
 from fnmatch import fnmatchcase
 from typing import Any
 
-from ._errors import NotStartedError
+from ._errors import NeedsAuthError, NotStartedError
 from ._keys import digest
 from ._retry import Retry
 from ._wire import Wire
 from .v1 import tool_pb2 as pb
-from .v1.server_pb2 import SERVER_STATE_STOPPED
+from .v1.server_pb2 import SERVER_STATE_NEEDS_AUTH, SERVER_STATE_STOPPED
 
 # With a deadline, toolpool waits out a first connect, and answers just before it.
 _LISTING_TIMEOUT = 60
@@ -52,6 +52,18 @@ class ToolList:
         """The `tools` of OpenAI's Chat Completions API."""
         return [{"type": "function", "function": d} for d in self._definitions("parameters")]
 
+    def _servers_of(self, name: str) -> set[str] | None:
+        """Returns the servers whose tool may once have had a name, or None if it could be any."""
+        if not re.fullmatch(r"[A-Za-z0-9_-]{1,64}", name):
+            return set()
+        server, separator, _ = name.partition("__")
+        plain = {server} if server and separator else set()
+        if not re.search(r"_[0-9a-f]{8}$", name):
+            return plain
+        known = {*self.missing, *(tool.listed.server for tool in self)}
+        fitting = {s for s in known if name.startswith(_plain(f"{s}__")[:55])}
+        return plain | fitting if fitting else None
+
     def _definitions(self, schema: str) -> list[dict[str, Any]]:
         return [
             {"name": t.name, "description": t.description, schema: t.input_schema} for t in self
@@ -62,35 +74,82 @@ async def list_tools(
     wire: Wire, include: Sequence[str], exclude: Sequence[str], partial: bool
 ) -> tuple[list[Tool], dict[str, str]]:
     wanted, unwanted = _split(include) or [("*", "*")], _split(exclude)
-    request = pb.ListToolsRequest()
-    if not any(re.search(r"[*?]", server) for server, _ in wanted):
-        request.servers.extend({server for server, _ in wanted})  # The others are not waited for.
+
+    def is_wanted(name: str) -> bool:
+        return any(_glob(name, server) for server, _ in wanted) and not any(
+            _glob(name, server) and tool == "*" for server, tool in unwanted
+        )
+
+    # A request carries one credential, so each server that takes one is listed by itself.
+    alone = set(filter(is_wanted, await _take_credentials(wire)))
+    named = {server for server, _ in wanted}
     listed: list[pb.Tool] = []
-    warnings: dict[str, str] = {}
+    servers: dict[str, pb.ServerListing] = {}
+    if any(re.search(r"[*?]", server) for server in named):
+        listed, servers = await _list(wire, set())
+    elif named - alone:  # The others are not waited for.
+        listed, servers = await _list(wire, named - alone)
+    listed = [tool for tool in listed if tool.server not in alone]
+    for name in alone:
+        tools, server = await _list_alone(wire, name)
+        listed, servers = listed + tools, servers | server
+    listed.sort(key=lambda tool: tool.server)
+
+    missing = {
+        name: server.warning
+        for name, server in sorted(servers.items())
+        if server.warning and server.state != SERVER_STATE_STOPPED and is_wanted(name)
+    }
+    if not partial and (unknown := sorted(missing.keys() - {tool.server for tool in listed})):
+        raise _not_known([servers[name] for name in unknown])
+    return [_tool(t) for t in listed if _matches(t, wanted) and not _matches(t, unwanted)], missing
+
+
+async def _take_credentials(wire: Wire) -> list[str]:
+    if not (wire.user or wire.token or wire.credentials):
+        return []
+    known = await Retry(wire).unary(wire.tools.ListServers, pb.ListServersRequest())
+    return [server.name for server in known.servers if server.auth == "caller"]
+
+
+_Listing = tuple[list[pb.Tool], dict[str, pb.ServerListing]]
+
+
+async def _list(wire: Wire, names: set[str]) -> _Listing:
+    request = pb.ListToolsRequest(servers=names)
+    listed: list[pb.Tool] = []
+    servers: dict[str, pb.ServerListing] = {}
     while True:
         page = await Retry(wire, _LISTING_TIMEOUT).unary(wire.tools.ListTools, request)
         listed.extend(page.tools)
-        for server in page.servers:
-            if server.warning and server.state != SERVER_STATE_STOPPED:
-                warnings[server.name] = server.warning
+        servers.update((server.name, server) for server in page.servers if server.warning)
         if not page.next_page_token:
-            break
+            return listed, servers
         request.page_token = page.next_page_token
 
-    missing = {
-        name: warning
-        for name, warning in warnings.items()
-        if any(_glob(name, server) for server, _ in wanted)
-        and not any(_glob(name, server) and tool == "*" for server, tool in unwanted)
-    }
-    if not partial and (unknown := sorted(missing.keys() - {tool.server for tool in listed})):
-        causes = " ".join(missing[name] for name in unknown)
-        raise NotStartedError(
-            f"The tools of {', '.join(unknown)} are not known yet. {causes} "
-            "To go on without them, exclude them or set partial.",
-            "SERVER_UNAVAILABLE",
-        )
-    return [_tool(t) for t in listed if _matches(t, wanted) and not _matches(t, unwanted)], missing
+
+async def _list_alone(wire: Wire, name: str) -> _Listing:
+    try:
+        listed, servers = await _list(wire, {name})
+    except NeedsAuthError as error:
+        refused = pb.ServerListing(name=name, state=SERVER_STATE_NEEDS_AUTH, warning=str(error))
+        return [], {name: refused}
+    # This replaces the warning of a listing that had no credential.
+    return listed, {name: servers.get(name, pb.ServerListing())}
+
+
+def _not_known(servers: list[pb.ServerListing]) -> NotStartedError:
+    message = (
+        f"The tools of {', '.join(server.name for server in servers)} are not known yet. "
+        f"{' '.join(server.warning for server in servers)} "
+        "To go on without them, exclude them or set partial."
+    )
+    for server in servers:
+        if server.state == SERVER_STATE_NEEDS_AUTH:
+            error = NeedsAuthError(message, "NEEDS_AUTH")
+            error.server = server.name
+            return error
+    return NotStartedError(message, "SERVER_UNAVAILABLE")
 
 
 def _split(patterns: Sequence[str]) -> list[tuple[str, str]]:
@@ -106,9 +165,13 @@ def _matches(tool: pb.Tool, patterns: list[tuple[str, str]]) -> bool:
     return any(_glob(tool.server, server) and _glob(tool.name, name) for server, name in patterns)
 
 
+def _plain(name: str) -> str:
+    return re.sub(r"[^A-Za-z0-9_-]", "_", name)
+
+
 def _tool(listed: pb.Tool) -> Tool:
     full = f"{listed.server}__{listed.name}"
-    name = re.sub(r"[^A-Za-z0-9_-]", "_", full)[:64]
+    name = _plain(full)[:64]
     if name != full or full.index("__") != len(listed.server):
         name = f"{name[:55]}_{digest(listed.server, listed.name)[:8]}"
     # OpenAI refuses an object without properties.

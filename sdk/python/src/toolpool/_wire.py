@@ -1,257 +1,106 @@
-"""The gRPC channel, blocking or on asyncio, behind one awaitable interface."""
+"""The channel as one caller or user uses it: each request gets its credentials here."""
 
 import asyncio
-import os
-import time
-from abc import ABC, abstractmethod
-from collections.abc import AsyncGenerator, Awaitable, Coroutine
-from concurrent.futures import ThreadPoolExecutor
-from contextvars import ContextVar
-from pathlib import Path
-from typing import Any, TypedDict, TypeVar
+import inspect
+from collections.abc import AsyncGenerator, Awaitable, Callable, Mapping
+from contextlib import aclosing
+from typing import Any, TypedDict
 
-import grpc
-from google.protobuf.any_pb2 import Any as AnyMessage
-from google.protobuf.empty_pb2 import Empty
 from google.protobuf.message import Message
-from google.protobuf.unknown_fields import UnknownFieldSet
 
-from ._errors import MayHaveRunError, NotStartedError, ToolpoolError, from_failure
-from .v1.call_pb2_grpc import CallServiceStub
-from .v1.failure_pb2 import CallFailure
-from .v1.tool_pb2_grpc import ToolServiceStub
-
-T = TypeVar("T")
-
-_CHANNEL_OPTIONS = [
-    ("grpc.enable_retries", 0),  # An attempt that gRPC hid could have run.
-    ("grpc.enable_http_proxy", 0),
-    ("grpc.keepalive_time_ms", 30_000),
-    ("grpc.http2.max_pings_without_data", 0),
-    ("grpc.initial_reconnect_backoff_ms", 100),
-    ("grpc.max_reconnect_backoff_ms", 1_000),
-    ("grpc.max_receive_message_length", -1),  # toolpool applies max_result_bytes.
-]
-_LOST = (grpc.StatusCode.UNAVAILABLE, grpc.StatusCode.CANCELLED, grpc.StatusCode.INTERNAL)
-_STATUS_DETAILS_FIELD = 3  # of google.rpc.Status
+from ._channel import Channel, Metadata, RpcFailed, is_blocking, printable
+from ._errors import NotStartedError
+from .v1 import call_pb2
+from .v1 import tool_pb2 as pb
 
 
-class ConnectOptions(TypedDict, total=False):
-    """How to reach toolpool. The names are those of the command line's flags."""
+class UserOptions(TypedDict, total=False):
+    """For whom a run is. A function is asked before each request, so it should cache."""
 
-    token: str
-    """The caller's token. The default is $TOOLPOOL_TOKEN."""
-    token_file: str | Path
-    tls: bool
-    """Use TLS. The other tls options imply it."""
-    tls_ca: str | Path
-    tls_cert: str | Path
-    tls_key: str | Path
-    retry_for: float
-    """The seconds to wait between attempts, in all: 30, or 3 until toolpool has been reached."""
+    user: str
+    """The end user's name. The caller needs `acts_for_users`."""
+    token: str | Callable[[], str | Awaitable[str]]
+    """Replaces the pool's token, for example with the user's own JWT."""
+    credentials: Mapping[str, str] | Callable[[str], str | Awaitable[str | None] | None]
+    """The user's token for each server that has `auth: caller`, by the server's name."""
 
 
-class RpcFailed(Exception):
-    """One attempt's failure. Only `Retry` turns it into the failure of a call."""
-
-    def __init__(self, error: ToolpoolError, lost: bool = False) -> None:
-        self.error = error
-        self.lost = lost
-
-
-class Wire(ABC):
-    def __init__(self, api: Any, address: str | None, options: ConnectOptions) -> None:
-        if unknown := options.keys() - ConnectOptions.__annotations__.keys():
-            raise TypeError(f"connect has no option {min(unknown)!r}")
-        self.address = address or os.environ.get("TOOLPOOL_ADDR") or "127.0.0.1:50051"
-        self._retry_for = options.get("retry_for")
-        self._metadata = _authorization(options)
-        self._reached = self._closed = False
-        if credentials := _credentials(options):
-            self._channel = api.secure_channel(self.address, credentials, _CHANNEL_OPTIONS)
-        else:
-            self._channel = api.insecure_channel(self.address, _CHANNEL_OPTIONS)
-        self.tools = ToolServiceStub(self._channel)
-        self.calls = CallServiceStub(self._channel)
-
-    @property
-    def retry_for(self) -> float:
-        if self._retry_for is not None:
-            return self._retry_for
-        return 30 if self._reached else 3  # A wrong address should fail soon.
+class Wire:
+    def __init__(self, channel: Channel, options: UserOptions) -> None:
+        if unknown := options.keys() - UserOptions.__annotations__.keys():
+            raise TypeError(f"run has no option {min(unknown)!r}")
+        # A user or a token that is None would leave the run with the caller's own rights.
+        self.user = printable("user", options["user"]) if "user" in options else ""
+        self.token = options.get("token")
+        if "token" in options and not callable(self.token):
+            printable("the token", self.token)
+        self.credentials = options.get("credentials")
+        if isinstance(self.credentials, str):
+            raise TypeError("credentials are given by the server's name")
+        self.channel = channel
+        self.tools, self.calls, self.admin = channel.tools, channel.calls, channel.admin
 
     async def unary(self, method: Any, request: Message, timeout: float | None = None) -> Any:
-        self._check_open()
+        metadata = await self._metadata(request, timeout)
         try:
-            response = await self._unary(method, request, timeout=timeout, metadata=self._metadata)
-        except grpc.RpcError as error:
-            raise self._failure(error) from None
-        self._reached = True
-        return response
+            return await self.channel.unary(method, request, metadata, timeout)
+        except RpcFailed as failed:
+            raise await self._renewed(failed, metadata, timeout) from None
 
     async def stream(
         self, method: Any, request: Message, timeout: float | None = None
     ) -> AsyncGenerator[Any, None]:
-        self._check_open()
-        call = method(request, timeout=timeout, metadata=self._metadata)
+        metadata = await self._metadata(request, timeout)
+        messages = self.channel.stream(method, request, metadata, timeout)
         try:
-            while (message := await self._read(call)) is not None:
-                self._reached = True
-                yield message
-        except grpc.RpcError as error:
-            raise self._failure(error) from None
-        finally:
-            call.cancel()
-        # Every reader leaves at the message that it waits for.
-        raise RpcFailed(MayHaveRunError("The stream ended early.", "TRANSPORT"), lost=True)
+            async with aclosing(messages):
+                async for message in messages:
+                    yield message
+        except RpcFailed as failed:
+            raise await self._renewed(failed, metadata, timeout) from None
 
-    async def close(self) -> None:
-        self._closed = True
-        if closing := self._channel.close():
-            await closing
-
-    def _check_open(self) -> None:
-        if self._closed:
-            raise RpcFailed(NotStartedError("The pool is closed.", "CLOSED"))
-
-    def _failure(self, error: Any) -> RpcFailed:
-        if self._closed:
-            return _closed_under_way()
-        trailers = {name: value for name, value in error.trailing_metadata() or ()}
-        if detail := _call_failure(trailers.get("grpc-status-details-bin", b"")):
-            self._reached = True
-            pushback = trailers.get("grpc-retry-pushback-ms")
-            return RpcFailed(
-                from_failure(error.details(), detail, pushback and int(pushback) / 1e3)
-            )
-        if error.code() == grpc.StatusCode.DEADLINE_EXCEEDED:
-            return RpcFailed(MayHaveRunError("The timeout passed.", "CANCELLED"))
-        message = f"No answer from toolpool at {self.address}: {error.details()}"
-        return RpcFailed(MayHaveRunError(message, "TRANSPORT"), lost=error.code() in _LOST)
-
-    async def sleep(self, seconds: float) -> None:
-        await asyncio.sleep(seconds)
-
-    @abstractmethod
-    async def _unary(self, method: Any, request: Message, **options: Any) -> Any: ...
-
-    @abstractmethod
-    async def _read(self, call: Any) -> Any:
-        """Returns a stream's next message, or None at its end."""
-
-
-class AsyncWire(Wire):
-    def __init__(self, address: str | None, options: ConnectOptions) -> None:
-        super().__init__(grpc.aio, address, options)
-
-    async def _unary(self, method: Any, request: Message, **options: Any) -> Any:
-        call = method(request, **options)
+    async def _metadata(self, request: Message | None, timeout: float | None) -> Metadata:
+        metadata = {"toolpool-user": self.user} if self.user else {}
         try:
-            return await _apart(call)
-        finally:
-            call.cancel()
+            token = self.token or self.channel.token
+            if callable(token):
+                token = printable("the token", await _settle(token(), timeout))
+            if token:
+                metadata["authorization"] = f"Bearer {token}"
+            if (given := self.credentials) and (server := _server_of(request)):
+                found = await _settle(
+                    given(server) if callable(given) else given.get(server), timeout
+                )
+                if found:
+                    metadata["toolpool-credential"] = printable("a credential", found)
+        except Exception as cause:
+            error = NotStartedError(f"The run's credentials failed: {cause!r}.", "NO_CREDENTIALS")
+            raise RpcFailed(error) from cause
+        return metadata
 
-    async def _read(self, call: Any) -> Any:
-        return await _apart(call.read()) or None  # EOF is false.
-
-
-async def _apart(work: Awaitable[T]) -> T:
-    """Tells a cancelled caller from a closed channel, which grpc.aio reports in the same way."""
-    task = asyncio.ensure_future(work)
-    try:
-        await asyncio.wait([task])
-    finally:
-        task.cancel()
-    if task.cancelled():
-        raise _closed_under_way()
-    return task.result()
-
-
-def _closed_under_way() -> RpcFailed:
-    return RpcFailed(MayHaveRunError("The pool was closed.", "CLOSED"))
-
-
-_blocking = ContextVar("blocking", default=False)
-
-
-def block(work: Coroutine[Any, Any, T]) -> T:
-    """Runs a coroutine on this thread, without a loop. A BlockingWire never suspends it."""
-    outer = _blocking.set(True)
-    try:
-        work.send(None)
-    except StopIteration as stop:
-        result: T = stop.value
-        return result
-    finally:
-        _blocking.reset(outer)
-    work.close()
-    raise TypeError("only a pool from toolpool.aio.connect can await")
+    async def _renewed(self, failed: RpcFailed, sent: Metadata, timeout: float | None) -> RpcFailed:
+        """Has a request sent again if its token has expired, and there is a newer one."""
+        if failed.error.reason == "UNAUTHENTICATED" and "expired" in str(failed.error):
+            try:
+                newer = await self._metadata(None, timeout)
+            except RpcFailed:  # Only the first failure says whether the tool ran.
+                return failed
+            failed.lost = newer["authorization"] != sent["authorization"]
+        return failed
 
 
-def is_blocking() -> bool:
-    return _blocking.get()
+async def _settle(value: object, timeout: float | None) -> object:
+    if not inspect.isawaitable(value):
+        return value
+    if is_blocking():
+        raise TypeError("an async function needs a pool from toolpool.aio.connect")
+    return await asyncio.wait_for(value, timeout)
 
 
-class BlockingWire(Wire):
-    """Blocks under `block`. A framework may also await it, and then it waits on threads."""
-
-    def __init__(self, address: str | None, options: ConnectOptions) -> None:
-        super().__init__(grpc, address, options)
-        # A stream holds a thread while it is quiet, and the loop's own executor has few.
-        self._readers = ThreadPoolExecutor(max_workers=1000)
-
-    async def sleep(self, seconds: float) -> None:
-        if is_blocking():
-            time.sleep(seconds)
-        else:
-            await asyncio.sleep(seconds)
-
-    async def _unary(self, method: Any, request: Message, **options: Any) -> Any:
-        if is_blocking():
-            return method(request, **options)
-        call = method.future(request, **options)
-        loop, done = asyncio.get_running_loop(), asyncio.Event()
-        call.add_done_callback(lambda _: call.cancelled() or loop.call_soon_threadsafe(done.set))
-        try:
-            await done.wait()
-            return call.result()
-        finally:
-            call.cancel()
-
-    async def _read(self, call: Any) -> Any:
-        if is_blocking():
-            return next(call, None)
-        return await asyncio.wrap_future(self._readers.submit(lambda: next(call, None)))
-
-
-def _call_failure(status: bytes) -> CallFailure | None:
-    """Finds toolpool's detail in a google.rpc.Status, without a dependency on that type."""
-    failure = CallFailure()
-    fields: Any = UnknownFieldSet(Empty.FromString(status))
-    for field in fields:
-        if field.field_number == _STATUS_DETAILS_FIELD:
-            detail = AnyMessage.FromString(field.data)
-            if detail.Unpack(failure):
-                return failure
-    return None
-
-
-def _authorization(options: ConnectOptions) -> tuple[tuple[str, str], ...]:
-    token = options.get("token", os.environ.get("TOOLPOOL_TOKEN", ""))
-    if path := options.get("token_file"):
-        token = Path(path).read_text(encoding="utf-8-sig")
-        if not token.strip():
-            raise ValueError(f"token_file: {path} is empty")
-    token = token.strip()
-    if not (token.isascii() and token.isprintable()):
-        raise ValueError("the token is not one line of printable ASCII")
-    return (("authorization", f"Bearer {token}"),) if token else ()
-
-
-def _credentials(options: ConnectOptions) -> Any:
-    ca, key, cert = paths = options.get("tls_ca"), options.get("tls_key"), options.get("tls_cert")
-    if bool(cert) != bool(key):
-        raise ValueError("tls_cert and tls_key go together")
-    if not (options.get("tls") or ca or cert):
-        return None
-    return grpc.ssl_channel_credentials(*(Path(p).read_bytes() if p else None for p in paths))
+def _server_of(request: Message | None) -> str:
+    """Returns the one server that a request reaches. No other may get its credential."""
+    if isinstance(request, pb.StreamToolRequest | call_pb2.StartCallRequest):
+        return request.call.server
+    if isinstance(request, pb.ListToolsRequest) and len(request.servers) == 1:
+        return request.servers[0]
+    return request.server if isinstance(request, pb.CallToolRequest) else ""

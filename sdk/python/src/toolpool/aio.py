@@ -1,97 +1,70 @@
 """The SDK on asyncio. The blocking one runs this same code."""
 
-import asyncio
 import json
 import math
 import time
 import uuid
-from collections import OrderedDict
 from collections.abc import AsyncGenerator, AsyncIterator, Mapping, Sequence
-from contextlib import aclosing, asynccontextmanager, suppress
+from contextlib import aclosing, asynccontextmanager
 from typing import Any
 
 from typing_extensions import Self, Unpack
 
+from ._call import Call, outcome
 from ._callbacks import Callbacks, answer, check, notify
-from ._errors import MayHaveRunError, NotStartedError, ToolpoolError, from_failure
+from ._channel import AsyncChannel, Channel, ConnectOptions, RpcFailed
+from ._errors import MayHaveRunError, NeedsAuthError, NotStartedError, ToolpoolError, from_failure
 from ._keys import SentKeys, digest
 from ._results import Reply, Result
-from ._retry import Retry
+from ._retry import Retry, clean_up
+from ._sessions import Sessions
 from ._tools import Tool, ToolList, list_tools
-from ._wire import AsyncWire, ConnectOptions, RpcFailed, Wire, is_blocking
-from .v1 import call_pb2
+from ._wire import UserOptions, Wire
+from .v1 import admin_pb2, call_pb2
 from .v1 import tool_pb2 as pb
-from .v1.failure_pb2 import EXECUTION_ANSWERED, FAILURE_REASON_RESULT_EXPIRED, CallFailure
 
 __all__ = ["Arguments", "Call", "Pool", "Run", "Tools", "connect"]
 
 Arguments = Mapping[str, Any] | str | None
 """A tool's arguments, or their JSON text."""
 
-# Cancelling a call and releasing a session hold up the caller for no longer than this.
-_CLEANUP_TIMEOUT = 5
-# The sessions of older runs that were never closed are left to expire.
-_OPEN_RUNS = 10_000
 # After these failures the tool may still be running, and nobody waits for it.
 _GAVE_UP = {"CANCELLED", "CALLBACK_FAILED"}
 
 
 def connect(address: str | None = None, **options: Unpack[ConnectOptions]) -> "Pool":
     """Returns a pool for `HOST:PORT` or `unix:PATH`. It dials when it is first used."""
-    return Pool(AsyncWire(address, options))
+    return Pool(AsyncChannel(address, options))
 
 
 class Pool:
     """A connection to toolpool. One serves a whole program."""
 
-    def __init__(self, wire: Wire) -> None:
-        self._wire = wire
+    def __init__(self, channel: Channel) -> None:
+        self._channel = channel
         self._sent = SentKeys()
-        self._sessions: OrderedDict[str, set[str]] = OrderedDict()
-        """The servers that have a private session, by its key."""
+        self._sessions = Sessions()
 
-    def run(self, id: str | None = None, *, private: bool = False) -> "Run":
+    def run(
+        self, id: str | None = None, *, private: bool = False, **user: Unpack[UserOptions]
+    ) -> "Run":
         """Returns the run with this id, or a new one. A private run has sessions of its own."""
-        return Run(self, uuid.uuid4().hex if id is None else id, private)
+        return Run(self, uuid.uuid4().hex if id is None else id, private, Wire(self._channel, user))
 
-    def attach(self, id: str) -> "Call":
+    def attach(self, id: str) -> Call:
         """Returns the call with this id, which any process may have started."""
-        return Call(self._wire, id)
+        return self.run().attach(id)
 
-    async def watch(self, *servers: str) -> AsyncGenerator[pb.WatchSessionsResponse, None]:
+    def watch(self, *servers: str) -> AsyncGenerator[pb.WatchSessionsResponse, None]:
         """Yields a snapshot and then every event. Once it has begun, it outlasts any outage."""
-        request, retry = pb.WatchSessionsRequest(servers=servers), Retry(self._wire)
-        while True:
-            messages = self._wire.stream(self._wire.tools.WatchSessions, request)
-            try:
-                async with aclosing(messages):
-                    async for message in messages:
-                        request.resume_token = message.resume_token
-                        retry = Retry(self._wire, budget=math.inf)
-                        if not message.HasField("heartbeat"):
-                            yield message
-            except RpcFailed as failed:
-                await retry.pause_or_raise(failed)
+        return self.run().watch(*servers)
 
     async def close(self) -> None:
         """Ends the runs that are still open, and the connection."""
         try:
-            await self._release(*self._sessions)
+            await self._sessions.release_all()
         finally:
-            await self._wire.close()
-
-    def _note_session(self, key: str, server: str) -> None:
-        self._sessions.setdefault(key, set()).add(server)
-        if len(self._sessions) > _OPEN_RUNS:
-            self._sessions.popitem(last=False)
-
-    async def _release(self, *keys: str) -> None:
-        requests = [
-            pb.ReleaseSessionRequest(server=server, session_key=key)
-            for key in keys
-            for server in list(self._sessions.pop(key, ()))
-        ]
-        await _clean_up(self._wire, self._wire.tools.ReleaseSession, *requests)
+            await self._channel.close()
 
     async def __aenter__(self) -> Self:
         return self
@@ -103,11 +76,11 @@ class Pool:
 class Run:
     """One conversation or job. It scopes keys, the turn budget and private sessions."""
 
-    def __init__(self, pool: Pool, id: str, private: bool) -> None:
+    def __init__(self, pool: Pool, id: str, private: bool, wire: Wire) -> None:
         if not id:
             raise ValueError("a run's id cannot be empty")
         self.id = id
-        self._pool, self._wire, self._sent = pool, pool._wire, pool._sent
+        self._wire, self._sent, self._sessions = wire, pool._sent, pool._sessions
         self._turn_id = digest(id)
         self._session_key = self._turn_id if private else ""
 
@@ -156,7 +129,7 @@ class Run:
         *,
         key: str | None = None,
         accept_input: bool = False,
-    ) -> "Call":
+    ) -> Call:
         """Starts a call that outlives this process. With `accept_input`, it may ask questions."""
         request = self._request(server, tool, arguments, key)
         request.accept_input = accept_input
@@ -180,9 +153,46 @@ class Run:
         """
         return Tools(self, *await list_tools(self._wire, include, exclude, partial))
 
+    def attach(self, id: str) -> Call:
+        """Returns the call with this id, if it is that of the run's user."""
+        return Call(self._wire, id)
+
+    async def watch(self, *servers: str) -> AsyncGenerator[pb.WatchSessionsResponse, None]:
+        """Is `Pool.watch` as the run's user."""
+        request, retry = pb.WatchSessionsRequest(servers=servers), Retry(self._wire)
+        while True:
+            messages = self._wire.stream(self._wire.tools.WatchSessions, request)
+            try:
+                async with aclosing(messages):
+                    async for message in messages:
+                        request.resume_token = message.resume_token
+                        retry = Retry(self._wire, budget=math.inf)
+                        if not message.HasField("heartbeat"):
+                            yield message
+            except RpcFailed as failed:
+                await retry.pause_or_raise(failed)
+
+    async def begin_login(self, server: str, redirect_uri: str = "") -> str:
+        """Returns the URL at which the user logs in to a server."""
+        request = admin_pb2.BeginLoginRequest(server=server, redirect_uri=redirect_uri)
+        begun = await Retry(self._wire).unary(self._wire.admin.BeginLogin, request)
+        return str(begun.authorization_url)
+
+    async def complete_login(self, server: str, callback_url: str) -> None:
+        """Ends a login with the whole URL that the user's browser was sent to."""
+        request = admin_pb2.CompleteLoginRequest(server=server, callback_url=callback_url)
+        await Retry(self._wire).unary(self._wire.admin.CompleteLogin, request)
+
+    async def revoke_login(self, server: str) -> admin_pb2.RevokeLoginResponse:
+        """Logs the user out of a server."""
+        request = admin_pb2.RevokeLoginRequest(server=server)
+        revoked: admin_pb2.RevokeLoginResponse
+        revoked = await Retry(self._wire).unary(self._wire.admin.RevokeLogin, request)
+        return revoked
+
     async def close(self) -> None:
         """Releases the private sessions. One that cannot be reached is left to expire."""
-        await self._pool._release(self._session_key)
+        await self._sessions.release(self._wire, self._session_key)
 
     async def __aenter__(self) -> Self:
         return self
@@ -198,7 +208,7 @@ class Run:
         if not isinstance(arguments, str):
             arguments = json.dumps(dict(arguments or {}), allow_nan=False)
         if self._session_key:
-            self._pool._note_session(self._session_key, server)
+            self._sessions.add(self._wire, self._session_key, server)
         return pb.CallToolRequest(
             server=server,
             tool=tool,
@@ -217,12 +227,14 @@ class Run:
         retry = Retry(self._wire, timeout, named_key=named_key)
         # An id kept from another call could be stale, and would make this one "may have run".
         store = await retry.unary(self._wire.calls.GetStore, call_pb2.GetStoreRequest())
-        use = self._sent.add(server, key, store.id)
+        use = self._sent.add(self._wire.user, server, key, store.id)
         request.store_id = use.store_id
         retry.bind(use, store.idempotency_ttl.ToMilliseconds() / 1e3)
         try:
             yield retry
-        except NotStartedError:
+        except NotStartedError as error:
+            if isinstance(error, NeedsAuthError):
+                error.server = server
             self._sent.refused(use)
             raise
         except BaseException as error:
@@ -231,7 +243,7 @@ class Run:
                 # A keyed call outlives its request.
                 ref = call_pb2.CallKey(server=server, idempotency_key=key)
                 cancel = call_pb2.CancelCallRequest(key=ref)
-                await _clean_up(self._wire, self._wire.calls.CancelCall, cancel)
+                await clean_up((self._wire, self._wire.calls.CancelCall, cancel))
             raise
 
     async def _attempt(
@@ -259,7 +271,7 @@ class Run:
         if call.questions:
             raise MayHaveRunError("The tool asks, but its key may expire.", "INPUT_REQUIRED")
         retry.not_ended_at(asked)
-        return _outcome(call)
+        return outcome(call)
 
     async def _get(self, request: pb.CallToolRequest, retry: Retry) -> call_pb2.Call:
         key = call_pb2.CallKey(server=request.server, idempotency_key=request.idempotency_key)
@@ -268,78 +280,18 @@ class Run:
         call: call_pb2.Call = found.call
         return call
 
-
-async def _clean_up(wire: Wire, method: Any, *requests: Any) -> None:
-    deadline = time.monotonic() + _CLEANUP_TIMEOUT
-
-    async def send(request: Any) -> None:
-        with suppress(ToolpoolError):  # The caller's own outcome matters more.
-            await Retry(wire, deadline - time.monotonic()).unary(method, request)
-
-    if is_blocking():
-        for request in requests:
-            await send(request)
-    else:
-        await asyncio.shield(asyncio.gather(*map(send, requests)))
-
-
-class Call:
-    """A call that toolpool keeps. Leaving `wait` does not cancel it."""
-
-    def __init__(self, wire: Wire, id: str) -> None:
-        self.id = id
-        self._wire = wire
-
-    async def wait(self, *, timeout: float | None = None, **callbacks: Unpack[Callbacks]) -> Result:
-        """Returns the result, or raises the failure, once the call has ended."""
-        check(callbacks)
-        retry = Retry(self._wire, timeout, may_have_run=True)
-        request = call_pb2.WatchCallRequest(id=self.id)
-        while True:
-            messages = self._wire.stream(self._wire.calls.WatchCall, request, retry.timeout)
-            try:
-                async with aclosing(messages):
-                    async for message in messages:
-                        retry.connected()
-                        await retry.in_time(notify(callbacks, message))
-                        if result := _outcome(message.call):
-                            return result
-                        if message.call.questions and callbacks.get("on_question"):
-                            await self._answer(message.call, retry, callbacks)
-            except RpcFailed as failed:
-                if failed.error.reason != "CONTINUATION_EXPIRED":  # Another process answered.
-                    await retry.pause_or_raise(failed)
-
-    async def status(self) -> call_pb2.Call:
-        """Describes the call as it is now."""
-        return await self._ask(self._wire.calls.GetCall, call_pb2.GetCallRequest(id=self.id))
-
-    async def cancel(self) -> call_pb2.Call:
-        """Cancels the call on its server too. Its failure says whether the tool ran."""
-        return await self._ask(self._wire.calls.CancelCall, call_pb2.CancelCallRequest(id=self.id))
-
-    async def _ask(self, method: Any, request: Any) -> call_pb2.Call:
-        response = await Retry(self._wire, may_have_run=True).unary(method, request)
-        call: call_pb2.Call = response.call
-        return call
-
-    async def _answer(self, call: call_pb2.Call, retry: Retry, callbacks: Callbacks) -> None:
-        responses = await retry.in_time(answer(callbacks, call.questions))
-        request = call_pb2.AnswerCallRequest(
-            id=self.id, token=call.question_token, responses_json=responses
-        )
-        await self._wire.unary(self._wire.calls.AnswerCall, request, retry.timeout)
-
-
-def _outcome(call: call_pb2.Call) -> Result | None:
-    if call.HasField("failure"):
-        raise from_failure(call.failure_message, call.failure)
-    if call.state != call_pb2.CALL_STATE_COMPLETED:
-        return None
-    if not call.HasField("result"):
-        expired = CallFailure(reason=FAILURE_REASON_RESULT_EXPIRED, execution=EXECUTION_ANSWERED)
-        raise from_failure("The call was answered, but its result is not stored.", expired)
-    return Result(call.result)
+    async def _never_sent(self, server: str, key: str) -> bool:
+        """Tells whether the store is sure to have no call with a key."""
+        ref = call_pb2.CallKey(server=server, idempotency_key=digest(self.id, key))
+        if self._sent.may_have_run(self._wire.user, server, ref.idempotency_key):
+            return False
+        try:
+            await Retry(self._wire).unary(
+                self._wire.calls.GetCall, call_pb2.GetCallRequest(key=ref)
+            )
+        except ToolpoolError as error:
+            return error.reason == "CALL_NOT_FOUND"
+        return False
 
 
 class Tools(ToolList):
@@ -355,9 +307,19 @@ class Tools(ToolList):
         """Makes the call that a model asked for. A failure is a reply too."""
         try:
             if name not in self._by_name:
-                raise NotStartedError(f"There is no tool named {name!r}.", "TOOL_NOT_FOUND")
+                raise await self._unknown(name, key)
             tool = self._by_name[name].listed
             result = await self._run.call(tool.server, tool.name, arguments, key=key, **callbacks)
         except ToolpoolError as error:
             return Reply([error.for_model()], is_error=True)
         return Reply(result.for_model(), result.is_error, result)
+
+    async def _unknown(self, name: str, key: str | None) -> ToolpoolError:
+        """A step that is replayed may have had the tool, and run it."""
+        message = f"There is no tool named {name!r}."
+        servers = self._servers_of(name)
+        if key and (
+            servers is None or not all([await self._run._never_sent(s, key) for s in servers])
+        ):
+            return MayHaveRunError(f"{message} It may have run earlier.", "TOOL_NOT_FOUND")
+        return NotStartedError(message, "TOOL_NOT_FOUND")
