@@ -113,7 +113,7 @@ func (a *app) listCalls(ctx context.Context, c *client, request *toolpoolv1.List
 		rows = append(rows, []cell{
 			{text: call.GetId()},
 			{call.GetCreateTime().AsTime().Local().Format(time.DateTime), faint},
-			{text: cmp.Or(call.GetCaller(), "-")},
+			{text: madeBy(call)},
 			{text: call.GetServer()},
 			{text: call.GetTool()},
 			callStateCell(call),
@@ -191,6 +191,7 @@ func (a *app) showCall(call *toolpoolv1.Call) {
 	}
 	add("Call", cell{text: call.GetId()})
 	add("Caller", cell{text: call.GetCaller()})
+	add("User", cell{text: call.GetUser()})
 	add("Server", cell{text: call.GetServer()})
 	add("Tool", cell{text: call.GetTool()})
 	add("State", callStateCell(call))
@@ -241,4 +242,12 @@ Exits 1 if the call ended in another way, or has not ended yet.`,
 		}
 		return err
 	})
+}
+
+// madeBy names a call's caller, and its user if it has one.
+func madeBy(call *toolpoolv1.Call) string {
+	if call.GetUser() == "" {
+		return cmp.Or(call.GetCaller(), "-")
+	}
+	return strings.TrimSpace(call.GetCaller() + " for " + call.GetUser())
 }

@@ -42,6 +42,7 @@ func newServer(t *testing.T, opts Options, front http.HandlerFunc) *Server {
 
 func TestGuards(t *testing.T) {
 	opts := Options{AllowedHosts: []string{"*.Tools.test"}, AllowedOrigins: []string{"https://app.test", "http://localhost:*"}}
+	opts.PublicURL = "https://public.test:8443"
 	s := newServer(t, opts, func(w http.ResponseWriter, _ *http.Request) { w.WriteHeader(http.StatusAccepted) })
 	const asJSON, served = "application/json", http.StatusAccepted
 	for _, c := range []struct {
@@ -53,6 +54,8 @@ func TestGuards(t *testing.T) {
 		{kind: "application/json; charset=utf-8", host: "LOCALHOST", status: served},
 		{kind: asJSON, host: "[::1]:1", status: served},
 		{kind: asJSON, host: "a.tools.test:443", origin: "https://a.tools.test:443", status: served},
+		{kind: asJSON, host: "public.test:8443", status: served},
+		{kind: asJSON, origin: "https://public.test:8443", status: served, cors: true},
 		{kind: asJSON, host: "other.test:1", origin: "http://other.test:1", status: 403},
 		{kind: asJSON, host: "localhost.other.test", status: 403},
 		{kind: asJSON, host: "127.0.0.1.other.test", status: 403},
@@ -76,7 +79,7 @@ func TestGuards(t *testing.T) {
 		r.Host = cmp.Or(c.host, "127.0.0.1:1")
 		r.Header = http.Header{
 			"Origin": {c.origin}, "Content-Type": {c.kind},
-			"Access-Control-Request-Method": {"POST"}, "Access-Control-Request-Headers": {"authorization,content-type"},
+			"Access-Control-Request-Method": {"POST"}, "Access-Control-Request-Headers": {"authorization,content-type,toolpool-credential,toolpool-user"},
 		}
 		w := httptest.NewRecorder()
 		s.http.Handler.ServeHTTP(w, r)

@@ -1,0 +1,32 @@
+package cli
+
+import (
+	"os"
+	"path/filepath"
+	"strings"
+	"syscall"
+	"testing"
+)
+
+func TestACommandActsForAUser(t *testing.T) {
+	t.Parallel()
+	dir := t.TempDir()
+	config := write(t, filepath.Join(dir, "toolpool.yaml"), "audit_log: audit.jsonl",
+		"callers: {app: {token: token-of-the-app, acts_for_users: true}, agent: {token: token-of-the-agent}}", "mcp_servers: {}")
+	s := serve(t, "--demo", "--config", config)
+	const token = "TOOLPOOL_TOKEN=token-of-the-app"
+	s.run("call", "demo", "echo", `{"text": "a"}`, "--user", "ada").env(token, "TOOLPOOL_USER=bob", "TOOLPOOL_CREDENTIAL=upstream-secret").exits(0)
+	s.run("calls").env(token, "TOOLPOOL_USER=ada").exits(0).prints(`app for ada +demo +echo`)
+	s.run("calls", "--user", "bob", "--json").env(token).exits(0).prints(`"calls":\[\]`)
+	s.run("tools", "--user", "ada").env("TOOLPOOL_TOKEN=token-of-the-agent").exits(exitFailed).says(`acts_for_users`)
+	s.run("tools", "--user", "").env(token).exits(exitFailed).says(`toolpool-user is 0 bytes`)
+	must(t, s.Process.Signal(syscall.SIGTERM))
+	s.exits(0)
+
+	log, err := os.ReadFile(filepath.Join(dir, "audit.jsonl"))
+	must(t, err)
+	matches(t, string(log), `"caller":"app","realm":"caller:app","user":"ada","server":"demo"`)
+	if strings.Contains(string(log), "upstream-secret") {
+		t.Errorf("the log has the credential:\n%s", log)
+	}
+}
