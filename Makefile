@@ -39,7 +39,7 @@ export PATH := $(CURDIR)/$(BIN):$(PATH)
 export TOOLPOOL_BIN ?= $(CURDIR)/bin/toolpool
 
 .PHONY: help build run test test-long fuzz generate lint lint-go lint-proto lint-sdk compat vuln dist bench
-.PHONY: chaos conformance e2e $(SUITES:%=e2e-%) test-valkey sdk-tools bench-sdk lint-console e2e-console screenshots always
+.PHONY: chaos conformance e2e $(SUITES:%=e2e-%) test-valkey lint-tools sdk-tools bench-sdk lint-console e2e-console screenshots always
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z0-9-]+:.*## / { printf "%-14s %s\n", $$1, $$2 }' Makefile
@@ -178,8 +178,9 @@ test-valkey: $(VALKEY) .tools/redis/bin/redis-server ## Test the store against a
 .tools/redis/bin/redis-server:
 	micromamba create --yes --quiet --prefix "$(CURDIR)/.tools/redis" --channel conda-forge redis-server=6.2.6
 
-sdk-tools:
-	@$(MAKE) --no-print-directory -j4 $(SDK_GENERATORS) .tools/sdk-openai-agents/environment.yml .tools/node22/bin/node
+# Two micromambas that fill its cache at once can both fail, so install without -j.
+lint-tools: $(BIN)/buf $(BIN)/golangci-lint
+sdk-tools: $(SDK_GENERATORS) .tools/sdk-openai-agents/environment.yml .tools/node22/bin/node
 
 # The two frameworks cannot share an environment. Each keeps a copy of the file that made it.
 .tools/sdk-%/environment.yml: sdk/python/environments/%.yml always

@@ -33,7 +33,7 @@ func TestADetachedCallIsShownAwaitedAndListed(t *testing.T) {
 	s.run("calls", "--state", "failed", "--server", "demo", "--since", "1h").exits(0).prints(`\AID .*\n.* crash .*\n\z`)
 	s.run("calls", "--limit", "1", "--json").exits(0).prints(`\A\{"calls":\[\{"id":"\w+","server":"nobody".*"next_page_token":"\w`)
 	s.run("calls", "--caller", "bob").exits(0).printsExactly("").says(`No calls match`)
-	s.run("calls", "--state", "done").exits(exitFailed).says(`--state is "done", and must be one of pending`)
+	s.run("calls", "--state", "done").exits(exitFailed).says(`--state is "done", and must be one of awaiting_approval, pending`)
 	s.run("calls", "--since", "noon").exits(exitFailed).says(`--since is "noon"`)
 	s.run("calls", "show", "none").exits(exitFailed).says(`no such call`)
 }
