@@ -14,7 +14,7 @@ import { text } from "node:stream/consumers";
  */
 
 /** @typedef {{ name: string, run?: (call: Call) => unknown, [field: string]: unknown }} Tool */
-/** @typedef {{ tools: Tool[], status?: number, instructions?: string, version?: string }} Server */
+/** @typedef {{ tools: Tool[], status?: number, token?: string, instructions?: string, version?: string }} Server */
 
 /** @param {string} words */
 export const saying = (words) => ({ content: [{ type: "text", text: words }] });
@@ -67,6 +67,9 @@ export class Fleet {
       return this.fallback ? this.fallback(request, response) : response.writeHead(404).end();
     }
     if (server.status) return response.writeHead(server.status).end();
+    if (server.token && request.headers.authorization !== `Bearer ${server.token}`) {
+      return response.writeHead(401, { "WWW-Authenticate": "Bearer" }).end();
+    }
     if (request.method !== "POST") return response.writeHead(405).end();
     const body = await text(request);
     const { id, method, params } = JSON.parse(body);

@@ -12,7 +12,7 @@ import { approvalsView } from "./views/approvals.js";
 import { callView } from "./views/call.js";
 import { callsView } from "./views/calls.js";
 import { connectView } from "./views/connect.js";
-import { loginView } from "./views/login.js";
+import { loginView, routeReturn } from "./views/login.js";
 import { serverView } from "./views/server.js";
 import { serversView } from "./views/servers.js";
 import { signInView } from "./views/signin.js";
@@ -160,5 +160,6 @@ addEventListener("keydown", (event) => {
 
 // Countdowns move with the clock.
 setInterval(redraw, 1000);
+routeReturn();
 mount(page);
 connect();

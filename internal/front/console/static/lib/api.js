@@ -2,7 +2,9 @@
 
 const tokenKey = "toolpool.token";
 /** How long a request other than a stream may take. */
-const patience = 20_000;
+const patience = 25_000;
+/** A listing would wait a minute for a server's first connect. With a deadline it gives what there is. */
+const listingDeadline = 3000;
 
 export const token = {
   get: () => sessionStorage.getItem(tokenKey) ?? "",
@@ -45,6 +47,8 @@ function reported(failure) {
 async function post(method, type, body, signal) {
   const headers = new Headers({ "Content-Type": type });
   if (token.get()) headers.set("Authorization", `Bearer ${token.get()}`);
+  if (method === "ToolService/ListTools")
+    headers.set("Connect-Timeout-Ms", String(listingDeadline));
   // The path is relative, so the page also works under a proxy's prefix.
   const response = await fetch(`toolpool.v1.${method}`, {
     method: "POST",

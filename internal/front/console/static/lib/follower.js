@@ -55,6 +55,7 @@ export class Follower {
       } catch (error) {
         // Once a request has gone unanswered, no refusal of a later one proves anything.
         const failure = asFailure(error);
+        if (this.#following) return;
         if (this.blind || failure.execution === "MAY_HAVE_RUN") this.blind = failure;
         else this.refusal = failure;
       }

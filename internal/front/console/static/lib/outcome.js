@@ -71,6 +71,24 @@ export const hasEnded = (call) =>
 export const elapsed = (call) =>
   (hasEnded(call) ? time(call.endTime) : now()) - time(call.createTime);
 
+/** The history has no messages, so these stand in for the usual ones. @type {Record<string, string>} */
+const causes = {
+  BAD_RESPONSE: "The server sent an HTTP error, or something that is not MCP.",
+  BREAKER_OPEN: "The server's breaker was open.",
+  CANCELLED: "The caller cancelled, or its deadline passed.",
+  CONNECTION_LOST: "The connection or the process ended after the request was sent.",
+  NEEDS_AUTH: "The server refused toolpool's credentials, or needed a login.",
+  OVERLOADED: "A queue or a table was full.",
+  RATE_LIMITED: "The server or the caller was over a rate limit.",
+  REQUEST_REFUSED: "The server refused the request with an HTTP status.",
+  SERVER_UNAVAILABLE: "No session was ready in time.",
+  TIMEOUT: "The tool did not answer within its timeout.",
+  UPSTREAM_ERROR: "The server answered with a JSON-RPC error.",
+};
+
+/** @param {pb.Call} call */
+export const failureMessage = (call) => call.failureMessage || causes[bare(call.failure?.reason)];
+
 /** @param {pb.Call} call */
 export const reason = (call) => words(call.failure?.reason);
 

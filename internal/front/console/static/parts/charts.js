@@ -47,19 +47,19 @@ export function statsWindow(key) {
 const mayHaveRun = { label: "May have run", tone: "warn", value: (c) => c.mayHaveRun ?? 0 };
 /** @type {Series} */
 const otherFailures = {
-  label: "Other",
+  label: "Other failures",
   tone: "bad",
   value: (c) => (c.failed ?? 0) - (c.mayHaveRun ?? 0),
 };
 /** @type {Series[]} */
 const traffic = [
   { label: "Failed", tone: "bad", value: (c) => c.failed ?? 0 },
-  { label: "Others", tone: "plain", value: (c) => (c.calls ?? 0) - (c.failed ?? 0) },
+  { label: "Not failed", tone: "plain", value: (c) => (c.calls ?? 0) - (c.failed ?? 0) },
 ];
 /** @type {Series[]} */
 const latencies = [
   { label: "Median", tone: "plain", value: (c) => milliseconds(c.medianLatency) },
-  { label: "95th", tone: "ask", value: (c) => milliseconds(c.p95Latency) },
+  { label: "p95", tone: "ask", value: (c) => milliseconds(c.p95Latency) },
 ];
 
 const height = 100;
@@ -88,12 +88,14 @@ function bars(intervals, series, top) {
 function lines(intervals, series, top) {
   return series.toReversed().map(({ tone, value }) => {
     const values = intervals.map(value);
-    const steps = values.map((v, x) => {
-      const point = `${x + 0.5} ${height - (v / top) * height}`;
-      if (Number.isNaN(v)) return "";
-      return Number.isNaN(values[x - 1] ?? Number.NaN) ? `M${point}h.01` : `L${point}`;
-    });
-    return h("path.line", { class: tone, d: steps.join("") });
+    const has = (/** @type {number} */ x) => Number.isFinite(values[x]);
+    const points = values.map((v, x) => `${x + 0.5} ${height - (v / top) * height}`);
+    const steps = points.map((point, x) => (has(x) ? `${has(x - 1) ? "L" : "M"}${point}` : ""));
+    const alone = points.filter((_, x) => has(x) && !has(x - 1) && !has(x + 1));
+    return [
+      h("path.line", { class: tone, d: steps.join("") }),
+      h("path.line.dots", { class: tone, d: alone.map((point) => `M${point}h.01`).join("") }),
+    ];
   });
 }
 

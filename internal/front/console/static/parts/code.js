@@ -66,7 +66,7 @@ export function snippet(label, text) {
     "div.snippet",
     h("pre", { tabindex: 0 }, text),
     h(
-      "button.quiet",
+      "button",
       { type: "button", "aria-label": `Copy ${label}`, title: "Copy", onclick },
       icon("copy"),
     ),

@@ -52,7 +52,9 @@ const request = once(
 export function decisionForm({ id, approval = {} }, draft) {
   /** @param {boolean} approve */
   const decide = (approve) => async () => {
-    const { call } = await rpc("CallService/DecideCall", { id, approve, note: draft.note }).finally(() => session().approvals.refresh());
+    const { call } = await rpc("CallService/DecideCall", { id, approve, note: draft.note }).finally(
+      () => session().approvals.refresh(),
+    );
     // An approver may never see the call again.
     Object.assign(draft, { over: true, decided: call });
     notify("ok", approve ? "The call is approved." : "The call is denied, and will not run.");

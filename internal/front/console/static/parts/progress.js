@@ -3,7 +3,15 @@
 import { rpc } from "../lib/api.js";
 import { h } from "../lib/dom.js";
 import { bare, duration } from "../lib/format.js";
-import { elapsed, failedAs, hasEnded, mayHaveRun, outcome, repetition } from "../lib/outcome.js";
+import {
+  elapsed,
+  failedAs,
+  failureMessage,
+  hasEnded,
+  mayHaveRun,
+  outcome,
+  repetition,
+} from "../lib/outcome.js";
 import { shown } from "../lib/schema.js";
 import { clip } from "../lib/text.js";
 import { action } from "./actions.js";
@@ -90,11 +98,22 @@ const unknown = (message, resend) =>
 function standing(call) {
   const repeated = repetition(call);
   const cancel = () => rpc("CallService/CancelCall", { id: call.id });
-  return verdict(outcome(call), [call.failure && cause(call.failure.reason, call.failureMessage), repeated?.tone === "warn" && cause(undefined, "It was sent again because its server, or the configuration, says that the tool is safe to repeat.")], [
-    repeated && badge(repeated),
-    h("span.took", duration(elapsed(call))),
-    !hasEnded(call) && action({ id: `cancel ${call.id}`, work: cancel }, "Cancel"),
-  ]);
+  return verdict(
+    outcome(call),
+    [
+      call.failure && cause(call.failure.reason, failureMessage(call)),
+      repeated?.tone === "warn" &&
+        cause(
+          undefined,
+          "It was sent again because its server, or the configuration, says that the tool is safe to repeat.",
+        ),
+    ],
+    [
+      repeated && badge(repeated),
+      h("span.took", duration(elapsed(call))),
+      !hasEnded(call) && action({ id: `cancel ${call.id}`, work: cancel }, "Cancel"),
+    ],
+  );
 }
 
 /** @param {pb.Call} call */

@@ -104,7 +104,10 @@ export const eventList = (events) =>
       {
         title: "Cause",
         kind: "prose",
-        cell: ({ endpoint, cause = "" }) => [cause, endpoint && !cause.includes(endpoint) && [" (", name(endpoint), ")"]],
+        cell: ({ endpoint, cause = "" }) => [
+          cause,
+          endpoint && !cause.includes(endpoint) && [" (", name(endpoint), ")"],
+        ],
       },
     ],
     events.toReversed(),

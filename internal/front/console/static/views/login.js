@@ -1,31 +1,45 @@
-// The end of a login to a server. toolpool's callback page sends the browser here.
+// A login to a server: leaving for its authorization server, and coming back.
 
 import { asFailure, Failure, rpc } from "../lib/api.js";
 import { h, redraw } from "../lib/dom.js";
 import { href } from "../lib/router.js";
+import { session } from "../lib/service.js";
 import { revealName, webAddress } from "../lib/text.js";
 import { notify } from "../parts/actions.js";
 import { empty, heading, loading } from "../parts/basics.js";
 
 const begunKey = "toolpool.login";
 
-/** @param {string | undefined} server @param {string | undefined} url */
-const loginOf = (server, url) =>
-  JSON.stringify([server, URL.parse(url ?? "")?.searchParams.get("state")]);
+/** @returns {{ server?: string, state?: string | null }} The login that this tab began. */
+const begun = () => JSON.parse(sessionStorage.getItem(begunKey) ?? "{}");
+
+const stateOf = (url = "") => URL.parse(url)?.searchParams.get("state");
 
 /** Leaves for the authorization server in this tab, which has the token. @param {string} server */
 export async function beginLogin(server) {
-  const url = webAddress((await rpc("AdminService/BeginLogin", { server })).authorizationUrl);
+  // The callback page is at public_url, and leads to the console there. Any other has to be its own.
+  const here = location.origin + location.pathname;
+  const redirectUri = URL.parse(`${session().service.publicUrl}/`)?.href === here ? "" : here;
+  const url = webAddress(
+    (await rpc("AdminService/BeginLogin", { server, redirectUri })).authorizationUrl,
+  );
   if (!url)
     throw new Failure("The server's login is not at an http or https address.", "BAD_RESPONSE");
-  sessionStorage.setItem(begunKey, loginOf(server, url));
+  sessionStorage.setItem(begunKey, JSON.stringify({ server, state: stateOf(url) }));
   location.assign(url);
+}
+
+/** Turns a return straight to this page into the route that the callback page would have linked to. */
+export function routeReturn() {
+  if (!stateOf(location.href)) return;
+  const route = href(["login"], { server: begun().server, callback: location.href });
+  history.replaceState(null, "", location.pathname + route);
 }
 
 /** @param {string | undefined} server @param {string | undefined} callbackUrl */
 async function complete(server, callbackUrl) {
   // Or a link from somebody else could tie their account to this caller.
-  if (sessionStorage.getItem(begunKey) !== loginOf(server, callbackUrl)) {
+  if (!server || begun().server !== server || begun().state !== stateOf(callbackUrl)) {
     throw new Failure(
       "This tab did not begin that login, so it does not complete it.",
       "PERMISSION_DENIED",

@@ -28,7 +28,9 @@ import { breaker } from "./servers.js";
 /** @type {import("../lib/router.js").View} */
 export function serverView({ path: [, serverName = ""], query }, signal) {
   const window = statsWindow(query.window);
-  const detail = new Polled(signal, 2000, () => rpc("ToolService/GetServer", { name: serverName }, signal));
+  const detail = new Polled(signal, 2000, () =>
+    rpc("ToolService/GetServer", { name: serverName }, signal),
+  );
   const stats = new Polled(signal, 3000, () =>
     rpc("CallService/GetCallStats", { server: serverName, window: window.request }, signal),
   );
@@ -51,41 +53,44 @@ export function serverView({ path: [, serverName = ""], query }, signal) {
           reloadButton(),
         ],
       }),
-      loaded(detail, ({ server = {}, recentEvents: events = [], stateChanges = [], stderrTail }) => [
-        trouble(server),
-        overview(server),
-        panel("Timeline", window.picker(), timeline(server, stateChanges, window.length)),
-        panel(
-          window.covers(stats.data),
-          [
-            retried ? h("a", { href: calls("retried") }, `${number(retried)} retried`) : null,
-            h("a", { href: calls("") }, "See the calls"),
-          ],
-          loaded(stats, charts),
-        ),
-        server.endpoints && panel("Endpoints", null, endpoints(server.endpoints)),
-        h(
-          "div.columns",
+      loaded(
+        detail,
+        ({ server = {}, recentEvents: events = [], stateChanges = [], stderrTail }) => [
+          trouble(server),
+          overview(server),
+          panel("Timeline", window.picker(), timeline(server, stateChanges, window.length)),
           panel(
-            "Events",
-            null,
-            events.length > 0
-              ? h("div.scroll", { tabindex: 0 }, eventList(events))
-              : h("p.none", "Nothing has happened yet."),
+            window.covers(stats.data),
+            [
+              retried ? h("a", { href: calls("retried") }, `${number(retried)} retried`) : null,
+              h("a", { href: calls("") }, "See the calls"),
+            ],
+            loaded(stats, charts),
           ),
+          server.endpoints && panel("Endpoints", null, endpoints(server.endpoints)),
           h(
-            "div.stack",
-            panel("Sessions", null, sessions(server)),
-            server.transport === "stdio" && panel("stderr", null, stderr(stderrTail)),
-            server.instructions &&
-              panel(
-                "Instructions",
-                null,
-                h("p.instructions", { tabindex: 0 }, clip(server.instructions, 4000)),
-              ),
+            "div.columns",
+            panel(
+              "Events",
+              null,
+              events.length > 0
+                ? h("div.scroll", { tabindex: 0 }, eventList(events))
+                : h("p.none", "Nothing has happened yet."),
+            ),
+            h(
+              "div.stack",
+              panel("Sessions", null, sessions(server)),
+              server.transport === "stdio" && panel("stderr", null, stderr(stderrTail)),
+              server.instructions &&
+                panel(
+                  "Instructions",
+                  null,
+                  h("p.instructions", { tabindex: 0 }, clip(server.instructions, 4000)),
+                ),
+            ),
           ),
-        ),
-      ]),
+        ],
+      ),
     ];
   };
 }
@@ -133,7 +138,7 @@ const endpoints = (all) =>
       {
         title: "Latest error",
         kind: "prose",
-        cell: (e) => [e.lastError, " ", h("span.next", nextStep(e))],
+        cell: (e) => e.lastError && [e.lastError, " ", h("span.next", nextStep(e))],
       },
     ],
     all,

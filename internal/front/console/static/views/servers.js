@@ -54,7 +54,10 @@ export function serversView({ query }, signal) {
         h(
           "section",
           { "aria-label": "Calls" },
-          h("h2.caption", stats.failure?.message ?? window.covers(stats.data)),
+          h(
+            "h2.caption",
+            stats.failure?.reason ? stats.failure.message : window.covers(stats.data),
+          ),
           tiles(stats.data, window.key),
         ),
         panel(

@@ -42,7 +42,7 @@ function form() {
     }),
     problem && h("p.problem", { role: "alert" }, problem),
     h("button.primary", "Sign in"),
-    h("p.muted.small", "The token stays in this tab until you close it or sign out."),
+    h("p.muted.small", "The token is kept for this tab only."),
   );
 }
 

@@ -42,7 +42,13 @@ export function toolView({ path: [, server = "", toolName = ""], query }, signal
   }
   if (query.call) newFollower().follow(query.call);
 
-  const blocked = () => Boolean(editor.problem || latest?.follower.busy);
+  /** The URL may name any call, which must not pass for one of this tool, least of all to an approver. */
+  function shownCall() {
+    const call = latest?.follower.call;
+    return !call || (call.server === server && call.tool === toolName) ? latest : undefined;
+  }
+
+  const blocked = () => Boolean(editor.problem || shownCall()?.follower.busy);
   /** @param {Event} event */
   function onsubmit(event) {
     event.preventDefault();
@@ -97,6 +103,7 @@ export function toolView({ path: [, server = "", toolName = ""], query }, signal
 
   return () => {
     const tool = listing.data?.tools.find((each) => each.name === toolName);
+    const shown = shownCall();
     const history = h(
       "a.button",
       { href: href(["calls"], { server, tool: toolName }) },
@@ -123,11 +130,11 @@ export function toolView({ path: [, server = "", toolName = ""], query }, signal
               ),
             ),
       ),
-      latest &&
+      shown &&
         panel(
           "Call",
           query.call && h("a", { href: href(["calls", query.call]) }, "Details and attempts"),
-          latest.show(),
+          shown.show(),
         ),
       tool && [commands(), schemas(tool)],
     ];

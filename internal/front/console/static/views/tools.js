@@ -82,7 +82,9 @@ export function toolsView({ query }, signal) {
   return () => {
     const { tools = [], servers = [] } = listing.data ?? {};
     const found = find(tools, query.q);
-    const partial = servers.filter(({ warning, stale, state }) => (warning || stale) && state !== "SERVER_STATE_STOPPED");
+    const partial = servers.filter(
+      ({ warning, stale, state }) => (warning || stale) && state !== "SERVER_STATE_STOPPED",
+    );
     const matching = query.q ? `${number(found.length)} of ` : "";
     return [
       heading({
