@@ -81,7 +81,7 @@ test("whatever a server or a caller wrote stays text, and fits a phone, in every
     `<script>planted()</script>‹U+001B›[2J${markup}`,
     "image/svg+xml",
     "javascript:planted()",
-    "100,000 more characters",
+    "only the start of 300,000 characters",
   );
   assert.ok(fleet.calls[0]?.body.includes(`"__proto__":"${markup}"`));
   assert.deepEqual(

@@ -76,11 +76,16 @@ test("the first view counts what may have run and what was sent twice, and leads
 });
 
 test("a server's page follows a crash: timeline, charts, sessions, events and stderr", async (t) => {
-  const { page, open, toolpool } = await world(
-    t,
-    () => ({ defaults: { breaker_threshold: 1, breaker_cooldown: "1h" } }),
-    { demo: true },
-  );
+  const { page, open, toolpool } = await world(t, () => ({
+    mcp_servers: {
+      demo: {
+        command: process.env.TOOLPOOL_BIN,
+        args: ["demo-server"],
+        breaker_threshold: 1,
+        breaker_cooldown: "1h",
+      },
+    },
+  }));
   await toolpool.rpc("ToolService/CallTool", {
     server: "demo",
     tool: "echo",

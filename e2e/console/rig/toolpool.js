@@ -61,7 +61,7 @@ export class Toolpool {
       ["serve", "--config", "toolpool.yaml", ...listeners, ...this.args],
       {
         cwd: this.dir,
-        env: { ...process.env, XDG_STATE_HOME: this.dir },
+        env: { ...process.env, XDG_STATE_HOME: this.dir, TMPDIR: this.dir },
         stdio: ["ignore", "ignore", "pipe"],
       },
     );

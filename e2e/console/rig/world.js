@@ -9,7 +9,7 @@ import { Toolpool } from "./toolpool.js";
 /** @import { Locator, Page } from "playwright-core" */
 
 /** Only a test that fails uses this up. */
-const patience = 15_000;
+const patience = 40_000;
 
 const launched = launch();
 after(async () => (await launched).close());

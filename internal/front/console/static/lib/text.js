@@ -14,8 +14,11 @@ export const reveal = (text) => text.replace(hidden, label);
 /** Also reveals line ends and tabs, which have no place in a name. */
 export const revealName = (text = "") => reveal(text.replace(/[\n\t]/g, label));
 
-/** @param {string} text @param {number} length */
-export const clip = (text, length) => (text.length > length ? `${text.slice(0, length)}…` : text);
+/** The length is that of what shows, where a hidden character takes eight. @param {string} text @param {number} length */
+export function clip(text, length) {
+  const shown = reveal(text.slice(0, length + 1));
+  return shown.length > length ? `${shown.slice(0, length)}…` : shown;
+}
 
 /**
  * Returns the address if it is one of the web's, and else nothing.

@@ -3,29 +3,32 @@
 import { h } from "../lib/dom.js";
 import { number } from "../lib/format.js";
 import { pretty, runs } from "../lib/json.js";
-import { reveal } from "../lib/text.js";
+import { clip, reveal } from "../lib/text.js";
 import { notify } from "./actions.js";
 import { icon } from "./icons.js";
 
 /** @import { InputEvent } from "../lib/dom.js" */
 
-/** Text past the first is cut, and JSON past the second is not coloured, to keep the page quick. */
-const [maxText, maxColoured] = [200_000, 10_000];
+/** Text past the first is cut, and past the second is laid out plainly, to keep the page quick. */
+const [maxText, maxStyled] = [200_000, 10_000];
 
-/** @param {string} text */
-export const textBlock = (text) =>
-  h(
+/** @param {string} text @param {{ whole?: boolean }} options */
+export function textBlock(text, { whole = false } = {}) {
+  const shown = whole ? reveal(text) : clip(text, maxText);
+  return h(
     "pre",
-    { tabindex: 0 },
-    text.slice(0, maxText),
-    text.length > maxText &&
-      h("em.muted", `\n${number(text.length - maxText)} more characters are not shown.`),
+    { tabindex: 0, class: shown.length > maxStyled && "long" },
+    shown,
+    !whole &&
+      shown.length > maxText &&
+      h("em.muted", `\nThis is only the start of ${number(text.length)} characters.`),
   );
+}
 
-/** @param {string} json @param {{ whole?: boolean }} options */
-export function jsonBlock(json, { whole = false } = {}) {
+/** @param {string} json @param {{ whole?: boolean }} [options] */
+export function jsonBlock(json, options) {
   const text = pretty(json);
-  if (text.length > maxColoured) return whole ? h("pre", { tabindex: 0 }, text) : textBlock(text);
+  if (text.length > maxStyled) return textBlock(text, options);
   return h(
     "pre.json",
     { tabindex: 0 },
