@@ -41,6 +41,7 @@ func (v View) CompleteLogin(ctx context.Context, name, callbackURL string) error
 		if err := login.Complete(ctx, callbackURL); err != nil {
 			return err
 		}
+		s.rereadLogin(ctx)
 		return s.reconnect("The login was completed.")
 	})
 }
@@ -55,7 +56,11 @@ type Logout struct {
 // RevokeLogin deletes a login's tokens, ends its sessions, and has the issuer revoke the tokens.
 func (v View) RevokeLogin(ctx context.Context, name string) (logout Logout, err error) {
 	err = v.withLogin(ctx, name, "logged out of", func(ctx context.Context, s *server, login auth.Login) error {
-		revocation, err := login.Revoke(ctx, s.sessionsWaiter(ctx))
+		awaitSessions := s.sessionsWaiter(ctx)
+		revocation, err := login.Revoke(ctx, func() {
+			s.rereadLogin(ctx)
+			awaitSessions()
+		})
 		if logout.WasLoggedIn = revocation.WasLoggedIn; revocation.Unconfirmed != nil {
 			logout.Warning = s.env.Sentence("may still accept the deleted tokens: " + revocation.Unconfirmed.Error())
 		}
@@ -74,6 +79,21 @@ func (s *server) resealLogins() {
 			s.pool.workers.Go(func() { dialer.Login().ReadShared(s.pool.open) })
 		}
 	})
+}
+
+// rereadLogin brings a login or a logout to each address of the server, which keeps its own copy of the tokens.
+func (s *server) rereadLogin(ctx context.Context) {
+	var logins []auth.Login
+	s.withLock(func() {
+		for _, e := range s.endpoints.active {
+			if login := e.backend.Dialer.Login(); login != nil {
+				logins = append(logins, login)
+			}
+		}
+	})
+	for _, login := range logins {
+		login.Reread(ctx)
+	}
 }
 
 // loggedOut ends the sessions of a login that has been revoked, here or by another replica.

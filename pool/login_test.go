@@ -82,6 +82,31 @@ func TestALogoutEndsThatLoginsSessionsOnEveryReplica(t *testing.T) {
 	}
 }
 
+func TestALogoutHoldsAtOnceAtEveryAddress(t *testing.T) {
+	for user, config := range map[User]ServerConfig{{}: loginForAll, {Name: "alice"}: loginForEach} {
+		t.Run(user.Name, func(t *testing.T) {
+			behindOAuth(t, func(n *protectedNet) {
+				n.Set(oauthtest.IssuerMetadata, "revocation_endpoint", nil) // so only toolpool stops the old token
+				config.ResolveAll = true
+				b, call := n.replica(config), Call{Tool: "echo", User: user}
+				b.expect(classify.NeedsAuth, call)
+				n.logIn(b, user)
+				used := map[string]bool{}
+				for range 20 {
+					synctest.Wait()
+					used[b.expect("", call).Endpoint] = true
+				}
+				b.is("the addresses in use", len(used), 2)
+				_, err := b.As(user, "").RevokeLogin(n.t.Context(), "s")
+				b.is("the logout's error", err, nil)
+				for range 4 {
+					b.expect(classify.NeedsAuth, call)
+				}
+			})
+		})
+	}
+}
+
 // countingVault counts the reads of records.
 type countingVault struct {
 	auth.Vault

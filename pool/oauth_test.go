@@ -4,6 +4,7 @@ import (
 	"context"
 	"net"
 	"net/http"
+	"net/netip"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -49,6 +50,9 @@ func (n *protectedNet) replica(config ServerConfig) *bubble {
 	}
 	n.replicas = append(n.replicas, p)
 	p.host.Dial = func(context.Context, string, string) (net.Conn, error) { return n.host.dial() }
+	p.lookUp = func(context.Context, string, string) ([]netip.Addr, error) {
+		return []netip.Addr{netip.MustParseAddr("127.0.0.1"), netip.MustParseAddr("127.0.0.2")}, nil
+	}
 	config.URL = n.URL
 	p.Configure(Config{Servers: map[string]ServerConfig{"s": config}})
 	synctest.Wait()

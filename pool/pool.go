@@ -85,7 +85,7 @@ func New(options Options) (*Pool, error) {
 	if err != nil {
 		return nil, err
 	}
-	closing := &auth.ClosingVault{Vault: vault}
+	closing := auth.NewClosingVault(vault)
 	p := &Pool{
 		host:    upstream.Host{Version: cmp.Or(options.Version, "dev"), PublicURL: options.PublicURL, Vault: closing, Logger: logger, Budget: budget.New(limit / 2)},
 		store:   shared,

@@ -85,6 +85,8 @@ type Login interface {
 	// RevokedToken returns the token of the last login that was revoked, if this
 	// Source has used it. It serves only to close that login's sessions.
 	RevokedToken() string
+	// Reread takes up a login or a logout that another Source has stored.
+	Reread(ctx context.Context)
 	// ReadShared reads the records that the server's users share, which moves them to the
 	// store key that seals now. One left under a retired key would block many users' logins.
 	ReadShared(ctx context.Context)

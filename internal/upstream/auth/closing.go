@@ -9,10 +9,16 @@ import (
 // has spent its refresh token, and must save the next.
 type ClosingVault struct {
 	Vault
+	shutdown *shutdown
+
 	mu      sync.Mutex
 	closed  bool
 	holders sync.WaitGroup
-	stages  *shutdown
+}
+
+// NewClosingVault returns vault with the means to shut down the Sources that use it.
+func NewClosingVault(vault Vault) *ClosingVault {
+	return &ClosingVault{Vault: vault, shutdown: newShutdown()}
 }
 
 // Lock fails after Close.
@@ -41,13 +47,13 @@ func (v *ClosingVault) admit() bool {
 }
 
 // Drain says that a shutdown has begun. Requests then wait only briefly for a token.
-func (v *ClosingVault) Drain() { shutdownOf(v).drain() }
+func (v *ClosingVault) Drain() { v.shutdown.drain() }
 
 // Close ends the work that is under way, and returns when no lock is held.
 func (v *ClosingVault) Close() {
 	v.mu.Lock()
 	v.closed = true
 	v.mu.Unlock()
-	shutdownOf(v).close()
+	v.shutdown.close()
 	v.holders.Wait()
 }

@@ -27,8 +27,8 @@ func (l *userLogin) Token(ctx context.Context) (string, error) {
 		wait, cancel := context.WithTimeout(ctx, checkPatience)
 		defer cancel()
 		_ = l.share(wait, "check", func(ctx context.Context) error {
-			_, err := l.records.view(ctx) // logs what fails
-			return err
+			l.Reread(ctx)
+			return nil
 		})
 		if ctx.Err() == nil {
 			l.records.markChecked()
@@ -36,6 +36,8 @@ func (l *userLogin) Token(ctx context.Context) (string, error) {
 	}
 	return l.oauthSource.Token(ctx)
 }
+
+func (l *userLogin) Reread(ctx context.Context) { _, _ = l.records.view(ctx) } // It logs what fails.
 
 func (k *keeper) markChecked() { k.checked.Store(new(time.Now())) }
 

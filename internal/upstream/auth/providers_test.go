@@ -111,7 +111,7 @@ func TestAShutdownWaitsOnlyForARefreshThatMayStillBeAnswered(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			synctest.Test(t, func(t *testing.T) {
 				w := newBubbleWorld(t)
-				vault := &ClosingVault{Vault: w.vault}
+				vault := NewClosingVault(w.vault)
 				w.env.Vault = vault
 				source := w.source(Config{Kind: "client_credentials", ClientID: oauthtest.ClientID, ClientSecret: oauthtest.ClientSecret})
 				if c.login {

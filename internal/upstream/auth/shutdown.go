@@ -27,21 +27,19 @@ type shutdown struct {
 	drain, close      context.CancelFunc
 }
 
+func newShutdown() *shutdown {
+	s := &shutdown{}
+	s.closing, s.close = context.WithCancel(context.Background())
+	s.draining, s.drain = context.WithCancel(s.closing)
+	return s
+}
+
 // shutdownOf returns one that never begins, unless vault is a [ClosingVault].
 func shutdownOf(vault Vault) *shutdown {
-	v, ok := vault.(*ClosingVault)
-	if !ok {
-		v = &ClosingVault{}
+	if v, ok := vault.(*ClosingVault); ok {
+		return v.shutdown
 	}
-	v.mu.Lock()
-	defer v.mu.Unlock()
-	if v.stages == nil {
-		s := &shutdown{}
-		s.closing, s.close = context.WithCancel(context.Background())
-		s.draining, s.drain = context.WithCancel(s.closing)
-		v.stages = s
-	}
-	return v.stages
+	return newShutdown()
 }
 
 // share is the function of that name, within the limits of a shutdown.
