@@ -52,8 +52,11 @@ func TestWhoMayLogIn(t *testing.T) {
 		}
 	}
 	wantFailure(t, errorOf(begin(f.as("root"), "each")), codes.InvalidArgument, "INVALID_REQUEST", "has no user")
+	// Otherwise one user's account would serve everyone, and one user's logout would end that.
+	wantFailure(t, errorOf(begin(alice("root"), "shared")), codes.InvalidArgument, "INVALID_REQUEST", "one login for all users")
+	wantFailure(t, errorOf(admin.RevokeLogin(alice("root"), &pb.RevokeLoginRequest{Server: "shared"})), codes.InvalidArgument, "INVALID_REQUEST")
 
-	for server, ctx := range map[string]context.Context{"each": alice("app"), "shared": alice("root")} {
+	for server, ctx := range map[string]context.Context{"each": alice("app"), "shared": f.as("root")} {
 		callback := issuer.Consent(t, must(begin(ctx, server))(t).GetAuthorizationUrl())
 		must(admin.CompleteLogin(ctx, &pb.CompleteLoginRequest{Server: server, CallbackUrl: callback}))(t)
 		must(f.CallTool(alice("app"), &pb.CallToolRequest{Server: server, Tool: "echo"}))(t)

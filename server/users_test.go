@@ -13,7 +13,9 @@ import (
 
 	pb "github.com/toolpool/toolpool/gen/toolpool/v1"
 	"github.com/toolpool/toolpool/internal/testing/jwttest"
+	"github.com/toolpool/toolpool/internal/testing/mcptest"
 	"github.com/toolpool/toolpool/internal/testing/wait"
+	"github.com/toolpool/toolpool/pool"
 )
 
 func actingCaller(name string, tools ...string) Caller {
@@ -150,6 +152,51 @@ func TestARefusedTokenSaysNotStartedOnlyWithProof(t *testing.T) {
 		wantExecution(t, errorOf(f.CallTool(f.bearing(c.token), callUnderKey("echo", c.key))), codes.Unauthenticated, c.want)
 		wantPhrases(t, f.post(echoJSON("{}", c.key), "Authorization", "Bearer "+c.token), "401 UNAUTHENTICATED "+c.want)
 	}
+}
+
+func TestARefusedAnswerToAQuestionMayHaveRun(t *testing.T) {
+	t.Parallel()
+	key := jwttest.NewKey()
+	staff := Caller{Name: "staff", JWT: key.Settings(t), RatePerSecond: 0.0001}
+	f := start(t, Options{Callers: []Caller{staff}}, withTool("ask", func(r *mcptest.Request) {
+		_, _ = r.Ask("elicitation/create", `{"message":"why?","requestedSchema":{"type":"object","properties":{}}}`)
+	}), func(f *fixture) {
+		f.config.Servers["a"] = pool.ServerConfig{URL: f.a.URL, ClientCapabilities: []string{"elicitation"}}
+	})
+	for user, req := range map[string]*pb.CallToolRequest{"ada": callOf("ask"), "bob": callUnderKey("ask", "k")} {
+		req.AcceptInput = true
+		input := must(f.CallTool(f.bearing(key.Token(user, nil)), req))(t).GetInputRequired()
+		req.Continuation = &pb.Continuation{Token: input.GetToken(), Abandon: true}
+		wantUnsure(t, errorOf(f.CallTool(f.bearing(key.Expired(user)), req)), codes.Unauthenticated, "UNAUTHENTICATED")
+		wantUnsure(t, errorOf(f.CallTool(f.bearing(key.Token(user, nil)), req)), codes.Aborted, "RATE_LIMITED")
+	}
+}
+
+func TestACallersOwnTokenIsNoCredentialForAServer(t *testing.T) {
+	t.Parallel()
+	key := jwttest.NewKey()
+	f := start(t, Options{Callers: []Caller{{Name: "staff", JWT: key.Settings(t)}}}, func(f *fixture) {
+		f.config.Servers["a"] = pool.ServerConfig{URL: f.a.URL, PerUser: true, Auth: pool.AuthConfig{Kind: "caller"}}
+	})
+	token := key.Token("ada", nil)
+	with := func(credential string) context.Context {
+		return metadata.AppendToOutgoingContext(f.bearing(token), "toolpool-credential", credential)
+	}
+	wantFailure(t, errorOf(f.CallTool(with(token), callOf("echo"))), codes.InvalidArgument, "INVALID_REQUEST", "never passed on")
+	must(f.CallTool(with("for-the-server"), callOf("echo")))(t)
+}
+
+func TestAWatchEndsWhenItsTokenComesToNameAnotherUser(t *testing.T) {
+	t.Parallel()
+	before, after := actingCaller("shop"), actingCaller("bank")
+	after.Token = before.Token
+	f := start(t, Options{Callers: []Caller{before}})
+	ada := naming(f.as("shop"), "ada")
+	events, _ := f.watch(ada)
+	resources := f.startedWatch(ada)
+	must(0, f.server.SetCallers([]Caller{after}))(t)
+	wantFailure(t, streamError(events, nil), codes.Unauthenticated, "UNAUTHENTICATED", "another user")
+	wantFailure(t, streamError(resources, nil), codes.Unauthenticated, "UNAUTHENTICATED", "another user")
 }
 
 func TestLimitsCountForWhoeverHoldsTheCredentials(t *testing.T) {

@@ -43,6 +43,9 @@ func ReadCredentials(authorization, user, upstream []string) (c Credentials) {
 	if strings.Contains(c.Upstream, " ") {
 		c.Upstream, c.malformed = "", malformed(CredentialHeader, "has a space. Send the token alone, with no Bearer in front")
 	}
+	if own, _ := c.bearerToken(); own != "" && own == c.Upstream {
+		c.Upstream, c.malformed = "", malformed(CredentialHeader, "is the request's token for toolpool, which is never passed on. Send one that was issued for the server")
+	}
 	return c
 }
 

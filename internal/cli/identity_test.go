@@ -20,12 +20,14 @@ func TestACommandActsForAUser(t *testing.T) {
 	s.run("calls", "--user", "bob", "--json").env(token).exits(0).prints(`"calls":\[\]`)
 	s.run("tools", "--user", "ada").env("TOOLPOOL_TOKEN=token-of-the-agent").exits(exitFailed).says(`acts_for_users`)
 	s.run("tools", "--user", "").env(token).exits(exitFailed).says(`toolpool-user is 0 bytes`)
+	s.run("logout", "demo", "--user", "ada").env(token).exits(exitFailed).says(`for admins`)
 	must(t, s.Process.Signal(syscall.SIGTERM))
 	s.exits(0)
 
 	log, err := os.ReadFile(filepath.Join(dir, "audit.jsonl"))
 	must(t, err)
 	matches(t, string(log), `"caller":"app","realm":"caller:app","user":"ada","server":"demo"`)
+	matches(t, string(log), `"action":"revoke_login","caller":"app","realm":"caller:app","user":"ada","server":"demo","reason":"PERMISSION_DENIED"`)
 	if strings.Contains(string(log), "upstream-secret") {
 		t.Errorf("the log has the credential:\n%s", log)
 	}

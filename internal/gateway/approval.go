@@ -21,7 +21,7 @@ type Asked struct{ Arguments, Meta string }
 
 // DecideCall approves or denies a call that waits. The call that it returns has nothing that the tool has said.
 func (g *Gateway) DecideCall(ctx context.Context, req Request, id string, approve bool, note string) (call *Call, err error) {
-	op := &operation{Request: req, name: "decide_call", needs: needsApprover, recording: recording{steersCall: true}}
+	op := &operation{Request: req, name: "decide_call", needs: needsApprover, recording: recording{audited: true}}
 	op.alsoSees = func(who access.Principal, call *Call) bool { return call.Approval != nil && approvesTool(who, call) }
 	err = g.runOnCall(ctx, op, CallRef{ID: id}, func(found foundCall) error {
 		switch {

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"net"
 
+	"github.com/toolpool/toolpool/classify"
 	"github.com/toolpool/toolpool/internal/access"
 )
 
@@ -15,6 +16,16 @@ type callerSet struct {
 	// inUse ends when the set is replaced, so that watches check their callers again.
 	inUse  context.Context
 	retire context.CancelFunc
+}
+
+// reauthenticate returns who holds a request open, now that the callers may have changed.
+// What it was opened on is one user's, so it cannot go on as another.
+func (c *callerSet) reauthenticate(before access.Principal) (access.Principal, error) {
+	now := c.Recheck(before)
+	if err := Authenticate(now); err != nil || userOf(now) == userOf(before) {
+		return now, err
+	}
+	return before, Refusal(classify.Unauthenticated, "The callers have changed, and the request's credentials now stand for another user.")
 }
 
 // Identify returns who presents these credentials. It does not fail: the

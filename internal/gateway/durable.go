@@ -114,7 +114,7 @@ func (g *Gateway) WatchCall(ctx context.Context, req Request, ref CallRef, send 
 
 // AnswerCall answers the open questions of a started call. token is as in [pool.Calls.Answer].
 func (g *Gateway) AnswerCall(ctx context.Context, req Request, id, token string, responses map[string]string) (call *Call, err error) {
-	op := &operation{Request: req, name: "answer_call", recording: recording{steersCall: true}}
+	op := &operation{Request: req, name: "answer_call", recording: recording{audited: true}}
 	err = g.runOnCall(ctx, op, CallRef{ID: id}, func(found foundCall) (err error) {
 		if !hasGrant(op.Who, found.Call) {
 			return deniedTool(op.Who, found.Server, found.Tool)
@@ -132,7 +132,7 @@ func (g *Gateway) AnswerCall(ctx context.Context, req Request, id, token string,
 
 // CancelCall cancels a started or keyed call. A caller that has lost the tool still may.
 func (g *Gateway) CancelCall(ctx context.Context, req Request, ref CallRef) (call *Call, err error) {
-	op := &operation{Request: req, name: "cancel_call", recording: recording{steersCall: true}}
+	op := &operation{Request: req, name: "cancel_call", recording: recording{audited: true}}
 	err = g.runOnCall(ctx, op, ref, func(found foundCall) (err error) {
 		if found.live {
 			if found.Call, err = described(g.pool.Calls().Cancel(ctx, found.ref)); err != nil {
@@ -179,12 +179,7 @@ func (g *Gateway) runOnCall(ctx context.Context, op *operation, ref CallRef, wor
 		g.traceCallID(ctx, found.ID)
 		return work(found)
 	})
-	if failure, ok := errors.AsType[*pool.Failure](err); ok && failure.Execution == classify.NotStarted {
-		unknown := *failure
-		unknown.Execution = classify.MayHaveRun
-		return &unknown
-	}
-	return err
+	return mayHaveRun(err, "")
 }
 
 func (g *Gateway) findCall(ctx context.Context, op *operation, ref CallRef) (found foundCall, err error) {
@@ -235,8 +230,7 @@ func (g *Gateway) visibleCall(ctx context.Context, op *operation, call *Call) (*
 
 // recheckCall covers a reload during a wait or a watch.
 func (g *Gateway) recheckCall(op *operation, call *Call) (granted bool, err error) {
-	op.Who = g.callers.Load().Recheck(op.Who)
-	if err := Authenticate(op.Who); err != nil {
+	if op.Who, err = g.callers.Load().reauthenticate(op.Who); err != nil {
 		return false, err
 	}
 	if !op.seesCall(call) {

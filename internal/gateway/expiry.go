@@ -10,8 +10,6 @@ import (
 	"github.com/toolpool/toolpool/pool"
 )
 
-// This file has the rules for tokens that expire.
-
 var errTokenExpired = errors.New("the token has expired")
 
 // UntilExpiry cancels a stream or a wait when its token expires, and then fails as
@@ -42,22 +40,4 @@ func UntilExpiry(ctx context.Context, who access.Principal, work func(context.Co
 // runWatch is run for a stream that would otherwise outlive its token.
 func (g *Gateway) runWatch(ctx context.Context, op *operation, work func(context.Context) error) error {
 	return g.run(ctx, op, func() error { return UntilExpiry(ctx, op.Who, work) })
-}
-
-// checkRepeat corrects a refusal of a request that has a key, since an earlier request
-// with that key may have run the tool, under a token that was still good.
-func (g *Gateway) checkRepeat(ctx context.Context, op *operation, err error) error {
-	who := op.Who.BeforeExpiry()
-	if who.Err() == nil {
-		call := pool.Call{Caller: who.Name(), User: userOf(who), Server: op.server, IdempotencyKey: op.Key, StoreID: op.StoreID, Continuation: &pool.Continuation{Token: op.Token}}
-		return g.pool.Calls().CheckRefusal(ctx, call, err)
-	}
-	failure, ok := errors.AsType[*pool.Failure](err)
-	if !ok || !who.HasJWT() {
-		return err
-	}
-	unknown := *failure
-	unknown.Execution = classify.MayHaveRun
-	unknown.Message += " Without its user, nobody can tell whether an earlier call with this idempotency key has run."
-	return &unknown
 }

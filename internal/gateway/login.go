@@ -36,20 +36,20 @@ func (g *Gateway) RevokeLogin(ctx context.Context, req Request, server string) (
 
 // runLogin leaves a user's own login to that user, and one that all share to admins.
 func (g *Gateway) runLogin(ctx context.Context, req Request, name, server string, step func(owner pool.View) error) error {
-	op := &operation{Request: req, name: name, needs: needsSight, server: server, servers: []string{server}}
+	op := &operation{Request: req, name: name, needs: needsSight, server: server, servers: []string{server}, recording: recording{audited: true}}
 	if req.Who.IsAdmin() {
 		op.needs = needsAdmin
 	}
 	return g.run(ctx, op, func() error {
 		user := userOf(op.Who)
 		detail, err := g.pool.Server(server)
-		switch {
-		case err == nil && detail.PerUser && (user.Name != "" || op.Who.IsAdmin()):
-			// If a reload takes per_user away meanwhile, the pool refuses a view with a user.
+		switch perUser := err == nil && detail.PerUser; {
+		case perUser && user.Name != "", op.Who.IsAdmin() && op.Who.NamesUser():
+			// The pool refuses a user the login that all share, also if a reload has just taken per_user away.
 			return step(g.pool.As(user, ""))
 		case op.Who.IsAdmin():
 			return step(g.pool.As(pool.User{}, ""))
-		case err == nil && detail.PerUser:
+		case perUser:
 			return denied(op.Who, "the logins of server "+clip.Quote(server)+" without a user")
 		default:
 			return denied(op.Who, "the login of server "+clip.Quote(server)+", which is for admins")

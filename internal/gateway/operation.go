@@ -70,8 +70,7 @@ func (g *Gateway) run(ctx context.Context, op *operation, work func() error) (er
 	if g.metrics != nil {
 		defer func(start time.Time) { g.metrics.record(op, start, err) }(time.Now())
 	}
-	err = g.admitAndDo(ctx, op, work)
-	if err != nil && op.Key != "" {
+	if err = g.admitAndDo(ctx, op, work); err != nil {
 		err = g.checkRepeat(ctx, op, err)
 	}
 	return err

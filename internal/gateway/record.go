@@ -19,9 +19,9 @@ const callAction = "call"
 
 // recording is the part of an operation that the history and the audit log need.
 type recording struct {
-	// isCall is set if the request is a call, and steersCall if it answers or cancels one.
-	isCall, steersCall bool
-	callID             string
+	// isCall is set if the request is a call, and audited if it changes something without needing an admin.
+	isCall, audited bool
+	callID          string
 	// idempotencyKey is set once the pool has been given the call.
 	idempotencyKey string
 	// started is what StartCall returned.
@@ -142,7 +142,7 @@ func (g *Gateway) auditOperation(op *operation, err error) {
 	}
 	if record.Reason == classify.Unauthenticated {
 		record.Kind = history.Unauthenticated
-	} else if op.needs != needsAdmin && !op.steersCall {
+	} else if op.needs != needsAdmin && !op.audited {
 		return
 	}
 	g.opts.Audit.Add(history.Event{Action: op.name, Record: record})

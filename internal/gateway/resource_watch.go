@@ -77,9 +77,8 @@ func (g *Gateway) sendNextChange(ctx context.Context, op *operation, watcher *po
 }
 
 // checkAgain checks an open operation against the callers as they are now.
-func (g *Gateway) checkAgain(op *operation) error {
-	op.Who = g.callers.Load().Recheck(op.Who)
-	if err := Authenticate(op.Who); err != nil {
+func (g *Gateway) checkAgain(op *operation) (err error) {
+	if op.Who, err = g.callers.Load().reauthenticate(op.Who); err != nil {
 		return err
 	}
 	return g.checkGrants(op)

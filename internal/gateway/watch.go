@@ -88,8 +88,9 @@ func (w *watch) checkCaller(ctx context.Context) error {
 	if callers == w.checked {
 		return nil
 	}
-	before, now := w.who, callers.Recheck(w.who)
-	if err := Authenticate(now); err != nil {
+	before := w.who
+	now, err := callers.reauthenticate(before)
+	if err != nil {
 		return err
 	}
 	w.who, w.checked = now, callers
