@@ -33,7 +33,7 @@ CONSOLE_TOOLS := sdk/typescript/node_modules/.package-lock.json e2e/console/node
 
 # Compiling takes most of a first run, so it does without inlining, debug information and
 # most of the compiler's collections. `make lint` has the checks of go vet.
-RACE_TEST := CGO_ENABLED=1 go test -race -vet=off -gcflags='all=-l -dwarf=false' -toolexec 'env GOGC=400'
+RACE_TEST := CGO_ENABLED=1 GORACE=atexit_sleep_ms=0 go test -race -vet=off -gcflags='all=-l -dwarf=false' -toolexec 'env GOGC=400'
 
 export PATH := $(CURDIR)/$(BIN):$(PATH)
 export TOOLPOOL_BIN ?= $(CURDIR)/bin/toolpool
@@ -53,8 +53,8 @@ run: build ## Serve the demo
 test: ## Run the tests that need only Go
 	$(RACE_TEST) -short -p 3 ./...
 
-test-long: ## Run in full the tests that `make test` shortens
-	$(RACE_TEST) ./pool ./internal/testing/faulttest
+test-long: ## Run the same tests, with none shortened or skipped
+	$(RACE_TEST) -p 3 ./...
 
 fuzz: ## Run each fuzz target for FUZZTIME
 	@grep -rE '^func Fuzz' --include='*_test.go' --exclude-dir=.tools --exclude-dir=e2e . | \

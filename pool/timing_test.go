@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/toolpool/toolpool/classify"
+	"github.com/toolpool/toolpool/internal/testing/long"
 	"github.com/toolpool/toolpool/internal/testing/mcptest"
 	"github.com/toolpool/toolpool/pool/internal/eventlog"
 )
@@ -200,6 +201,7 @@ func TestIdempotencyTTLStartsWhenTheCallEnds(t *testing.T) {
 }
 
 func TestWatcherThatFallsBehindIsToldOfTheGap(t *testing.T) {
+	long.Test(t)
 	inBubble(t, ServerConfig{Lazy: true}, func(b *bubble) {
 		next := func(w *Watcher) Update {
 			update, err := w.Next(context.Background())

@@ -8,6 +8,7 @@ import (
 
 	pb "github.com/toolpool/toolpool/gen/toolpool/v1"
 	"github.com/toolpool/toolpool/internal/protoconv"
+	"github.com/toolpool/toolpool/internal/testing/long"
 	"github.com/toolpool/toolpool/internal/testing/mcptest"
 )
 
@@ -51,6 +52,7 @@ func TestPageTokensHoldWhileToolsChange(t *testing.T) {
 }
 
 func TestNoPageExceedsWhatClientsAccept(t *testing.T) {
+	long.Test(t)
 	t.Parallel()
 	f := start(t, Options{}, func(f *fixture) {
 		half := strings.Repeat("d", protoconv.MaxResponseBytes/2)

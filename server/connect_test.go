@@ -21,6 +21,7 @@ import (
 	pb "github.com/toolpool/toolpool/gen/toolpool/v1"
 	"github.com/toolpool/toolpool/internal/front/web"
 	"github.com/toolpool/toolpool/internal/gateway"
+	"github.com/toolpool/toolpool/internal/testing/long"
 	"github.com/toolpool/toolpool/internal/testing/mcptest"
 	"github.com/toolpool/toolpool/internal/testing/wait"
 )
@@ -174,6 +175,7 @@ func TestConnectPassesOnTracesDeadlinesAndCancellations(t *testing.T) {
 }
 
 func TestConnectRefusesBadRequests(t *testing.T) {
+	long.Test(t)
 	t.Parallel()
 	f := startWeb(t, Options{})
 	wide := `{"v":[` + strings.Repeat("0,", gateway.MaxRequestValues) + `0]}`
@@ -194,6 +196,7 @@ func TestConnectRefusesBadRequests(t *testing.T) {
 }
 
 func TestConnectWithAFullBudget(t *testing.T) {
+	long.Test(t)
 	t.Parallel()
 	f := startWeb(t, Options{})
 	wantPhrases(t, f.post(ofUnknownLength(echoJSON(largeArguments, "used")))[:100], "200 ")
@@ -209,6 +212,7 @@ func TestConnectWithAFullBudget(t *testing.T) {
 }
 
 func TestConnectDropsAnUnreadResponseUnderPressure(t *testing.T) {
+	long.Test(t)
 	t.Parallel()
 	const size, call = 24 << 20, `{"server":"a","tool":"large"}`
 	f := startWeb(t, Options{}, withTool("large", func(r *mcptest.Request) { r.Text(strings.Repeat("x", size)) }), func(f *fixture) {

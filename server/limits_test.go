@@ -18,6 +18,7 @@ import (
 
 	pb "github.com/toolpool/toolpool/gen/toolpool/v1"
 	"github.com/toolpool/toolpool/internal/gateway"
+	"github.com/toolpool/toolpool/internal/testing/long"
 	"github.com/toolpool/toolpool/internal/testing/mcptest"
 	"github.com/toolpool/toolpool/internal/testing/wait"
 	"github.com/toolpool/toolpool/pool"
@@ -46,6 +47,7 @@ func (f *fixture) awaitEmptyBudget() {
 }
 
 func TestARefusedRepeatNeverSaysNotStarted(t *testing.T) {
+	long.Test(t)
 	t.Parallel()
 	for name, test := range map[string]struct {
 		reason, cause string
@@ -139,6 +141,7 @@ func TestCredentialsAreCheckedBeforeTheBody(t *testing.T) {
 }
 
 func TestAStructMayHaveOnlySoManyValues(t *testing.T) {
+	long.Test(t)
 	t.Parallel()
 	f := start(t, Options{})
 	call := func(values int) error {
@@ -151,6 +154,7 @@ func TestAStructMayHaveOnlySoManyValues(t *testing.T) {
 }
 
 func TestAResponseCountsUntilItIsReadOrDropped(t *testing.T) {
+	long.Test(t)
 	t.Parallel()
 	for name, end := range map[string]func(*grpc.ClientConn, pb.ToolService_StreamToolClient, context.CancelFunc){
 		"read": func(_ *grpc.ClientConn, stream pb.ToolService_StreamToolClient, _ context.CancelFunc) {
@@ -177,6 +181,7 @@ func TestAResponseCountsUntilItIsReadOrDropped(t *testing.T) {
 }
 
 func TestAnUnreadResponseDoesNotCostARunningCallItsAnswer(t *testing.T) {
+	long.Test(t)
 	t.Parallel()
 	finish, cancel := context.WithCancel(t.Context())
 	defer cancel()

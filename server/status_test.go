@@ -20,6 +20,7 @@ import (
 	"github.com/toolpool/toolpool/classify"
 	pb "github.com/toolpool/toolpool/gen/toolpool/v1"
 	"github.com/toolpool/toolpool/internal/gateway"
+	"github.com/toolpool/toolpool/internal/testing/long"
 	"github.com/toolpool/toolpool/internal/testing/mcptest"
 	"github.com/toolpool/toolpool/pool"
 )
@@ -147,6 +148,7 @@ func elicitationError(message string, urls ...string) *pool.Failure {
 }
 
 func TestElicitationURLsArriveWholeInUnder8KiB(t *testing.T) {
+	long.Test(t)
 	t.Parallel()
 	failures := make(chan error, 2)
 	f := start(t, Options{}, withTestRPC(func(grpc.ServerStream) error { return <-failures }))

@@ -13,6 +13,7 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	pb "github.com/toolpool/toolpool/gen/toolpool/v1"
+	"github.com/toolpool/toolpool/internal/testing/long"
 	"github.com/toolpool/toolpool/internal/testing/mcptest"
 )
 
@@ -78,6 +79,7 @@ func TestLongNoticesAreCut(t *testing.T) {
 }
 
 func TestSlowReaderLosesProgressButNotTheResult(t *testing.T) {
+	long.Test(t)
 	t.Parallel()
 	for name, c := range map[string]struct{ count, size int }{"many": {3000, 200}, "large": {100, 30_000}} {
 		t.Run(name, func(t *testing.T) {

@@ -15,6 +15,7 @@ import (
 	"google.golang.org/grpc/test/bufconn"
 
 	pb "github.com/toolpool/toolpool/gen/toolpool/v1"
+	"github.com/toolpool/toolpool/internal/testing/long"
 	"github.com/toolpool/toolpool/internal/testing/mcptest"
 	"github.com/toolpool/toolpool/internal/testing/wait"
 	"github.com/toolpool/toolpool/pool"
@@ -111,6 +112,7 @@ func TestIdleWatchSurvivesKeepalivePings(t *testing.T) {
 }
 
 func TestAThousandWatchersShareAConnectionWithCalls(t *testing.T) {
+	long.Test(t)
 	t.Parallel()
 	f := start(t, Options{})
 	for range 1000 {

@@ -9,6 +9,7 @@ import (
 	"testing"
 
 	toolpoolv1 "github.com/toolpool/toolpool/gen/toolpool/v1"
+	"github.com/toolpool/toolpool/internal/testing/long"
 	"github.com/toolpool/toolpool/internal/testing/mcptest"
 	"github.com/toolpool/toolpool/internal/testing/wait"
 )
@@ -117,6 +118,7 @@ func TestTools(t *testing.T) {
 }
 
 func TestToolsJoinsPages(t *testing.T) {
+	long.Test(t)
 	t.Parallel()
 	fake := mcptest.Start(t, mcptest.Options{})
 	for i := range 5 {

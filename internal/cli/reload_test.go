@@ -14,6 +14,7 @@ import (
 	"time"
 
 	toolpoolv1 "github.com/toolpool/toolpool/gen/toolpool/v1"
+	"github.com/toolpool/toolpool/internal/testing/long"
 	"github.com/toolpool/toolpool/internal/testing/mcptest"
 	"github.com/toolpool/toolpool/internal/testing/wait"
 )
@@ -48,6 +49,7 @@ func (c *client) awaitThreshold(t *testing.T, want uint32) {
 }
 
 func TestReloadFailsNoCall(t *testing.T) {
+	long.Test(t)
 	t.Parallel()
 	for name, route := range map[string]struct {
 		flags   []string

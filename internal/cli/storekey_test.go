@@ -12,6 +12,7 @@ import (
 	"syscall"
 	"testing"
 
+	"github.com/toolpool/toolpool/internal/testing/long"
 	"github.com/toolpool/toolpool/internal/testing/mcptest"
 	"github.com/toolpool/toolpool/internal/testing/oauthtest"
 	"github.com/toolpool/toolpool/internal/testing/sealtest"
@@ -147,6 +148,7 @@ func testStoreKey(t *testing.T, newStore func() (setting string, dump func() str
 }
 
 func TestStoreKeyWithAFile(t *testing.T) {
+	long.Test(t)
 	t.Parallel()
 	testStoreKey(t, func() (string, func() string) { return "file:calls.db", func() string { return "" } })
 }

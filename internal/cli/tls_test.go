@@ -12,6 +12,8 @@ import (
 	"path/filepath"
 	"testing"
 	"time"
+
+	"github.com/toolpool/toolpool/internal/testing/long"
 )
 
 // identity is a certificate and its key, in files.
@@ -37,6 +39,7 @@ func selfSigned(t *testing.T, name string) identity {
 }
 
 func TestTLSWithRotation(t *testing.T) {
+	long.Test(t)
 	t.Parallel()
 	first, second := selfSigned(t, "first"), selfSigned(t, "second")
 	agent, nextAgent := selfSigned(t, "agent"), selfSigned(t, "agent")

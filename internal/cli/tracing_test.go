@@ -16,6 +16,7 @@ import (
 	"google.golang.org/grpc"
 	"google.golang.org/protobuf/proto"
 
+	"github.com/toolpool/toolpool/internal/testing/long"
 	"github.com/toolpool/toolpool/internal/testing/mcptest"
 )
 
@@ -66,6 +67,7 @@ func (c *collector) overHTTP(t *testing.T) string {
 }
 
 func TestTraces(t *testing.T) {
+	long.Test(t)
 	t.Parallel()
 	for name, test := range map[string]struct {
 		listen   func(*collector, *testing.T) string

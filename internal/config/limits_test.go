@@ -9,6 +9,7 @@ import (
 	"testing"
 
 	"github.com/toolpool/toolpool/internal/config/syntax"
+	"github.com/toolpool/toolpool/internal/testing/long"
 	"github.com/toolpool/toolpool/internal/textfile"
 )
 
@@ -49,6 +50,7 @@ func TestDepthLimit(t *testing.T) {
 }
 
 func TestSmallFileCannotAskForAnyAmount(t *testing.T) {
+	long.Test(t)
 	t.Parallel()
 	var laughs strings.Builder
 	laughs.WriteString("x-0: &a0 [ha, ha]\n")

@@ -14,6 +14,7 @@ import (
 
 	pb "github.com/toolpool/toolpool/gen/toolpool/v1"
 	"github.com/toolpool/toolpool/internal/gateway"
+	"github.com/toolpool/toolpool/internal/testing/long"
 	"github.com/toolpool/toolpool/pool"
 )
 
@@ -89,6 +90,7 @@ func TestResultsAreConverted(t *testing.T) {
 func textResult(text string) string { return `{"content":[{"type":"text","text":"` + text + `"}]}` }
 
 func TestAWarningTakesOnlyTheRoomThatIsLeft(t *testing.T) {
+	long.Test(t)
 	t.Parallel()
 	info := pool.CallInfo{Attempts: 1000, Generation: math.MaxUint64, Queued: math.MaxInt64, Upstream: math.MaxInt64}
 	question := &pool.InputRequired{Token: "t", Requests: []pool.InputRequest{{ID: "1", Params: "{}", Guessed: true}}}

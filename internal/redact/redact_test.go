@@ -9,6 +9,8 @@ import (
 	"slices"
 	"strings"
 	"testing"
+
+	"github.com/toolpool/toolpool/internal/testing/long"
 )
 
 func TestKeysInSettingsAreMasked(t *testing.T) {
@@ -40,6 +42,7 @@ func TestOverlappingSecretsLeaveNothing(t *testing.T) {
 }
 
 func TestReplacedAndLearnedSecretsAreRememberedWithinABound(t *testing.T) {
+	long.Test(t)
 	var r Redactor
 	r.Set([]string{"old-secret"})
 	r.Set([]string{"new-secret"})
@@ -70,6 +73,7 @@ func tokens(count int) []string {
 }
 
 func TestTheTokensOfManyUsersAreMasked(t *testing.T) {
+	long.Test(t)
 	const users, rotations = 10_000, 3
 	var r Redactor
 	all := tokens(users * rotations * 2)

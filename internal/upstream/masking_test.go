@@ -10,10 +10,12 @@ import (
 	"testing"
 
 	"github.com/toolpool/toolpool/internal/redact"
+	"github.com/toolpool/toolpool/internal/testing/long"
 	"github.com/toolpool/toolpool/internal/upstream/auth"
 )
 
 func TestATokenInUseStaysMaskedWhileOthersRotate(t *testing.T) {
+	long.Test(t)
 	server := httptest.NewServer(http.NotFoundHandler())
 	defer server.Close()
 	path, redactor := filepath.Join(t.TempDir(), "token"), &redact.Redactor{}

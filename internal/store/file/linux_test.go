@@ -14,6 +14,7 @@ import (
 
 	"github.com/toolpool/toolpool/internal/store"
 	"github.com/toolpool/toolpool/internal/store/memory"
+	"github.com/toolpool/toolpool/internal/testing/long"
 	"github.com/toolpool/toolpool/internal/testing/storetest"
 )
 
@@ -89,6 +90,7 @@ func TestAFileThatCannotBeMadeLeavesNothing(t *testing.T) {
 }
 
 func TestReadingALargeFileLeavesLittleOfItResident(t *testing.T) {
+	long.Test(t)
 	withPath(t, func(t *testing.T, path string) {
 		s, outcome := mustOpen(t, path), store.Outcome{Head: []byte("h"), Body: storetest.Pattern(1 << 20)}
 		const count = 3 * maxMappedBytes >> 20

@@ -6,6 +6,7 @@ import (
 	"google.golang.org/grpc/status"
 
 	pb "github.com/toolpool/toolpool/gen/toolpool/v1"
+	"github.com/toolpool/toolpool/internal/testing/long"
 )
 
 func TestACrashIsToldInOrder(t *testing.T) {
@@ -70,6 +71,7 @@ func TestATokenFromAnotherProcessGetsASnapshot(t *testing.T) {
 }
 
 func TestATokenThatIsTooOldGetsASnapshot(t *testing.T) {
+	long.Test(t)
 	r := newRig(t, plainHTTP)
 	r.start()
 	old := r.watch.messages()[0].GetResumeToken()

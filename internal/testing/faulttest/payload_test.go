@@ -8,6 +8,7 @@ import (
 
 	"google.golang.org/grpc"
 
+	"github.com/toolpool/toolpool/internal/testing/long"
 	"github.com/toolpool/toolpool/internal/testing/mcptest"
 )
 
@@ -65,6 +66,7 @@ func TestALargeResultIsCutAndCanBeCollectedWhole(t *testing.T) {
 
 // This test is not parallel, because it counts the whole process's allocations.
 func TestAHugeMessageIsRefusedInBoundedMemory(t *testing.T) {
+	long.Test(t)
 	const size = 64 << 20
 	for name, kind := range (kinds{"http": plainHTTP, "http-stream": streamHTTP, "sse": oldSSE, "stdio": stdio}) {
 		t.Run(name, func(t *testing.T) {
