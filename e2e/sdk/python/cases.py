@@ -293,7 +293,7 @@ async def listing(pool: Any) -> None:
         {"type": "function", "function": {**named, "parameters": schema}}
     ]
     reply = await done(tools.reply("mail__echo", {}, key="k"))
-    assert reply.is_error and "safe to try again" in reply.text
+    assert reply.is_error and "would fail again" in reply.text
 
 
 async def credentials(_: Any) -> None:

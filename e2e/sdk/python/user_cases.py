@@ -49,6 +49,10 @@ async def upstreams(pool: Any) -> None:
     assert ([tool.name for tool in tools], list(tools.missing)) == (["crm__token"], ["wiki"])
     with fails(NotStartedError, "NO_CREDENTIALS", "KeyError"):
         await done(pool.run(user="bob", credentials=tokens.__getitem__).call("mail", "echo"))
+    tools = await done(pool.run(user="ada", credentials=tokens.__getitem__).tools(["crm/token"]))
+    del tokens["crm"]
+    told = (await done(tools.reply("crm__token", {}, key=None))).text
+    assert told == "The run's credentials failed.\nThe tool did not run. It is safe to try again."
 
 
 async def needs_login(action: Callable[[], Any]) -> str:
@@ -107,10 +111,10 @@ async def unlisted(pool: Any) -> None:
     tools = await done(connect().run(id="r").tools(exclude=["mail/send"]))
     for name, key, advice in [
         ("mail__send", "k", "Do not try again"),
-        ("mail__send", "new", "safe to try again"),
+        ("mail__send", "new", "would fail again"),
         ("mail__a_b_0123abcd", "k", "Do not try again"),
-        ("mail__a_b_0123abcd", "new", "safe to try again"),
+        ("mail__a_b_0123abcd", "new", "would fail again"),
         ("gone_1__send_0123abcd", "new", "Do not try again"),
-        ("send", "k", "safe to try again"),
+        ("send", "k", "would fail again"),
     ]:
         assert advice in (await done(tools.reply(name, {"to": "a"}, key=key))).text, (name, key)

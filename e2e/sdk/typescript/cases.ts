@@ -282,7 +282,7 @@ const cases: Record<string, () => Promise<void>> = {
     ]);
     assert.match(
       JSON.stringify(await tools.reply("mail__echo", {}, {})),
-      /safe to try again.*"isError":true/,
+      /would fail again.*"isError":true/,
     );
   },
 

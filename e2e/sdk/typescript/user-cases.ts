@@ -60,6 +60,11 @@ export const userCases: Record<string, () => Promise<void>> = {
       credentials: () => Promise.reject(new Error("no vault")),
     });
     await fails(broken.call("mail", "echo"), NotStartedError, "NO_CREDENTIALS", /no vault/);
+    const told = await broken.call("mail", "echo").catch((error) => error.forModel());
+    assert.equal(
+      told,
+      "The run's credentials failed.\nThe tool did not run. It is safe to try again.",
+    );
   },
 
   async login() {
@@ -113,11 +118,11 @@ export const userCases: Record<string, () => Promise<void>> = {
     const tools = await other.run({ id: "r" }).tools({ exclude: ["mail/send"] });
     for (const [name, key, advice] of [
       ["mail__send", "k", /Do not try again/],
-      ["mail__send", "new", /safe to try again/],
+      ["mail__send", "new", /would fail again/],
       ["mail__a_b_0123abcd", "k", /Do not try again/],
-      ["mail__a_b_0123abcd", "new", /safe to try again/],
+      ["mail__a_b_0123abcd", "new", /would fail again/],
       ["gone_1__send_0123abcd", "new", /Do not try again/],
-      ["send", "k", /safe to try again/],
+      ["send", "k", /would fail again/],
     ] as const) {
       assert.match(JSON.stringify(await tools.reply(name, { to: "a" }, { key })), advice);
     }

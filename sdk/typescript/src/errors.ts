@@ -16,6 +16,19 @@ const advice = {
 /** After these, no attempt of the call has run the tool, and its key gets the same answer. */
 export const unapproved = ["APPROVAL_DENIED", "APPROVAL_EXPIRED"];
 const unapprovedAdvice = "The tool did not run. Do not try again unless the user asks you to.";
+// These do not pass by themselves.
+const lasting = [
+  "BUDGET_EXHAUSTED",
+  "CLOSED",
+  "INVALID_REQUEST",
+  "MISCONFIGURED",
+  "PERMISSION_DENIED",
+  "REQUEST_REFUSED",
+  "SERVER_NOT_FOUND",
+  "TOOL_NOT_FOUND",
+  "UNAUTHENTICATED",
+];
+const lastingAdvice = "The tool did not run, and the same request would fail again.";
 
 /** A call without a result. Its subclass says whether the tool ran. */
 export abstract class ToolpoolError extends Error {
@@ -38,10 +51,20 @@ export abstract class ToolpoolError extends Error {
 
   /** Tells a model what happened, and whether it may try again. */
   forModel(): string {
-    if (unapproved.includes(this.reason)) return `${this.message}\n${unapprovedAdvice}`;
-    // A reused key means that a step was replayed with other arguments.
-    return `${this.message}\n${advice[this.reason === "KEY_REUSED" ? "MAY_HAVE_RUN" : this.execution]}`;
+    // The cause of that failure is the application's own, and may quote a secret.
+    const message =
+      this.reason === "NO_CREDENTIALS" ? "The run's credentials failed." : this.message;
+    return `${message}\n${adviceFor(this)}`;
   }
+}
+
+function adviceFor({ reason, execution }: ToolpoolError): string {
+  if (unapproved.includes(reason)) return unapprovedAdvice;
+  // A reused key means that a step was replayed with other arguments.
+  if (reason === "KEY_REUSED") return advice.MAY_HAVE_RUN;
+  return execution === "NOT_STARTED" && lasting.includes(reason)
+    ? lastingAdvice
+    : advice[execution];
 }
 
 /** The tool did not run. Calling again is safe. */

@@ -12,6 +12,19 @@ from .v1.failure_pb2 import (
 # After these, no attempt of the call has run the tool, and its key gets the same answer.
 UNAPPROVED = {"APPROVAL_DENIED", "APPROVAL_EXPIRED"}
 _UNAPPROVED_ADVICE = "The tool did not run. Do not try again unless the user asks you to."
+# These do not pass by themselves.
+_LASTING = {
+    "BUDGET_EXHAUSTED",
+    "CLOSED",
+    "INVALID_REQUEST",
+    "MISCONFIGURED",
+    "PERMISSION_DENIED",
+    "REQUEST_REFUSED",
+    "SERVER_NOT_FOUND",
+    "TOOL_NOT_FOUND",
+    "UNAUTHENTICATED",
+}
+_LASTING_ADVICE = "The tool did not run, and the same request would fail again."
 
 
 class ToolpoolError(Exception):
@@ -37,11 +50,16 @@ class ToolpoolError(Exception):
 
     def for_model(self) -> str:
         """Tells a model what happened, and whether it may try again."""
+        advice = self._advice
         if self.reason in UNAPPROVED:
-            return f"{self}\n{_UNAPPROVED_ADVICE}"
-        # A reused key means that a step was replayed with other arguments.
-        advice = MayHaveRunError._advice if self.reason == "KEY_REUSED" else self._advice
-        return f"{self}\n{advice}"
+            advice = _UNAPPROVED_ADVICE
+        elif self.reason == "KEY_REUSED":  # A step was replayed with other arguments.
+            advice = MayHaveRunError._advice
+        elif self.reason in _LASTING and self.execution == "NOT_STARTED":
+            advice = _LASTING_ADVICE
+        # The cause of that failure is the application's own, and may quote a secret.
+        message = "The run's credentials failed." if self.reason == "NO_CREDENTIALS" else self
+        return f"{message}\n{advice}"
 
 
 class NotStartedError(ToolpoolError):
@@ -82,5 +100,8 @@ def from_failure(
 ) -> ToolpoolError:
     known = detail.reason in FailureReason.values()  # A later toolpool may have more.
     reason = FailureReason.Name(detail.reason if known else 0).removeprefix("FAILURE_REASON_")
-    kinds = {EXECUTION_NOT_STARTED: not_started(reason), EXECUTION_ANSWERED: AnsweredError}
+    kinds: dict[int, type[ToolpoolError]] = {
+        EXECUTION_NOT_STARTED: not_started(reason),
+        EXECUTION_ANSWERED: AnsweredError,
+    }
     return kinds.get(detail.execution, MayHaveRunError)(message, reason, detail, retry_after)
