@@ -4,12 +4,15 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
+	"slices"
 	"strings"
 
 	"github.com/spf13/cobra"
 
 	"github.com/toolpool/toolpool/internal/config"
 	"github.com/toolpool/toolpool/internal/daemon"
+	"github.com/toolpool/toolpool/internal/glob"
 	"github.com/toolpool/toolpool/pool"
 )
 
@@ -60,6 +63,7 @@ func (a *app) check(ctx context.Context, opts daemon.Options, connect bool) erro
 			return err
 		}
 		good = a.printOutcomes(outcomes) && good
+		a.warnOfUnusedApprovals(file.Pool, outcomes)
 	}
 	if !good {
 		return errRejected
@@ -115,6 +119,23 @@ func (a *app) printOutcomes(outcomes []pool.ServerDetail) (good bool) {
 		}
 	}
 	return good
+}
+
+// warnOfUnusedApprovals finds the misspelt names, whose tools would run unasked. A name may
+// come from the defaults, so one match on any server is enough.
+func (a *app) warnOfUnusedApprovals(settings pool.Config, outcomes []pool.ServerDetail) {
+	matched := map[string]bool{}
+	for _, server := range outcomes {
+		for _, pattern := range settings.Servers[server.Name].Tools.RequireApproval {
+			matches := func(tool pool.Tool) bool { return glob.Match(pattern, tool.Name) }
+			matched[pattern] = matched[pattern] || server.State != pool.ServerReady || slices.ContainsFunc(server.Tools, matches)
+		}
+	}
+	for _, pattern := range slices.Sorted(maps.Keys(matched)) {
+		if !matched[pattern] && pattern != "destructive" {
+			a.warn(fmt.Sprintf("tools.require_approval has %q, which matches no tool.", pattern))
+		}
+	}
 }
 
 func describeAnswer(server pool.Status) string {

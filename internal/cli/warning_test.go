@@ -70,3 +70,10 @@ func TestCheckSaysThatAListOfToolsWasCut(t *testing.T) {
 	command(t, "check", "--connect", "--config", configFile(t, "mcp_servers:", "  fake: "+entry(fake))).
 		exits(0).prints(`^fake +ok +10000 tools`).says(`^warning: .*"fake".*10,?000`)
 }
+
+func TestCheckWarnsOfAnApprovalThatMatchesNoTool(t *testing.T) {
+	t.Parallel()
+	fake := mcptest.Start(t, mcptest.Options{})
+	file := configFile(t, "defaults: {tools: {require_approval: [destructive, ech*, ecko]}}", "mcp_servers:", "  fake: "+entry(fake))
+	command(t, "check", "--connect", "--config", file).exits(0).says(`\Awarning: .*"ecko", which matches no tool.\n\z`)
+}

@@ -25,7 +25,7 @@ mcp_servers:
 func TestARuleThatWouldCoverNothingStopsItsServer(t *testing.T) {
 	for _, setting := range []string{
 		"tools: {require_approval: true}", "tools: {require_approval: Destructive}", "tools: {require_aproval: [rm]}",
-		"require_approval: [rm]", "requireApproval: always", "tools: {overrides: {rm: {require_approval: true}}}",
+		"tools: {require_approval: [destructiv]}", "require_approval: [rm]", "requireApproval: always", "tools: {overrides: {rm: {require_approval: true}}}",
 	} {
 		file := loadYAML(t, "mcp_servers: {a: {command: x, "+setting+"}}")
 		if file.Pool.Servers["a"].Problem == "" {

@@ -2,10 +2,12 @@ package config
 
 import (
 	"regexp"
+	"slices"
 	"strings"
 
 	"github.com/toolpool/toolpool/internal/config/dialect"
 	"github.com/toolpool/toolpool/internal/config/syntax"
+	"github.com/toolpool/toolpool/internal/spelling"
 	"github.com/toolpool/toolpool/pool"
 )
 
@@ -81,7 +83,8 @@ func (e *entry) exclude(n *node) {
 func (e *entry) requireApproval(n *node) {
 	for _, pattern := range e.globs(n) {
 		// Each of these would be a glob that matches nothing, and every call would run.
-		if word := strings.ToLower(pattern); word == "true" || word == "false" || word == "all" || word == "always" || word == "destructive" && word != pattern {
+		misspelt := pattern != "destructive" && !strings.ContainsAny(pattern, "*?[") && spelling.Distance(fold(pattern), "destructive", 2) <= 2
+		if misspelt || slices.Contains([]string{"true", "false", "all", "always"}, fold(pattern)) {
 			e.fail(n, `expected globs, or the word destructive; "*" is every tool`)
 		}
 		e.config.Tools.RequireApproval = append(e.config.Tools.RequireApproval, pattern)

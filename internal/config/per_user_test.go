@@ -14,11 +14,13 @@ mcp_servers:
   child: {command: x, per_user: yes}
   shared: {url: "http://h", auth: caller}
   unclear: {url: "http://h", per_user: each}
+  misspelt: {url: "http://h", perUser: true}
 `)
 	servers := file.Pool.Servers
 	equal(t, servers["web"], pool.ServerConfig{URL: "http://h", PerUser: true, MaxUsers: 5, Auth: pool.AuthConfig{Kind: "caller"}})
 	contains(t, servers["shared"].Problem, "expected per_user: true")
 	contains(t, servers["unclear"].Problem, "expected true or false") // A warning would leave its users sharing a session.
+	contains(t, servers["misspelt"].Problem, "did you mean per_user?")
 
 	var described strings.Builder
 	equal(t, file.Describe(&described), nil)

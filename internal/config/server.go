@@ -10,6 +10,7 @@ import (
 	"github.com/toolpool/toolpool/internal/config/dialect"
 	"github.com/toolpool/toolpool/internal/config/syntax"
 	"github.com/toolpool/toolpool/internal/config/units"
+	"github.com/toolpool/toolpool/internal/spelling"
 	"github.com/toolpool/toolpool/pool"
 )
 
@@ -208,6 +209,8 @@ func (e *entry) unknown(n *node) {
 		e.fail(n, "unknown key, which looks like a filter; expected tools, with include or exclude under it")
 	case fold(n.Name) == "requireapproval" && !n.Empty():
 		e.fail(n, "unknown key; expected tools, with require_approval under it")
+	case spelling.Distance(fold(n.Name), "peruser", 1) <= 1 && !n.Empty(): // All users would share one session and login.
+		e.fail(n, "%s", unknownKey(n.Name, serverKeyNames))
 	case e.listed[true] <= maxProblems:
 		e.warn(n, "%s", unknownKey(n.Name, serverKeyNames))
 	}
