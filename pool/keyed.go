@@ -54,6 +54,8 @@ func (a *attendee) claim(ctx context.Context) (*record, ending) {
 	case stored != nil:
 		return nil, a.replayLatest(waiting, stored)
 	}
+	stopWaiting()
+	relaying.Wait() // It reads what changes below.
 	r, notify := p.calls.hold(request.Key, lease, n), c.Notify
 	c.Notify = func(notification Notification) {
 		if r.notify(notification); notify != nil {

@@ -1,6 +1,7 @@
 package pool
 
 import (
+	"context"
 	"math"
 	"reflect"
 	"strings"
@@ -59,4 +60,20 @@ func TestALargeFailureKeepsOnlyItsVerdictWithTheKey(t *testing.T) {
 	if got.Reason != whole.Reason || got.Execution != whole.Execution || got.RPCError.Code != -32602 || got.HTTPStatus != 400 {
 		t.Errorf("without its body: got %#v", got)
 	}
+}
+
+// briefWait is a store in which an earlier call frees each key just as a claim begins to wait.
+type briefWait struct{ store.Store }
+
+func (s briefWait) Claim(ctx context.Context, request store.Request) (store.Lease, *store.Outcome, error) {
+	request.Waiting()
+	return s.Store.Claim(ctx, request)
+}
+
+// Only the race detector can fail this test.
+func TestARepeatStopsRelayingBeforeItTakesOverAFreedKey(t *testing.T) {
+	inBubble(t, ServerConfig{}, func(b *bubble) {
+		b.store = briefWait{b.store}
+		b.ends("OK", Call{Tool: "echo", IdempotencyKey: "k", Notify: func(Notification) {}})
+	})
 }
