@@ -13,7 +13,7 @@ import (
 func TestAFilterThatComesOutNilCanAllowNothing(t *testing.T) {
 	inBubble(t, ServerConfig{Tools: ToolsConfig{Restricted: true}}, func(b *bubble) {
 		b.expect(classify.ToolNotFound, Call{Tool: "echo"})
-		listings, err := b.ListToolsWhere(b.t.Context(), func(string) bool { return false })
+		listings, err := b.As(User{}, "").ListToolsWhere(b.t.Context(), func(string) bool { return false })
 		b.is("error", err, nil)
 		b.is("listings", len(listings), 0)
 	})

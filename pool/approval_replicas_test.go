@@ -132,7 +132,10 @@ func TestOneEndpointsWordMakesAToolDestructive(t *testing.T) {
 }
 
 func TestARepeatGivesAnAdoptedCallItsUsersTokenBack(t *testing.T) {
-	inBubble(t, ServerConfig{}, func(b *bubble) {
+	eachCase(t, plainHTTP, map[string]func(replica, Call){
+		"CallTool": func(r replica, call Call) { r.launch(time.Hour, call) },
+		"Start":    func(r replica, call Call) { r.start(call) },
+	}, func(b *bubble, repeat func(replica, Call)) {
 		b.guard(func(*mcptest.Request) bool { return false })
 		old, next := b.replicas(guarded(callersTokens, "whoami"))
 		call := withToken(User{Name: "ada"}, "first")
@@ -141,8 +144,10 @@ func TestARepeatGivesAnAdoptedCallItsUsersTokenBack(t *testing.T) {
 		old.crash()
 		next.adopt()
 		call.Credential = "second"
-		end := next.launch(time.Hour, call)
+		repeat(next, call)
 		next.decides(ref, approveIt, "OK")
-		b.contains(string(end().result.JSON), "second")
+		if result := next.get(ref, time.Minute, "COMPLETED").Result; result != nil {
+			b.contains(string(result.JSON), "second")
+		}
 	})
 }

@@ -84,6 +84,7 @@ func (c *call) serveByApproval(ctx context.Context) ending {
 	case failure != nil || !v.isStarted() || v.scope() != c.scope() || v.Server != c.Server || v.Tool != c.Tool || token == "":
 		return ending{failure: continuationExpired()}
 	}
+	c.leaveCredential(v.key)
 	f := &follower{call: c, id: id, answered: token, replayed: v.questionToken() != token}
 	switch isRepeat := v.Asked && v.key == storeKey(c.scope(), c.Server, c.IdempotencyKey, ""); {
 	case f.replayed && !isRepeat:
@@ -113,9 +114,7 @@ func (f *follower) follow(ctx context.Context) ending {
 	}
 	f.server.release() // A user's own server need not stay for the wait.
 	f.server = f.server.root
-	if f.held = cs.heldRecord(recordKeyOf(f.id)); f.held != nil && f.Credential != "" && f.server.takesCredential() {
-		f.held.credential.Store(new(f.credential))
-	}
+	f.held = cs.heldRecord(recordKeyOf(f.id))
 	var notify func(Notification) error
 	if f.Notify != nil {
 		notify = func(notification Notification) error { f.Notify(notification); return nil }

@@ -146,7 +146,7 @@ func TestWaitingCallsAreBoundedAndHoldUpNoOthers(t *testing.T) {
 		for _, arguments := range []string{sized(maxApprovalBytes + 1), `{"a":1,"\u0061":2}`, "{\"a\":\"\xff\"}"} {
 			b.ends("INVALID_REQUEST NOT_STARTED", Call{Tool: "echo", Arguments: arguments})
 		}
-		b.Calls().approvals.adopt(&note{ID: "large", Caller: "greedy", Approval: approval{Bytes: int(b.Budget().Size() / waitingShare / 2)}})
+		b.Calls().waiting.adopt(&note{ID: "large", Caller: "greedy", Approval: approval{Bytes: int(b.Budget().Size() / waitingShare / 2)}})
 		b.ends("OVERLOADED NOT_STARTED", Call{Tool: "echo", Caller: "greedy", Arguments: sized(10)})
 		b.start(Call{Tool: "echo", Caller: "quiet", Arguments: sized(10)})
 	})
@@ -239,7 +239,7 @@ func TestDestructiveFollowsTheDefaultsOfMCPEvenBeforeTheToolsAreKnown(t *testing
 		}
 		b.is("it ran", b.host.Runs(name) > 0, !c.waits)
 		_, _ = b.ListTools(b.t.Context(), nil)
-		b.is("it is marked", b.KnownTool("s", name).RequiresApproval, c.waits)
+		b.is("it is marked", b.As(User{}, "").KnownTool("s", name).RequiresApproval, c.waits)
 	})
 }
 
@@ -259,7 +259,7 @@ func TestOnlyACurrentListSaysThatAToolIsHarmless(t *testing.T) {
 		change(b)
 		b.host.Notify("notifications/tools/list_changed", "{}")
 		b.after(0)
-		b.is("the list has caught up", b.KnownTool("s", "t").RequiresApproval, false)
+		b.is("the list has caught up", b.As(User{}, "").KnownTool("s", "t").RequiresApproval, false)
 		b.get(b.start(Call{Tool: "t"}), time.Minute, awaiting)
 		b.is("runs", b.host.Runs("t"), 1)
 	})
@@ -306,5 +306,15 @@ func TestARepeatJoinsAQueuedCallThatTurnsOutToNeedApproval(t *testing.T) {
 			b.is("a request", end().verdict(), "OK")
 		}
 		b.is("runs", b.host.Runs("echo"), 1)
+	})
+}
+
+func TestARepeatWithTheSameIDLeavesItsCallListed(t *testing.T) {
+	inBubble(t, guarded(ServerConfig{}, "echo"), func(b *bubble) {
+		call := Call{Server: "s", Tool: "echo", IdempotencyKey: "k"}
+		call.ID = NewCallID(&call)
+		b.is("the repeat", b.start(call), b.start(call))
+		b.is("what waits", b.onlyWaiting().ID, call.ID)
+		b.is("the count", b.Calls().Approvals().Counts()["s"], 1)
 	})
 }

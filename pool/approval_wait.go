@@ -54,7 +54,7 @@ func (s *startedCall) awaitApproval(asked approval) {
 	cs := &s.record.pool.calls
 	end, approved := s.askApprovers(asked)
 	n := s.record.read()
-	cs.approvals.forget(n.ID)
+	cs.waiting.forget(s.waiting)
 	if approved {
 		cs.started.reserve(n.Server)
 		cs.started.add(s)
@@ -71,7 +71,8 @@ func (s *startedCall) askApprovers(asked approval) (_ ending, approved bool) {
 	n := r.read()
 	if n.State != CallAwaitingApproval { // It was in line when it turned out to need approval.
 		n.Approval = asked
-		if failure := p.calls.approvals.admit(&n); failure != nil {
+		var failure *Failure
+		if s.waiting, failure = p.calls.waiting.admit(&n); failure != nil {
 			return ending{failure: failure}, false
 		}
 		if !s.saveWithRetries(func(n *note) { n.State, n.Approval = CallAwaitingApproval, asked }) {

@@ -3,9 +3,7 @@ package pool
 import (
 	"cmp"
 	"context"
-	"maps"
 	"slices"
-	"sync"
 	"time"
 	"unicode/utf8"
 
@@ -15,10 +13,7 @@ import (
 )
 
 const (
-	// maxWaiting bounds the calls that wait for approval in one process. Their arguments
-	// take at most one part in waitingShare of the budget's size.
-	maxWaiting, waitingShare = 10_000, 16
-	maxNoteBytes             = 500
+	maxNoteBytes = 500
 	// decisionWait outlasts the adoption of a call whose holder has died.
 	decisionWait = 20 * time.Second
 )
@@ -47,28 +42,10 @@ type Decision struct {
 
 // Approvals are the calls that wait for a decision; see [ToolsConfig.RequireApproval].
 // The pool does not check who asks or decides.
-type Approvals struct {
-	pool *Pool
-
-	mu sync.Mutex
-	// waiting has the calls of this process by id. The rest are its sums.
-	waiting  map[string]waitingCall
-	total    usage
-	byScope  map[string]usage
-	byServer map[string]int
-}
-
-type waitingCall struct {
-	server, scope string
-	bytes         int
-}
-
-type usage struct{ calls, bytes int }
-
-func (l usage) plus(calls, bytes int) usage { return usage{l.calls + calls, l.bytes + bytes} }
+type Approvals struct{ pool *Pool }
 
 // Approvals returns the calls that wait for a decision.
-func (cs *Calls) Approvals() *Approvals { return &cs.approvals }
+func (cs *Calls) Approvals() *Approvals { return &Approvals{cs.pool} }
 
 // Decide returns the call once the store has this decision as its own. The first decision
 // stands: a repeat of it succeeds, and any other fails as NOT_AWAITING_APPROVAL. After
@@ -133,10 +110,8 @@ func (a *Approvals) List(ctx context.Context, below string, limit int) (calls []
 	if err != nil {
 		return nil, "", storeFailure(err)
 	}
-	a.mu.Lock()
-	ids = slices.AppendSeq(ids, maps.Keys(a.waiting))
-	a.mu.Unlock()
-	ids = slices.DeleteFunc(ids, func(id string) bool { return id >= below })
+	held := a.pool.calls.waiting.ids()
+	ids = slices.DeleteFunc(append(ids, held...), func(id string) bool { return id >= below })
 	slices.Sort(ids)
 	ids = slices.Compact(ids)
 	if slices.Reverse(ids); len(ids) > limit {
@@ -148,7 +123,7 @@ func (a *Approvals) List(ctx context.Context, below string, limit int) (calls []
 			return nil, "", failure
 		case failure == nil && v.awaitsDecision():
 			calls = append(calls, v.status(ending{}))
-		case !a.has(id): // Its holder stopped before it could do this.
+		case !slices.Contains(held, id): // Its holder stopped before it could do this.
 			_ = a.pool.store.SetWaiting(ctx, id, false)
 		}
 	}
@@ -156,75 +131,7 @@ func (a *Approvals) List(ctx context.Context, below string, limit int) (calls []
 }
 
 // Counts returns how many calls wait in this process, by server.
-func (a *Approvals) Counts() map[string]int {
-	a.mu.Lock()
-	defer a.mu.Unlock()
-	return maps.Clone(a.byServer)
-}
-
-func (a *Approvals) has(id string) bool {
-	a.mu.Lock()
-	defer a.mu.Unlock()
-	_, found := a.waiting[id]
-	return found
-}
-
-// admit counts a call that is about to wait, if there is room. End it with forget.
-func (a *Approvals) admit(n *note) *Failure {
-	limit, ofServer := usage{maxWaiting, int(a.pool.Budget().Size() / waitingShare)}, maxWaiting
-	if s, _ := a.pool.find(n.Server); s != nil {
-		ofServer = s.config.Load().MaxPending
-	}
-	a.mu.Lock()
-	defer a.mu.Unlock()
-	total, own := a.total.plus(1, n.Approval.Bytes), a.byScope[n.scope()].plus(1, n.Approval.Bytes)
-	switch {
-	case a.byServer[n.Server] >= ofServer:
-		return refusal(classify.Overloaded, "Server %q has %d calls that wait for approval, and max_pending is %d.", n.Server, a.byServer[n.Server], ofServer)
-	case total.calls > limit.calls || total.bytes > limit.bytes:
-		return refusal(classify.Overloaded, "The calls that wait for approval are at their limit of %d calls or %d bytes.", limit.calls, limit.bytes)
-	case n.scope() != "" && (own.calls > limit.calls/2 || own.bytes > limit.bytes/2):
-		return refusal(classify.Overloaded, "This caller's calls that wait for approval are at their limit of %d calls or %d bytes.", limit.calls/2, limit.bytes/2)
-	}
-	a.addLocked(n)
-	return nil
-}
-
-// adopt counts a call that already waits, whatever the limits.
-func (a *Approvals) adopt(n *note) {
-	a.mu.Lock()
-	defer a.mu.Unlock()
-	a.addLocked(n)
-}
-
-func (a *Approvals) addLocked(n *note) {
-	if a.waiting == nil {
-		a.waiting, a.byScope, a.byServer = map[string]waitingCall{}, map[string]usage{}, map[string]int{}
-	}
-	if _, known := a.waiting[n.ID]; !known {
-		a.waiting[n.ID] = waitingCall{n.Server, n.scope(), n.Approval.Bytes}
-		a.countLocked(a.waiting[n.ID], 1)
-	}
-}
-
-func (a *Approvals) forget(id string) {
-	a.mu.Lock()
-	defer a.mu.Unlock()
-	if w, known := a.waiting[id]; known {
-		delete(a.waiting, id)
-		a.countLocked(w, -1)
-	}
-}
-
-func (a *Approvals) countLocked(w waitingCall, calls int) {
-	a.total = a.total.plus(calls, calls*w.bytes)
-	if a.byScope[w.scope] = a.byScope[w.scope].plus(calls, calls*w.bytes); a.byScope[w.scope].calls == 0 {
-		delete(a.byScope, w.scope)
-	}
-	if a.byServer[w.server] += calls; a.byServer[w.server] == 0 {
-		delete(a.byServer, w.server)
-	}
-}
+func (a *Approvals) Counts() map[string]int { return a.pool.calls.waiting.counts() }
 
 // approvalStatus returns nil for a call that has never needed approval.
 func (n *note) approvalStatus() *Approval {

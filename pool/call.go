@@ -33,8 +33,8 @@ type call struct {
 
 	// credential is Credential as it was received.
 	credential credential
-	// recordsOnly is set if the call is only to be recorded, and not sent now.
-	recordsOnly bool
+	// sendsNothing is set if the request needs no session now, such as one that starts a call.
+	sendsNothing bool
 
 	// job is set if the call runs apart from its request.
 	job *job
@@ -127,7 +127,7 @@ func (p *Pool) admit(ctx context.Context, c *call) *Failure {
 	if c.credential.order == 0 {
 		c.credential = newCredential(c.Credential)
 	}
-	s, failure := p.enterAs(c.Server, requester{c.User, c.credential, c.recordsOnly})
+	s, failure := p.enterAs(c.Server, requester{c.User, c.credential, c.sendsNothing})
 	if failure != nil {
 		failure.Info.CallID = c.ID
 		return failure

@@ -19,7 +19,7 @@ type Calls struct {
 	// records holds a *record for each key whose lease is here.
 	records         sync.Map
 	started         startedCalls
-	approvals       Approvals
+	waiting         waitingCalls
 	keyTTL, callTTL atomic.Int64
 }
 

@@ -79,6 +79,13 @@ func (s *server) takeCredentialLocked(c credential) {
 	}
 }
 
+// leaveCredential gives the request's token to the started call under a key, if this process holds it.
+func (c *call) leaveCredential(key string) {
+	if r := c.server.pool.calls.heldRecord(key); r != nil && c.Credential != "" && c.config.Auth.Kind == authCaller {
+		r.credential.Store(new(c.credential))
+	}
+}
+
 // hasNewerCredential reports whether the user's token has changed since a session was
 // begun. A server may tie a session to its token, so a refusal there is not the last word.
 func (s *server) hasNewerCredential(session *backend.Session) bool {

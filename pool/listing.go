@@ -15,7 +15,7 @@ const refreshWait = 250 * time.Millisecond
 // ListTools returns the known tools of the named servers, or of all if none is
 // named, ordered by server. It wakes servers as a call does, but waits only for
 // those on their first connect. For names that a filter yields, and that may be
-// none, use [Pool.ListToolsWhere].
+// none, use [View.ListToolsWhere].
 func (p *Pool) ListTools(ctx context.Context, names []string) ([]Listing, error) {
 	return View{pool: p}.ListTools(ctx, names)
 }
@@ -41,13 +41,8 @@ func (v View) ListTools(ctx context.Context, names []string) ([]Listing, error) 
 	return listTools(ctx, servers)
 }
 
-// ListToolsWhere is [Pool.ListTools] for the servers that include accepts.
-func (p *Pool) ListToolsWhere(ctx context.Context, include func(server string) bool) ([]Listing, error) {
-	return View{pool: p}.ListToolsWhere(ctx, include)
-}
-
-// ListToolsWhere is [Pool.ListToolsWhere] for the user. A server that refuses them has
-// a warning. A credential is for one server, so if several take one, none of them gets it.
+// ListToolsWhere is [View.ListTools] for the servers that include accepts. One that refuses
+// the user has a warning. A credential is for one server, so if several take one, none of them gets it.
 func (v View) ListToolsWhere(ctx context.Context, include func(server string) bool) ([]Listing, error) {
 	var roots []*server
 	takers := 0
@@ -69,9 +64,6 @@ func (v View) ListToolsWhere(ctx context.Context, include func(server string) bo
 	}
 	return listTools(ctx, servers)
 }
-
-// KnownTool returns a tool from a server's last known list, or the zero Tool. It wakes no server.
-func (p *Pool) KnownTool(server, name string) Tool { return View{pool: p}.KnownTool(server, name) }
 
 // listed is a server in a listing. If it has refused the user, it is the root.
 type listed struct {

@@ -229,7 +229,7 @@ func (h holder) Adopt(key string, encoded []byte, lease store.Lease, signals [][
 	s := newStartedCall(h.pool.calls.hold(key, lease, n))
 	s.sessionGone, s.requestGone = n.Private, n.Attached
 	if n.awaitsDecision() && !s.sessionGone && !s.requestGone {
-		h.pool.calls.approvals.adopt(&n)
+		s.waiting = h.pool.calls.waiting.adopt(&n)
 	}
 	for _, message := range signals {
 		h.Signal(key, message)

@@ -89,9 +89,9 @@ func (s *server) refuseWaitersLocked() {
 func (s *server) drain(cause string) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	for member := range s.familyLocked() {
-		member.failWaitersLocked(shuttingDown)
-		member.updateStateLocked(cause)
+	for each := range s.rootAndUsersLocked() {
+		each.failWaitersLocked(shuttingDown)
+		each.updateStateLocked(cause)
 	}
 }
 

@@ -23,7 +23,8 @@ type record struct {
 	lost atomic.Bool
 	// ended is the ending of a call that needed approval, for the requests that follow it.
 	ended atomic.Pointer[ending]
-	// credential is that of the latest such request. After a restart or a long wait it is the only good one.
+	// credential is that of the latest request that made, repeated or continued the call.
+	// It is never stored, so a successor has none until such a request comes.
 	credential atomic.Pointer[credential]
 
 	// saving is held from a change of the note until the store has it, so that

@@ -60,18 +60,13 @@ type ResourceWatcher struct {
 // watcher also gets the changes of the server's lists of resources and prompts. Without
 // URIs it gets only those, and neither wakes the server nor keeps it from idling out.
 // The watcher has to be closed.
-func (p *Pool) WatchResources(ctx context.Context, server string, uris []string) (*ResourceWatcher, error) {
-	return View{pool: p}.WatchResources(ctx, server, uris)
-}
-
-// WatchResources is [Pool.WatchResources] for the user.
 func (v View) WatchResources(ctx context.Context, server string, uris []string) (*ResourceWatcher, error) {
 	if failure := checkWatch(server, uris); failure != nil {
 		return nil, failure
 	}
 	c := &call{Call: Call{Server: server, User: v.user, Credential: v.credential}}
 	if len(uris) == 0 {
-		c.credential, c.recordsOnly = noCredential, true
+		c.credential, c.sendsNothing = noCredential, true
 	}
 	if failure := v.pool.admit(ctx, c); failure != nil {
 		return nil, failure

@@ -13,7 +13,7 @@ var withSubscriptions = map[string]mcptest.Options{"http": {Subscriptions: true}
 
 func (b *bubble) watchResources(uris ...string) *ResourceWatcher {
 	b.t.Helper()
-	w, err := b.WatchResources(b.t.Context(), "s", uris)
+	w, err := b.As(User{}, "").WatchResources(b.t.Context(), "s", uris)
 	if err != nil {
 		b.t.Fatal(err)
 	}

@@ -16,7 +16,7 @@ const claimPause = 10 * time.Millisecond
 // for a server that is busy or down, and with a store outlives this process. It shares
 // its idempotency key with [Pool.CallTool]: a repeat returns the earlier call.
 func (cs *Calls) Start(ctx context.Context, request Call) (*CallStatus, error) {
-	c := &call{Call: request, recordsOnly: true}
+	c := &call{Call: request, sendsNothing: true}
 	if c.Continuation != nil {
 		return nil, refusal(classify.InvalidRequest, "A started call takes no continuation. AnswerCall answers its questions.")
 	}
@@ -56,11 +56,12 @@ func (cs *Calls) start(ctx context.Context, c *call, unapproved *Failure) (*Call
 	// A repeat gets its call whatever has become of the server, and is not counted again.
 	isRepeat := func() bool { return c.IdempotencyKey != "" && cs.pool.store.Knows(ctx, key) == store.Yes }
 	count := cs.started.reserve(c.Server)
+	var waiting *waitingCall
 	added := false
 	defer func() {
 		if !added {
 			cs.started.release(c.Server)
-			cs.approvals.forget(c.ID)
+			cs.waiting.forget(waiting)
 		}
 	}()
 	n := newNote(c, CallPending)
@@ -68,7 +69,7 @@ func (cs *Calls) start(ctx context.Context, c *call, unapproved *Failure) (*Call
 	if refused == nil && unapproved != nil {
 		if refused = unapproved; unapproved.approval != nil {
 			n.State, n.Approval, n.Attached = CallAwaitingApproval, *unapproved.approval, c.followed && c.IdempotencyKey == ""
-			refused = cs.approvals.admit(&n)
+			waiting, refused = cs.waiting.admit(&n)
 		}
 	}
 	if refused == nil && c.TurnID != "" && !isRepeat() {
@@ -84,17 +85,18 @@ func (cs *Calls) start(ctx context.Context, c *call, unapproved *Failure) (*Call
 	}
 	lease, earlier, failure := cs.claimStarted(ctx, c, key, n)
 	switch {
+	case failure != nil:
+		return nil, failure
 	case lease == nil:
-		return earlier, failure
+		c.leaveCredential(key)
+		return earlier, nil
 	case refused != nil:
 		lease.Release()
 		return nil, refused
 	}
 	s, status := newStartedCall(cs.hold(key, lease, n)), n.status(ending{})
-	if c.config.Auth.Kind == authCaller {
-		s.credential = c.credential
-	}
-	s.listed = n.awaitsDecision() && cs.pool.store.SetWaiting(ctx, n.ID, true) == nil
+	c.leaveCredential(key)
+	s.waiting, s.listed = waiting, n.awaitsDecision() && cs.pool.store.SetWaiting(ctx, n.ID, true) == nil
 	cs.callChanged(status)
 	cs.started.add(s)
 	added = true

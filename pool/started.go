@@ -22,8 +22,6 @@ var toSuccessor ending
 // successor may do.
 type startedCall struct {
 	record *record
-	// credential is never stored, so a successor has none.
-	credential credential
 	// life ends when the call is cancelled.
 	life   context.Context
 	cancel context.CancelFunc
@@ -40,6 +38,8 @@ type startedCall struct {
 	sessionGone bool
 	// requestGone is set if the call is attached to a request in another process.
 	requestGone bool
+	// waiting is the call's place among those that wait for approval, if it has had one.
+	waiting *waitingCall
 	// decisions gets the first decision. listed is set once other replicas know that it waits for one.
 	decisions chan decision
 	listed    bool

@@ -73,12 +73,10 @@ func (s *startedCall) try(continuation *Continuation, inherited *Failure, adopte
 	}
 	hold := p.Budget().NewHold()
 	defer hold.Release()
-	if newer := s.record.credential.Load(); newer != nil {
-		s.credential = *newer
-	}
-	c, failure := decodeCall(encoded, &n, hold, Call{Credential: s.credential.token, Continuation: continuation, Notify: s.record.notify})
+	supplied := cmp.Or(s.record.credential.Load(), &credential{})
+	c, failure := decodeCall(encoded, &n, hold, Call{Credential: supplied.token, Continuation: continuation, Notify: s.record.notify})
 	if failure == nil {
-		c.owner, c.inherited, c.adopted, c.credential = s, inherited, adopted, s.credential
+		c.owner, c.inherited, c.adopted, c.credential = s, inherited, adopted, *supplied
 		failure = p.admit(s.life, c)
 	}
 	if failure != nil {

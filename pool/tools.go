@@ -42,30 +42,16 @@ func (t *tools) mergeLocked() bool {
 	known := &knownTools{list: t.unionLocked(), filter: &s.config.Load().Tools}
 	shared := s.root.tools.ofUsers
 	same := slices.IndexFunc(shared, func(k *knownTools) bool { return k.list == known.list && k.filter == known.filter })
-	switch list := known.list; {
-	case list != nil && list == old.list && reflect.DeepEqual(known.filter, old.filter):
+	switch {
+	case known.list != nil && known.list == old.list && reflect.DeepEqual(known.filter, old.filter):
 		return false
 	case same >= 0:
 		known = shared[same]
-	case list != nil:
-		known.visible = make([]Tool, 0, len(list.Tools))
-		for _, name := range slices.Sorted(maps.Keys(list.Tools)) {
-			known.visible = append(known.visible, Tool{Name: name, JSON: list.Tools[name].JSON, TaskSupport: list.Tools[name].TaskSupport})
-		}
-		if list.Cut != "" {
-			known.warning = s.env.Sentence(list.Cut)
-		}
-		if s.user != nil {
+	default:
+		if t.describeLocked(known, old); s.user != nil && known.list != nil {
 			s.root.tools.ofUsers = append([]*knownTools{known}, shared[:min(len(shared), maxListsOfUsers-1)]...)
 		}
-	case s.isForUsers():
-	case s.removed || len(s.endpoints.active) > 0:
-		known.visible, known.warning = slices.Clone(old.visible), old.warning
 	}
-	if same < 0 {
-		known.visible = slices.DeleteFunc(known.visible, func(tool Tool) bool { return !known.filter.allows(tool.Name) })
-	}
-	t.markForApprovalLocked(known)
 	t.known.Store(known)
 
 	change := compareTools(old.visible, known.visible)
@@ -73,6 +59,25 @@ func (t *tools) mergeLocked() bool {
 		s.publishLocked(Event{Cause: "The list of tools changed.", Catalog: change})
 	}
 	return change != nil
+}
+
+// describeLocked fills in what callers see of new known tools, before anybody can read them.
+func (t *tools) describeLocked(known, old *knownTools) {
+	switch s, list := t.server, known.list; {
+	case list != nil:
+		known.visible = make([]Tool, 0, len(list.Tools))
+		for _, name := range slices.Sorted(maps.Keys(list.Tools)) {
+			known.visible = append(known.visible, Tool{Name: name, JSON: list.Tools[name].JSON, TaskSupport: list.Tools[name].TaskSupport})
+		}
+		if list.Cut != "" {
+			known.warning = s.root.env.Sentence(list.Cut)
+		}
+	case s.isForUsers():
+	case s.removed || len(s.endpoints.active) > 0:
+		known.visible, known.warning = slices.Clone(old.visible), old.warning
+	}
+	known.visible = slices.DeleteFunc(known.visible, func(tool Tool) bool { return !known.filter.allows(tool.Name) })
+	t.markForApprovalLocked(known)
 }
 
 // shareLocked returns another user's list if that is the same, so that thousands need only one copy.

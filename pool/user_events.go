@@ -3,6 +3,7 @@ package pool
 import (
 	"context"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/toolpool/toolpool/pool/internal/eventlog"
@@ -13,6 +14,8 @@ const (
 	userEventsKept = 256
 	// userEventsLinger is how long they are kept after a user's last watch, so that it can be resumed.
 	userEventsLinger = 5 * time.Minute
+	// maxEndedWatches bounds the watches that can be resumed, since a caller can name any number of users.
+	maxEndedWatches = 4096
 )
 
 // audience is who gets an event.
@@ -31,6 +34,8 @@ const (
 type userEvents struct {
 	mu      sync.Mutex
 	byScope map[string]*userLog
+	// ended counts the watches that are over and still keep their log.
+	ended atomic.Int64
 }
 
 type userLog struct {
@@ -52,15 +57,23 @@ func (all *userEvents) open(ctx context.Context, scope string, shared *eventlog.
 	}
 	log.watches++
 	context.AfterFunc(ctx, func() {
-		time.AfterFunc(userEventsLinger, func() {
-			all.mu.Lock()
-			defer all.mu.Unlock()
-			if log.watches--; log.watches == 0 {
-				delete(all.byScope, scope)
-			}
-		})
+		if all.ended.Add(1) > maxEndedWatches {
+			all.forgetWatch(scope)
+		} else {
+			time.AfterFunc(userEventsLinger, func() { all.forgetWatch(scope) })
+		}
 	})
 	return log.Log
+}
+
+// forgetWatch drops the user's log with the last watch that has kept it.
+func (all *userEvents) forgetWatch(scope string) {
+	all.mu.Lock()
+	defer all.mu.Unlock()
+	all.ended.Add(-1)
+	if all.byScope[scope].watches--; all.byScope[scope].watches == 0 {
+		delete(all.byScope, scope)
+	}
 }
 
 // addLocked puts an event of s in the logs of those who may see it.

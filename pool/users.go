@@ -55,8 +55,8 @@ func (s *server) leave() {
 type requester struct {
 	user       User
 	credential credential
-	// passive is set if nothing will be sent now. A user without a server then gets the root.
-	passive bool
+	// sendsNothing is as in [call]. A user without a server then gets the root.
+	sendsNothing bool
 }
 
 // hold returns the user's server, which has to be released. If no user can have one
@@ -75,7 +75,7 @@ func (t *users) hold(who requester) (*server, *Failure) {
 		return nil, failure
 	}
 	s := t.byScope[who.user.Scope("")]
-	if s == nil && who.passive {
+	if s == nil && who.sendsNothing {
 		return root, nil
 	} else if s == nil {
 		var failure *Failure
@@ -110,7 +110,7 @@ func (t *users) addLocked(user User) (*server, *Failure) {
 		if evicted == nil {
 			return nil, refusal(classify.Overloaded, "Server %q is in use by %d users, and max_users is %d.", root.name, len(t.byScope), limit)
 		}
-		s.env.SucceedLocked(&evicted.env)
+		s.env.StartAfterLocked(&evicted.env)
 	}
 	s.root, s.mu, s.state = root, root.mu, root.state.withoutBackend()
 	s.env.Mu, s.env.Counts, s.env.Redactor.Outer = root.mu, root.env.Counts, &root.env.Redactor
@@ -141,6 +141,9 @@ func (t *users) dropLocked(s *server, cause string) {
 	delete(t.byScope, s.user.scope)
 	s.user.place = nil
 	s.endpoints.replaceLocked(nil, false, cause)
+	if len(t.byScope) == 0 {
+		t.root.tools.ofUsers = nil
+	}
 	if len(t.root.endpoints.active) == 0 {
 		t.root.updateStateLocked(cause)
 		t.root.wakeSupervisor()
@@ -159,8 +162,8 @@ func (t *users) allLocked() iter.Seq[*server] {
 	}
 }
 
-// familyLocked yields the configured server and those of its users, which share its limits.
-func (s *server) familyLocked() iter.Seq[*server] {
+// rootAndUsersLocked yields the configured server and those of its users, which share its limits.
+func (s *server) rootAndUsersLocked() iter.Seq[*server] {
 	return func(yield func(*server) bool) {
 		if yield(s.root) {
 			s.root.users.allLocked()(yield)

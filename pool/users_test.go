@@ -8,6 +8,7 @@ import (
 	"net/netip"
 	"strconv"
 	"strings"
+	"sync"
 	"sync/atomic"
 	"testing"
 	"testing/synctest"
@@ -203,77 +204,6 @@ func TestOneUsersStartedCallsDoNotTakeEveryTurn(t *testing.T) {
 	})
 }
 
-func TestAnOutageIsFoundOnceAndEndsForAllAtOnce(t *testing.T) {
-	for name, outage := range map[string][2]func(*memHost){
-		"refused": {(*memHost).Down, (*memHost).Up},
-		"503":     {func(h *memHost) { h.On("*", mcptest.Status(503, "", "Connection", "close")) }, func(h *memHost) { h.On("*", nil) }},
-	} {
-		t.Run(name, func(t *testing.T) {
-			inBubble(t, perUser, func(b *bubble) {
-				idle := b.watchAs(cyd, "")
-				outage[0](b.host)
-				b.ends("SERVER_UNAVAILABLE NOT_STARTED", echoAs(ann))
-				b.is("the operator's view", b.after(0).State, ServerReconnecting)
-				b.host.takeDials()
-				var waits []func() ended
-				for i := range 100 {
-					waits = append(waits, b.launch(time.Hour, echoAs(numbered(i))))
-				}
-				b.after(3 * time.Second)
-				if dials := len(b.host.takeDials()); dials > 5 {
-					b.t.Errorf("100 users made %d connections in 3 s", dials)
-				}
-				outage[1](b.host)
-				for _, wait := range waits {
-					if end := wait(); end.verdict() != "OK" || end.took > 4*time.Second {
-						b.t.Errorf("%s after %s", end.verdict(), end.took)
-					}
-				}
-				b.is("a user without a call is back", b.seenBy(ann).State, ServerReady)
-				b.is("what a user without a backend saw", states(idle), "[IDLE false] RECONNECTING IDLE")
-			})
-		})
-	}
-}
-
-func TestAParkedEndpointFailsEveryUserFast(t *testing.T) {
-	inBubble(t, perUser, func(b *bubble) {
-		b.host.Down()
-		b.ends("SERVER_UNAVAILABLE NOT_STARTED", echoAs(ann))
-		b.is("state", b.after(time.Minute).State, ServerParked)
-		end := b.ends("SERVER_UNAVAILABLE NOT_STARTED", echoAs(bob))
-		b.is("it was quick", end.took <= time.Second, true)
-		b.contains(end.failure.Message, "connection refused")
-		b.host.Up()
-		b.ends("OK", echoAs(cyd))
-	})
-}
-
-func TestEachOfSeveralEndpointsIsFoundDownOnce(t *testing.T) {
-	t.Parallel()
-	synctest.Test(t, func(t *testing.T) {
-		network := memNet{}
-		p, stop := network.newPool()
-		defer stop()
-		primary := network.add("a", plainHTTP)
-		b := &bubble{Pool: p, t: t, host: network.add("b", plainHTTP)}
-		p.Configure(Config{Servers: map[string]ServerConfig{"s": {PerUser: true, URLs: []string{memURL("a"), memURL("b")}, Balance: BalanceFailover}}})
-		primary.Down()
-		for i := range 20 {
-			b.ends("OK", echoAs(numbered(i)))
-		}
-		if dials := len(primary.takeDials()); dials > 3 { // The first user's, the check, and one that calls brought forward.
-			t.Errorf("20 users made %d connections", dials)
-		}
-		endpoints := b.after(0).Endpoints
-		b.is("the endpoints", endpoints[0].State+" "+endpoints[1].State, ServerState("RECONNECTING READY"))
-		primary.Up()
-		b.after(time.Second)
-		b.ends("OK", echoAs(numbered(7)))
-		b.is("runs on the primary", primary.Runs("echo"), 1)
-	})
-}
-
 func TestAUserWatchesTheirOwnEventsWhichPushOutNobodyElses(t *testing.T) {
 	inBubble(t, ServerConfig{PerUser: true, MaxUsers: 2}, func(b *bubble) {
 		operator, own := b.watchAs(User{}, ""), b.watchAs(ann, "")
@@ -382,5 +312,40 @@ func TestUsersFollowTheAddressesOfAName(t *testing.T) {
 		for _, user := range []User{ann, bob} {
 			b.contains(b.expect("", echoAs(user)).Endpoint, "(192.0.2.2)")
 		}
+	})
+}
+
+func TestWatchesThatHaveEndedKeepABoundedNumberOfLogs(t *testing.T) {
+	inBubble(t, perUser, func(b *bubble) {
+		kept := func() int {
+			synctest.Wait()
+			b.userEvents.mu.Lock()
+			defer b.userEvents.mu.Unlock()
+			return len(b.userEvents.byScope)
+		}
+		ctx, cancel := context.WithCancel(b.t.Context())
+		cancel()
+		for i := range maxEndedWatches + 10 {
+			_, _ = b.As(numbered(i), "").Watch(ctx, "", nil)
+		}
+		b.is("logs", kept(), maxEndedWatches)
+		b.after(userEventsLinger)
+		b.is("logs later on", kept(), 0)
+	})
+}
+
+// Only the race detector can fail this test's first half.
+func TestASharedListOfToolsIsNeverWrittenAndGoesWithItsLastUser(t *testing.T) {
+	inBubble(t, guarded(perUser, "slow"), func(b *bubble) {
+		b.ends("OK", echoAs(ann))
+		tools := b.seenBy(ann).Tools
+		var reading sync.WaitGroup
+		reading.Go(func() { b.is("it is marked", findVisible(tools, "slow").RequiresApproval, true) })
+		_, _ = b.As(bob, "").ListTools(b.t.Context(), nil)
+		reading.Wait()
+
+		b.after(time.Hour)
+		root, _ := b.find("s")
+		root.withLock(func() { b.is("lists that are kept", len(root.tools.ofUsers), 0) })
 	})
 }

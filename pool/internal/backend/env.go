@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"log/slog"
+	"slices"
 	"strings"
 	"sync"
 	"time"
@@ -48,8 +49,8 @@ type Counts struct {
 // GenerationLocked returns that of the latest session.
 func (c *Counts) GenerationLocked() uint64 { return c.generation }
 
-// SucceedLocked has e start no child until those that the other has stopped are gone.
-func (e *Env) SucceedLocked(other *Env) { e.exiting = other.exiting }
+// StartAfterLocked has e start no child until those that the other has stopped are gone.
+func (e *Env) StartAfterLocked(other *Env) { e.exiting = slices.Clone(other.exiting) }
 
 // warn logs a failure of one session. An outage would fail thousands of users' HTTP
 // sessions at once, and is logged as the server's.

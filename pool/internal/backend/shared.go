@@ -17,8 +17,8 @@ type users struct {
 	backends map[*Backend]struct{}
 	// ready counts their sessions that are.
 	ready int
-	// doubted asks for a check, and checking is set while one is under way.
-	doubted, checking bool
+	// checking is set while a check is under way.
+	wantsCheck, checking bool
 	// mayTry lets one user connect in spite of the outage, since a server may fail only
 	// the requests that have no token.
 	mayTry bool
@@ -54,24 +54,25 @@ func (b *Backend) countReadyLocked(change int) {
 }
 
 // userFailedLocked has the endpoint checked after a failed connect that may not be the user's own.
+// A refusal ends an outage only if the server sent it: a user without a login sends nothing.
 func (b *Backend) userFailedLocked(failure *ConnectFailure) {
 	if failure.Misconfigured() || failure.Reason == classify.ServerUnavailable && !b.Dialer.StartsChildren() {
-		b.users.doubted = b.outage.last == nil && !b.users.checking
+		b.users.wantsCheck = b.outage.last == nil && !b.users.checking
 		b.Owner.ChangedLocked("")
-	} else if failure.Reason != classify.ServerUnavailable && b.outage.last != nil {
+	} else if failure.Reason != classify.ServerUnavailable && failure.HTTPStatus != 0 && b.outage.last != nil {
 		b.reachedLocked("The server can be reached again.")
 	}
 }
 
 func (b *Backend) checkIfDueLocked(schedule *Schedule) {
-	if b.users.checking || !b.users.doubted && b.outage.last == nil || !schedule.Due(b.outage.nextConnect(false)) {
+	if b.users.checking || !b.users.wantsCheck && b.outage.last == nil || !schedule.Due(b.outage.nextConnect(false)) {
 		return
 	}
 	early := b.outage.next.After(schedule.Now)
 	if early {
 		b.outage.lastEarly = schedule.Now
 	}
-	b.users.doubted, b.users.checking, b.users.mayTry, b.outage.wanted = false, true, false, false
+	b.users.wantsCheck, b.users.checking, b.users.mayTry, b.outage.wanted = false, true, false, false
 	ctx, cancel := context.WithTimeoutCause(b.env.Open, min(b.settings.ConnectTimeout, probeLimit), upstream.ErrTimeout)
 	b.env.Workers.Go(func() {
 		defer cancel()
@@ -104,6 +105,7 @@ func (b *Backend) reachedLocked(cause string) {
 
 func (b *Backend) unreachedLocked(failed *upstream.Reply, early bool) {
 	failure := &ConnectFailure{Reason: connectReason(failed), Message: b.Sentence(failed.Detail), HTTPStatus: failed.HTTPStatus}
+	begins := b.outage.last == nil
 	b.outage.tried, b.outage.last = true, failure
 	b.outage.backOff(b.settings.Reconnect, early)
 	b.health.fail(failure.Message)
@@ -113,6 +115,10 @@ func (b *Backend) unreachedLocked(failed *upstream.Reply, early bool) {
 	for user := range b.users.backends {
 		if user.takeSharedOutageLocked() {
 			user.Owner.ConnectFailedLocked(nil, failure)
+		} else if begins { // Or each user would find out with a call that may have run.
+			for _, session := range user.sessions.shared() {
+				session.startProbeLocked(whenIdle)
+			}
 		}
 	}
 }
