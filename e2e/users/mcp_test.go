@@ -68,6 +68,14 @@ func TestAnMCPClientLearnsWhereToLogIn(t *testing.T) {
 		w.equal("a plain error", fmt.Sprint(plain.Error.Code, strings.Contains(plain.Error.Message, page)), "-32603 true")
 	}
 
+	// Every call of this client becomes a task, and one that fails within half a second is answered at once.
+	const followsTasks = `{"elicitation":{"url":{}},"extensions":{"io.modelcontextprotocol/tasks":{}}}`
+	var asked string
+	for i := 0; i < 10 && !strings.Contains(asked, page); i++ {
+		asked = fmt.Sprint(w.signIn(fmt.Sprint("user", i)).callNewer(followsTasks, "").Result.InputRequests)
+	}
+	w.equal("the question for a client with tasks", asked, "map[toolpool/login:{{url "+page+"}}]")
+
 	named := w.namedByApp("carol").callOlder(opensURLs).Error // She has no token for the console.
 	w.equal("the error of an application's user", fmt.Sprint(named.Code, strings.Contains(named.Message, page)), "-32603 false")
 

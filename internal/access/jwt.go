@@ -99,7 +99,7 @@ func refused(format string, args ...any) *verdict {
 }
 
 // judge checks all of a token but whether it has expired. It returns nil for one that
-// does not claim to be from an issuer of these callers. It may wait for the issuer's keys.
+// is no JWT. It may wait for the issuer's keys.
 func (d *Directory) judge(text string) *verdict {
 	if len(text) > maxTokenBytes {
 		return refused("is %d bytes, and the limit is %d", len(text), maxTokenBytes)
@@ -108,12 +108,18 @@ func (d *Directory) judge(text string) *verdict {
 	if _, isJWT := errors.AsType[*jose.ErrUnexpectedSignatureAlgorithm](err); isJWT {
 		return refused("is not signed with RSA, ECDSA or EdDSA")
 	}
-	var standard jwt.Claims
 	var all claims
-	if err != nil || token.UnsafeClaimsWithoutVerification(&standard, &all) != nil || d.issuers[standard.Issuer] == nil {
+	if err != nil || token.UnsafeClaimsWithoutVerification(&all) != nil {
 		return nil
 	}
+	var standard jwt.Claims
+	if token.UnsafeClaimsWithoutVerification(&standard) != nil {
+		return refused(`has a registered claim of the wrong type, such as a number for "sub"`)
+	}
 	issuer := d.issuers[standard.Issuer]
+	if issuer == nil {
+		return refused(`is from an issuer that no caller has. Its "iss" must equal a caller's issuer exactly`)
+	}
 	signers, err := issuer.verify(token)
 	switch {
 	case err != nil:

@@ -75,7 +75,7 @@ func (p Principal) Holder() string {
 	return p.account.Name + "\x00" + p.jwt.user
 }
 
-// HasJWT reports whether the request's token is a JWT that a caller may once have accepted.
+// HasJWT reports whether the request's token is a JWT, which a caller may once have accepted.
 func (p Principal) HasJWT() bool { return p.jwt != nil }
 
 // Expiry returns when an authenticated principal stops being one, or else the zero time.

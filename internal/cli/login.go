@@ -23,7 +23,7 @@ func (a *app) loginCommand() *cobra.Command {
 		Use:   "login SERVER",
 		Short: "Log in to a server that uses OAuth",
 		Long: `Log in to a server that has "auth: oauth". The service keeps the tokens. If the
-server is per_user, the login is that of --user, or of the user that --token is for.
+server is per_user, the login is that of --user, or of the user whom the token names.
 
 A browser on this machine finishes the login by itself. With a browser elsewhere,
 paste the address that it ends up at, although that page will not load.`,

@@ -14,7 +14,7 @@ func (a *app) logoutCommand() *cobra.Command {
 		Short: "Revoke the login to a server that uses OAuth",
 		Long: `Delete the tokens of a server that has "auth: oauth", have their issuer revoke them,
 and end the sessions that used them. If the server is per_user, the login is that
-of --user, or of the user that --token is for.`,
+of --user, or of the user whom the token names.`,
 		Example: `  toolpool logout tracker
   toolpool logout tracker --user alice`,
 		Args:              takes(1, 1),

@@ -11,14 +11,18 @@ import (
 
 const codeURLElicitationRequired = -32042
 
-// offerLogin tells a user whose call did not start for want of a login where to get one.
-// Any other error is returned as it is.
+// loginPage returns where the user can get the login for want of which a call did not start, or "".
+func (r *request) loginPage(server string, failure *pool.Failure) string {
+	if failure == nil || failure.Reason != classify.NeedsAuth || failure.Execution != classify.NotStarted {
+		return ""
+	}
+	return r.gateway.LoginPage(r.Request.Who, server)
+}
+
+// offerLogin sends the user to their loginPage. Without one, it returns err as it is.
 func (r *request) offerLogin(server string, err error) ([]byte, error) {
 	failure, _ := errors.AsType[*pool.Failure](err)
-	if failure == nil || failure.Reason != classify.NeedsAuth || failure.Execution != classify.NotStarted {
-		return nil, err
-	}
-	page := r.gateway.LoginPage(r.Request.Who, server)
+	page := r.loginPage(server, failure)
 	if page == "" {
 		return nil, err
 	}

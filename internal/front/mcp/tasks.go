@@ -66,6 +66,8 @@ func (r *request) startTask(ctx context.Context, tool target) ([]byte, error) {
 			if result, err := outcome(ctx, soon); err == nil {
 				return result, nil
 			}
+		} else if err == nil && r.meta.idempotencyKey == "" && r.loginPage(tool.server, soon.Failure) != "" {
+			return r.offerLogin(tool.server, soon.Failure) // With a key, the next try would get this failure again.
 		}
 	}
 	if ctx.Err() != nil && r.meta.idempotencyKey == "" { // Nobody will learn of the task.
