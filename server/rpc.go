@@ -87,8 +87,7 @@ func (s *service) begin(ctx context.Context) *rpc {
 	r.Context = budget.With(ctx, r.room.Hold)
 	if !s.open {
 		r.who = g.Identify(credentialsOf(ctx))
-		// Any other request is read even to be refused, since it may repeat a key.
-		if r.who.Err() != nil && !r.who.HasJWT() {
+		if r.who.IsStranger() {
 			r.refused = gateway.Authenticate(r.who)
 		}
 		r.room.For(r.who)

@@ -78,6 +78,10 @@ func (p Principal) Holder() string {
 // HasJWT reports whether the request's token is a JWT, which a caller may once have accepted.
 func (p Principal) HasJWT() bool { return p.jwt != nil }
 
+// IsStranger reports whether the principal is no caller, and shows no sign of having been one.
+// A stranger's request stays unread. Any other is read even to be refused, since it may repeat a key.
+func (p Principal) IsStranger() bool { return p.account == nil && p.jwt == nil }
+
 // Expiry returns when an authenticated principal stops being one, or else the zero time.
 func (p Principal) Expiry() time.Time {
 	if p.account == nil || p.jwt == nil {

@@ -179,7 +179,7 @@ func (g *Gateway) runOnCall(ctx context.Context, op *operation, ref CallRef, wor
 		g.traceCallID(ctx, found.ID)
 		return work(found)
 	})
-	return mayHaveRun(err, "")
+	return MayHaveRun(err, "")
 }
 
 func (g *Gateway) findCall(ctx context.Context, op *operation, ref CallRef) (found foundCall, err error) {

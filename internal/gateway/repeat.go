@@ -3,6 +3,7 @@ package gateway
 import (
 	"context"
 	"errors"
+	"strings"
 
 	"github.com/toolpool/toolpool/classify"
 	"github.com/toolpool/toolpool/pool"
@@ -14,25 +15,25 @@ func (g *Gateway) checkRepeat(ctx context.Context, op *operation, err error) err
 	who := op.Who.BeforeExpiry() // The earlier request's token was still good.
 	switch {
 	case op.Token != "":
-		return mayHaveRun(err, " The request answers a question of a call that has begun.")
+		return MayHaveRun(err, "The request answers a question of a call that has begun.")
 	case op.Key == "":
 		return err
 	case who.Err() == nil:
 		call := pool.Call{Caller: who.Name(), User: userOf(who), Server: op.server, IdempotencyKey: op.Key, StoreID: op.StoreID}
 		return g.pool.Calls().CheckRefusal(ctx, call, err)
 	case who.HasJWT():
-		return mayHaveRun(err, " Without its user, nobody can tell whether an earlier call with this idempotency key has run.")
+		return MayHaveRun(err, "Without its user, nobody can tell whether an earlier call with this idempotency key has run.")
 	}
 	return err
 }
 
-// mayHaveRun turns NOT_STARTED into MAY_HAVE_RUN, and adds why to the message.
-func mayHaveRun(err error, why string) error {
+// MayHaveRun turns NOT_STARTED into MAY_HAVE_RUN, and adds why, if there is one, to the message.
+func MayHaveRun(err error, why string) error {
 	failure, ok := errors.AsType[*pool.Failure](err)
 	if !ok || failure.Execution != classify.NotStarted {
 		return err
 	}
 	corrected := *failure
-	corrected.Execution, corrected.Message = classify.MayHaveRun, failure.Message+why
+	corrected.Execution, corrected.Message = classify.MayHaveRun, strings.TrimSpace(failure.Message+" "+why)
 	return &corrected
 }

@@ -11,6 +11,7 @@ import (
 
 	"github.com/toolpool/toolpool/classify"
 	"github.com/toolpool/toolpool/internal/clip"
+	"github.com/toolpool/toolpool/internal/gateway"
 	"github.com/toolpool/toolpool/pool"
 )
 
@@ -161,15 +162,7 @@ func mayPass(reason classify.Reason) bool {
 }
 
 // begun corrects the failure of a later step of a call that has already reached its tool.
-func begun(err error) error {
-	failure, ok := errors.AsType[*pool.Failure](err)
-	if !ok || failure.Execution != classify.NotStarted {
-		return err
-	}
-	corrected := *failure
-	corrected.Execution = classify.MayHaveRun
-	return &corrected
-}
+func begun(err error) error { return gateway.MayHaveRun(err, "") }
 
 func hasReason(err error, reason classify.Reason) bool {
 	failure, ok := errors.AsType[*pool.Failure](err)

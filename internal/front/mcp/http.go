@@ -73,11 +73,10 @@ func (f *Front) serveHTTP(w http.ResponseWriter, r *http.Request) {
 	out.finish(response)
 }
 
-// turnAway answers a request whose credentials were refused. The body of a stranger stays
-// unread, and any other may repeat an idempotency key.
+// turnAway answers a request whose credentials were refused.
 func (f *Front) turnAway(ctx context.Context, r *http.Request, x *Exchange) (response Response) {
 	who := x.Request.Who
-	if r.Method == http.MethodPost && (who.Err() == nil || who.HasJWT()) {
+	if r.Method == http.MethodPost && !who.IsStranger() {
 		x.Body = outline(io.LimitReader(r.Body, gateway.MaxRequestBytes))
 		response = f.Serve(ctx, x)
 	} else {
