@@ -10,7 +10,7 @@ import (
 )
 
 const (
-	// CallbackPath, followed by a server's name, is toolpool's own page for the end of a login.
+	// CallbackPath and a server's name make the path of toolpool's own page for the end of a login.
 	CallbackPath = "/oauth/callback/"
 	// LoopbackRedirect is where the command line waits for the browser, if that port is free.
 	// RFC 8252 has an issuer accept any other port too, but not all do.
