@@ -102,3 +102,18 @@ func TestASubscriptionThatTheServerCancelsIsOpenedAgain(t *testing.T) {
 		b.is("subscriptions", b.host.Count("subscriptions/listen"), 2)
 	})
 }
+
+// The end of a drain cuts the sessions off a moment before it removes their servers.
+func TestNoSessionIsOpenedOnceTheDrainIsOver(t *testing.T) {
+	inBubble(t, ServerConfig{}, func(b *bubble) {
+		w := b.watchAs(User{}, "")
+		b.end()
+		waiting, cancel := context.WithTimeout(b.t.Context(), time.Minute)
+		defer cancel()
+		for update, err := w.Next(waiting); err == nil; update, err = w.Next(waiting) {
+			if e := update.Event; e != nil && e.Session != nil && e.Session.State == SessionConnecting {
+				b.t.Fatalf("session %d was opened", e.Session.Generation)
+			}
+		}
+	})
+}

@@ -71,7 +71,7 @@ func (s *Session) reconcileLocked(schedule *Schedule) {
 }
 
 func (b *Backend) connectIfDueLocked(schedule *Schedule) {
-	if !b.active || b.sessions.count(SessionConnecting) > 0 {
+	if !b.active || b.sessions.count(SessionConnecting) > 0 || b.env.Life.Err() != nil {
 		return
 	}
 	ready, callsWait := b.sessions.count(SessionReady), b.Owner.WaitingLocked()
