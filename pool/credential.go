@@ -59,11 +59,13 @@ type userCredential struct {
 	generation atomic.Uint64
 }
 
+// takeCredentialLocked makes a token the user's newest, unless a later one has come. It is
+// repeated until the request has a session, since a reload may only then ask for tokens.
 func (s *server) takeCredentialLocked(c credential) {
-	latest := &s.user.credential
-	if !s.takesCredential() || c.token == "" {
+	if c.token == "" || s.user == nil || !s.takesCredential() {
 		return
 	}
+	latest := &s.user.credential
 	if c.token == latest.source.Latest() {
 		latest.order = max(latest.order, c.order)
 		return

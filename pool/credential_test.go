@@ -234,3 +234,22 @@ func TestTheTokenIsNoPartOfWhatAKeyStandsFor(t *testing.T) {
 		b.is("replayed", b.expect("", call).Replayed, true)
 	})
 }
+
+func TestWhatOneUserCallsATokenIsMaskedForNobodyElse(t *testing.T) {
+	inBubble(t, callersTokens, func(b *bubble) {
+		b.tool("fail", func(r *mcptest.Request) { r.Error(-32000, "the invoice is overdue") })
+		b.ends("OK", Call{Tool: "echo", User: ann, Credential: "invoice"})
+		failure := b.ends("UPSTREAM_ERROR ANSWERED", Call{Tool: "fail", User: bob, Credential: "token"}).failure
+		b.contains(failure.Message, "the invoice is overdue")
+	})
+}
+
+func TestACallThatIsQueuedWhenAReloadAsksForTokensGoesWithItsOwn(t *testing.T) {
+	inBubble(t, ServerConfig{PerUser: true, MaxInFlight: 1}, func(b *bubble) {
+		b.guard(func(*mcptest.Request) bool { return false })
+		b.launch(time.Hour, Call{Tool: "slow", User: ann})
+		queued := b.launch(time.Hour, withToken(ann, "her-token"))
+		b.reload(callersTokens)
+		b.contains(string(queued().result.JSON), "her-token")
+	})
+}

@@ -22,8 +22,16 @@ func TestFormat1IsReadAndWrittenAsItWas(t *testing.T) {
 			Sent: true, Repeatable: true, Asked: true, Private: true, Refused: classify.Cancelled,
 			Task: &taskRef{ID: "t1", CreatedAt: "2026-12-25T19:00:00Z"}, QuestionIDs: []string{"7"},
 		},
-		"payload": &payload{Format: callFormat, Arguments: `{"to":"alice"}`, Meta: `{"trace":1}`, SessionKey: "private"},
-		"signal":  &signal{Cancel: true, Keep: true, Token: "T", Responses: map[string]string{"1": `{"action":"accept"}`}},
+		"note-approval": &note{
+			Format: callFormat, ID: "I", Caller: "app", Realm: "caller:app", User: "ann", Server: "bank", Tool: "pay", State: CallPending,
+			Created: 1798226000000, Expires: 1798312400000, Attached: true, Approval: approval{Expires: 1798229600000, Bytes: 14, Decision: &decision{
+				Call: "I", Approved: true, Caller: "staff", Realm: "R", User: "bob", Note: "fine", Time: 1798226060000,
+			}},
+		},
+		"payload-approval": &payload{Format: callFormat, NoInput: true, CannotAnswer: []string{"sampling"}},
+		"signal-approval":  &signal{Decision: &decision{Call: "I", Caller: "boss"}},
+		"payload":          &payload{Format: callFormat, Arguments: `{"to":"alice"}`, Meta: `{"trace":1}`, SessionKey: "private"},
+		"signal":           &signal{Cancel: true, Keep: true, Token: "T", Responses: map[string]string{"1": `{"action":"accept"}`}},
 	} {
 		golden, err := os.ReadFile("testdata/format1/" + name + ".json")
 		if err != nil {

@@ -229,6 +229,11 @@ func (s *server) followRootLocked(cause string) {
 		next = append(next, e)
 	}
 	s.refuseWaitersLocked()
+	for _, line := range s.queue.lines {
+		for place := line.waiters.Front(); place != nil; place = place.Next() {
+			s.takeCredentialLocked(place.Value.(*waiter).call.credential)
+		}
+	}
 	s.endpoints.replaceLocked(next, false, cause)
 	if old != nil {
 		s.dispatchAllLocked()

@@ -19,7 +19,8 @@ func (d *Dialer) ForUser(host Host, supplied *auth.Supplied) (_ *Dialer, err err
 	own.endpoint = new(*d.endpoint)
 	switch d.cfg.Auth.Kind {
 	case "caller":
-		own.endpoint.credentials = supplied
+		// A user can call any text a token, which must not mask it for the others.
+		own.endpoint.credentials, own.endpoint.redactor = supplied, host.Redactor
 	case "oauth":
 		err = own.endpoint.setCredentials(&d.cfg, &host)
 	}
