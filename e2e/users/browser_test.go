@@ -35,15 +35,14 @@ func (b *browser) authorize(address string) string {
 	at := must(url.Parse(address))(b.t)
 	provider := at.Host
 	for range 10 {
-		response, page := b.read(b.Get(at.String()))
+		header, page := b.get(at.String())
 		if prompt := promptField.FindStringSubmatch(page); prompt != nil {
-			response, page = b.read(b.PostForm(at.String(), url.Values{"prompt": {prompt[1]}, "login": {b.name}, "password": {"any"}}))
+			header, page = b.post(at.String(), url.Values{"prompt": {prompt[1]}, "login": {b.name}, "password": {"any"}})
 		}
-		var err error
-		if at, err = response.Location(); err != nil {
-			b.t.Fatalf("%s is stuck at %s: %s", b.name, response.Request.URL, page)
+		if header.Get("Location") == "" {
+			b.t.Fatalf("%s is stuck at %s: %s", b.name, at, page)
 		}
-		if at.Host != provider {
+		if at = must(at.Parse(header.Get("Location")))(b.t); at.Host != provider {
 			return at.String()
 		}
 	}
@@ -51,12 +50,26 @@ func (b *browser) authorize(address string) string {
 	return ""
 }
 
-func (b *browser) read(response *http.Response, err error) (*http.Response, string) {
+func (b *browser) get(address string) (http.Header, string) {
 	b.t.Helper()
-	defer must(response, err)(b.t).Body.Close()
-	var page strings.Builder
-	must(io.Copy(&page, response.Body))(b.t)
-	return response, page.String()
+	return b.send(must(http.NewRequestWithContext(b.t.Context(), http.MethodGet, address, nil))(b.t))
+}
+
+func (b *browser) post(address string, form url.Values) (http.Header, string) {
+	b.t.Helper()
+	request := must(http.NewRequestWithContext(b.t.Context(), http.MethodPost, address, strings.NewReader(form.Encode())))(b.t)
+	request.Header.Set("Content-Type", "application/x-www-form-urlencoded")
+	return b.send(request)
+}
+
+func (b *browser) send(request *http.Request) (http.Header, string) {
+	b.t.Helper()
+	response, err := b.Do(request)
+	if err != nil {
+		b.t.Fatal(err)
+	}
+	defer response.Body.Close()
+	return response.Header, string(must(io.ReadAll(response.Body))(b.t))
 }
 
 func must[T any](value T, err error) func(*testing.T) T {

@@ -35,10 +35,10 @@ func (u *user) postMCP(method, params string, header http.Header) (answer mcpAns
 	if u.named != "" {
 		request.Header.Set("Toolpool-User", u.named)
 	}
-	response, text := u.browser.read(u.browser.Do(request))
+	answered, text := u.browser.send(request)
 	u.Log(text)
 	must(0, json.Unmarshal([]byte(text), &answer))(u.T)
-	return answer, response.Header.Get("Mcp-Session-Id")
+	return answer, answered.Get("Mcp-Session-Id")
 }
 
 func (u *user) callOlder(capabilities string) mcpAnswer {

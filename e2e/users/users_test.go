@@ -28,7 +28,7 @@ var consoleLink = regexp.MustCompile(`href="[^"]*/#/login\?([^"]*)"`)
 func (u *user) followCallback(address string) string {
 	u.Helper()
 	u.equal("the callback", strings.HasPrefix(address, u.publicURL+"/oauth/callback/notes?"), true)
-	_, page := u.browser.read(u.browser.Get(address))
+	_, page := u.browser.get(address)
 	link := consoleLink.FindStringSubmatch(page)
 	if link == nil {
 		u.Fatalf("no link in %s", page)

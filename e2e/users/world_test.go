@@ -90,8 +90,7 @@ type seen struct {
 
 func ask[T any](w *world, path string) (answer T) {
 	w.Helper()
-	b := newBrowser(w.T, "")
-	_, body := b.read(b.Get(w.notes + path))
+	_, body := newBrowser(w.T, "").get(w.notes + path)
 	must(0, json.Unmarshal([]byte(body), &answer))(w.T)
 	return answer
 }
@@ -120,10 +119,10 @@ func (w *world) signIn(name string) *user {
 		"client_id": {"app"}, "response_type": {"code"}, "redirect_uri": {appSignedIn}, "scope": {"tools"}, "resource": {audience},
 		"code_challenge": {base64.RawURLEncoding.EncodeToString(challenge[:])}, "code_challenge_method": {"S256"},
 	}.Encode())))(w.T)
-	_, body := b.read(b.PostForm(w.issuer+"/token", url.Values{
+	_, body := b.post(w.issuer+"/token", url.Values{
 		"client_id": {"app"}, "grant_type": {"authorization_code"}, "redirect_uri": {appSignedIn},
 		"code": answer.Query()["code"], "code_verifier": {verifier},
-	}))
+	})
 	var issued struct {
 		Token string `json:"access_token"`
 	}
@@ -187,7 +186,7 @@ func (u *user) cli(args ...string) *harness.Process {
 func (u *user) logInByCLI() {
 	u.Helper()
 	login := u.cli("login", "notes", "--no-browser")
-	u.browser.read(u.browser.Get(u.browser.authorize(login.MustExpect(u.T, `  (http\S+)\n`)[1])))
+	u.browser.get(u.browser.authorize(login.MustExpect(u.T, `  (http\S+)\n`)[1]))
 	u.succeeds(login, "Logged in to notes.")
 }
 
