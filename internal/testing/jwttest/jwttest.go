@@ -20,7 +20,10 @@ import (
 )
 
 // Issuer and Audience are in every token, unless its claims say otherwise.
-const Issuer, Audience = "https://issuer.test", "toolpool"
+const (
+	Issuer   = "https://issuer.test"
+	Audience = "toolpool"
+)
 
 // Claims are added to a token's usual ones. A nil value takes a claim out.
 type Claims = map[string]any
