@@ -135,7 +135,7 @@ func (w *Watcher) snapshot() []Status {
 	for _, c := range cursors {
 		c.position = c.log.Position()
 	}
-	for stale := p.ServerNames(); len(stale) > 0; {
+	for stale := p.ServerNames(); ; {
 		for _, name := range stale {
 			delete(statuses, name)
 			if s, _ := p.find(name); s != nil && w.include(name) {
@@ -150,8 +150,10 @@ func (w *Watcher) snapshot() []Status {
 		for _, c := range cursors {
 			stale = append(stale, w.skipChanges(c, statuses)...)
 		}
+		if len(stale) == 0 {
+			return slices.SortedFunc(maps.Values(statuses), func(a, b Status) int { return strings.Compare(a.Name, b.Name) })
+		}
 	}
-	return slices.SortedFunc(maps.Values(statuses), func(a, b Status) int { return strings.Compare(a.Name, b.Name) })
 }
 
 // skipChanges moves a cursor to the end, and returns the servers whose events it has passed.

@@ -3,6 +3,7 @@ package pool
 import (
 	"context"
 	"errors"
+	"runtime"
 	"strings"
 	"testing"
 
@@ -46,5 +47,20 @@ func FuzzResumeToken(f *testing.F) {
 		case update.Event == nil && position != 3, update.Event != nil && update.Event.Sequence != position+1:
 			t.Errorf("after %d came %+v", position, update.Event)
 		}
+	})
+}
+
+func TestASnapshotCoversTheLastServerIfThatLeavesMeanwhile(t *testing.T) {
+	beforeConnect(t, plainHTTP, func(b *bubble) {
+		opened := make(chan *Watcher)
+		b.mu.Lock() // The watch takes its position, and then waits to learn the servers' names.
+		go func() { opened <- b.watchAs(User{}, "") }()
+		for range 1000 {
+			runtime.Gosched()
+		}
+		last := &Event{Server: "s", State: &StateChange{Previous: ServerDraining, Current: ServerStopped}}
+		b.events.Add(last, &last.Sequence)
+		b.mu.Unlock()
+		b.is("the watch's position", (<-opened).shared.position, b.events.Position())
 	})
 }
