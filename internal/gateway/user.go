@@ -1,6 +1,9 @@
 package gateway
 
 import (
+	"slices"
+
+	"github.com/toolpool/toolpool/classify"
 	"github.com/toolpool/toolpool/internal/access"
 	"github.com/toolpool/toolpool/pool"
 )
@@ -16,6 +19,20 @@ func Scope(who access.Principal) string { return userOf(who).Scope(who.Name()) }
 // view is the pool as a request sees it.
 func (g *Gateway) view(who access.Principal) pool.View {
 	return g.pool.As(userOf(who), who.UpstreamCredential())
+}
+
+// CheckCredentialIsForOne refuses a user's token that several of the caller's servers would take.
+func (g *Gateway) CheckCredentialIsForOne(who access.Principal) error {
+	if who.UpstreamCredential() == "" {
+		return nil
+	}
+	takers := slices.DeleteFunc(g.pool.Servers(), func(server pool.Status) bool {
+		return server.Auth != "caller" || server.State == pool.ServerStopped || !who.Reaches(server.Name)
+	})
+	if len(takers) < 2 {
+		return nil
+	}
+	return Refusal(classify.InvalidRequest, "Several servers take a toolpool-credential. Send it to the MCP endpoint of the one that it is for.")
 }
 
 // seesAllCalls reports whether who is an admin, and does not act for a user just now.

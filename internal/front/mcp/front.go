@@ -110,11 +110,14 @@ var methods = map[string]method{
 
 // Serve answers one exchange. It does not use x.Send after it has returned.
 func (f *Front) Serve(ctx context.Context, x *Exchange) Response {
+	if !x.Listen && x.Request.Refused == nil && !rawjson.Valid(x.Body) {
+		return errorResponse(nil, &rpcError{code: codeParseError, status: http.StatusBadRequest, message: "The request is not JSON."})
+	}
+	if x.Server == "" && x.Request.Refused == nil { // Here a model picks the server, and must not pick who gets a token.
+		x.Request.Refused = f.gateway.CheckCredentialIsForOne(x.Request.Who)
+	}
 	if x.Listen {
 		return f.serveStream(ctx, x)
-	}
-	if x.Request.Refused == nil && !rawjson.Valid(x.Body) {
-		return errorResponse(nil, &rpcError{code: codeParseError, status: http.StatusBadRequest, message: "The request is not JSON."})
 	}
 	return eachMessage(x.Body, func(body []byte) Response { return f.serveMessage(ctx, x, body) })
 }

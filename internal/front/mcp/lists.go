@@ -108,14 +108,9 @@ func (l listing) merged(ctx context.Context, r *request, cursor string) ([]byte,
 func (r *request) wholeServers(ctx context.Context) (names []string, err error) {
 	servers, err := r.gateway.ListServers(ctx, r.Request)
 	servers = slices.DeleteFunc(servers, func(server pool.Status) bool { return !r.Request.Who.HasAllOf(server.Name) })
-	takesCredential := func(server pool.Status) bool { return server.Auth == "caller" && server.State != pool.ServerStopped }
-	// A credential is for one server, so if several take one, none of them gets it.
-	if others := slices.DeleteFunc(slices.Clone(servers), takesCredential); len(servers)-len(others) > 1 {
-		servers = others
-	}
 	for _, server := range servers {
 		up := server.State == pool.ServerReady || server.State == pool.ServerIdle || server.State == pool.ServerConnecting
-		if up || server.State == pool.ServerNeedsAuth && takesCredential(server) { // This request may have a new token.
+		if up || server.State == pool.ServerNeedsAuth && server.Auth == "caller" { // This request may have a new token.
 			names = append(names, server.Name)
 		}
 	}

@@ -31,7 +31,9 @@ func TestTheListsOfAPerUserServerAreTheUsersOwn(t *testing.T) {
 
 	r.start(config, "other")
 	lists := r.fake.Count("prompts/list")
-	is(t, "the prompts of two that take a token", at(as("/mcp", "ann").do("prompts/list", ""), "result.prompts"), "[]")
+	has(t, as("/mcp", "ann").do("prompts/list", ""), "Several servers take")
+	has(t, as("/mcp", "ann").do("tools/call", `"name":"other__echo"`), "Several servers take")
+	is(t, "calls with a token that may be another server's", r.fake.Count("tools/call"), 0)
 	is(t, "requests for them", r.fake.Count("prompts/list"), lists)
 	has(t, as("/mcp/other", "ann").do("prompts/list", ""), `"greet"`)
 }
