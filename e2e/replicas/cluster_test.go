@@ -46,7 +46,7 @@ const retryPolicy = `{"methodConfig": [{
   "name": [{"service": "toolpool.v1.ToolService"}],
   "retryPolicy": {
     "maxAttempts": 5, "initialBackoff": "0.2s", "maxBackoff": "2s", "backoffMultiplier": 2,
-    "retryableStatusCodes": ["UNAVAILABLE"]
+    "retryableStatusCodes": [%s]
   }
 }]}`
 
@@ -60,8 +60,8 @@ type cluster struct {
 	storeAddr, storeDir string
 
 	haproxy *harness.Process
-	// balanced goes through HAProxy and retries.
-	balanced pb.ToolServiceClient
+	// Both go through HAProxy. balanced retries what is safe for any call, and withKeys also what a key makes safe.
+	balanced, withKeys pb.ToolServiceClient
 }
 
 func startCluster(t *testing.T, servers ...string) *cluster {
@@ -78,12 +78,15 @@ func startCluster(t *testing.T, servers ...string) *cluster {
 		haproxy.Env = append(haproxy.Env, fmt.Sprintf("REPLICA_%d=%s", i+1, replica.Addr))
 	}
 	c.haproxy = harness.Run(t, haproxy)
-	conn, err := harness.Dial(addr, grpc.WithDefaultServiceConfig(retryPolicy))
-	if err != nil {
-		t.Fatal(err)
+	retrying := func(codes string) pb.ToolServiceClient {
+		conn, err := harness.Dial(addr, grpc.WithDefaultServiceConfig(fmt.Sprintf(retryPolicy, codes)))
+		if err != nil {
+			t.Fatal(err)
+		}
+		t.Cleanup(func() { conn.Close() })
+		return pb.NewToolServiceClient(conn)
 	}
-	t.Cleanup(func() { conn.Close() })
-	c.balanced = pb.NewToolServiceClient(conn)
+	c.balanced, c.withKeys = retrying(`"UNAVAILABLE"`), retrying(`"UNAVAILABLE", "ABORTED"`)
 	c.awaitReplicas()
 	return c
 }

@@ -62,7 +62,11 @@ func (l *load) round() {
 }
 
 func (l *load) send(id string, call *pb.CallToolRequest) {
-	reply, err := l.balanced.CallTool(as(l.t, "agent"), call)
+	client := l.balanced
+	if call.GetIdempotencyKey() != "" {
+		client = l.withKeys
+	}
+	reply, err := client.CallTool(as(l.t, "agent"), call)
 	got := receiptOf(reply)
 	if err == nil && got.ID != id {
 		l.t.Errorf("call %s got the answer %v", id, reply)
