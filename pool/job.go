@@ -114,11 +114,12 @@ func (a *attendee) startJob(ctx context.Context, work func(context.Context) endi
 	c.request.Hold = c.server.pool.Budget().Share(ctx)
 	c.server.retain()
 	c.server.pool.requests.Go(func() {
-		defer c.server.release()
 		defer c.request.Hold.Release()
 		defer j.abort()
 		defer close(j.finished)
-		j.finish(work(unsent))
+		end := work(unsent)
+		c.server.release() // Whoever learns of the end must find the user idle.
+		j.finish(end)
 	})
 	return j
 }

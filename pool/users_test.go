@@ -349,3 +349,17 @@ func TestASharedListOfToolsIsNeverWrittenAndGoesWithItsLastUser(t *testing.T) {
 		root.withLock(func() { b.is("lists that are kept", len(root.tools.ofUsers), 0) })
 	})
 }
+
+func TestAUserIsIdleByTheTimeThatAnyoneLearnsOfTheirCallsEnd(t *testing.T) {
+	inBubble(t, oneUser, func(b *bubble) {
+		next := make(chan error, 1)
+		b.Calls().Resume(CallHooks{Changed: func(call *CallStatus) {
+			if call.State.Ended() {
+				_, err := b.As(bob, "").ListTools(b.t.Context(), []string{"s"})
+				next <- err
+			}
+		}})
+		b.launch(time.Second, Call{Tool: "slow", User: ann, IdempotencyKey: "k"})
+		b.is("the error of the next user's request", <-next, nil)
+	})
+}
