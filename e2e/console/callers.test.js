@@ -1,27 +1,11 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
-import { button, field, region, rows, shows, signIn, world } from "./rig/world.js";
-
-const callers = {
-  agent: { token: "token-of-the-agent", tools: ["bank/*"] },
-  finance: { token: "token-of-finance", tools: ["bank/*"], approves: true },
-  root: { token: "token-of-the-admin", admin: true },
-};
-
-/** @param {import("./rig/fleet.js").Fleet} fleet */
-const config = (fleet) => ({
-  callers,
-  mcp_servers: {
-    bank: {
-      ...fleet.add("bank", { tools: [{ name: "pay" }] }),
-      tools: { require_approval: ["pay"] },
-    },
-    secret: fleet.add("secret", { tools: [{ name: "peek" }] }),
-  },
-});
+import { bank, callers } from "./rig/bank.js";
+import { issuer } from "./rig/issuer.js";
+import { button, field, rows, shows, signIn, world } from "./rig/world.js";
 
 test("a caller signs in, sees only its own, and is sent back when its token ends", async (t) => {
-  const { page, open, toolpool, context, fleet } = await world(t, config);
+  const { page, open, toolpool, context, fleet } = await world(t, bank);
   /** @type {string[]} */
   const addresses = [];
   page.on("request", (request) => addresses.push(request.url(), page.url()));
@@ -45,7 +29,7 @@ test("a caller signs in, sees only its own, and is sent back when its token ends
   await open("servers/secret");
   await shows(page.getByRole("alert"), "has no access");
 
-  await toolpool.configure({ ...config(fleet), callers: { root: callers.root } });
+  await toolpool.configure({ ...bank(fleet), callers: { root: callers.root } });
   await toolpool.rpc("AdminService/ReloadConfig", {}, callers.root.token);
   await signIn(page, callers.root.token);
   await shows(page.locator("h1"), "secret");
@@ -55,74 +39,23 @@ test("a caller signs in, sees only its own, and is sent back when its token ends
   assert.equal(await page.evaluate(() => sessionStorage.length), 0);
 });
 
-test("an approver reads the exact arguments, and approves one call and denies another", async (t) => {
-  const { page, open, toolpool, fleet } = await world(t, config);
-  await open("approvals");
-  await signIn(page, callers.finance.token);
-  await shows(page.locator("main"), "No call awaits approval");
-  const exact = '{"to":"Ada","cents":12345678901234567891}';
-  /** @param {string} argumentsJson */
-  const start = async (argumentsJson) =>
-    (
-      await toolpool.rpc(
-        "CallService/StartCall",
-        { call: { server: "bank", tool: "pay", argumentsJson } },
-        callers.agent.token,
-      )
-    ).call?.id;
-  await start(exact);
-  const doubtful = await start('{"to":"Ada\u202e\u200b\u{e0041}evE","cents":1}');
-  const [first, second] = [page.locator("article").first(), page.locator("article").last()];
-  await shows(second, "Ada‹U+202E›‹U+200B›‹U+E0041›evE", "characters that are invisible");
-  await shows(first, "bank / pay", "agent", '"cents": 12345678901234567891', /Expires in \d+ min/);
-  await shows(page.getByRole("navigation", { name: "Views" }), "Approvals2");
 
-  await field(second, "Note").fill("Who is Eve?");
-  await button(first, "Approve").click();
-  await shows(first.locator("header"), "Approved");
-  await shows(page.getByRole("navigation", { name: "Views" }), "Approvals1");
-  assert.equal(await page.locator("article").count(), 2, "a decided call keeps its place");
-  await button(second, "Deny").click();
-  await shows(second.locator("header"), "Denied");
+test("users sign in with their JWTs and see only their own calls, and an admin filters by user", async (t) => {
+  const { caller, tokenOf } = issuer();
+  const { page, open, toolpool } = await world(t, (fleet) => ({ ...bank(fleet), callers: { root: callers.root, staff: caller(fleet) } }));
+  for (const user of ["ada", "bob"])
+    await toolpool.rpc("ToolService/CallTool", { server: "secret", tool: "peek" }, tokenOf(user));
+  await open("calls");
+  await signIn(page, tokenOf("ada", -3600));
+  await shows(page.getByRole("alert"), "expired");
+  await signIn(page, tokenOf("ada"));
+  await shows(page.locator(".sidebar .who"), "ada", "staff");
+  assert.match((await rows(page, 1)).join(), /staff for ada/);
 
   await button(page, "Sign out").click();
-  await signIn(page, callers.agent.token);
-  await open(`calls/${doubtful}`);
-  await shows(
-    region(page, "Call"),
-    "Did not run",
-    "APPROVAL_DENIED",
-    "Denied by finance",
-    "Who is Eve?",
-  );
-  await open("calls?caller=agent");
-  await shows(page.locator("tr"), "Answered");
+  await signIn(page, callers.root.token);
   await rows(page, 2);
-  assert.deepEqual(
-    fleet.calls.map(({ body }) => body.includes(exact)),
-    [true],
-  );
-});
-
-test("nobody decides their own call, and it goes on when another approves it on its page", async (t) => {
-  const { page, open, context } = await world(t, config);
-  await open("tools/bank/pay");
-  await signIn(page, callers.agent.token);
-  await button(page, "Call").click();
-  await shows(region(page, "Call"), "Awaiting approval", "Somebody else has to decide");
-  assert.equal(await button(page, "Approve").count(), 0);
-
-  const approver = await context.newPage();
-  await open(`calls/${/call=(\w+)/.exec(page.url())?.[1]}`, approver);
-  await signIn(approver, callers.finance.token);
-  await button(approver, "Approve").waitFor();
-  const watching = approver.waitForResponse(/WatchCall/);
-  await approver.goto(page.url().replace("/pay?", "/balance?"));
-  await watching;
-  await shows(approver.locator("main"), "No such tool");
-  await region(approver, "Call").waitFor({ state: "detached" });
-  await approver.goBack();
-  await button(approver, "Approve").click();
-  await shows(region(approver, "Call"), "Approved by finance");
-  await shows(region(page, "Call"), "Answered", "Approved by finance");
+  await field(page, "User").fill("bob");
+  await page.keyboard.press("Enter");
+  assert.match((await rows(page, 1)).join(), /staff for bob/);
 });

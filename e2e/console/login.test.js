@@ -1,6 +1,7 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
-import { button, shows, world } from "./rig/world.js";
+import { issuer } from "./rig/issuer.js";
+import { button, shows, signIn, world } from "./rig/world.js";
 
 /**
  * Adds an authorization server that agrees to everything, and a server that needs its login.
@@ -8,31 +9,27 @@ import { button, shows, world } from "./rig/world.js";
  */
 function guardedServer(fleet) {
   /** @type {import("./rig/fleet.js").Server} */
-  const mail = { tools: [], token: "access-token-for-mail" };
-  const issuer = fleet.url;
+  const mail = { tools: [{ name: "read" }], token: "access-token-for-mail" };
   /** @type {Record<string, object>} */
   const answers = {
     "/.well-known/oauth-protected-resource/mail": {
-      resource: `${issuer}/mail`,
-      authorization_servers: [issuer],
+      resource: `${fleet.url}/mail`,
+      authorization_servers: [fleet.url],
     },
     "/.well-known/oauth-authorization-server": {
-      issuer,
-      authorization_endpoint: `${issuer}/authorize`,
-      token_endpoint: `${issuer}/token`,
+      issuer: fleet.url,
+      authorization_endpoint: `${fleet.url}/authorize`,
+      token_endpoint: `${fleet.url}/token`,
       response_types_supported: ["code"],
       code_challenge_methods_supported: ["S256"],
     },
     "/token": { access_token: mail.token, token_type: "Bearer" },
   };
+  for (const [path, answer] of Object.entries(answers)) fleet.documents.set(path, answer);
   fleet.fallback = (request, response) => {
-    const { pathname, searchParams } = new URL(request.url ?? "", issuer);
+    const { pathname, searchParams } = new URL(request.url ?? "", fleet.url);
     const back = `${searchParams.get("redirect_uri")}?code=the-code&state=${searchParams.get("state")}`;
-    if (pathname === "/authorize") response.writeHead(302, { Location: back }).end();
-    else
-      response
-        .writeHead(answers[pathname] ? 200 : 404, { "Content-Type": "application/json" })
-        .end(JSON.stringify(answers[pathname] ?? {}));
+    response.writeHead(pathname === "/authorize" ? 302 : 404, { Location: back }).end();
   };
   return { mail: { ...fleet.add("mail", mail), auth: { oauth: { client_id: "console-test" } } } };
 }
@@ -66,4 +63,29 @@ test("a login through the callback page is completed only by the tab that began 
 
   await onward.click();
   await shows(page.locator(".heading"), "mail", "Ready");
+});
+
+test("a user logs in to a per_user server for themselves alone", async (t) => {
+  const { caller, tokenOf } = issuer();
+  const { page, open } = await world(t, (fleet, url) => ({
+    public_url: url,
+    callers: { staff: caller(fleet) },
+    mcp_servers: { mail: { ...guardedServer(fleet).mail, per_user: true } },
+  }));
+  await open("servers/mail");
+  await signIn(page, tokenOf("ada"));
+  await button(page, "Log in").click();
+  await page.getByRole("link", { name: "Finish the login" }).click();
+  await shows(page.getByRole("status"), "Logged in to mail");
+  await open("tools/mail/read");
+  await button(page, "Call").click();
+  await shows(page.locator("main"), "Answered");
+
+  await button(page, "Sign out").click();
+  await open("tools/mail/read");
+  await signIn(page, tokenOf("bob"));
+  await shows(page.locator(".empty"), "log in");
+  await page.getByRole("link", { name: "Go to the server" }).click();
+  await shows(page.locator(".heading"), "mail", "Needs auth");
+  await button(page, "Log in").waitFor();
 });

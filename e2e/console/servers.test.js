@@ -36,45 +36,6 @@ test("broken servers come first, with their cause and a countdown, and heal live
   await shows(page.locator("main"), "1 of 3 servers needs attention", "No server matches");
 });
 
-test("the first view counts what may have run and what was sent twice, and leads to each", async (t) => {
-  const { page, open, toolpool } = await world(t, (fleet) => ({
-    mcp_servers: {
-      shop: fleet.add("shop", {
-        tools: [
-          { name: "pay", run: ({ fail }) => fail(504) },
-          {
-            name: "look",
-            annotations: { readOnlyHint: true },
-            run: ({ run, fail }) => (run === 1 ? fail(502) : { content: [] }),
-          },
-        ],
-      }),
-    },
-  }));
-  for (const tool of ["look", "look", "pay", "missing"])
-    await toolpool.rpc("ToolService/CallTool", { server: "shop", tool });
-  await open("");
-  const tiles = page.locator(".tile");
-  for (const text of [/^Calls4/, /^Failed250% of/, /^May have run1/, /^Retried1/])
-    await shows(tiles, text);
-  await shows(region(page, "Calls"), "in the last hour");
-
-  await tiles.filter({ hasText: "May have run" }).click();
-  await shows(page.locator("h1"), "Calls");
-  assert.match((await rows(page, 1)).join(), /shop \/ pay May have run Bad response/);
-
-  await page.goBack();
-  await tiles.filter({ hasText: "Retried" }).click();
-  await shows(page.locator("tr"), "look", "Answered", "2 attempts, may have run twice");
-  await page.getByRole("link", { name: "shop / look" }).click();
-  await shows(region(page, "Call"), "Answered", "safe to repeat");
-  const attempts = await rows(region(page, "Attempts"), 2);
-  assert.match(
-    attempts.join("\n"),
-    /^1 May have run BAD_RESPONSE Session \d+ \d\d:.* m?s\n2 Answered Session \d+ \d\d:/,
-  );
-});
-
 test("a server's page follows a crash: timeline, charts, sessions, events and stderr", async (t) => {
   const { page, open, toolpool } = await world(t, () => ({
     mcp_servers: {

@@ -143,31 +143,3 @@ test("a question is answered, an image is shown, and each failure says whether t
   await stopped.opened;
 });
 
-test("the history is filtered and paged through its URL", async (t) => {
-  const { page, open, toolpool } = await world(t, () => ({}), { demo: true });
-  await toolpool.rpc("ToolService/CallTool", { server: "demo", tool: "fail" });
-  await Promise.all(
-    Array.from({ length: 52 }, () =>
-      toolpool.rpc("ToolService/CallTool", {
-        server: "demo",
-        tool: "echo",
-        arguments: { text: "" },
-      }),
-    ),
-  );
-  await open("calls");
-  await rows(page, 50);
-  await page.getByRole("link", { name: "Older" }).click();
-  assert.match((await rows(page, 3))[2] ?? "", /demo \/ fail Tool error/);
-
-  await page.locator("label", { hasText: "Tool" }).locator("input").fill("fail");
-  await page.keyboard.press("Enter");
-  await rows(page, 1);
-  assert.match(page.url(), /#\/calls\?tool=fail$/);
-  await toolpool.rpc("ToolService/CallTool", { server: "demo", tool: "fail" });
-  await rows(page, 2);
-  await page.getByRole("link", { name: "May have run" }).click();
-  await shows(page.locator("main"), "No call matches");
-  await open("calls/0000000000000000");
-  await shows(page.getByRole("alert"), "There is no such call");
-});

@@ -9,7 +9,7 @@ import { text } from "node:stream/consumers";
  * @property {string} body The request as it came, with its numbers as they were written.
  * @property {number} run Counts the calls of this tool, from 1.
  * @property {(method: string, params: object) => void} notify
- * @property {(status: number) => void} fail Answers with an HTTP error.
+ * @property {(status: number, body?: string) => void} fail Answers with an HTTP error.
  * @property {Promise<unknown>} left Resolves when toolpool gives the request up.
  */
 
@@ -30,9 +30,11 @@ export class Fleet {
   servers = new Map();
   /** @type {{ tool: string, body: string }[]} Every call that has reached a tool. */
   calls = [];
+  /** @type {Map<string, object>} JSON that is served as it is, by its path. */
+  documents = new Map();
   /** @type {string[]} The paths that were asked for and are no server's. */
   strays = [];
-  /** @type {import("node:http").RequestListener | undefined} Serves those paths. */
+  /** @type {import("node:http").RequestListener | undefined} Serves those that are no document's either. */
   fallback;
   url = "";
   #http = createServer((request, response) =>
@@ -64,6 +66,8 @@ export class Fleet {
     const server = this.servers.get(request.url ?? "");
     if (!server) {
       this.strays.push(request.url ?? "");
+      const document = this.documents.get(request.url ?? "");
+      if (document) return response.writeHead(200, { "Content-Type": "application/json" }).end(JSON.stringify(document));
       return this.fallback ? this.fallback(request, response) : response.writeHead(404).end();
     }
     if (server.status) return response.writeHead(server.status).end();
@@ -103,7 +107,7 @@ export class Fleet {
         run: this.runs(params.name),
         notify: (kind, fields) =>
           send({ method: kind, params: { progressToken: params._meta?.progressToken, ...fields } }),
-        fail: (status) => void response.writeHead(status).end(),
+        fail: (status, words) => void response.writeHead(status).end(words),
         left: once(response, "close"),
       });
     }

@@ -78,10 +78,10 @@ export class Toolpool {
     });
   }
 
-  /** Ends the process as a crash would. */
-  async kill() {
+  /** Ends the process, by default as a crash would. @param {NodeJS.Signals} signal */
+  async kill(signal = "SIGKILL") {
     this.#port = 0;
-    if (this.#child?.kill("SIGKILL")) await once(this.#child, "exit");
+    if (this.#child?.kill(signal)) await once(this.#child, "exit");
   }
 
   async stop() {
