@@ -55,6 +55,9 @@ func TestAttemptsAreListedAndCountedForThoseWhoSeeTheCall(t *testing.T) {
 		wantProto(t, attempt, want)
 	}
 
+	if twice := must(f.calls().ListCalls(agent, &pb.ListCallsRequest{MayHaveRunTwice: true}))(t).GetCalls(); len(twice) != 1 || twice[0].GetTool() != "safe" {
+		t.Errorf("may have run twice: %v", twice)
+	}
 	f.wantListed(agent, &pb.ListCallsRequest{Server: "a", Failed: true}, "agent missing FAILED TOOL_NOT_FOUND NOT_STARTED", "agent unsafe FAILED BAD_RESPONSE MAY_HAVE_RUN")
 
 	stats := must(f.calls().GetCallStats(agent, &pb.GetCallStatsRequest{}))(t)
@@ -62,7 +65,7 @@ func TestAttemptsAreListedAndCountedForThoseWhoSeeTheCall(t *testing.T) {
 		t.Errorf("got %v", stats)
 	}
 	stats.Total.MedianLatency, stats.Total.P95Latency = nil, nil
-	wantProto(t, stats.GetTotal(), `calls: 5 failed: 3 may_have_run: 1 tool_errors: 1 retried: 1`)
+	wantProto(t, stats.GetTotal(), `calls: 5 failed: 3 may_have_run: 1 tool_errors: 1 retried: 1 may_have_run_twice: 1`)
 	wantProto(t, must(f.calls().GetCallStats(agent, &pb.GetCallStatsRequest{Server: "b"}))(t).GetTotal(), ``)
 	wantProto(t, must(f.calls().GetCallStats(f.as("other"), &pb.GetCallStatsRequest{}))(t).GetTotal(), ``)
 

@@ -98,7 +98,8 @@ test("a decision that comes second changes nothing, and a call that nobody decid
     return { mcp_servers: { bank: entry, hasty: { ...entry, approval_timeout: "1s" } } };
   });
   /** @param {string} server */
-  const start = async (server) => (await toolpool.rpc("CallService/StartCall", { call: { server, tool: "pay" } })).call?.id;
+  const start = async (server) =>
+    (await toolpool.rpc("CallService/StartCall", { call: { server, tool: "pay" } })).call?.id;
   const id = await start("bank");
   const overtaken = gate();
   await page.route("**/DecideCall", (route) => overtaken.opened.then(() => route.continue()));

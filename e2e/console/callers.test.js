@@ -39,10 +39,12 @@ test("a caller signs in, sees only its own, and is sent back when its token ends
   assert.equal(await page.evaluate(() => sessionStorage.length), 0);
 });
 
-
 test("users sign in with their JWTs and see only their own calls, and an admin filters by user", async (t) => {
   const { caller, tokenOf } = issuer();
-  const { page, open, toolpool } = await world(t, (fleet) => ({ ...bank(fleet), callers: { root: callers.root, staff: caller(fleet) } }));
+  const { page, open, toolpool } = await world(t, (fleet) => ({
+    ...bank(fleet),
+    callers: { root: callers.root, staff: caller(fleet) },
+  }));
   for (const user of ["ada", "bob"])
     await toolpool.rpc("ToolService/CallTool", { server: "secret", tool: "peek" }, tokenOf(user));
   await open("calls");

@@ -16,7 +16,7 @@ test("the first view counts what may have run and what was sent twice, and leads
             annotations: { readOnlyHint: true },
             run: ({ run, fail }) => (run === 1 ? fail(502) : { content: [] }),
           },
-          { name: "book", run: ({ run, fail }) => (run === 1 ? fail(429) : { content: [] }) },
+          { name: "book", run: ({ run, fail }) => (run === 1 ? fail(404) : { content: [] }) },
         ],
       }),
     },
@@ -25,7 +25,12 @@ test("the first view counts what may have run and what was sent twice, and leads
     await toolpool.rpc("ToolService/CallTool", { server: "shop", tool });
   await open("");
   const tiles = page.locator(".tile");
-  for (const text of [/^Calls4/, /^Failed250% of/, /^May have run1/, /^May have run twice1Of 2 retried/])
+  for (const text of [
+    /^Calls4/,
+    /^Failed250% of/,
+    /^May have run1/,
+    /^May have run twice1All safe/,
+  ])
     await shows(tiles, text);
   await shows(region(page, "Calls"), "in the last hour");
 
@@ -130,7 +135,7 @@ test("attempts name their endpoints, and keep nothing that a tool or a caller wr
   await rows(page, 2);
 
   await toolpool.kill("SIGTERM");
-  const stored = await readFile(join(toolpool.dir, "calls.db"), "latin1");
+  const stored = await readFile(join(toolpool.dir, "calls.db.history"), "latin1");
   assert.ok(stored.includes("BAD_RESPONSE"), "the history has the attempts, in the clear");
   assert.doesNotMatch(stored, /words-of-the/);
 });

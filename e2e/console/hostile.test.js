@@ -161,7 +161,6 @@ test("a copied command runs in a shell with its values intact, and has no token"
     await shows(copy.locator("pre"), new RegExp(`^${program} .*:${number}}`, "s"));
     await button(copy, `Copy ${program}`).click();
     await shows(page.getByRole("status"), `Copied ${program}`);
-    await button(page, "Dismiss").click();
     const command = await page.evaluate(() => navigator.clipboard.readText());
     assert.match(command, /^[ -~\n]*\$TOOLPOOL_TOKEN[ -~\n]*$/);
     assert.ok(!command.includes(token));

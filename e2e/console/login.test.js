@@ -84,7 +84,7 @@ test("a user logs in to a per_user server for themselves alone", async (t) => {
   await button(page, "Sign out").click();
   await open("tools/mail/read");
   await signIn(page, tokenOf("bob"));
-  await shows(page.locator(".empty"), "log in");
+  await shows(page.locator(".empty"), "a login is needed");
   await page.getByRole("link", { name: "Go to the server" }).click();
   await shows(page.locator(".heading"), "mail", "Needs auth");
   await button(page, "Log in").waitFor();

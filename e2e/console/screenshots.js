@@ -63,11 +63,8 @@ const search = {
 const tickets = {
   tools: [reader("find_tickets", "Finds tickets by text, status or assignee.", 50)],
 };
-const replicas = [
-  fleet.add("search-1", search),
-  fleet.add("search-2", search),
-  fleet.add("search-3", { ...search, status: 503 }),
-];
+const hosts = await Promise.all([Fleet.start(), Fleet.start(), Fleet.start()]);
+const replicas = hosts.map((host, n) => host.add("mcp", { ...search, status: n === 2 ? 503 : 0 }));
 const config = {
   callers: {
     "support-agent": { token: "agent-token-for-pictures" },
@@ -86,6 +83,7 @@ const config = {
   },
 };
 const toolpool = await Toolpool.start(() => config, ["--demo"]);
+const fresh = await Toolpool.start(() => ({ mcp_servers: {} }), ["--demo"]);
 const browser = await launch();
 const [agent, ops] = [config.callers["support-agent"].token, config.callers.ops.token];
 
@@ -138,17 +136,27 @@ const views = async () => ({
     (page) =>
       submit(page, { repo: "shop/web", title: "Checkout is slow", labels: '["bug"]' }, "Answered"),
   ],
-  "tool-progress": ["tools/demo/slow", (page) => submit(page, { seconds: "5" }, "Step 2 of 5")],
+  "tool-progress": ["tools/demo/slow", (page) => submit(page, { seconds: "25" }, "Step 2 of 5")],
   "tool-question": ["tools/demo/ask", (page) => submit(page, {}, "What is your name?")],
+  "tool-image": ["tools/demo/write_report", (page) => submit(page, { seconds: "0" }, "Answered")],
   calls: ["calls"],
-  "calls-retried": ["calls?show=retried"],
+  "calls-failed": ["calls?show=failed"],
+  "calls-twice": ["calls?show=twice"],
   "calls-empty": ["calls?server=calendar"],
   "call-retried": [await pathOfCall({ retried: true, state: "CALL_STATE_COMPLETED" })],
   "call-may-have-run": [
     await pathOfCall({ execution: "EXECUTION_MAY_HAVE_RUN", server: "billing" }),
   ],
   approvals: ["approvals"],
+  "call-missing": ["calls/33qc51rdocampbs4o7s7dm0l62fj81de02b62q1"],
   connect: ["connect"],
+  login: ["login?server=tickets"],
+  demo: [`${fresh.url}/#/servers`],
+  "demo-approvals": [`${fresh.url}/#/approvals`],
+  "demo-transfer": [
+    `${fresh.url}/#/tools/demo/transfer`,
+    (page) => submit(page, { to: "Ada", amount: "25" }, "Awaiting approval"),
+  ],
   outage: ["servers?window=5m", (page) => cutOff(page)],
   signin: ["servers", (page) => page.getByRole("button", { name: "Sign out" }).click()],
 });
@@ -159,53 +167,50 @@ async function cutOff(page) {
   await page.getByText("Offline").waitFor();
 }
 
-/**
- * @param {string} file @param {import("playwright-core").BrowserContextOptions} look
- * @param {string} path @param {(page: Page) => Promise<unknown>} [prepare]
- */
-async function picture(file, look, path, prepare) {
-  const page = await browser.newPage(look);
+/** @param {string} path A route, or a whole URL. @param {(page: Page) => Promise<unknown>} [prepare] */
+async function visit(path, prepare) {
+  const page = await browser.newPage();
   page.on("pageerror", console.error);
   await page.addInitScript((token) => sessionStorage.setItem("toolpool.token", token), ops);
-  await page.goto(`${toolpool.url}/#/${path}`);
+  await page.goto(URL.canParse(path) ? path : `${toolpool.url}/#/${path}`);
   await page.waitForFunction(
     () =>
       document.querySelector("h1") &&
       !document.querySelector(".loading, .tile:not(:has(svg)):first-child"),
   );
   await prepare?.(page);
-  await page.getByRole("heading", { level: 1 }).hover();
-  await page.screenshot({ path: file, fullPage: true });
-  await page.close();
+  await page.mouse.move(0, 0);
+  return page;
+}
+
+/** The window is as high as the page, so that the sidebar is whole. @param {Page} page @param {string} path @param {number} width */
+async function picture(page, path, width) {
+  await page.setViewportSize({ width, height: 720 });
+  await page.setViewportSize({
+    width,
+    height: await page.evaluate(() => document.body.scrollHeight),
+  });
+  await page.screenshot({ path });
 }
 
 try {
   await makeTraffic();
   if (wanted.length === 0) {
-    await picture(
-      "docs/console.png",
-      { viewport: { width: 1280, height: 800 } },
-      "servers?window=5m",
-    );
+    const page = await visit("servers?window=5m");
+    await picture(page, "docs/console.png", 1280);
+    await page.close();
   }
   for (const [name, [path, prepare]] of Object.entries(await views())) {
     if (wanted.length > 0 && !wanted.includes(name)) continue;
-    for (const [size, viewport] of Object.entries({
-      wide: { width: 1360, height: 800 },
-      narrow: { width: 390, height: 800 },
-    })) {
-      for (const colorScheme of /** @type {const} */ (["light", "dark"])) {
-        await picture(
-          `bin/screenshots/${name}-${size}-${colorScheme}.png`,
-          { viewport, colorScheme },
-          path,
-          prepare,
-        );
-      }
+    const page = await visit(path, prepare);
+    for (const colorScheme of /** @type {const} */ (["light", "dark"])) {
+      await page.emulateMedia({ colorScheme });
+      for (const [size, width] of Object.entries({ wide: 1360, narrow: 390 }))
+        await picture(page, `bin/screenshots/${name}-${size}-${colorScheme}.png`, width);
     }
+    await page.close();
   }
 } finally {
   await browser.close();
-  await toolpool.stop();
-  fleet.stop();
+  for (const started of [toolpool, fresh, fleet, ...hosts]) await started.stop();
 }

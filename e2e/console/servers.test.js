@@ -73,7 +73,19 @@ test("a server's page follows a crash: timeline, charts, sessions, events and st
   await page.getByRole("img", { name: /^Breaker: Closed, Open.*Closed$/ }).waitFor();
 });
 
-test("an empty pool says so, and a reload says what it changed or why it failed", async (t) => {
+test("the demo can be kept down, and the first view then says why and what may have run", async (t) => {
+  const { page, open } = await world(t, () => ({}), { demo: true });
+  await open("");
+  await page.getByRole("link", { name: "Crash the server" }).click();
+  await field(page, "down_seconds").fill("300");
+  await button(page, "Call").click();
+  await shows(region(page, "Call"), "May have run", "CONNECTION_LOST");
+  await page.getByRole("navigation", { name: "Views" }).getByText("Servers").click();
+  await shows(region(page, "Needs attention"), "demo", "exited with code 1", /Next try in \d/);
+  await shows(page.locator(".tile"), /^May have run1/);
+});
+
+test("empty views say so, and a reload says what it changed or why it failed", async (t) => {
   const { page, open, toolpool, fleet } = await world(t, (all) => ({
     mcp_servers: { old: all.add("old", { tools: [] }) },
   }));
@@ -94,6 +106,8 @@ test("an empty pool says so, and a reload says what it changed or why it failed"
   await toolpool.configure({ mcp_servers: 7 });
   await button(page, "Reload config").click();
   await shows(page.getByRole("status"), "Nothing was changed");
+  await button(page, "Dismiss").click();
+  await page.locator(".notice").waitFor({ state: "detached" });
 });
 
 test("it stays small with 1,000 servers and 10,000 tools", async (t) => {

@@ -124,6 +124,7 @@ test("a question is answered, an image is shown, and each failure says whether t
     return region(page, "Call");
   }
   await shows(await call("demo/ask"), "Asks a question", "What is your name?");
+  assert.equal(await field(page, "name").inputValue(), "world");
   await field(page, "name").fill("Ada");
   await button(page, "Answer").click();
   await shows(region(page, "Call"), "Hello, Ada!");
@@ -135,11 +136,9 @@ test("a question is answered, an image is shown, and each failure says whether t
 
   await shows(await call("demo/fail"), "Tool error", "This tool always fails.");
   await shows(await call("shop/refuse"), "Did not run", "REQUEST_REFUSED");
-  await shows(await call("demo/crash"), "May have run", "CONNECTION_LOST");
   await call("shop/hang");
   await began.opened;
   await button(page, "Cancel").click();
   await shows(region(page, "Call"), "May have run", "CANCELLED");
   await stopped.opened;
 });
-

@@ -25,6 +25,7 @@ type CallsQuery struct {
 	State                      pool.CallState
 	Execution                  classify.Execution
 	Retried, Failed            bool
+	MayHaveRunTwice            bool
 	Since, Until               time.Time
 	PageSize                   int
 	PageToken                  string
@@ -90,7 +91,8 @@ func (q *CallsQuery) names(r *history.Record) bool {
 func (q *CallsQuery) matchesState(r *history.Record) bool {
 	state := pool.CallState(r.State)
 	failed := state == pool.CallFailed || state == pool.CallCancelled
-	return matches(q.State, state) && matches(q.Execution, r.Execution) && (!q.Retried || r.Attempts > 1) && (!q.Failed || failed)
+	return matches(q.State, state) && matches(q.Execution, r.Execution) && (!q.Failed || failed) &&
+		(!q.Retried || r.Attempts > 1) && (!q.MayHaveRunTwice || r.MayHaveRunTwice())
 }
 
 func matches[T ~string](filter, value T) bool { return filter == "" || filter == value }

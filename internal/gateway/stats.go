@@ -41,14 +41,17 @@ type Stats struct {
 
 // Counts says how some calls went.
 type Counts struct {
-	Calls, Failed, MayHaveRun, ToolErrors, Retried int
-	latencies                                      []time.Duration
+	Calls, Failed, MayHaveRun, ToolErrors, Retried, MayHaveRunTwice int
+	latencies                                                       []time.Duration
 }
 
 func (c *Counts) add(r *history.Record) {
 	c.Calls++
 	if r.Attempts > 1 {
 		c.Retried++
+	}
+	if r.MayHaveRunTwice() {
+		c.MayHaveRunTwice++
 	}
 	switch pool.CallState(r.State) {
 	case pool.CallCompleted:

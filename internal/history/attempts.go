@@ -16,6 +16,17 @@ type Attempt struct {
 	Execution      classify.Execution
 }
 
+// MayHaveRunTwice counts as a run each attempt that is not known to have been NOT_STARTED.
+func (r *Record) MayHaveRunTwice() bool {
+	runs := max(r.Attempts, len(r.AttemptLog))
+	for _, attempt := range r.AttemptLog {
+		if attempt.Execution == classify.NotStarted {
+			runs--
+		}
+	}
+	return runs > 1 && r.Execution != classify.NotStarted
+}
+
 // appendAttempts encodes their number, and three varints and three strings for each. Most
 // calls have none, and their values end before the number.
 func appendAttempts(b []byte, log []Attempt) []byte {

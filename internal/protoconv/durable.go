@@ -100,6 +100,7 @@ func CallsQuery(req *pb.ListCallsRequest) (query gateway.CallsQuery, err error) 
 	query = gateway.CallsQuery{
 		Server: req.GetServer(), Tool: req.GetTool(), Caller: req.GetCaller(), User: req.GetUser(),
 		PageSize: int(req.GetPageSize()), PageToken: req.GetPageToken(), Retried: req.GetRetried(), Failed: req.GetFailed(),
+		MayHaveRunTwice: req.GetMayHaveRunTwice(),
 	}
 	// A value that is not known here is named by its number, and so matches no call.
 	if state := req.GetState(); state != pb.CallState_CALL_STATE_UNSPECIFIED {

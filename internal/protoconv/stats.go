@@ -48,7 +48,7 @@ func callCounts(counts *gateway.Counts) *pb.CallCounts {
 	}
 	return &pb.CallCounts{
 		Calls: count(counts.Calls), Failed: count(counts.Failed), MayHaveRun: count(counts.MayHaveRun), ToolErrors: count(counts.ToolErrors),
-		Retried: count(counts.Retried), MedianLatency: percentile(50), P95Latency: percentile(95),
+		Retried: count(counts.Retried), MayHaveRunTwice: count(counts.MayHaveRunTwice), MedianLatency: percentile(50), P95Latency: percentile(95),
 	}
 }
 

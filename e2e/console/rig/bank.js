@@ -17,4 +17,3 @@ export const bank = (fleet) => ({
     secret: fleet.add("secret", { tools: [{ name: "peek" }] }),
   },
 });
-

@@ -15,8 +15,30 @@ export function launch() {
     "--disable-quic",
   ];
   const loopbackOnly = "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1";
+  // This replaces Playwright's list. The first three would start two more processes for each window.
+  const unused = [
+    "WebUIOmniboxPopup",
+    "WebUIOmniboxAimPopup",
+    "SpareRendererForSitePerProcess",
+    "AimEnabled",
+    "AvoidUnnecessaryBeforeUnloadCheckSync",
+    "DestroyProfileOnBrowserClose",
+    "DialMediaRouteProvider",
+    "HttpsUpgrades",
+    "MediaRouter",
+    "NetworkTimeServiceQuerying",
+    "OptimizationHints",
+    "PaintHolding",
+    "Translate",
+  ];
   return chromium.launch({
     executablePath,
-    args: ["--disable-gpu", "--no-first-run", ...offline, loopbackOnly],
+    args: [
+      "--disable-gpu",
+      "--no-first-run",
+      `--disable-features=${unused}`,
+      ...offline,
+      loopbackOnly,
+    ],
   });
 }

@@ -67,7 +67,10 @@ export class Fleet {
     if (!server) {
       this.strays.push(request.url ?? "");
       const document = this.documents.get(request.url ?? "");
-      if (document) return response.writeHead(200, { "Content-Type": "application/json" }).end(JSON.stringify(document));
+      if (document)
+        return response
+          .writeHead(200, { "Content-Type": "application/json" })
+          .end(JSON.stringify(document));
       return this.fallback ? this.fallback(request, response) : response.writeHead(404).end();
     }
     if (server.status) return response.writeHead(server.status).end();
@@ -81,7 +84,8 @@ export class Fleet {
 
     /** @param {object} message */
     function send(message) {
-      if (!response.headersSent) response.writeHead(200, { "Content-Type": "text/event-stream" });
+      if (!response.headersSent)
+        response.writeHead(200, { "Content-Type": "text/event-stream", "Mcp-Session-Id": "one" });
       response.write(`data: ${JSON.stringify({ jsonrpc: "2.0", ...message })}\n\n`);
     }
     /** @type {unknown} */

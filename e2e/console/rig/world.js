@@ -30,6 +30,7 @@ export async function world(t, config, { demo = false } = {}) {
   t.after(() => toolpool.stop());
   const context = await (await launched).newContext({
     permissions: ["clipboard-read", "clipboard-write"],
+    reducedMotion: "reduce",
   });
   context.setDefaultTimeout(patience);
   /** @type {string[]} */

@@ -1469,9 +1469,11 @@ type ListCallsRequest struct {
 	// Only calls that were sent more than once.
 	Retried bool `protobuf:"varint,11,opt,name=retried,proto3" json:"retried,omitempty"`
 	// Only calls that are FAILED or CANCELLED.
-	Failed        bool `protobuf:"varint,12,opt,name=failed,proto3" json:"failed,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
+	Failed bool `protobuf:"varint,12,opt,name=failed,proto3" json:"failed,omitempty"`
+	// Only calls of which more than one attempt ran the tool, or may have.
+	MayHaveRunTwice bool `protobuf:"varint,13,opt,name=may_have_run_twice,json=mayHaveRunTwice,proto3" json:"may_have_run_twice,omitempty"`
+	unknownFields   protoimpl.UnknownFields
+	sizeCache       protoimpl.SizeCache
 }
 
 func (x *ListCallsRequest) Reset() {
@@ -1584,6 +1586,13 @@ func (x *ListCallsRequest) GetRetried() bool {
 func (x *ListCallsRequest) GetFailed() bool {
 	if x != nil {
 		return x.Failed
+	}
+	return false
+}
+
+func (x *ListCallsRequest) GetMayHaveRunTwice() bool {
+	if x != nil {
+		return x.MayHaveRunTwice
 	}
 	return false
 }
@@ -1835,9 +1844,12 @@ type CallCounts struct {
 	// The median time from the first sending to the end, of the COMPLETED ones.
 	MedianLatency *durationpb.Duration `protobuf:"bytes,6,opt,name=median_latency,json=medianLatency,proto3" json:"median_latency,omitempty"`
 	// The 95th percentile of that time.
-	P95Latency    *durationpb.Duration `protobuf:"bytes,7,opt,name=p95_latency,json=p95Latency,proto3" json:"p95_latency,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
+	P95Latency *durationpb.Duration `protobuf:"bytes,7,opt,name=p95_latency,json=p95Latency,proto3" json:"p95_latency,omitempty"`
+	// Those of the retried of which more than one attempt ran the tool, or may have.
+	// That happens only to a tool that is safe to repeat.
+	MayHaveRunTwice uint32 `protobuf:"varint,8,opt,name=may_have_run_twice,json=mayHaveRunTwice,proto3" json:"may_have_run_twice,omitempty"`
+	unknownFields   protoimpl.UnknownFields
+	sizeCache       protoimpl.SizeCache
 }
 
 func (x *CallCounts) Reset() {
@@ -1917,6 +1929,13 @@ func (x *CallCounts) GetP95Latency() *durationpb.Duration {
 		return x.P95Latency
 	}
 	return nil
+}
+
+func (x *CallCounts) GetMayHaveRunTwice() uint32 {
+	if x != nil {
+		return x.MayHaveRunTwice
+	}
+	return 0
 }
 
 // Asks about the store.
@@ -2121,7 +2140,7 @@ const file_toolpool_v1_call_proto_rawDesc = "" +
 	"\aapprove\x18\x02 \x01(\bR\aapprove\x12\x12\n" +
 	"\x04note\x18\x03 \x01(\tR\x04note\";\n" +
 	"\x12DecideCallResponse\x12%\n" +
-	"\x04call\x18\x01 \x01(\v2\x11.toolpool.v1.CallR\x04call\"\xa0\x03\n" +
+	"\x04call\x18\x01 \x01(\v2\x11.toolpool.v1.CallR\x04call\"\xcd\x03\n" +
 	"\x10ListCallsRequest\x12\x16\n" +
 	"\x06server\x18\x01 \x01(\tR\x06server\x12\x12\n" +
 	"\x04tool\x18\x02 \x01(\tR\x04tool\x12\x16\n" +
@@ -2136,7 +2155,8 @@ const file_toolpool_v1_call_proto_rawDesc = "" +
 	"\x04user\x18\n" +
 	" \x01(\tR\x04user\x12\x18\n" +
 	"\aretried\x18\v \x01(\bR\aretried\x12\x16\n" +
-	"\x06failed\x18\f \x01(\bR\x06failed\"d\n" +
+	"\x06failed\x18\f \x01(\bR\x06failed\x12+\n" +
+	"\x12may_have_run_twice\x18\r \x01(\bR\x0fmayHaveRunTwice\"d\n" +
 	"\x11ListCallsResponse\x12'\n" +
 	"\x05calls\x18\x01 \x03(\v2\x11.toolpool.v1.CallR\x05calls\x12&\n" +
 	"\x0fnext_page_token\x18\x02 \x01(\tR\rnextPageToken\"~\n" +
@@ -2156,7 +2176,7 @@ const file_toolpool_v1_call_proto_rawDesc = "" +
 	"\aservers\x18\b \x03(\v2..toolpool.v1.GetCallStatsResponse.ServersEntryR\aservers\x1aS\n" +
 	"\fServersEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12-\n" +
-	"\x05value\x18\x02 \x01(\v2\x17.toolpool.v1.CallCountsR\x05value:\x028\x01\"\x95\x02\n" +
+	"\x05value\x18\x02 \x01(\v2\x17.toolpool.v1.CallCountsR\x05value:\x028\x01\"\xc2\x02\n" +
 	"\n" +
 	"CallCounts\x12\x14\n" +
 	"\x05calls\x18\x01 \x01(\rR\x05calls\x12\x16\n" +
@@ -2168,7 +2188,8 @@ const file_toolpool_v1_call_proto_rawDesc = "" +
 	"\aretried\x18\x05 \x01(\rR\aretried\x12@\n" +
 	"\x0emedian_latency\x18\x06 \x01(\v2\x19.google.protobuf.DurationR\rmedianLatency\x12:\n" +
 	"\vp95_latency\x18\a \x01(\v2\x19.google.protobuf.DurationR\n" +
-	"p95Latency\"\x11\n" +
+	"p95Latency\x12+\n" +
+	"\x12may_have_run_twice\x18\b \x01(\rR\x0fmayHaveRunTwice\"\x11\n" +
 	"\x0fGetStoreRequest\"\x80\x01\n" +
 	"\x10GetStoreResponse\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x18\n" +

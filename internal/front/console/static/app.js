@@ -96,11 +96,8 @@ function sidebar(section) {
       service.hasCallers &&
         h(
           "div.who",
-          h(
-            "div",
-            h("strong", name(service.user || service.caller)),
-            h("span.muted", role || (service.user ? name(service.caller) : "caller")),
-          ),
+          h("strong", name(service.user || service.caller)),
+          h("span.muted", role || (service.user ? name(service.caller) : "caller")),
           token.get() && h("button.quiet", { type: "button", onclick: signOut }, "Sign out"),
         ),
       h(
@@ -129,7 +126,7 @@ function page() {
           callout(
             "bad",
             h("strong", "toolpool cannot be reached. "),
-            "What you see is from before. This page keeps trying, and recovers by itself.",
+            "This page shows what it last saw, and reconnects by itself.",
           ),
         ),
       h("main", { key: open.key, class: gone && "stale" }, open.draw()),

@@ -109,7 +109,7 @@ export function repetition({ attempts = 0, attemptLog = [], failure }) {
   const sent = count(attempts, "attempt");
   if (runs > 1)
     return {
-      tone: "warn",
+      tone: "busy",
       label: `${sent}, may have run ${runs === 2 ? "twice" : `${runs} times`}`,
     };
   return { tone: "idle", label: `${sent}, ${runs === 1 ? "one run at most" : "no run"}` };

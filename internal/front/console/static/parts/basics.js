@@ -111,7 +111,9 @@ export const table = (kind, columns, rows, key) =>
         h(
           "tr",
           { key: key(row) },
-          columns.map((column) => h("td", { class: column.kind }, column.cell(row))),
+          columns.map((column) =>
+            h("td", { class: column.kind, "data-title": column.title }, column.cell(row)),
+          ),
         ),
       ),
     ),

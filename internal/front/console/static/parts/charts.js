@@ -145,6 +145,7 @@ function chart(title, stats, series, headline) {
       : tallest(intervals, series),
   );
   const [start, step] = [time(stats.startTime), milliseconds(stats.interval)];
+  const blank = series.every(({ value }) => !(value(total) > 0));
   const read = intervals[pointed ?? -1] ?? total;
   /** @param {number | undefined} x */
   const pointAt = (x) => () => {
@@ -157,12 +158,13 @@ function chart(title, stats, series, headline) {
     h(
       "div.scale",
       { "aria-hidden": "true" },
-      [top, top / 2].map((value) => h("span", format(value))),
+      [top, top / 2].map((value) => h("span", !blank && format(value))),
       h("span", "0"),
     ),
     h(
       "div.plot",
       { onpointerleave: pointAt(undefined) },
+      blank && h("span.blank", isTime ? "No answers" : `No ${title.toLowerCase()}`),
       canvas(
         intervals.length,
         `${title} over time`,

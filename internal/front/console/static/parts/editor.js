@@ -29,6 +29,12 @@ export class Editor {
     return this;
   }
 
+  /** A question's form begins with its defaults, since the server does not apply them. */
+  fillDefaults() {
+    for (const field of this.#schema.fields) this.#enter(field, toControl(field, field.fallback));
+    return this;
+  }
+
   /** Why the text cannot be sent. Whether it fits the schema is for the tool to say. */
   get problem() {
     if (!isObject(this.text)) return "The JSON must be one object.";

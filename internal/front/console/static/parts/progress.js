@@ -13,6 +13,7 @@ import {
   repetition,
 } from "../lib/outcome.js";
 import { shown } from "../lib/schema.js";
+import { session } from "../lib/service.js";
 import { clip } from "../lib/text.js";
 import { action } from "./actions.js";
 import { badge, loading } from "./basics.js";
@@ -97,12 +98,14 @@ const unknown = (message, resend) =>
 /** @param {pb.Call} call */
 function standing(call) {
   const repeated = repetition(call);
+  // An approver sees others' calls, and can only deny them.
+  const isOwn = session().service.admin || !call.approval?.canDecide;
   const cancel = () => rpc("CallService/CancelCall", { id: call.id });
   return verdict(
     outcome(call),
     [
       call.failure && cause(call.failure.reason, failureMessage(call)),
-      repeated?.tone === "warn" &&
+      repeated?.tone === "busy" &&
         cause(
           undefined,
           "It was sent again because its server, or the configuration, says that the tool is safe to repeat.",
@@ -111,7 +114,7 @@ function standing(call) {
     [
       repeated && badge(repeated),
       h("span.took", duration(elapsed(call))),
-      !hasEnded(call) && action({ id: `cancel ${call.id}`, work: cancel }, "Cancel"),
+      !hasEnded(call) && isOwn && action({ id: `cancel ${call.id}`, work: cancel }, "Cancel"),
     ],
   );
 }

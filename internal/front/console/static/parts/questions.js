@@ -13,7 +13,7 @@ import { outsideLink } from "./result.js";
 /** @param {pb.Question} question */
 function prepare({ id = "", method, paramsJson = "{}" }) {
   const params = members(paramsJson);
-  const editor = new Editor().setSchema(params.get("requestedSchema"));
+  const editor = new Editor().setSchema(params.get("requestedSchema")).fillDefaults();
   const message = h("p.message", clip(stringOf(params.get("message")) ?? "", 4000));
   const accepted = { id, editor, declinable: true };
   if (method !== "elicitation/create") {

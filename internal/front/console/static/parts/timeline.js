@@ -50,8 +50,8 @@ export function timeline(server, events, length) {
             "rect.mark",
             {
               class: toneOf(state),
-              x: Math.min(x(from), 996),
-              width: Math.max(x(to) - x(from), 4),
+              x: x(from),
+              width: Math.max(x(to) - x(from), 0.1),
               height: 10,
             },
             h("title", `${words(state)} for ${span(to - from)}, from ${clock(from)}`),

@@ -58,7 +58,7 @@ export function approvalsView(_, signal) {
   return () => [
     heading({
       title: "Approvals",
-      below: "These calls are not sent unless somebody approves them.",
+      below: "These calls run only if somebody approves them.",
     }),
     loaded(approvals, ({ calls = [], nextPageToken }) => {
       const unshown = calls.filter(({ id }) => !cards.has(id)).length;

@@ -27,12 +27,19 @@ import { person } from "../parts/decision.js";
 const kinds = [
   ["", "All", {}],
   ["may-have-run", "May have run", { failed: true, execution: "EXECUTION_MAY_HAVE_RUN" }],
+  ["twice", "May have run twice", { mayHaveRunTwice: true }],
   ["retried", "Retried", { retried: true }],
   ["failed", "Failed", { failed: true }],
-  ["cancelled", "Cancelled", { state: "CALL_STATE_CANCELLED" }],
-  ["running", "Running", { state: "CALL_STATE_RUNNING" }],
-  ["pending", "Pending", { state: "CALL_STATE_PENDING" }],
-  ["asking", "Asking", { state: "CALL_STATE_INPUT_REQUIRED" }],
+];
+
+/** @type {[key: string, label: string, state?: pb.CallState][]} */
+const states = [
+  ["", "Any state"],
+  ["pending", "Pending", "CALL_STATE_PENDING"],
+  ["running", "Running", "CALL_STATE_RUNNING"],
+  ["asking", "Asks a question", "CALL_STATE_INPUT_REQUIRED"],
+  ["completed", "Completed", "CALL_STATE_COMPLETED"],
+  ["cancelled", "Cancelled", "CALL_STATE_CANCELLED"],
 ];
 
 /** @type {[key: string, label: string, seconds: number][]} */
@@ -48,10 +55,11 @@ const pageSize = 50;
 const maxRequests = 5;
 
 /** @param {Route["query"]} query @param {AbortSignal} signal */
-async function load({ server, tool, caller, user, show, since, page }, signal) {
+async function load({ server, tool, caller, user, show, state, since, page }, signal) {
   const seconds = periods.find(([key]) => key === since)?.[2];
   /** @type {Filter} */
   const filter = { server, tool, caller, user, ...kinds.find(([key]) => key === show)?.[2] };
+  filter.state = states.find(([key]) => key === state)?.[2];
   if (seconds) filter.since = new Date(now() - seconds * 1000).toISOString();
   /** @type {pb.Call[]} */
   const calls = [];
@@ -85,12 +93,8 @@ export function callsView({ query }, signal) {
   return () => [
     heading({
       title: "Calls",
-      below: "Who called what, and whether the tool ran. Newest first.",
-      actions: h(
-        "button",
-        { type: "button", onclick: togglePause },
-        paused ? "Resume updates" : "Pause updates",
-      ),
+      below: "Who called what, and whether the tool ran.",
+      actions: h("button", { type: "button", onclick: togglePause }, paused ? "Resume" : "Pause"),
     }),
     h(
       "div.toolbar",
@@ -153,16 +157,20 @@ function filters(query) {
         onchange: apply(filter),
       }),
     );
+  /** @param {string} filter @param {string} label @param {[string, string, unknown?][]} options */
+  const menu = (filter, label, options) =>
+    h(
+      "select",
+      { "aria-label": label, value: query[filter] ?? "", onchange: apply(filter) },
+      options.map(([value, words]) => h("option", { value }, words)),
+    );
   return h(
     "div.toolbar.filters",
     text("server", "Server"),
     text("tool", "Tool"),
     session().service.hasCallers && [text("caller", "Caller"), text("user", "User")],
-    h(
-      "select",
-      { "aria-label": "Time", value: query.since ?? "", onchange: apply("since") },
-      periods.map(([value, label]) => h("option", { value }, label)),
-    ),
+    menu("state", "State", states),
+    menu("since", "Time", periods),
   );
 }
 

@@ -76,7 +76,7 @@ export function connectView() {
         h(
           "p.none",
           "Add this to the client's mcp.json. For one server under its own tool names, use /mcp/SERVER.",
-          service.hasCallers && " Put a caller's token in the place of TOKEN.",
+          service.hasCallers && " Replace TOKEN with a caller's token.",
         ),
       ),
       panel(

@@ -40,7 +40,7 @@ export function serverView({ path: [, serverName = ""], query }, signal) {
     const server = detail.data?.server;
     const calls = (/** @type {string} */ show) =>
       href(["calls"], { server: serverName, show, since: window.key });
-    const retried = stats.data?.total?.retried;
+    const { mayHaveRun, mayHaveRunTwice } = stats.data?.total ?? {};
     return [
       heading({
         above: h("a", { href: href(["servers"]) }, "Servers"),
@@ -62,7 +62,20 @@ export function serverView({ path: [, serverName = ""], query }, signal) {
           panel(
             window.covers(stats.data),
             [
-              retried ? h("a", { href: calls("retried") }, `${number(retried)} retried`) : null,
+              mayHaveRun
+                ? h(
+                    "a.badge.warn",
+                    { href: calls("may-have-run") },
+                    `${number(mayHaveRun)} may have run`,
+                  )
+                : null,
+              mayHaveRunTwice
+                ? h(
+                    "a.badge.busy",
+                    { href: calls("twice") },
+                    `${number(mayHaveRunTwice)} may have run twice`,
+                  )
+                : null,
               h("a", { href: calls("") }, "See the calls"),
             ],
             loaded(stats, charts),
@@ -120,8 +133,9 @@ function overview(server) {
     ["Queued", number(server.queued)],
     ["Credentials", server.auth],
     [
-      "Sessions per user",
-      server.perUser && (session().service.user ? "Showing your own" : count(server.users, "user")),
+      "Per user",
+      server.perUser &&
+        (session().service.user ? "This is your own" : `${count(server.users, "user")} now`),
     ],
     ["Lines that were not MCP", server.skippedLines],
   ]);

@@ -22,10 +22,9 @@ import {
   status,
   table,
 } from "../parts/basics.js";
-import { sparkline, statsWindow } from "../parts/charts.js";
+import { statsWindow } from "../parts/charts.js";
 import { icon } from "../parts/icons.js";
-
-/** @import { Child } from "../lib/dom.js" */
+import { totals } from "../parts/totals.js";
 
 const maxProblems = 5;
 
@@ -44,22 +43,14 @@ export function serversView({ query }, signal) {
     heading({
       title: "Servers",
       below: summary(servers.data),
-      actions: [window.picker(), reloadButton()],
+      actions: reloadButton(),
     }),
     loaded(servers, (all) => {
       const sorted = brokenFirst(all);
       const shown = sorted.filter(matches);
       return [
         problems(sorted.filter(needsAttention)),
-        h(
-          "section",
-          { "aria-label": "Calls" },
-          h(
-            "h2.caption",
-            stats.failure?.reason ? stats.failure.message : window.covers(stats.data),
-          ),
-          tiles(stats.data, window.key),
-        ),
+        totals(stats, window),
         panel(
           "All servers",
           all.length > 0 && [
@@ -80,6 +71,7 @@ export function serversView({ query }, signal) {
             empty("search", "No server matches", h("a", { href: href(["servers"]) }, "Show all")),
           shown.length > 0 && paged(shown, query.page, (rows) => list(rows, stats.data)),
         ),
+        all.length === 1 && all[0]?.serverName === "toolpool-demo" && tour(all[0].name),
       ];
     }),
   ];
@@ -97,6 +89,31 @@ function summary(servers) {
       label: `Nothing is wrong with ${servers.length === 1 ? "the one server" : `any of ${total}`}.`,
     });
   return `${number(broken)} of ${total} ${broken === 1 ? "needs" : "need"} attention.`;
+}
+
+/** @param {string | undefined} server The demo. */
+function tour(server) {
+  /** @param {string} tool @param {string} title @param {string} text */
+  const stop = (tool, title, text) =>
+    h("a.stop", { href: href(["tools", server, tool]) }, h("strong", title), h("span.muted", text));
+  return panel(
+    "Try the demo",
+    null,
+    h(
+      "div.tour",
+      stop(
+        "crash",
+        "Crash the server",
+        "Set down_seconds to 30, and watch here how it comes back.",
+      ),
+      stop("transfer", "Approve a call", "The tool transfer runs only after somebody agrees."),
+      stop(
+        "write_report",
+        "Follow a long task",
+        "It reports its progress for a minute, and draws a chart.",
+      ),
+    ),
+  );
 }
 
 /** @param {pb.Server[]} broken */
@@ -131,52 +148,6 @@ function problems(broken) {
   );
 }
 
-/** @param {pb.Stats | undefined} stats @param {string} since */
-function tiles(stats, since) {
-  const total = stats?.total ?? {};
-  const approvals = session().approvals.data;
-  /** @param {string} label @param {string} target @param {number | undefined} n @param {string} tone @param {Child} note */
-  const tile = (label, target, n, tone, note) =>
-    h(
-      "a.tile",
-      { href: target, class: n ? tone : undefined },
-      h("span.label", label),
-      h("strong", stats ? number(n) : "–"),
-      note,
-    );
-  const note = (/** @type {string} */ text) => h("span.muted", text);
-  const calls = (/** @type {string} */ show) => href(["calls"], { show, since });
-  return h(
-    "div.tiles",
-    tile("Calls", calls(""), total.calls, "", stats && sparkline(stats)),
-    tile(
-      "Failed",
-      calls("failed"),
-      total.failed,
-      "bad",
-      note(total.failed ? `${share(total)} of the calls` : "Or cancelled"),
-    ),
-    tile(
-      "May have run",
-      calls("may-have-run"),
-      total.mayHaveRun,
-      "warn",
-      note("Failed, effect unknown"),
-    ),
-    tile("Retried", calls("retried"), total.retried, "busy", note("Sent more than once")),
-    tile(
-      "Awaiting approval",
-      href(["approvals"]),
-      approvals?.calls?.length,
-      "ask",
-      note(approvals?.nextPageToken ? "Or more, right now" : "Right now"),
-    ),
-  );
-}
-
-/** @param {pb.Counts} counts */
-const share = ({ failed = 0, calls = 1 }) => `${Number(((failed / calls) * 100).toPrecision(2))}%`;
-
 /** @param {pb.Server[]} servers @param {pb.Stats | undefined} stats */
 function list(servers, stats) {
   const byName = new Map(Object.entries(stats?.servers ?? {}));
@@ -200,11 +171,11 @@ function list(servers, stats) {
       { title: "Breaker", kind: "extra", cell: breaker },
       { title: "Endpoints", kind: "extra", cell: endpoints },
       { title: "Tools", kind: "num extra", cell: (s) => figure(s.toolCount) },
-      { title: "Calls", kind: "num", cell: (s) => figure(counts(s).calls) },
-      { title: "Failed", kind: "num extra", cell: (s) => figure(counts(s).failed, "bad") },
+      { title: "Calls", kind: "num extra", cell: (s) => figure(counts(s).calls) },
+      { title: "Failed", kind: "num tally", cell: (s) => figure(counts(s).failed, "bad") },
       {
         title: "May have run",
-        kind: "num extra long",
+        kind: "num tally long",
         cell: (s) => figure(counts(s).mayHaveRun, "warn"),
       },
       {

@@ -27,7 +27,7 @@ function form() {
     "form",
     { onsubmit },
     h("h1", "Sign in to toolpool"),
-    h("p.muted", "Enter the token of a caller. The console shows what that caller may see."),
+    h("p.muted", "Enter a caller's token, or your JWT. The console shows only what it may see."),
     h("label", { for: "token" }, "Token"),
     h("input", {
       id: "token",

@@ -24,6 +24,19 @@ const schemas = once((/** @type {pb.Tool} */ { inputSchemaJson = "{}", outputSch
   ),
 );
 
+/** @param {{ name?: string, warning?: string }} server */
+const missing = ({ name: server, warning } = {}) =>
+  h(
+    "div.panel",
+    empty(
+      "tools",
+      warning ? "The server's tools are not all known" : "No such tool",
+      warning ?? "The server does not list it, or this caller may not use it.",
+      " ",
+      h("a", { href: href(["servers", server]) }, "Go to the server"),
+    ),
+  );
+
 /** @type {import("../lib/router.js").View} */
 export function toolView({ path: [, server = "", toolName = ""], query }, signal) {
   const listing = listTools([server], signal);
@@ -104,11 +117,7 @@ export function toolView({ path: [, server = "", toolName = ""], query }, signal
   return () => {
     const tool = listing.data?.tools.find((each) => each.name === toolName);
     const shown = shownCall();
-    const history = h(
-      "a.button",
-      { href: href(["calls"], { server, tool: toolName }) },
-      "Its calls",
-    );
+    const history = h("a.button", { href: href(["calls"], { server, tool: toolName }) }, "History");
     return [
       heading({
         above: [h("a", { href: href(["tools"]) }, "Tools"), serverLink(server)],
@@ -117,19 +126,7 @@ export function toolView({ path: [, server = "", toolName = ""], query }, signal
         below: tool && h("span.description", clip(tool.description || tool.title || "", 4000)),
         actions: history,
       }),
-      loaded(listing, ({ servers }) =>
-        tool
-          ? form(tool)
-          : h(
-              "div.panel",
-              empty(
-                "tools",
-                "No such tool",
-                servers[0]?.warning ??
-                  "The server does not list it, or this caller may not use it.",
-              ),
-            ),
-      ),
+      loaded(listing, ({ servers }) => (tool ? form(tool) : missing(servers[0]))),
       shown &&
         panel(
           "Call",

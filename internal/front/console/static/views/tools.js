@@ -105,11 +105,7 @@ export function toolsView({ query }, signal) {
           ),
       ),
       partial.length > 0 &&
-        callout(
-          "idle",
-          "The tools of these servers are missing or may have changed: ",
-          names(partial),
-        ),
+        callout("idle", "This list may be incomplete or out of date for ", names(partial)),
       h(
         "div.panel",
         loaded(listing, () => {

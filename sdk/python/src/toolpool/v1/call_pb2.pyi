@@ -236,7 +236,7 @@ class DecideCallResponse(_message.Message):
     def __init__(self, call: _Optional[_Union[Call, _Mapping]] = ...) -> None: ...
 
 class ListCallsRequest(_message.Message):
-    __slots__ = ("server", "tool", "caller", "state", "since", "until", "execution", "page_size", "page_token", "user", "retried", "failed")
+    __slots__ = ("server", "tool", "caller", "state", "since", "until", "execution", "page_size", "page_token", "user", "retried", "failed", "may_have_run_twice")
     SERVER_FIELD_NUMBER: _ClassVar[int]
     TOOL_FIELD_NUMBER: _ClassVar[int]
     CALLER_FIELD_NUMBER: _ClassVar[int]
@@ -249,6 +249,7 @@ class ListCallsRequest(_message.Message):
     USER_FIELD_NUMBER: _ClassVar[int]
     RETRIED_FIELD_NUMBER: _ClassVar[int]
     FAILED_FIELD_NUMBER: _ClassVar[int]
+    MAY_HAVE_RUN_TWICE_FIELD_NUMBER: _ClassVar[int]
     server: str
     tool: str
     caller: str
@@ -261,7 +262,8 @@ class ListCallsRequest(_message.Message):
     user: str
     retried: bool
     failed: bool
-    def __init__(self, server: _Optional[str] = ..., tool: _Optional[str] = ..., caller: _Optional[str] = ..., state: _Optional[_Union[CallState, str]] = ..., since: _Optional[_Union[datetime.datetime, _timestamp_pb2.Timestamp, _Mapping]] = ..., until: _Optional[_Union[datetime.datetime, _timestamp_pb2.Timestamp, _Mapping]] = ..., execution: _Optional[_Union[_failure_pb2.Execution, str]] = ..., page_size: _Optional[int] = ..., page_token: _Optional[str] = ..., user: _Optional[str] = ..., retried: _Optional[bool] = ..., failed: _Optional[bool] = ...) -> None: ...
+    may_have_run_twice: bool
+    def __init__(self, server: _Optional[str] = ..., tool: _Optional[str] = ..., caller: _Optional[str] = ..., state: _Optional[_Union[CallState, str]] = ..., since: _Optional[_Union[datetime.datetime, _timestamp_pb2.Timestamp, _Mapping]] = ..., until: _Optional[_Union[datetime.datetime, _timestamp_pb2.Timestamp, _Mapping]] = ..., execution: _Optional[_Union[_failure_pb2.Execution, str]] = ..., page_size: _Optional[int] = ..., page_token: _Optional[str] = ..., user: _Optional[str] = ..., retried: _Optional[bool] = ..., failed: _Optional[bool] = ..., may_have_run_twice: _Optional[bool] = ...) -> None: ...
 
 class ListCallsResponse(_message.Message):
     __slots__ = ("calls", "next_page_token")
@@ -309,7 +311,7 @@ class GetCallStatsResponse(_message.Message):
     def __init__(self, since: _Optional[_Union[datetime.datetime, _timestamp_pb2.Timestamp, _Mapping]] = ..., partial: _Optional[bool] = ..., only_started: _Optional[bool] = ..., total: _Optional[_Union[CallCounts, _Mapping]] = ..., start_time: _Optional[_Union[datetime.datetime, _timestamp_pb2.Timestamp, _Mapping]] = ..., interval: _Optional[_Union[datetime.timedelta, _duration_pb2.Duration, _Mapping]] = ..., intervals: _Optional[_Iterable[_Union[CallCounts, _Mapping]]] = ..., servers: _Optional[_Mapping[str, CallCounts]] = ...) -> None: ...
 
 class CallCounts(_message.Message):
-    __slots__ = ("calls", "failed", "may_have_run", "tool_errors", "retried", "median_latency", "p95_latency")
+    __slots__ = ("calls", "failed", "may_have_run", "tool_errors", "retried", "median_latency", "p95_latency", "may_have_run_twice")
     CALLS_FIELD_NUMBER: _ClassVar[int]
     FAILED_FIELD_NUMBER: _ClassVar[int]
     MAY_HAVE_RUN_FIELD_NUMBER: _ClassVar[int]
@@ -317,6 +319,7 @@ class CallCounts(_message.Message):
     RETRIED_FIELD_NUMBER: _ClassVar[int]
     MEDIAN_LATENCY_FIELD_NUMBER: _ClassVar[int]
     P95_LATENCY_FIELD_NUMBER: _ClassVar[int]
+    MAY_HAVE_RUN_TWICE_FIELD_NUMBER: _ClassVar[int]
     calls: int
     failed: int
     may_have_run: int
@@ -324,7 +327,8 @@ class CallCounts(_message.Message):
     retried: int
     median_latency: _duration_pb2.Duration
     p95_latency: _duration_pb2.Duration
-    def __init__(self, calls: _Optional[int] = ..., failed: _Optional[int] = ..., may_have_run: _Optional[int] = ..., tool_errors: _Optional[int] = ..., retried: _Optional[int] = ..., median_latency: _Optional[_Union[datetime.timedelta, _duration_pb2.Duration, _Mapping]] = ..., p95_latency: _Optional[_Union[datetime.timedelta, _duration_pb2.Duration, _Mapping]] = ...) -> None: ...
+    may_have_run_twice: int
+    def __init__(self, calls: _Optional[int] = ..., failed: _Optional[int] = ..., may_have_run: _Optional[int] = ..., tool_errors: _Optional[int] = ..., retried: _Optional[int] = ..., median_latency: _Optional[_Union[datetime.timedelta, _duration_pb2.Duration, _Mapping]] = ..., p95_latency: _Optional[_Union[datetime.timedelta, _duration_pb2.Duration, _Mapping]] = ..., may_have_run_twice: _Optional[int] = ...) -> None: ...
 
 class GetStoreRequest(_message.Message):
     __slots__ = ()
