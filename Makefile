@@ -143,7 +143,7 @@ e2e-sdk: TESTFLAGS := -parallel 8
 e2e-sdk: sdk-tools
 
 e2e-console: build e2e/console/node_modules/.package-lock.json $(BIN)/grpcurl
-	node --test --test-reporter=spec --test-timeout=300000 $(TESTFLAGS) e2e/console/*.test.js
+	node --test --test-concurrency=2 --test-reporter=spec --test-timeout=300000 $(TESTFLAGS) e2e/console/*.test.js
 
 screenshots: build e2e/console/node_modules/.package-lock.json ## Picture each view of the console in bin/screenshots, and renew docs/console.png (needs npm and Chromium)
 	node e2e/console/screenshots.js

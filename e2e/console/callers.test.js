@@ -16,8 +16,10 @@ test("a caller signs in, sees only its own, and is sent back when its token ends
   await shows(page.getByRole("alert"), "printable ASCII");
 
   await signIn(page, callers.agent.token);
-  await shows(page.locator("main"), "the one server", "bank");
+  await shows(page.locator("main"), "No server needs attention", "bank");
   assert.equal(await field(page, "Filter servers").inputValue(), "ban");
+  await field(page, "Filter servers").fill("secret");
+  await shows(page.locator("main"), "No server matches");
   assert.equal(await button(page, "Reload config").count(), 0);
   await page.reload();
   await shows(page.locator(".who"), "agent");

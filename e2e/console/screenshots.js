@@ -9,7 +9,7 @@ import { Toolpool } from "./rig/toolpool.js";
 /** @import { Page } from "playwright-core" */
 
 /** The charts have an interval of five seconds, and need some of them filled. */
-const trafficSeconds = Number(process.env.TRAFFIC_SECONDS ?? 295);
+const trafficSeconds = Math.max(Number(process.env.TRAFFIC_SECONDS ?? 295), 30);
 const wanted = process.argv.slice(2);
 
 const fleet = await Fleet.start();
@@ -93,12 +93,14 @@ const call = (server, tool) => toolpool.rpc("ToolService/CallTool", { server, to
 async function makeTraffic() {
   for (let second = 0; second < trafficSeconds; second++) {
     const busy = 2 + Math.sin(second / 25) + Math.random() * 2;
-    const calls = [call("search", "web_search"), call("tickets", "find_tickets"), sleep(1000)];
+    const calls = [call("search", "web_search"), sleep(1000)];
+    // These wait once their server is down, and must not hold up the rest.
+    call("tickets", "find_tickets");
     for (let n = 0; n < busy; n++)
       calls.push(call("github", "search_code"), call("postgres", "query"));
     if (second % 4 === 0) calls.push(call("billing", "charge"), call("billing", "list_invoices"));
     if (second === Math.floor(trafficSeconds * 0.4)) calls.push(call("demo", "crash"));
-    if (trafficSeconds - second === 6) tickets.status = 503;
+    if (trafficSeconds - second === 20) tickets.status = 503;
     await Promise.all(calls);
   }
   for (const amount of [4900, 125000]) {

@@ -52,8 +52,8 @@ export function once(make) {
   };
 }
 
-/** Code with a button that copies it. @param {string} label @param {string} text */
-export function snippet(label, text) {
+/** @param {string} label @param {string} text */
+function copyButton(label, text) {
   /** @param {InputEvent} event */
   async function onclick({ currentTarget }) {
     try {
@@ -61,24 +61,26 @@ export function snippet(label, text) {
       notify("ok", `Copied ${label}.`);
     } catch {
       // A page that came by plain HTTP from another host has no clipboard.
-      getSelection()?.selectAllChildren(currentTarget.previousElementSibling ?? currentTarget);
+      getSelection()?.selectAllChildren(
+        currentTarget.closest(".panel")?.querySelector("pre") ?? currentTarget,
+      );
       notify("warn", "The browser does not let this page copy. The text is selected for you.");
     }
   }
   return h(
-    "div.snippet",
-    h("pre", { tabindex: 0 }, text),
-    h(
-      "button",
-      { type: "button", "aria-label": `Copy ${label}`, title: "Copy", onclick },
-      icon("copy"),
-    ),
+    "button.copy",
+    { type: "button", "aria-label": `Copy ${label}`, title: "Copy", onclick },
+    icon("copy"),
   );
 }
 
-/** Shows one of several snippets. @param {Record<string, string>} texts @param {{ chosen?: string }} state */
+/**
+ * Shows one of several snippets in a panel, whose header takes the tabs and the button that copies it.
+ * @param {Record<string, string>} texts @param {{ chosen?: string }} state
+ */
 export function snippets(texts, state) {
   const chosen = state.chosen ?? Object.keys(texts)[0] ?? "";
+  const text = texts[chosen] ?? "";
   /** @param {string} label */
   const tab = (label) =>
     h(
@@ -91,7 +93,7 @@ export function snippets(texts, state) {
       label,
     );
   return {
-    tabs: h("div.segments", Object.keys(texts).map(tab)),
-    body: snippet(chosen, texts[chosen] ?? ""),
+    tabs: [h("div.segments", Object.keys(texts).map(tab)), copyButton(chosen, text)],
+    body: h("pre.snippet", { tabindex: 0 }, text),
   };
 }

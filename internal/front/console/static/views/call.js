@@ -23,7 +23,6 @@ export function callView({ path: [, id = ""] }, signal) {
       heading({
         above: h("a", { href: href(["calls"]) }, "Calls"),
         title: call ? toolOf(call) : "Call",
-        below: h("code.id", name(id)),
         actions:
           call && h("a.button", { href: href(["tools", call.server, call.tool]) }, "Open the tool"),
       }),
@@ -46,6 +45,7 @@ const overview = (call) =>
     ["Ended", call.endTime && exactClock(time(call.endTime))],
     ["Request", bytes(call.requestBytes)],
     ["Result", call.resultBytes && bytes(call.resultBytes)],
+    ["Id", h("code.id", call.id)],
   ]);
 
 /**

@@ -93,7 +93,7 @@ export function callsView({ query }, signal) {
   return () => [
     heading({
       title: "Calls",
-      below: "Who called what, and whether the tool ran.",
+      below: "The history, newest first.",
       actions: h("button", { type: "button", onclick: togglePause }, paused ? "Resume" : "Pause"),
     }),
     h(

@@ -61,7 +61,7 @@ export function connectView() {
       programTab,
     );
     return [
-      heading({ title: "Connect", below: "Every way in has the same tools, limits and history." }),
+      heading({ title: "Connect", below: "Each address has the same tools, limits and history." }),
       facts([
         ["MCP", h("code.id", `${httpURL(service)}/mcp`)],
         ["gRPC", h("code.id", grpcAddress(service))],

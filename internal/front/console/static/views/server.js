@@ -56,7 +56,7 @@ export function serverView({ path: [, serverName = ""], query }, signal) {
       loaded(
         detail,
         ({ server = {}, recentEvents: events = [], stateChanges = [], stderrTail }) => [
-          trouble(server),
+          trouble(server, stderrTail),
           overview(server),
           panel("Timeline", window.picker(), timeline(server, stateChanges, window.length)),
           panel(
@@ -108,10 +108,18 @@ export function serverView({ path: [, serverName = ""], query }, signal) {
   };
 }
 
-/** @param {pb.Server} server */
-function trouble(server) {
+/** An exit code says little, and a process's last words often say why. @param {pb.Server} server */
+function trouble(server, stderrTail = "") {
   const { tone, cause } = health(server);
-  if (cause) return callout(tone, h("p", cause), nextStep(server) && h("p.next", nextStep(server)));
+  const lastLine = stderrTail.trim().split("\n").at(-1);
+  if (cause) {
+    return callout(
+      tone,
+      h("p", cause),
+      lastLine && h("p", "Its last line on stderr: ", h("code", clip(lastLine, 300))),
+      nextStep(server) && h("p.next", nextStep(server)),
+    );
+  }
   return server.lastError && callout("idle", h("p", "The latest error: ", server.lastError));
 }
 

@@ -83,11 +83,8 @@ function summary(servers) {
   const broken = servers.filter(needsAttention).length;
   const total = count(servers.length, "server");
   if (session().gone) return `${total}, as last seen.`;
-  if (broken === 0)
-    return status({
-      tone: "ok",
-      label: `Nothing is wrong with ${servers.length === 1 ? "the one server" : `any of ${total}`}.`,
-    });
+  if (broken === 0) return status({ tone: "ok", label: "No server needs attention." });
+  if (servers.length === 1) return "The server needs attention.";
   return `${number(broken)} of ${total} ${broken === 1 ? "needs" : "need"} attention.`;
 }
 
