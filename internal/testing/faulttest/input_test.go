@@ -3,6 +3,8 @@ package faulttest
 import (
 	"testing"
 
+	"google.golang.org/grpc/codes"
+
 	pb "github.com/toolpool/toolpool/gen/toolpool/v1"
 	"github.com/toolpool/toolpool/internal/testing/mcptest"
 )
@@ -77,7 +79,7 @@ func TestABadResponseDoesNotUseUpTheToken(t *testing.T) {
 		r.askingTool("elicitation/create", question)
 		r.start()
 		asked := r.send(answered, &request{Tool: "ask", AcceptInput: true})
-		r.send(invalid, r.respond(asked, `{"action":`))
+		r.send(verdict{codes.InvalidArgument, "INVALID_REQUEST", "MAY_HAVE_RUN"}, r.respond(asked, `{"action":`))
 		r.contains(r.send(answered, r.respond(asked, accepted)).text(), "Ada")
 	})
 }
