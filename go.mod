@@ -3,7 +3,9 @@ module github.com/toolpool/toolpool
 go 1.26.8
 
 require (
+	connectrpc.com/connect v1.21.1
 	github.com/KimMachineGun/automemlimit v1.0.2
+	github.com/go-jose/go-jose/v4 v4.1.9
 	github.com/go-json-experiment/json v1.27.2
 	github.com/go-logr/logr v1.4.4
 	github.com/gofrs/flock v0.13.2
@@ -39,10 +41,6 @@ require (
 	google.golang.org/protobuf v1.36.12
 	pgregory.net/rapid v1.3.0
 )
-
-require connectrpc.com/connect v1.21.1
-
-require github.com/go-jose/go-jose/v4 v4.1.9
 
 require (
 	github.com/beorn7/perks v1.0.1 // indirect

@@ -141,8 +141,7 @@ func TestCredentialsAreCheckedBeforeTheBody(t *testing.T) {
 }
 
 func TestAStructMayHaveOnlySoManyValues(t *testing.T) {
-	long.Test(t)
-	t.Parallel()
+	long.Test(t) // It runs alone, because it keeps the race detector busy for seconds.
 	f := start(t, Options{})
 	call := func(values int) error {
 		list := &structpb.ListValue{Values: slices.Repeat([]*structpb.Value{structpb.NewNumberValue(1)}, values-1)}

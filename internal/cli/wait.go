@@ -37,10 +37,10 @@ Ctrl-C and --timeout end only the wait. "toolpool calls cancel" ends the call.`,
 	cmd.Flags().BoolVar(&interactive, "interactive", term.IsTerminal(int(os.Stdin.Fd())),
 		"answer the tool's questions from standard input; on if that is a terminal")
 	return a.idCommand(cmd, func(ctx context.Context, c *client, id string) error {
-		waiting := ctx
+		waiting, deadline := ctx, time.Now().Add(timeout)
 		if timeout > 0 {
 			var cancel context.CancelFunc
-			waiting, cancel = context.WithTimeout(ctx, timeout)
+			waiting, cancel = context.WithDeadline(ctx, deadline)
 			defer cancel()
 		}
 		call, err := a.waitForCall(waiting, c, id, interactive)
@@ -49,7 +49,7 @@ Ctrl-C and --timeout end only the wait. "toolpool calls cancel" ends the call.`,
 			return a.printEnd(call)
 		case ctx.Err() != nil:
 			return errors.New("interrupted; the call goes on")
-		case waiting.Err() != nil:
+		case timeout > 0 && !time.Now().Before(deadline): // The service may notice before our timer fires.
 			return fmt.Errorf("no end within the --timeout of %s; the call goes on", timeout)
 		}
 		return err
