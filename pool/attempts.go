@@ -54,9 +54,20 @@ func (c *call) logAttempt(end *outcome) {
 	if last := len(log) - 1; last >= 0 && log[last].Reason == "" {
 		log, attempt.Started = log[:last], log[last].Started
 	}
-	longer := withAttempt(log, attempt, end.failure)
-	if c.info.log = &longer; c.owner != nil {
-		c.owner.record.setLog(longer)
+	c.setLog(withAttempt(log, attempt, end.failure))
+}
+
+// logTurnedAway corrects the latest attempt, once it is proved not to have started the tool.
+func (c *call) logTurnedAway() {
+	if log := slices.Clone(c.info.AttemptLog()); len(log) > 0 {
+		log[len(log)-1].Execution = classify.NotStarted
+		c.setLog(log)
+	}
+}
+
+func (c *call) setLog(log []Attempt) {
+	if c.info.log = &log; c.owner != nil {
+		c.owner.record.setLog(log)
 	}
 }
 

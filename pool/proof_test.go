@@ -152,7 +152,8 @@ func TestAHeaderMismatchIsMendedByANewList(t *testing.T) {
 				mcptest.ErrorWithStatus(400, -32020, "Header mismatch")(r)
 			}
 		})
-		b.ends("OK", Call{Tool: "echo", Arguments: `{"region":"eu"}`})
+		log := b.expect("", Call{Tool: "echo", Arguments: `{"region":"eu"}`}).AttemptLog()
+		b.is("attempts", outlineAttempts(log), "1 0s UPSTREAM_ERROR NOT_STARTED, 1 0s ANSWERED")
 		b.is("sends", b.host.Count("tools/call"), 2)
 		b.is("runs", b.host.Runs("echo"), 1)
 	})

@@ -54,6 +54,7 @@ func (c *call) shouldRetry(ctx context.Context, end *outcome) bool {
 		r.refreshed = true
 		return true
 	case staleHeaders:
+		c.logTurnedAway()
 		return true
 	case end.session.Private:
 		return false
