@@ -105,6 +105,9 @@ test("empty views say so, and a reload says what it changed or why it failed", a
   await button(page, "Reload config").click();
   await shows(page.getByRole("status"), "added fresh; removed old");
   await shows(page.locator("tr"), "fresh", "Ready");
+  await toolpool.configure({ mcp_servers: {} });
+  await button(page, "Reload config").click();
+  await shows(page.locator("main"), "No servers", "--demo");
   await toolpool.configure({ mcp_servers: 7 });
   await button(page, "Reload config").click();
   await shows(page.getByRole("status"), "Nothing was changed");
