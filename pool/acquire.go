@@ -222,7 +222,7 @@ func (s *server) outageLocked() (outage backend.Outage) {
 }
 
 func outageFailure(outage backend.Outage) *Failure {
-	return connectFailure(&outage.ConnectFailure).after(time.Until(outage.RetryAt), "A call has it tried again")
+	return connectFailure(&outage.ConnectFailure).after(time.Until(outage.RetryAt), "Try again")
 }
 
 func connectFailure(failed *backend.ConnectFailure) *Failure {

@@ -116,7 +116,7 @@ func (b *Backend) connectFailedLocked(session *Session, failed *upstream.Reply) 
 		if failure.Reason == classify.RateLimited {
 			b.outage.notBefore = time.Now().Add(min(failed.RetryAfter, b.settings.Reconnect.ProbeInterval))
 		}
-		if failure.Reason == classify.NeedsAuth && b.shared != nil { // Only the user can help, and their next request has it tried.
+		if failure.Reason == classify.NeedsAuth && b.shared != nil { // Only the user can help, so their next request tries again.
 			b.outage.next = time.Now().Add(b.settings.Reconnect.ProbeInterval)
 		}
 		b.health.fail(failure.Message)
