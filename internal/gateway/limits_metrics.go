@@ -6,7 +6,7 @@ var (
 	budgetSizeDesc = prometheus.NewDesc("toolpool_memory_budget_bytes", "The size of the byte budget.", nil, nil)
 	budgetUsedDesc = prometheus.NewDesc("toolpool_memory_budget_used_bytes", "Bytes of the budget in use.", []string{"use"}, nil)
 	waitingDesc    = prometheus.NewDesc("toolpool_memory_waiters", "Requests and results that wait for room in the budget.", nil, nil)
-	watchersDesc   = prometheus.NewDesc("toolpool_watchers", "Open watches of sessions and calls.", nil, nil)
+	watchersDesc   = prometheus.NewDesc("toolpool_watchers", "Open watches of sessions, calls and resources.", nil, nil)
 	refusalsDesc   = prometheus.NewDesc("toolpool_refusals_total", "Refusals by the limit that caused them.", []string{"cause"}, nil)
 	stalledDesc    = prometheus.NewDesc("toolpool_stalled_connections_closed_total", "Connections closed to free what they left unread.", nil, nil)
 )
