@@ -9,6 +9,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/toolpool/toolpool/internal/store"
 	"github.com/toolpool/toolpool/internal/testing/mcptest"
 )
 
@@ -149,5 +150,39 @@ func TestARepeatGivesAnAdoptedCallItsUsersTokenBack(t *testing.T) {
 		if result := next.get(ref, time.Minute, "COMPLETED").Result; result != nil {
 			b.contains(string(result.JSON), "second")
 		}
+	})
+}
+
+// oddRecord is what one replica reads for a key, in the place of what is stored.
+type oddRecord struct {
+	key    string
+	record *store.Record
+	err    error
+}
+
+func (s *storeLink) Peek(ctx context.Context, key string, withBody bool) (*store.Record, error) {
+	if odd := s.odd.Load(); odd != nil && odd.key == key {
+		return odd.record, odd.err
+	}
+	return s.Store.Peek(ctx, key, withBody)
+}
+
+func TestARecordThatCannotBeReadHidesNoOtherWaitingCall(t *testing.T) {
+	eachCase(t, plainHTTP, map[string]oddRecord{
+		"another format": {record: &store.Record{Note: []byte(`{}`)}},
+		"another key":    {err: store.ErrUnreadable},
+	}, func(b *bubble, odd oddRecord) {
+		holder, other := b.replicas(guardedEcho)
+		unreadable, readable := holder.start(Call{Tool: "echo"}), holder.start(Call{Tool: "echo"})
+		odd.key = recordKeyOf(unreadable.ID)
+		other.link.odd.Store(&odd)
+		b.is("what waits", other.onlyWaiting(), readable)
+
+		other.link.odd.Store(&oddRecord{key: odd.key, err: store.ErrUnavailable})
+		_, _, err := other.Calls().Approvals().List(b.t.Context(), "", 100)
+		b.is("the listing while the store fails", summary(nil, err), "error STORE_UNAVAILABLE MAY_HAVE_RUN")
+
+		other.link.odd.Store(nil)
+		b.is("the calls once both can be read", len(other.waiting()), 2)
 	})
 }

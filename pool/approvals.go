@@ -119,6 +119,7 @@ func (a *Approvals) List(ctx context.Context, below string, limit int) (calls []
 	}
 	for _, id := range ids {
 		switch v, failure := a.pool.calls.look(ctx, CallRef{ID: id}, nil); {
+		case failure != nil && failure.unreadable: // It stays in the index, for a replica that can read it.
 		case failure != nil && failure.Reason != classify.CallNotFound:
 			return nil, "", failure
 		case failure == nil && v.awaitsDecision():

@@ -31,6 +31,8 @@ type Failure struct {
 	contextErr error
 	// keyChecked is set if Execution already takes the call's idempotency key into account.
 	keyChecked bool
+	// unreadable is set if the store answered with a record that this process cannot read.
+	unreadable bool
 	// approval is set if the call is not over, but has to wait for a decision.
 	approval *approval
 }

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/toolpool/toolpool/classify"
+	"github.com/toolpool/toolpool/internal/store"
 )
 
 const (
@@ -69,13 +70,17 @@ func (cs *Calls) lookAt(ctx context.Context, key string, watcher *callWatcher) (
 	}
 	stored, err := cs.pool.store.Peek(ctx, key, true)
 	if err != nil {
-		return nil, unfinished(classify.StoreUnavailable, "The call cannot be read: %v.", err)
+		failure := unfinished(classify.StoreUnavailable, "The call cannot be read: %v.", err)
+		failure.unreadable = errors.Is(err, store.ErrUnreadable)
+		return nil, failure
 	} else if stored == nil {
 		return nil, nil
 	}
 	if v.State = CallRunning; len(stored.Note) > 0 {
 		if v.note, err = decodeNote(stored.Note); err != nil {
-			return nil, unfinished(classify.Internal, "The stored call cannot be read: %v.", err)
+			failure := unfinished(classify.Internal, "The stored call cannot be read: %v.", err)
+			failure.unreadable = true
+			return nil, failure
 		}
 	}
 	if stored.Outcome != nil {

@@ -32,6 +32,7 @@ type storeLink struct {
 	holder store.Holder
 	// down fails every write, and losesOutcomes only the last of each call.
 	down, losesOutcomes atomic.Bool
+	odd                 atomic.Pointer[oddRecord]
 }
 
 type sharedLease struct {
