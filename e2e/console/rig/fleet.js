@@ -37,7 +37,8 @@ export class Fleet {
   /** @type {import("node:http").RequestListener | undefined} Serves those that are no document's either. */
   fallback;
   url = "";
-  #http = createServer((request, response) =>
+  // Closing an idle connection could cross a call on it, which would then end as "may have run".
+  #http = createServer({ keepAliveTimeout: 0 }, (request, response) =>
     this.#serve(request, response).catch(() => response.destroy()),
   );
 
