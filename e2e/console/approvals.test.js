@@ -30,6 +30,10 @@ test("an approver reads the exact arguments, and approves one call and denies an
   await shows(first.locator("header"), "Approved");
   await shows(page.getByRole("navigation", { name: "Views" }), "Approvals1");
   assert.equal(await page.locator("article").count(), 2, "a decided call keeps its place");
+  // The second half of a double click decides nothing, whichever button it lands on.
+  await button(second, "Approve").hover();
+  await page.mouse.down({ clickCount: 2 });
+  await page.mouse.up({ clickCount: 2 });
   await button(second, "Deny").click();
   await shows(second.locator("header"), "Denied");
 

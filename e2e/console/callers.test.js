@@ -2,7 +2,7 @@ import assert from "node:assert/strict";
 import { test } from "node:test";
 import { bank, callers } from "./rig/bank.js";
 import { issuer } from "./rig/issuer.js";
-import { button, field, rows, shows, signIn, world } from "./rig/world.js";
+import { button, field, gate, region, rows, shows, signIn, world } from "./rig/world.js";
 
 test("a caller signs in, sees only its own, and is sent back when its token ends", async (t) => {
   const { page, open, toolpool, context, fleet } = await world(t, bank);
@@ -62,4 +62,35 @@ test("users sign in with their JWTs and see only their own calls, and an admin f
   await field(page, "User").fill("bob");
   await page.keyboard.press("Enter");
   assert.match((await rows(page, 1)).join(), /staff for bob/);
+});
+
+test("signing out leaves the next caller no notice, and no call to send", async (t) => {
+  const { page, open, toolpool, fleet } = await world(t, bank);
+  await open("servers");
+  await signIn(page, callers.root.token);
+  await toolpool.configure({ ...bank(fleet), mcp_servers: 7 });
+  await button(page, "Reload config").click();
+  await shows(page.locator(".notice"), "Nothing was changed");
+
+  const [asked, changed] = [gate(), gate()];
+  await page.route("**/GetStore", (route) => {
+    asked.open();
+    return changed.opened.then(() => route.continue());
+  });
+  await open("tools/bank/pay");
+  await button(page, "Call").click();
+  await asked.opened;
+  await button(page, "Sign out").click();
+  await field(page, "Token").waitFor();
+  const title = await page.title();
+  await signIn(page, callers.agent.token);
+  await shows(page.locator(".who"), "agent");
+  changed.open();
+  await button(page, "Call").click();
+  await shows(region(page, "Call"), "Awaiting approval");
+  const { calls } = await toolpool.rpc("CallService/ListCalls", {}, callers.root.token);
+  assert.deepEqual(
+    { title, notices: await page.locator(".notice").count(), calls: calls?.length },
+    { title: "toolpool", notices: 0, calls: 1 },
+  );
 });

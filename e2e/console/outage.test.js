@@ -44,6 +44,19 @@ test("a call whose response is lost is found by its key, and not sent again", as
   assert.equal(fleet.runs("pay"), 1);
 });
 
+test("a reload before the response to a call still finds the call", async (t) => {
+  const { page, open, fleet } = await shop(t);
+  const accepted = gate();
+  await page.route("**/StartCall", (route) => route.fetch().then(accepted.open));
+  await open("tools/shop/pay");
+  await button(page, "Call").click();
+  await accepted.opened;
+  await page.reload();
+  await shows(region(page, "Call"), "Answered", "Done.");
+  assert.match(page.url(), /pay\?call=\w+$/);
+  assert.equal(fleet.runs("pay"), 1);
+});
+
 test("a proxy's 503 proves nothing, and the call is sent again only on request, with its key", async (t) => {
   const { page, open, fleet } = await shop(t);
   /** @type {pb.Request<"CallService/StartCall">[]} */

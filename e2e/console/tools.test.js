@@ -142,3 +142,33 @@ test("a question is answered, an image is shown, and each failure says whether t
   await shows(region(page, "Call"), "May have run", "CANCELLED");
   await stopped.opened;
 });
+
+test("a double click or a held key calls once, however soon the tool answers", async (t) => {
+  /** @type {import("./rig/fleet.js").Tool} */
+  const tool = { ...order, run: ({ body }) => saying(`Got ${/"account":(\d)/.exec(body)?.[1]}`) };
+  const { page, open, fleet } = await world(t, (all) => ({
+    mcp_servers: { shop: all.add("shop", { tools: [tool] }) },
+  }));
+  await open("tools/shop/order");
+  const [call, account] = [button(page, "Call"), field(page, "account")];
+  await account.fill("1");
+  await call.click();
+  await shows(region(page, "Call"), "Answered", "Got 1");
+  await call.hover();
+  await page.mouse.down({ clickCount: 2 });
+  await page.mouse.up({ clickCount: 2 });
+
+  for (const value of ["2", "3"]) {
+    await account.fill(value);
+    if (value === "3") await page.keyboard.down("Control");
+    await page.keyboard.down("Enter");
+    await shows(region(page, "Call"), "Answered", `Got ${value}`);
+    await page.keyboard.down("Enter");
+    await page.keyboard.up("Enter");
+  }
+  await page.keyboard.up("Control");
+  await account.fill("4");
+  await call.click();
+  await shows(region(page, "Call"), "Answered", "Got 4");
+  assert.equal(fleet.runs("order"), 4);
+});

@@ -110,7 +110,10 @@ function sidebar(section) {
 }
 
 function page() {
-  if (!hasSession()) return signInView();
+  if (!hasSession()) {
+    document.title = "toolpool";
+    return signInView();
+  }
   if (!open || open.signal.aborted) open = openView();
   const { gone } = session();
   return h(

@@ -6,11 +6,18 @@ const patience = 25_000;
 /** A listing would wait a minute for a server's first connect. With a deadline it gives what there is. */
 const listingDeadline = 3000;
 
+/** Ends with the token, so that nothing which one caller began goes on as the next. */
+let tokenLife = new AbortController();
+
 export const token = {
   get: () => sessionStorage.getItem(tokenKey) ?? "",
   /** @param {string} value */
-  set: (value) =>
-    value ? sessionStorage.setItem(tokenKey, value) : sessionStorage.removeItem(tokenKey),
+  set(value) {
+    tokenLife.abort();
+    tokenLife = new AbortController();
+    if (value) sessionStorage.setItem(tokenKey, value);
+    else sessionStorage.removeItem(tokenKey);
+  },
 };
 
 /** Dispatches "unauthenticated" when toolpool refuses the token. */
@@ -75,8 +82,8 @@ async function post(method, type, body, signal) {
  * @param {M} method @param {pb.Request<M>} request @param {AbortSignal} [signal]
  * @returns {Promise<pb.Response<M>>}
  */
-export async function rpc(method, request, signal) {
-  const end = AbortSignal.any([AbortSignal.timeout(patience), ...(signal ? [signal] : [])]);
+export async function rpc(method, request, signal = tokenLife.signal) {
+  const end = AbortSignal.any([AbortSignal.timeout(patience), signal]);
   try {
     return await (await post(method, "application/json", JSON.stringify(request), end)).json();
   } catch (error) {

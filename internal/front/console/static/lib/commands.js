@@ -11,8 +11,7 @@ export const grpcAddress = (service) =>
   (service.grpcAddress ?? "").replace(/^(0\.0\.0\.0|\[::\])(?=:)/, location.hostname);
 
 /** Quotes a word for a POSIX shell. @param {string} word */
-export const quote = (word) =>
-  /^[\w./:-]+$/.test(word) ? word : `'${word.replaceAll("'", "'\\''")}'`;
+const quote = (word) => (/^[\w./:-]+$/.test(word) ? word : `'${word.replaceAll("'", "'\\''")}'`);
 
 /** @typedef {{ server: string, tool: string, argumentsJson: string }} Request */
 

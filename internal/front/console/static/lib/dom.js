@@ -32,6 +32,14 @@ export function h(selector, first, ...children) {
   };
 }
 
+/**
+ * Reports the second half of a double click, or a key that is held. By then the first may have
+ * done its work, and another button may be under the pointer.
+ * @param {Event} event
+ */
+export const isRepeat = (event) =>
+  event instanceof KeyboardEvent ? event.repeat : event instanceof MouseEvent && event.detail > 1;
+
 /** @type {() => Child} */
 let page = () => null;
 /** @type {Map<string, Drawn>} */

@@ -7,6 +7,7 @@ import { hasEnded } from "./outcome.js";
 import { session } from "./service.js";
 
 /** @import { Failure } from "./api.js" */
+/** @typedef {{ call?: string, key?: string }} Trace What finds a call after a reload: its id, or until that is known its key. */
 
 const maxLogs = 200;
 
@@ -22,22 +23,21 @@ export class Follower {
   /** @type {(() => Promise<void>) | undefined} Set if sending it again cannot run it twice. */
   resend;
   #signal;
+  #remember;
   #following = false;
 
-  /** @param {AbortSignal} signal */
-  constructor(signal) {
+  /** @param {AbortSignal} signal @param {(trace: Trace) => void} [remember] */
+  constructor(signal, remember) {
     this.#signal = signal;
+    this.#remember = remember;
   }
 
   get busy() {
     return !this.refusal && !this.blind && !(this.call && hasEnded(this.call));
   }
 
-  /**
-   * @param {{ server: string, tool: string, argumentsJson: string }} request
-   * @param {(id: string) => void} named Gets the call's id once that is known.
-   */
-  async start(request, named) {
+  /** @param {{ server: string, tool: string, argumentsJson: string }} request */
+  async start(request) {
     const idempotencyKey = `console-${crypto.getRandomValues(new Uint32Array(4)).join("-")}`;
     let storeId = "";
     try {
@@ -51,7 +51,7 @@ export class Follower {
         const { call } = await rpc("CallService/StartCall", {
           call: { ...request, idempotencyKey, storeId },
         });
-        this.#found(call, named);
+        this.#found(call);
       } catch (error) {
         // Once a request has gone unanswered, no refusal of a later one proves anything.
         const failure = asFailure(error);
@@ -61,16 +61,20 @@ export class Follower {
       }
       redraw();
     };
+    this.#trace({ key: idempotencyKey });
     await send();
-    while (this.blind && !this.#following && !this.#signal.aborted) {
-      this.resend = send;
+    if (this.refusal) this.#trace({});
+    if (!this.blind || this.#following) return;
+    this.resend = send;
+    await this.find(request.server, idempotencyKey);
+  }
+
+  /** Looks a call up until it is found, and then follows it. @param {string} server @param {string} idempotencyKey */
+  async find(server, idempotencyKey) {
+    while (!this.#following && !this.#signal.aborted) {
       await rest(1000, this.#signal);
-      await rpc(
-        "CallService/GetCall",
-        { key: { server: request.server, idempotencyKey } },
-        this.#signal,
-      ).then(
-        ({ call }) => this.#found(call, named),
+      await rpc("CallService/GetCall", { key: { server, idempotencyKey } }, this.#signal).then(
+        ({ call }) => this.#found(call),
         (error) => {
           if (!this.#following) this.blind = asFailure(error);
         },
@@ -79,12 +83,17 @@ export class Follower {
     }
   }
 
-  /** @param {pb.Call | undefined} call @param {(id: string) => void} named */
-  #found(call, named) {
+  /** @param {pb.Call | undefined} call */
+  #found(call) {
     if (this.#following || this.#signal.aborted || !call?.id) return;
     [this.call, this.blind, this.resend] = [call, undefined, undefined];
-    named(call.id);
+    this.#trace({ call: call.id });
     this.follow(call.id);
+  }
+
+  /** @param {Trace} trace */
+  #trace(trace) {
+    if (!this.#signal.aborted) this.#remember?.(trace);
   }
 
   /** @param {string} id */

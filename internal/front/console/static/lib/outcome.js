@@ -13,7 +13,7 @@ export const mayHaveRun = {
 };
 
 /** @type {Outcome} */
-export const notStarted = {
+const notStarted = {
   tone: "bad",
   label: "Did not run",
   meaning: "The tool did not start, so it is safe to call again.",

@@ -1,24 +1,26 @@
 // Buttons that ask something of toolpool, and the notices that say how it went.
 
 import { asFailure } from "../lib/api.js";
-import { h, redraw } from "../lib/dom.js";
+import { h, isRepeat, redraw } from "../lib/dom.js";
+import { hasSession, session } from "../lib/service.js";
 import { icon } from "./icons.js";
 
 /** @import { Child } from "../lib/dom.js" */
 /** @import { Tone } from "../lib/health.js" */
 
-/** @type {{ tone: Tone, text: string } | undefined} */
+/** @type {{ tone: Tone, text: string, owner: ReturnType<typeof session> } | undefined} */
 let notice;
 
 /** Good news goes away by itself. @param {Tone} tone @param {string} text */
 export function notify(tone, text) {
-  const shown = { tone, text };
+  if (!hasSession()) return;
+  const shown = { tone, text, owner: session() };
   notice = shown;
   if (tone === "ok") setTimeout(() => notice === shown && dismiss(), 5000);
   redraw();
 }
 
-export function dismiss() {
+function dismiss() {
   notice = undefined;
   redraw();
 }
@@ -27,7 +29,7 @@ export const notices = () =>
   h(
     "div.notices",
     { role: "status" },
-    notice &&
+    notice?.owner === session() &&
       h(
         "div.notice",
         { class: notice.tone },
@@ -50,8 +52,9 @@ const running = new Set();
  * @param {{ id: string, kind?: string, work: () => Promise<unknown> }} action @param {Child[]} label
  */
 export function action({ id, kind, work }, ...label) {
-  async function onclick() {
-    if (running.has(id)) return;
+  /** @param {Event} event */
+  async function onclick(event) {
+    if (running.has(id) || isRepeat(event)) return;
     running.add(id);
     try {
       await work();

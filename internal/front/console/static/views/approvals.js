@@ -42,7 +42,7 @@ export function approvalsView(_, signal) {
 
   /** @param {pb.Call[]} waiting */
   async function update(waiting) {
-    if (cards.size > 2 * maxCards && open().length === 0) cards.clear();
+    if (cards.size > 2 * maxCards && waiting.length === 0) cards.clear();
     for (const call of waiting) {
       if (!cards.has(call.id) && open().length < maxCards) cards.set(call.id, { call });
     }

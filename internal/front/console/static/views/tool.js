@@ -1,7 +1,7 @@
 // One tool: a form for its arguments, a call of it, and that call as a command.
 
 import { curl, grpcurl } from "../lib/commands.js";
-import { drawNow, h } from "../lib/dom.js";
+import { drawNow, h, isRepeat } from "../lib/dom.js";
 import { Follower } from "../lib/follower.js";
 import { compact } from "../lib/json.js";
 import { amend, href } from "../lib/router.js";
@@ -44,16 +44,20 @@ export function toolView({ path: [, server = "", toolName = ""], query }, signal
   const commandTab = {};
   const request = () => ({ server, tool: toolName, argumentsJson: compact(editor.text) });
 
+  /** @param {import("../lib/follower.js").Trace} trace */
+  const remember = ({ call, key }) => amend(query, { call, key });
+
   /** @type {{ follower: Follower, show: ReturnType<typeof progressOf>, stop: AbortController } | undefined} */
   let latest;
   function newFollower() {
     latest?.stop.abort();
     const stop = new AbortController();
-    const follower = new Follower(AbortSignal.any([signal, stop.signal]));
+    const follower = new Follower(AbortSignal.any([signal, stop.signal]), remember);
     latest = { follower, show: progressOf(follower), stop };
     return follower;
   }
   if (query.call) newFollower().follow(query.call);
+  else if (query.key) newFollower().find(server, query.key);
 
   /** The URL may name any call, which must not pass for one of this tool, least of all to an approver. */
   function shownCall() {
@@ -66,18 +70,20 @@ export function toolView({ path: [, server = "", toolName = ""], query }, signal
   function onsubmit(event) {
     event.preventDefault();
     if (blocked()) return undefined;
-    amend(query, { call: undefined });
-    const started = newFollower().start(request(), (call) => amend(query, { call }));
+    remember({});
+    const started = newFollower().start(request());
     drawNow();
     document.querySelector('section[aria-label="Call"]')?.scrollIntoView({ block: "nearest" });
     return started;
   }
   /** @param {InputEvent} event */
-  const onkeydown = (event) =>
-    event instanceof KeyboardEvent &&
-    event.key === "Enter" &&
-    (event.ctrlKey || event.metaKey) &&
-    onsubmit(event);
+  const refuseRepeat = (event) => isRepeat(event) && event.preventDefault();
+  /** @param {InputEvent} event */
+  function onkeydown(event) {
+    if (!(event instanceof KeyboardEvent) || event.key !== "Enter") return undefined;
+    if (event.ctrlKey || event.metaKey) return event.repeat ? refuseRepeat(event) : onsubmit(event);
+    return event.target instanceof HTMLTextAreaElement || refuseRepeat(event);
+  }
 
   /** @param {pb.Tool} tool */
   const form = (tool) =>
@@ -93,7 +99,7 @@ export function toolView({ path: [, server = "", toolName = ""], query }, signal
         "footer.actions",
         h(
           "button.primary",
-          { "aria-disabled": blocked() && "true" },
+          { "aria-disabled": blocked() && "true", onclick: refuseRepeat },
           icon("play"),
           latest?.follower.blind ? "Make a new call" : "Call",
         ),
