@@ -118,3 +118,29 @@ test("a decision that comes second changes nothing, and a call that nobody decid
   await shows(region(page, "Call"), "Did not run", "APPROVAL_EXPIRED");
   assert.equal(fleet.runs("pay"), 0);
 });
+
+test("a call that is read late moves no other call's buttons", async (t) => {
+  const { page, open, toolpool } = await world(t, (all) => ({
+    mcp_servers: bank(all).mcp_servers,
+  }));
+  /** @param {string} to */
+  const start = async (to) =>
+    (
+      await toolpool.rpc("CallService/StartCall", {
+        call: { server: "bank", tool: "pay", arguments: { to } },
+      })
+    ).call?.id;
+  let unreadable = await start("Eve");
+  await start("Ada");
+  await page.route("**/GetCall", (route) =>
+    route.request().postDataJSON().id === unreadable ? route.abort() : route.continue(),
+  );
+  await open("approvals");
+  const approve = button(page.locator("article", { hasText: "Ada" }), "Approve");
+  await shows(page.locator("article"), "cannot be reached");
+  const top = () => approve.evaluate((element) => element.getBoundingClientRect().top);
+  const before = await top();
+  unreadable = undefined;
+  await shows(page.locator("article"), "Eve");
+  assert.equal(await top(), before);
+});

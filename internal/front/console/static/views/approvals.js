@@ -19,8 +19,8 @@ const maxCards = 10;
 export function approvalsView(_, signal) {
   const { approvals } = session();
   /**
-   * A card keeps its place when its call is decided, and new ones come last, so that another
-   * call's button never moves under the pointer.
+   * A card keeps its place when its call is decided, and takes that place only once it is read,
+   * after all that have one. So another call's button never moves under the pointer.
    * @type {Map<string | undefined, Card>}
    */
   const cards = new Map();
@@ -33,6 +33,7 @@ export function approvalsView(_, signal) {
       card.over ||= call.state !== "CALL_STATE_AWAITING_APPROVAL";
       if (card.over) card.decided ??= call;
       else card.call = call;
+      if (!card.read && cards.delete(call.id)) cards.set(call.id, card);
       [card.read, card.failure] = [true, undefined];
     } catch (error) {
       card.failure = asFailure(error);
@@ -63,8 +64,9 @@ export function approvalsView(_, signal) {
     loaded(approvals, ({ calls = [], nextPageToken }) => {
       const unshown = calls.filter(({ id }) => !cards.has(id)).length;
       if (cards.size === 0 && unshown > 0) return loading();
+      const all = [...cards.values()];
       return [
-        [...cards.values()].map(show),
+        [...all.filter((card) => card.read), ...all.filter((card) => !card.read)].map(show),
         cards.size === 0 &&
           h(
             "div.panel",
