@@ -42,8 +42,8 @@ func (c credential) check(s *server) *Failure {
 		return nil
 	}
 	if c.token == "" {
-		return refusal(classify.NeedsAuth, "Server %q needs the user's token in toolpool-credential, and the request has none. "+
-			"A started call loses its token when toolpool restarts.", s.name)
+		return refusal(classify.NeedsAuth, "Server %q needs the user's token in toolpool-credential. "+
+			"The request had none, or toolpool has restarted since it took the call.", s.name)
 	}
 	if err := auth.CheckSupplied(c.token); err != nil {
 		return refusal(classify.InvalidRequest, "toolpool-credential is no bearer token: %v.", err)
