@@ -10,6 +10,7 @@ import (
 	"strconv"
 	"syscall"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"github.com/toolpool/toolpool/internal/store"
@@ -53,6 +54,7 @@ func TestAFullDiskRefusesNewKeysAndLosesNoOutcome(t *testing.T) {
 		saveErr := running.Save([]byte("note"))
 		running.Finish(storetest.Result)
 		time.Sleep(time.Minute)
+		synctest.Wait() // A retry is due at this instant, and must not see the limit go halfway.
 		lift()
 		storetest.WantFull(t, err, "disk")
 		storetest.WantFull(t, saveErr, "disk")
