@@ -13,6 +13,7 @@ import (
 
 	"github.com/golang-jwt/jwt/v5"
 
+	"github.com/toolpool/toolpool/e2e/internal/harness"
 	pb "github.com/toolpool/toolpool/gen/toolpool/v1"
 	"github.com/toolpool/toolpool/internal/testing/jwttest"
 )
@@ -20,6 +21,7 @@ import (
 var jwtCase = benchmark{"JWT callers: stdio, 100 B, 64 in flight", jwtCallers}
 
 // jwtCallers compares one static token with the RS256 tokens of many users, who call in turn.
+// It does so twice, because HTTP/2 remembers only a few long headers for each connection.
 func jwtCallers(b *bench) {
 	const size, inFlight, users = 100, 64, 64
 	key := jwttest.Key{ID: "bench", Method: jwt.SigningMethodRS256, Private: must(rsa.GenerateKey(rand.Reader, 2048))}
@@ -30,16 +32,30 @@ func jwtCallers(b *bench) {
 		"agent":  settings{"token": token},
 		"people": settings{"jwt": settings{"issuer": jwttest.Issuer, "audience": jwttest.Audience, "jwks_url": keys.URL}},
 	}})
-	asCaller := &bench{ctx: withToken(b.ctx, token)}
-	must(tp.Tools.ListTools(asCaller.ctx, &pb.ListToolsRequest{}))
-	static := asCaller.toolpoolSubject("static token", tp, size)
+	must(tp.Tools.ListTools(withToken(b.ctx, token), &pb.ListToolsRequest{}))
 
-	var each [users]subject
-	for i := range each {
-		each[i] = (&bench{ctx: withToken(b.ctx, key.Token(fmt.Sprint("user-", i), nil))}).toolpoolSubject("", tp, size)
+	compareOver := func(connections string, connect func() pb.ToolServiceClient) {
+		var static, issued []subject
+		for i := range users {
+			static = append(static, (&bench{ctx: withToken(b.ctx, token)}).grpcSubject("static token", tp.Pid(), connect(), size))
+			issued = append(issued, (&bench{ctx: withToken(b.ctx, key.Token(fmt.Sprint("user-", i), nil))}).grpcSubject("JWTs", tp.Pid(), connect(), size))
+		}
+		compareInRoundsOf(*round/4, inFlight, inTurn(static), inTurn(issued))
+		ratio := fineRatio(inFlight, 250*time.Millisecond, func(s sample) float64 { return s.rate }, inTurn(static), inTurn(issued))
+		b.atLeast("calls/s, JWTs / static token, "+connections, ratio, 0.9)
 	}
+	compareOver("on one connection", func() pb.ToolServiceClient { return tp.Tools })
+	compareOver("on a connection each", func() pb.ToolServiceClient {
+		conn := must(harness.Dial(tp.Addr))
+		b.onCleanup(func() { check(conn.Close()) })
+		return pb.NewToolServiceClient(conn)
+	})
+}
+
+// inTurn is the first of the subjects, but makes each one's call in turn.
+func inTurn(subjects []subject) subject {
 	var turn atomic.Uint32
-	issued := subject{name: "JWTs", pid: tp.Pid(), call: func() error { return each[turn.Add(1)%users].call() }}
-	compareInRoundsOf(*round/4, inFlight, static, issued)
-	b.atLeast("calls/s, JWTs / static token", fineRatio(inFlight, 250*time.Millisecond, func(s sample) float64 { return s.rate }, static, issued), 0.9)
+	all := subjects[0]
+	all.call = func() error { return subjects[int(turn.Add(1))%len(subjects)].call() }
+	return all
 }
