@@ -124,7 +124,7 @@ linters:
           deny:
             - { pkg: github.com/mark3labs/mcp-go, desc: go through internal/upstream }
         plumbing:
-          files: ["${base-path}/internal/{textfile,pemfile,pause,config/{syntax,dialect,units}}/**", "!$test"]
+          files: ["${base-path}/internal/{textfile,pemfile,pause,timer,config/{syntax,dialect,units}}/**", "!$test"]
           list-mode: lax
           allow:
             - github.com/toolpool/toolpool/internal/textfile

@@ -3,9 +3,12 @@ package pool
 import (
 	"context"
 	"io"
+	"runtime"
 	"strings"
 	"testing"
+	"testing/synctest"
 	"time"
+	"weak"
 
 	"github.com/toolpool/toolpool/internal/budget"
 	"github.com/toolpool/toolpool/internal/testing/mcptest"
@@ -36,6 +39,19 @@ func TestAResultWaitsForRoomAndIsNotTimedOutForIt(t *testing.T) {
 		b.is("the session", b.after(0).Sessions[0].Generation, before)
 		b.is("the bytes in use", b.Budget().Usage().Results, int64(0))
 		b.about("a later timeout", b.ends("TIMEOUT MAY_HAVE_RUN", Call{Tool: "hang"}).took, 10*time.Second)
+	})
+}
+
+func TestNothingKeepsAResultOnceItsCallHasEnded(t *testing.T) {
+	eachKind(t, withSessions, func(b *bubble) {
+		b.withLargeTool(ServerConfig{Timeout: time.Hour})
+		for range 100 { // Go is in no hurry to remove a stopped timer from among many that run.
+			defer time.AfterFunc(time.Minute, func() {}).Stop()
+		}
+		result := weak.Make(&b.ends("OK", Call{Tool: "large"}).result.JSON[0])
+		synctest.Wait()
+		runtime.GC()
+		b.is("the result is still in memory", result.Value() != nil, false)
 	})
 }
 

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/toolpool/toolpool/internal/store"
+	"github.com/toolpool/toolpool/internal/timer"
 )
 
 // startedCalls gives the started calls of this process their turns. A server gets as
@@ -119,7 +120,7 @@ func (all *startedCalls) add(s *startedCall) {
 		s.line.turn, pending.lines[n.scope()] = pending.turns.PushBack(s.line), s.line
 	}
 	s.place = s.line.calls.PushBack(s)
-	s.expiry = time.AfterFunc(time.Until(time.UnixMilli(n.Expires)), func() { all.hurry(s) })
+	s.expiry = timer.AfterFunc(time.Until(time.UnixMilli(n.Expires)), func() { all.hurry(s) })
 	if n.Sent || n.Refused != "" || s.sessionGone || s.requestGone || n.awaitsDecision() || s.life.Err() != nil { // It had its turn in another process, or needs none.
 		all.runLocked(s, false)
 	}
@@ -180,7 +181,7 @@ func (s *startedCall) dequeueLocked() *pendingCalls {
 		delete(pending.lines, line.caller)
 	}
 	s.place = nil
-	s.expiry.Stop()
+	s.expiry.Release()
 	return pending
 }
 

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/toolpool/toolpool/classify"
+	"github.com/toolpool/toolpool/internal/timer"
 )
 
 // retryDelay is the least time between tries of a started call that could not be sent.
@@ -49,7 +50,7 @@ type startedCall struct {
 	// server's turns.
 	line    *pendingLine
 	place   *list.Element
-	expiry  *time.Timer
+	expiry  *timer.Timer
 	working bool
 }
 

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/toolpool/toolpool/classify"
+	"github.com/toolpool/toolpool/internal/timer"
 )
 
 // lateReply is longer than a server that is up takes to turn a request away.
@@ -20,7 +21,7 @@ type exchange struct {
 	began  time.Time
 	cancel context.CancelCauseFunc
 	// timer is nil if the request has no timeout.
-	timer *time.Timer
+	timer *timer.Timer
 	// progressed is set once the server has reported progress.
 	progressed atomic.Bool
 	// lastProgress is the time from began to the latest progress.
@@ -41,8 +42,8 @@ func (s *Session) exchange(ctx context.Context, r *Request) Reply {
 	r.Hold.MoveResult(nil) // The reply to an earlier request of this call is done with.
 	if r.Timeout > 0 {
 		x.waitedBefore = time.Duration(s.waits.ended.Load())
-		x.timer = time.AfterFunc(r.Timeout, func() { s.expire(ctx, x) })
-		defer x.timer.Stop()
+		x.timer = timer.AfterFunc(r.Timeout, func() { s.expire(ctx, x) })
+		defer x.timer.Release()
 	}
 	s.register(x)
 	x.frame = s.requestFrame(x.id, r)

@@ -11,6 +11,7 @@ import (
 	"github.com/mark3labs/mcp-go/mcp"
 
 	"github.com/toolpool/toolpool/internal/pause"
+	"github.com/toolpool/toolpool/internal/timer"
 )
 
 const (
@@ -132,7 +133,7 @@ func (w *streamableWire) readStream(ctx context.Context, x *exchange, response *
 		reply.UnderWay = reply.UnderWay || resumed
 		if answered {
 			// Reading to the end keeps the connection for the next call.
-			defer time.AfterFunc(streamEndWait, func() { x.cancel(nil) }).Stop()
+			defer timer.AfterFunc(streamEndWait, func() { x.cancel(nil) }).Release()
 			discard(response)
 			return reply
 		}

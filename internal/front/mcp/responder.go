@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/toolpool/toolpool/internal/budget"
+	"github.com/toolpool/toolpool/internal/timer"
 )
 
 const (
@@ -28,7 +29,7 @@ type responder struct {
 
 	mu                  sync.Mutex
 	streaming, finished bool
-	keepalive           *time.Timer
+	keepalive           *timer.Timer
 
 	// peer is made for the first transfer that could stall. dropMu guards its drop against the handler's return.
 	peer     *budget.Peer
@@ -40,7 +41,7 @@ type responder struct {
 func (out *responder) keepAlive(body []byte) {
 	out.mu.Lock()
 	defer out.mu.Unlock()
-	out.keepalive = time.AfterFunc(keepAlivePeriod, func() {
+	out.keepalive = timer.AfterFunc(keepAlivePeriod, func() {
 		out.mu.Lock()
 		defer out.mu.Unlock()
 		if !out.finished && (out.streaming || parseMessage(body).method != "initialize") && out.eventLocked() == nil {
@@ -146,7 +147,7 @@ func (out *responder) close() {
 	out.mu.Lock()
 	defer out.mu.Unlock()
 	if out.finished = true; out.keepalive != nil {
-		out.keepalive.Stop()
+		out.keepalive.Release()
 	}
 	if out.peer != nil {
 		out.peer.Close()
