@@ -6,6 +6,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/toolpool/toolpool/internal/budget"
 	"github.com/toolpool/toolpool/internal/upstream"
 )
 
@@ -105,7 +106,8 @@ func (c *call) serveAsJob(ctx context.Context) ending {
 func (a *attendee) startJob(ctx context.Context, work func(context.Context) ending) *job {
 	c := a.call
 	j := &job{call: c, waiting: a, notify: c.Notify, finished: make(chan struct{})}
-	j.life, j.abort = context.WithCancel(context.WithoutCancel(ctx))
+	// The request's context would keep its connection in memory, with all that the client left unread.
+	j.life, j.abort = context.WithCancel(budget.With(context.Background(), budget.From(ctx)))
 	var unsent context.Context
 	unsent, j.withdraw = context.WithCancel(j.life)
 	if c.job = j; ctx.Err() != nil {

@@ -3,6 +3,7 @@ package server
 import (
 	"context"
 	"errors"
+	"runtime"
 	"slices"
 	"strings"
 	"sync/atomic"
@@ -175,6 +176,48 @@ func TestAResponseCountsUntilItIsReadOrDropped(t *testing.T) {
 			})
 			end(conn, stream, cancel)
 			f.awaitEmptyBudget()
+		})
+	}
+}
+
+// liveMiB is of the whole process, so a test that uses it runs alone.
+func liveMiB() uint64 {
+	var stats runtime.MemStats
+	runtime.GC()
+	runtime.ReadMemStats(&stats)
+	return stats.HeapAlloc >> 20
+}
+
+func TestUnreadResponsesGoWithTheirConnectionThoughOneOfItsCallsRunsOn(t *testing.T) {
+	long.Test(t)
+	for name, callWithKey := range map[string]func(context.Context, *grpc.ClientConn) error{
+		"StreamTool": func(ctx context.Context, conn *grpc.ClientConn) error {
+			call := &pb.CallToolRequest{Server: "a", Tool: "hang", IdempotencyKey: "k"}
+			return errorOf(pb.NewToolServiceClient(conn).StreamTool(ctx, &pb.StreamToolRequest{Call: call}))
+		},
+		"MCP": func(ctx context.Context, conn *grpc.ClientConn) error {
+			const call = `{"jsonrpc":"2.0","id":1,"method":"tools/call","params":{"name":"hang","_meta":{"toolpool/idempotency-key":"k","progressToken":1}}}`
+			return errorOf(pb.NewMcpServiceClient(conn).Exchange(ctx, &pb.ExchangeRequest{Server: "a", Message: []byte(call)}))
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			const responses = 16
+			text := strings.Repeat("x", 1<<20)
+			f := start(t, Options{}, withTool("hang", mcptest.Hang), withTool("large", func(r *mcptest.Request) { r.Text(text) }))
+			conn := f.dial(grpc.WithStaticStreamWindowSize(64 << 10))
+			must(0, callWithKey(f.ctx, conn))(t)
+			wait.Until(t, "the keyed call runs", func() bool { return f.a.Runs("hang") == 1 })
+			before := liveMiB()
+			for range responses {
+				stream := must(pb.NewToolServiceClient(conn).StreamTool(f.ctx, &pb.StreamToolRequest{Call: callOf("large")}))(t)
+				must(stream.Header())(t)
+			}
+			if unread := liveMiB(); unread < before+responses*3/4 {
+				t.Errorf("the unread responses took the heap only from %d to %d MiB", before, unread)
+			}
+			conn.Close()
+			wait.Until(t, "the responses have left the heap", func() bool { return liveMiB() < before+responses/2 })
+			must(f.pool.Calls().Cancel(f.ctx, pool.CallRef{Server: "a", IdempotencyKey: "k"}))(t)
 		})
 	}
 }

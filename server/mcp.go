@@ -1,6 +1,7 @@
 package server
 
 import (
+	"io"
 	"sync"
 
 	"google.golang.org/grpc"
@@ -40,11 +41,20 @@ func (s mcpService) Exchange(req *pb.ExchangeRequest, stream grpc.ServerStreamin
 	x.Send = func(message []byte) error {
 		sending.Lock()
 		defer sending.Unlock()
-		if message == nil {
+		switch {
+		case stream == nil:
+			return io.ErrClosedPipe
+		case message == nil:
 			return stream.Send(&pb.ExchangeResponse{})
+		default:
+			return stream.Send(&pb.ExchangeResponse{Parts: [][]byte{message}})
 		}
-		return stream.Send(&pb.ExchangeResponse{Parts: [][]byte{message}})
 	}
+	defer func() { // A keyed call keeps x, which must not keep the connection in memory.
+		sending.Lock()
+		defer sending.Unlock()
+		stream = nil
+	}()
 	response := s.front.Serve(ctx, x)
 	return stream.Send(&pb.ExchangeResponse{Parts: response.Parts, Last: true, Session: response.Session})
 }
