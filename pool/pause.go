@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/toolpool/toolpool/classify"
+	"github.com/toolpool/toolpool/internal/timer"
 	"github.com/toolpool/toolpool/internal/upstream"
 )
 
@@ -90,7 +91,12 @@ func (h *heldPauses) add(c *call, p *pause) *InputRequired {
 // result, another call has asked it, so the responses and the result are still wanted.
 func (p *pause) callEnded(answered bool) {
 	if answered && slices.ContainsFunc(p.Requests, func(r InputRequest) bool { return r.Guessed }) {
-		time.AfterFunc(continuationTTL, func() { p.release() })
+		release := p.release
+		expiry := timer.AfterFunc(continuationTTL, func() { release() })
+		p.release = func() bool {
+			expiry.Release()
+			return release()
+		}
 	} else {
 		p.release()
 	}

@@ -184,6 +184,7 @@ func TestAResponseCountsUntilItIsReadOrDropped(t *testing.T) {
 func liveMiB() uint64 {
 	var stats runtime.MemStats
 	runtime.GC()
+	runtime.GC() // Pooled buffers outlast one collection.
 	runtime.ReadMemStats(&stats)
 	return stats.HeapAlloc >> 20
 }

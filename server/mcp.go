@@ -1,7 +1,6 @@
 package server
 
 import (
-	"io"
 	"sync"
 
 	"google.golang.org/grpc"
@@ -41,20 +40,12 @@ func (s mcpService) Exchange(req *pb.ExchangeRequest, stream grpc.ServerStreamin
 	x.Send = func(message []byte) error {
 		sending.Lock()
 		defer sending.Unlock()
-		switch {
-		case stream == nil:
-			return io.ErrClosedPipe
-		case message == nil:
+		if message == nil {
 			return stream.Send(&pb.ExchangeResponse{})
-		default:
-			return stream.Send(&pb.ExchangeResponse{Parts: [][]byte{message}})
 		}
+		return stream.Send(&pb.ExchangeResponse{Parts: [][]byte{message}})
 	}
-	defer func() { // A keyed call keeps x, which must not keep the connection in memory.
-		sending.Lock()
-		defer sending.Unlock()
-		stream = nil
-	}()
+	defer func() { stream = nil }() // A keyed call keeps x, which must not keep the connection in memory.
 	response := s.front.Serve(ctx, x)
 	return stream.Send(&pb.ExchangeResponse{Parts: response.Parts, Last: true, Session: response.Session})
 }

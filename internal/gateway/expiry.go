@@ -7,6 +7,7 @@ import (
 
 	"github.com/toolpool/toolpool/classify"
 	"github.com/toolpool/toolpool/internal/access"
+	"github.com/toolpool/toolpool/internal/timer"
 	"github.com/toolpool/toolpool/pool"
 )
 
@@ -22,7 +23,7 @@ func UntilExpiry(ctx context.Context, who access.Principal, work func(context.Co
 	// A deadline would end a wait shortly before it, and with no error.
 	ctx, cancel := context.WithCancelCause(ctx)
 	defer cancel(nil)
-	defer time.AfterFunc(time.Until(expiry), func() { cancel(errTokenExpired) }).Stop()
+	defer timer.AfterFunc(time.Until(expiry), func() { cancel(errTokenExpired) }).Release()
 	err := work(ctx)
 	if err == nil || !errors.Is(context.Cause(ctx), errTokenExpired) {
 		return err
