@@ -34,9 +34,15 @@ var frontRuns = []struct {
 	// sees toolpool's capabilities in the place of each client's.
 	{newer, older, 37, []string{
 		"server-stateless", "input-required-result-basic-elicitation", "input-required-result-multiple-input-requests",
-		"input-required-result-capability-check", "input-required-result-ignore-extra-params",
+		"input-required-result-ignore-extra-params",
 	}},
 }
+
+// capabilityCheck has a client that takes only sampling. An older server asks at once for all that
+// toolpool offers, and the first question to arrive decides. So there it runs with only sampling offered.
+const capabilityCheck = "input-required-result-capability-check"
+
+const allCapabilities = `"elicitation","sampling","roots"`
 
 // pendingScenarios are run for 2026-07-28, and not scored.
 var pendingScenarios = []string{"json-schema-2020-12", "http-header-validation", "http-custom-header-server-validation"}
@@ -49,10 +55,17 @@ func TestTheMCPFrontConforms(t *testing.T) {
 	}
 	for _, run := range frontRuns {
 		t.Run(run.client+" to "+run.server, func(t *testing.T) {
-			results := runServerSuite(t, front(t, startEverything(t, binary, run.server)), "--requirements", run.client)
+			results := runServerSuite(t, front(t, startEverything(t, binary, run.server), allCapabilities), "--requirements", run.client)
 			scenarios := requiredOf(t, run.client, "server")
 			if len(scenarios) != run.required {
 				t.Errorf("the suite requires %d scenarios, want %d", len(scenarios), run.required)
+			}
+			if run.client == newer && run.server == older {
+				scenarios = slices.DeleteFunc(scenarios, func(name string) bool { return name == capabilityCheck })
+				t.Run("with only sampling", func(t *testing.T) {
+					url := front(t, startEverything(t, binary, older), `"sampling"`)
+					score(t, runServerSuite(t, url, "--scenario", capabilityCheck), "required", []string{capabilityCheck}, nil)
+				})
 			}
 			score(t, results, "required", scenarios, run.failing)
 			if run.client == newer {
@@ -66,7 +79,7 @@ func TestTheMCPFrontConforms(t *testing.T) {
 // prescribe which calls become tasks, or answer a task's questions one at a time.
 func TestTheMCPFrontsTasksConform(t *testing.T) {
 	t.Parallel() // It mostly waits.
-	results := runServerSuite(t, front(t, taskFixture(t).URL), "--requirements", newer)
+	results := runServerSuite(t, front(t, taskFixture(t).URL, allCapabilities), "--requirements", newer)
 	score(t, results, "task", taskScenarios, []string{
 		"tasks-lifecycle", "tasks-dispatch-and-envelope", "tasks-required-task-error", "tasks-mrtr-composition", "tasks-mrtr-input",
 	})
@@ -86,8 +99,8 @@ func startEverything(t *testing.T, binary, revision string) (url string) {
 }
 
 // front returns the URL of a server behind toolpool.
-func front(t *testing.T, server string) string {
-	config := `{"mcp_servers":{"s":{"url":"` + server + `","client_capabilities":["elicitation","sampling","roots"]}}}`
+func front(t *testing.T, server, capabilities string) string {
+	config := `{"mcp_servers":{"s":{"url":"` + server + `","client_capabilities":[` + capabilities + `]}}}`
 	return harness.Serve(t, harness.Options{Config: config, Args: harness.WithHTTP}).MCP() + "/s"
 }
 
