@@ -13,7 +13,6 @@ import (
 
 	"github.com/golang-jwt/jwt/v5"
 
-	"github.com/toolpool/toolpool/e2e/internal/harness"
 	pb "github.com/toolpool/toolpool/gen/toolpool/v1"
 	"github.com/toolpool/toolpool/internal/testing/jwttest"
 )
@@ -45,11 +44,7 @@ func jwtCallers(b *bench) {
 		b.atLeast("calls/s, JWTs / static token, "+connections, ratio, 0.9)
 	}
 	compareOver("on one connection", func() pb.ToolServiceClient { return tp.Tools })
-	compareOver("on a connection each", func() pb.ToolServiceClient {
-		conn := must(harness.Dial(tp.Addr))
-		b.onCleanup(func() { check(conn.Close()) })
-		return pb.NewToolServiceClient(conn)
-	})
+	compareOver("on a connection each", func() pb.ToolServiceClient { return b.dial(tp.Addr) })
 }
 
 // inTurn is the first of the subjects, but makes each one's call in turn.
