@@ -49,7 +49,7 @@ func (rt *route) acquire(ctx context.Context) (backend.Slot, *outcome) {
 		return backend.Slot{}, &outcome{failure: failure}
 	}
 	if rt.private == nil && !rt.hasSessionLocked() {
-		s.activateLocked("A call needs it.")
+		s.endpoints.activateLocked("A call needs it.")
 		s.wakeSupervisor()
 	}
 	began := time.Now()
@@ -72,7 +72,7 @@ func (rt *route) admitLocked() *Failure {
 	case !c.started && s.pool.draining():
 		return shuttingDown()
 	case s.config.Load().balanced() && slices.ContainsFunc(s.endpoints.active, (*endpoint).idleLocked):
-		s.activateLocked("A call needs it.")
+		s.endpoints.activateLocked("A call needs it.")
 	}
 	switch {
 	case c.SessionKey != "":
@@ -85,16 +85,16 @@ func (rt *route) admitLocked() *Failure {
 			e.backend.PassOverLocked()
 		}
 		if rt.chooseLocked() == nil {
-			return s.breakerOpenLocked(nil)
+			return s.endpoints.breakerOpenLocked(nil)
 		}
 		return nil
 	}
 	e := s.endpoints.active[0]
 	if !rt.admission.moveLocked(e) {
-		return s.breakerOpenLocked(e)
+		return s.endpoints.breakerOpenLocked(e)
 	}
 	if e.backend.RateLimitedLocked() && !e.readyLocked() {
-		return s.unavailableLocked().failure
+		return s.endpoints.unavailableLocked().failure
 	}
 	return nil
 }
@@ -184,49 +184,10 @@ func (rt *route) giveUpLocked(ctx context.Context, up bool) outcome {
 	case rt.pinned != nil:
 		return outcome{failure: outageFailure(rt.pinned.backend.OutageLocked())}
 	case !c.started && !c.giveUpAt.IsZero() && !now.Before(c.giveUpAt):
-		return outcome{failure: outageFailure(c.server.outageLocked())} // An impatient caller is no strike.
+		return outcome{failure: outageFailure(c.server.endpoints.outageLocked())} // An impatient caller is no strike.
 	default:
-		return c.server.unavailableLocked()
+		return c.server.endpoints.unavailableLocked()
 	}
-}
-
-// unavailableLocked is the outcome of a call that gives up on a server without a session for it.
-func (s *server) unavailableLocked() outcome {
-	outage := s.outageLocked()
-	end := outcome{failure: outageFailure(outage)}
-	if !s.config.Load().balanced() {
-		if outage.Blame != nil {
-			end.effect, end.blame = classify.Strike, *outage.Blame
-		}
-		return end
-	}
-	for _, e := range s.endpoints.active {
-		if !e.readyLocked() {
-			e.backend.AbandonedLocked(new(e.backend.OutageLocked()))
-		}
-	}
-	end.failure.Message = "No endpoint has a session for the call. " + end.failure.Message
-	return end
-}
-
-// outageLocked returns that of the endpoint without a session that is tried next.
-func (s *server) outageLocked() (outage backend.Outage) {
-	var soonest *endpoint
-	outage.Reason, outage.Message = classify.ServerUnavailable, s.env.Sentence("has no endpoint whose breaker admits the call")
-	for _, e := range s.endpoints.active {
-		if next := e.backend.OutageLocked(); !e.readyLocked() && (soonest == nil || next.RetryAt.Before(outage.RetryAt)) {
-			soonest, outage = e, next
-		}
-	}
-	return outage
-}
-
-func outageFailure(outage backend.Outage) *Failure {
-	return connectFailure(&outage.ConnectFailure).after(time.Until(outage.RetryAt), "Try again")
-}
-
-func connectFailure(failed *backend.ConnectFailure) *Failure {
-	return &Failure{Reason: failed.Reason, Execution: classify.NotStarted, Message: failed.Message, HTTPStatus: failed.HTTPStatus}
 }
 
 func cancelled(server string) *Failure {

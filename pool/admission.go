@@ -2,10 +2,7 @@ package pool
 
 import (
 	"cmp"
-	"fmt"
-	"time"
 
-	"github.com/toolpool/toolpool/classify"
 	"github.com/toolpool/toolpool/pool/internal/breaker"
 )
 
@@ -48,28 +45,4 @@ func (a *admission) recordLocked() {
 	if e.backend.Breaker.Status().State == breaker.HalfOpen {
 		e.server.wakeSupervisor() // A call that waits may be the next trial.
 	}
-}
-
-// breakerOpenLocked is the refusal of a call that no breaker admits. only is the one
-// endpoint that could have taken it, or nil.
-func (s *server) breakerOpenLocked(only *endpoint) *Failure {
-	var status breaker.Status
-	for _, e := range s.endpoints.active {
-		if next := e.backend.Breaker.Status(); (only == nil || e == only) && !e.backend.Breaker.Admits() &&
-			(status.State == "" || next.RetryTime.Before(status.RetryTime)) {
-			status = next
-		}
-	}
-	failures, next := fmt.Sprintf("%d failures in a row", status.Strikes), "A call is let through"
-	if status.Strikes == 1 {
-		failures = "a failure"
-	}
-	if status.State == breaker.HalfOpen {
-		next = "A trial call is running; another is let through at the latest"
-	}
-	where := ""
-	if len(s.endpoints.active) > 1 {
-		where = " on each endpoint that could take the call"
-	}
-	return refusal(classify.BreakerOpen, "The breaker of server %q is open%s after %s.", s.name, where, failures).after(time.Until(status.RetryTime), next)
 }

@@ -77,7 +77,7 @@ func (c *catalog) wantRefreshLocked() {
 // channel that is closed when it has ended.
 func (c *catalog) hurryLocked() <-chan struct{} {
 	// The list may have come from a private session, and only shared ones refresh it.
-	c.endpoint.server.activateLocked("A call needs its tools listed again.")
+	c.endpoint.server.endpoints.activateLocked("A call needs its tools listed again.")
 	if now := time.Now(); now.Sub(c.hurried) >= minRefreshGap {
 		c.hurried, c.gap = now, 0
 	}

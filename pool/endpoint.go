@@ -84,7 +84,7 @@ func (e *endpoint) ConnectFailedLocked(session *backend.Session, failed *backend
 			return
 		}
 	}
-	s.queue.failLocked(nil, s.unavailableLocked)
+	s.queue.failLocked(nil, s.endpoints.unavailableLocked)
 }
 
 func (e *endpoint) SessionChangedLocked(session *backend.Session, cause string) {

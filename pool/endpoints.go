@@ -47,6 +47,24 @@ func (all *endpoints) hasSessionsLocked() bool {
 	return false
 }
 
+// activateLocked has those that are lazy or idle connect, unless toolpool is shutting down.
+func (all *endpoints) activateLocked(cause string) {
+	if all.server.pool.draining() {
+		return
+	}
+	for _, e := range all.active {
+		e.backend.ActivateLocked(cause)
+	}
+}
+
+// dialerLocked returns that of the first endpoint, or nil if there is none.
+func (all *endpoints) dialerLocked() *upstream.Dialer {
+	if len(all.active) == 0 {
+		return nil
+	}
+	return all.active[0].backend.Dialer
+}
+
 // labelled returns the active endpoint with a label, or nil. The empty label is that of
 // a server's only endpoint, which is its first if a reload has added others.
 func (all *endpoints) labelled(ctx context.Context, label string) (found *endpoint) {

@@ -67,7 +67,7 @@ func (v View) ListToolsWhere(ctx context.Context, include func(server string) bo
 
 // listed is a server in a listing. If it has refused the user, it is the root.
 type listed struct {
-	*server
+	server  *server
 	refused *Failure
 }
 
@@ -80,20 +80,20 @@ func (v View) hold(root *server) listed {
 }
 
 func releaseAll(servers []listed) {
-	for _, s := range servers {
-		s.release()
+	for _, l := range servers {
+		l.server.release()
 	}
 }
 
 func listTools(ctx context.Context, servers []listed) ([]Listing, error) {
 	began, giveUpAt := time.Now(), beforeDeadline(ctx)
 	refreshes := make([][]<-chan struct{}, len(servers))
-	for i, s := range servers {
-		refreshes[i] = s.wakeForListing()
+	for i, l := range servers {
+		refreshes[i] = l.wake()
 	}
 	listings := make([]Listing, len(servers))
-	for i, s := range servers {
-		config := s.config.Load()
+	for i, l := range servers {
+		config := l.server.config.Load()
 		until := began.Add(config.firstConnectWait)
 		if !giveUpAt.IsZero() {
 			until = earliest(until, giveUpAt)
@@ -104,9 +104,7 @@ func listTools(ctx context.Context, servers []listed) ([]Listing, error) {
 		for _, done := range refreshes[i] {
 			refreshed = await(ctx, done, began.Add(refreshWait)) && refreshed
 		}
-		if listings[i] = s.listing(ctx, until, refreshed); s.refused != nil {
-			listings[i].State, listings[i].Warning = listings[i].State.withoutBackend(), s.refused.Message
-		}
+		listings[i] = l.listing(ctx, until, refreshed)
 	}
 	if ctx.Err() != nil {
 		return nil, refusal(classify.Cancelled, "The listing was cancelled.").because(ctx)
@@ -114,8 +112,9 @@ func listTools(ctx context.Context, servers []listed) ([]Listing, error) {
 	return listings, nil
 }
 
-// wakeForListing returns the refreshes that the listing caused.
-func (s *server) wakeForListing() (refreshes []<-chan struct{}) {
+// wake returns the refreshes that the listing caused.
+func (l listed) wake() (refreshes []<-chan struct{}) {
+	s := l.server
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if s.pool.draining() {
@@ -132,7 +131,8 @@ func (s *server) wakeForListing() (refreshes []<-chan struct{}) {
 }
 
 // listing waits until a given time for a first connect.
-func (s *server) listing(ctx context.Context, until time.Time, refreshed bool) Listing {
+func (l listed) listing(ctx context.Context, until time.Time, refreshed bool) Listing {
+	s := l.server
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	for waiting := true; waiting && s.state == ServerConnecting; {
@@ -142,6 +142,8 @@ func (s *server) listing(ctx context.Context, until time.Time, refreshed bool) L
 	fresh := refreshed && s.state == ServerReady && known.list != nil && !best.catalog.failed
 	listing := Listing{Server: s.name, State: s.state, Stale: !fresh, Tools: known.visible, Warning: known.warning}
 	switch {
+	case l.refused != nil:
+		listing.State, listing.Warning = s.state.withoutBackend(), l.refused.Message
 	case known.list != nil || len(known.visible) > 0:
 	case s.unusableLocked() != nil:
 		listing.Warning = s.unusableLocked().Message

@@ -75,7 +75,7 @@ func (s *server) resealLogins() {
 		return
 	}
 	s.withLock(func() {
-		if dialer := s.dialerLocked(); dialer != nil && dialer.Login() != nil {
+		if dialer := s.endpoints.dialerLocked(); dialer != nil && dialer.Login() != nil {
 			s.pool.workers.Go(func() { dialer.Login().ReadShared(s.pool.open) })
 		}
 	})
@@ -151,7 +151,7 @@ func (s *server) loginOf(user User) (auth.Login, *Failure) {
 	if failure := s.unusableLocked(); failure != nil {
 		return nil, failure
 	}
-	dialer := s.dialerLocked()
+	dialer := s.endpoints.dialerLocked()
 	switch {
 	case dialer == nil || s.isForUsers():
 		return nil, perUserChanged(s.name)

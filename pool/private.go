@@ -47,13 +47,13 @@ func (t *privateSessions) findLocked(c *call) *Failure {
 		if c.route.private.EndCause != "" {
 			return t.lostLocked(c.route.private)
 		} else if e := endpointOf(c.route.private); !c.route.admission.moveLocked(e) {
-			return t.server.breakerOpenLocked(e)
+			return t.server.endpoints.breakerOpenLocked(e)
 		}
 		return nil
 	}
 	e := c.route.chooseLocked()
 	if e == nil || !c.route.admission.moveLocked(e) {
-		return t.server.breakerOpenLocked(nil)
+		return t.server.endpoints.breakerOpenLocked(nil)
 	}
 	evicted, failure := t.makeRoomLocked(c.scope())
 	if failure != nil {

@@ -2,6 +2,7 @@ package pool
 
 import (
 	"container/list"
+	"slices"
 
 	"github.com/toolpool/toolpool/classify"
 	"github.com/toolpool/toolpool/pool/internal/backend"
@@ -171,6 +172,22 @@ func (q *queue) failLocked(private *backend.Session, why func() outcome) {
 	}
 }
 
+// refuseAllLocked refuses the calls that wait for any session.
+func (q *queue) refuseAllLocked(why func() *Failure) {
+	refuse := func() outcome { return outcome{failure: why()} }
+	q.failLocked(nil, refuse)
+	for session := range q.server.endpoints.sessionsLocked() {
+		q.failLocked(session, refuse)
+	}
+}
+
+// refuseIfUnusableLocked frees the calls that wait for a shared session of a server that takes no more requests.
+func (q *queue) refuseIfUnusableLocked() {
+	if s := q.server; s.unusableLocked() != nil {
+		q.failLocked(nil, func() outcome { return outcome{failure: s.unusableLocked()} })
+	}
+}
+
 // onlyParticularLocked reports whether every call that waits for a shared session is particular.
 func (q *queue) onlyParticularLocked() bool {
 	for turn := q.turns.Front(); turn != nil; turn = turn.Next() {
@@ -199,6 +216,13 @@ func (q *queue) dispatchLocked(session *backend.Session) {
 		default:
 			return
 		}
+	}
+}
+
+// dispatchAllLocked hands out the room on every session, as new settings may have made some.
+func (q *queue) dispatchAllLocked() {
+	for _, session := range slices.Collect(q.server.endpoints.sessionsLocked()) {
+		q.dispatchLocked(session)
 	}
 }
 

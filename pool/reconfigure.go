@@ -44,24 +44,18 @@ func (s *server) configure(config *settings, changes *Changes) {
 		s.problem = s.env.Sentence("is misconfigured: " + s.problem)
 		cause = s.problem
 	}
-	s.refuseWaitersLocked()
+	s.queue.refuseIfUnusableLocked()
 	if old != nil && old.PerUser != config.PerUser {
-		s.failWaitersLocked(func() *Failure { return perUserChanged(s.name) })
+		s.queue.refuseAllLocked(func() *Failure { return perUserChanged(s.name) })
 		marker := &Event{Server: s.name, audience: toNobody}
 		s.pool.events.Add(marker, &marker.Sequence)
 	}
 	s.endpoints.replaceLocked(next, !config.Lazy, cause)
 	wanted := !config.Lazy || s.state != ServerIdle
 	if keep && wanted && slices.ContainsFunc(next, (*endpoint).idleLocked) && !reflect.DeepEqual(old, config) {
-		s.activateLocked(cause) // As at a fresh start: it was lazy, or stopped when idle.
+		s.endpoints.activateLocked(cause) // As at a fresh start: it was lazy, or stopped when idle.
 	}
-	s.dispatchAllLocked()
-}
-
-func (s *server) dispatchAllLocked() {
-	for _, session := range slices.Collect(s.endpoints.sessionsLocked()) {
-		s.queue.dispatchLocked(session)
-	}
+	s.queue.dispatchAllLocked()
 }
 
 // remove starts the end of the server, and reports whether it had not yet begun.
@@ -72,17 +66,10 @@ func (s *server) remove(cause string) bool {
 		return false
 	}
 	s.removed = true
-	s.refuseWaitersLocked()
+	s.queue.refuseIfUnusableLocked()
 	s.resolver.addresses = nil
 	s.endpoints.replaceLocked(nil, false, cause)
 	return true
-}
-
-// refuseWaitersLocked frees the requests that wait for a server that has become unusable.
-func (s *server) refuseWaitersLocked() {
-	if s.unusableLocked() != nil {
-		s.queue.failLocked(nil, func() outcome { return outcome{failure: s.unusableLocked()} })
-	}
 }
 
 // drain refuses the calls that wait, which would only be cut off once started.
@@ -90,16 +77,7 @@ func (s *server) drain(cause string) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	for each := range s.rootAndUsersLocked() {
-		each.failWaitersLocked(shuttingDown)
+		each.queue.refuseAllLocked(shuttingDown)
 		each.updateStateLocked(cause)
-	}
-}
-
-// failWaitersLocked refuses the calls that wait for any session.
-func (s *server) failWaitersLocked(why func() *Failure) {
-	refuse := func() outcome { return outcome{failure: why()} }
-	s.queue.failLocked(nil, refuse)
-	for session := range s.endpoints.sessionsLocked() {
-		s.queue.failLocked(session, refuse)
 	}
 }

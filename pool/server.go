@@ -9,7 +9,6 @@ import (
 	"time"
 
 	"github.com/toolpool/toolpool/classify"
-	"github.com/toolpool/toolpool/internal/upstream"
 	"github.com/toolpool/toolpool/pool/internal/backend"
 	"github.com/toolpool/toolpool/pool/internal/breaker"
 )
@@ -81,16 +80,6 @@ func (s *server) withLock(do func()) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	do()
-}
-
-// activateLocked has a lazy or idle server connect, unless toolpool is shutting down.
-func (s *server) activateLocked(cause string) {
-	if s.pool.draining() {
-		return
-	}
-	for _, e := range s.endpoints.active {
-		e.backend.ActivateLocked(cause)
-	}
 }
 
 // updateStateLocked is the only place where the server's state, or that of its breaker, changes.
@@ -192,14 +181,6 @@ func sessionStatus(session *backend.Session) SessionStatus {
 		status.ProtocolVersion = session.Conn.Info.ProtocolVersion
 	}
 	return status
-}
-
-// dialerLocked returns that of the first endpoint, or nil if there is none.
-func (s *server) dialerLocked() *upstream.Dialer {
-	if len(s.endpoints.active) == 0 {
-		return nil
-	}
-	return s.endpoints.active[0].backend.Dialer
 }
 
 // unusableLocked returns why the server takes no requests at all, or nil.

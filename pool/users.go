@@ -228,7 +228,7 @@ func (s *server) followRootLocked(cause string) {
 		}
 		next = append(next, e)
 	}
-	s.refuseWaitersLocked()
+	s.queue.refuseIfUnusableLocked()
 	for _, line := range s.queue.lines {
 		for place := line.waiters.Front(); place != nil; place = place.Next() {
 			s.takeCredentialLocked(place.Value.(*waiter).call.credential)
@@ -236,7 +236,7 @@ func (s *server) followRootLocked(cause string) {
 	}
 	s.endpoints.replaceLocked(next, false, cause)
 	if old != nil {
-		s.dispatchAllLocked()
+		s.queue.dispatchAllLocked()
 	}
 }
 

@@ -29,7 +29,7 @@ func (v View) Server(name string) (ServerDetail, error) {
 	}
 	root.mu.Lock()
 	s := v.shownLocked(root)
-	detail, dialer := ServerDetail{Status: v.statusLocked(root)}, s.dialerLocked()
+	detail, dialer := ServerDetail{Status: v.statusLocked(root)}, s.endpoints.dialerLocked()
 	detail.RecentEvents, detail.StateChanges = v.seen(s.recent), v.seen(s.changes)
 	gone := root.goneLocked()
 	root.mu.Unlock()
