@@ -34,7 +34,7 @@ func (rt *route) acquire(ctx context.Context) (backend.Slot, *outcome) {
 	if rt.held != nil {
 		return rt.held.HoldLocked(), nil
 	}
-	s.takeCredentialLocked(c.credential)
+	s.user.takeCredentialLocked(c.credential)
 	if failure := rt.admitLocked(); failure != nil {
 		return backend.Slot{}, &outcome{failure: failure}
 	}

@@ -112,7 +112,7 @@ func (f *follower) follow(ctx context.Context) ending {
 	} else if f.Detached != nil {
 		f.Detached()
 	}
-	f.server.release() // A user's own server need not stay for the wait.
+	f.server.user.release() // A user's own server need not stay for the wait.
 	f.server = f.server.root
 	f.held = cs.heldRecord(recordKeyOf(f.id))
 	var notify func(Notification) error

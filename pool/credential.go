@@ -32,13 +32,10 @@ func newCredential(token string) credential {
 // noCredential stands in for that of a request that sends the server nothing.
 var noCredential = credential{order: 1}
 
-func (s *server) takesCredential() bool {
-	config := s.config.Load()
-	return config.Auth.Kind == authCaller && !config.Disabled
-}
+func (s *settings) takesCredential() bool { return s.Auth.Kind == authCaller && !s.Disabled }
 
 func (c credential) check(s *server) *Failure {
-	if !s.takesCredential() || c == noCredential {
+	if !s.config.Load().takesCredential() || c == noCredential {
 		return nil
 	}
 	if c.token == "" {
@@ -61,11 +58,11 @@ type userCredential struct {
 
 // takeCredentialLocked makes a token the user's newest, unless a later one has come. It is
 // repeated until the request has a session, since a reload may only then ask for tokens.
-func (s *server) takeCredentialLocked(c credential) {
-	if c.token == "" || s.user == nil || !s.takesCredential() {
+func (u *userState) takeCredentialLocked(c credential) {
+	if c.token == "" || u == nil || !u.server.config.Load().takesCredential() {
 		return
 	}
-	latest := &s.user.credential
+	s, latest := u.server, &u.credential
 	if c.token == latest.source.Latest() {
 		latest.order = max(latest.order, c.order)
 		return
@@ -90,8 +87,8 @@ func (c *call) leaveCredential(key string) {
 
 // hasNewerCredential reports whether the user's token has changed since a session was
 // begun. A server may tie a session to its token, so a refusal there is not the last word.
-func (s *server) hasNewerCredential(session *backend.Session) bool {
-	return s.user != nil && session.Generation != 0 && session.Generation <= s.user.credential.generation.Load()
+func (u *userState) hasNewerCredential(session *backend.Session) bool {
+	return u != nil && session.Generation != 0 && session.Generation <= u.credential.generation.Load()
 }
 
 // withCredential has a request go with its own token. The user's newest takes over once

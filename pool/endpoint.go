@@ -75,7 +75,7 @@ func (e *endpoint) ConnectFailedLocked(session *backend.Session, failed *backend
 		s.private.connectFailedLocked(session, failed)
 		return
 	}
-	if session != nil && failed.Reason == classify.NeedsAuth && s.hasNewerCredential(session) {
+	if session != nil && failed.Reason == classify.NeedsAuth && s.user.hasNewerCredential(session) {
 		e.backend.CredentialsChangedLocked("The user has a new token.")
 		return
 	}

@@ -110,7 +110,7 @@ func (all *endpoints) planLocked(keep bool) (next []*endpoint, _ error) {
 			continue
 		}
 		config, host := s.config.Load(), s.pool.host
-		host.LoggedOut = s.loggedOut
+		host.LoggedOut = all.loggedOut
 		if host.Redactor = &s.env.Redactor; id.address != "" {
 			host.Address = func(context.Context) (string, error) { return id.address, nil }
 		} else if config.ResolveAll {
@@ -172,8 +172,8 @@ func (all *endpoints) replaceLocked(next []*endpoint, eager bool, cause string) 
 	s.replacing = false
 	s.updateStateLocked(cause)
 	s.wakeSupervisor()
-	for user := range s.users.allLocked() {
-		user.followRootLocked(cause)
+	for own := range s.users.allLocked() {
+		own.user.followRootLocked(cause)
 	}
 }
 

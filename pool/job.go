@@ -114,13 +114,13 @@ func (a *attendee) startJob(ctx context.Context, work func(context.Context) endi
 		j.withdraw()
 	}
 	c.request.Hold = c.server.pool.Budget().Share(ctx)
-	c.server.retain()
+	c.server.user.retain()
 	c.server.pool.requests.Go(func() {
 		defer c.request.Hold.Release()
 		defer j.abort()
 		defer close(j.finished)
 		end := work(unsent)
-		c.server.release() // Whoever learns of the end must find the user idle.
+		c.server.user.release() // Whoever learns of the end must find the user idle.
 		j.finish(end)
 	})
 	return j

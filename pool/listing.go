@@ -48,7 +48,7 @@ func (v View) ListToolsWhere(ctx context.Context, include func(server string) bo
 	takers := 0
 	for _, name := range v.pool.ServerNames() {
 		if s, _ := v.pool.find(name); s != nil && include(name) {
-			if roots = append(roots, s); s.takesCredential() {
+			if roots = append(roots, s); s.config.Load().takesCredential() {
 				takers++
 			}
 		}
@@ -56,7 +56,7 @@ func (v View) ListToolsWhere(ctx context.Context, include func(server string) bo
 	servers := make([]listed, len(roots))
 	defer releaseAll(servers)
 	for i, s := range roots {
-		if takers > 1 && v.credential != "" && s.takesCredential() {
+		if takers > 1 && v.credential != "" && s.config.Load().takesCredential() {
 			servers[i] = listed{s, refusal(classify.NeedsAuth, "Several servers take a toolpool-credential. Name server %q to send it there.", s.name)}
 		} else {
 			servers[i] = v.hold(s)
@@ -81,7 +81,7 @@ func (v View) hold(root *server) listed {
 
 func releaseAll(servers []listed) {
 	for _, l := range servers {
-		l.server.release()
+		l.server.user.release()
 	}
 }
 

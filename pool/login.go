@@ -12,6 +12,12 @@ import (
 // sessionsEndWait is how long a logout lets sessions close before their token is revoked.
 const sessionsEndWait = 2 * time.Second
 
+// login is the OAuth login of a server, or of one user's own server.
+type login struct {
+	server *server
+	oauth  auth.Login
+}
+
 // BeginLogin is [View.BeginLogin] for a server that has one login.
 func (p *Pool) BeginLogin(ctx context.Context, server, redirectURI string) (authorizationURL string, err error) {
 	return View{pool: p}.BeginLogin(ctx, server, redirectURI)
@@ -27,8 +33,8 @@ func (p *Pool) CompleteLogin(ctx context.Context, server, callbackURL string) er
 //
 // The view must have a user if the server has PerUser, and none otherwise.
 func (v View) BeginLogin(ctx context.Context, name, redirectURI string) (authorizationURL string, err error) {
-	err = v.withLogin(ctx, name, "logged in to", func(ctx context.Context, _ *server, login auth.Login) (err error) {
-		authorizationURL, err = login.Begin(ctx, redirectURI)
+	err = v.withLogin(ctx, name, "logged in to", func(ctx context.Context, l login) (err error) {
+		authorizationURL, err = l.oauth.Begin(ctx, redirectURI)
 		return err
 	})
 	return authorizationURL, err
@@ -37,12 +43,12 @@ func (v View) BeginLogin(ctx context.Context, name, redirectURI string) (authori
 // CompleteLogin takes the URL that the browser was sent to, stores the tokens, and
 // reconnects the server. The view's user must be the one at that browser.
 func (v View) CompleteLogin(ctx context.Context, name, callbackURL string) error {
-	return v.withLogin(ctx, name, "logged in to", func(ctx context.Context, s *server, login auth.Login) error {
-		if err := login.Complete(ctx, callbackURL); err != nil {
+	return v.withLogin(ctx, name, "logged in to", func(ctx context.Context, l login) error {
+		if err := l.oauth.Complete(ctx, callbackURL); err != nil {
 			return err
 		}
-		s.rereadLogin(ctx)
-		return s.reconnect("The login was completed.")
+		l.reread(ctx)
+		return l.server.reconnect("The login was completed.")
 	})
 }
 
@@ -55,14 +61,14 @@ type Logout struct {
 
 // RevokeLogin deletes a login's tokens, ends its sessions, and has the issuer revoke the tokens.
 func (v View) RevokeLogin(ctx context.Context, name string) (logout Logout, err error) {
-	err = v.withLogin(ctx, name, "logged out of", func(ctx context.Context, s *server, login auth.Login) error {
-		awaitSessions := s.sessionsWaiter(ctx)
-		revocation, err := login.Revoke(ctx, func() {
-			s.rereadLogin(ctx)
+	err = v.withLogin(ctx, name, "logged out of", func(ctx context.Context, l login) error {
+		awaitSessions := l.sessionsWaiter(ctx)
+		revocation, err := l.oauth.Revoke(ctx, func() {
+			l.reread(ctx)
 			awaitSessions()
 		})
 		if logout.WasLoggedIn = revocation.WasLoggedIn; revocation.Unconfirmed != nil {
-			logout.Warning = s.env.Sentence("may still accept the deleted tokens: " + revocation.Unconfirmed.Error())
+			logout.Warning = l.server.env.Sentence("may still accept the deleted tokens: " + revocation.Unconfirmed.Error())
 		}
 		return err
 	})
@@ -70,7 +76,8 @@ func (v View) RevokeLogin(ctx context.Context, name string) (logout Logout, err 
 }
 
 // resealLogins is for the start of a process, which is when store_key can change.
-func (s *server) resealLogins() {
+func (t *users) resealLogins() {
+	s := t.root
 	if !s.pool.hasStoreKey || !s.isForUsers() {
 		return
 	}
@@ -81,35 +88,35 @@ func (s *server) resealLogins() {
 	})
 }
 
-// rereadLogin brings a login or a logout to each address of the server, which keeps its own copy of the tokens.
-func (s *server) rereadLogin(ctx context.Context) {
-	var logins []auth.Login
-	s.withLock(func() {
-		for _, e := range s.endpoints.active {
-			if login := e.backend.Dialer.Login(); login != nil {
-				logins = append(logins, login)
+// reread brings a login or a logout to each address of the server, which keeps its own copy of the tokens.
+func (l login) reread(ctx context.Context) {
+	var copies []auth.Login
+	l.server.withLock(func() {
+		for _, e := range l.server.endpoints.active {
+			if oauth := e.backend.Dialer.Login(); oauth != nil {
+				copies = append(copies, oauth)
 			}
 		}
 	})
-	for _, login := range logins {
-		login.Reread(ctx)
+	for _, oauth := range copies {
+		oauth.Reread(ctx)
 	}
 }
 
 // loggedOut ends the sessions of a login that has been revoked, here or by another replica.
-func (s *server) loggedOut() {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	for _, e := range s.endpoints.active {
+func (all *endpoints) loggedOut() {
+	all.server.mu.Lock()
+	defer all.server.mu.Unlock()
+	for _, e := range all.active {
 		e.backend.RetireAllLocked("The login was revoked.")
 	}
 }
 
 // sessionsWaiter returns a function that waits briefly for the present sessions to close.
-func (s *server) sessionsWaiter(ctx context.Context) func() {
+func (l login) sessionsWaiter(ctx context.Context) func() {
 	var sessions []<-chan struct{}
-	s.withLock(func() {
-		for session := range s.endpoints.sessionsLocked() {
+	l.server.withLock(func() {
+		for session := range l.server.endpoints.sessionsLocked() {
 			sessions = append(sessions, session.Gone())
 		}
 	})
@@ -121,21 +128,21 @@ func (s *server) sessionsWaiter(ctx context.Context) func() {
 	}
 }
 
-func (v View) withLogin(ctx context.Context, name, what string, step func(context.Context, *server, auth.Login) error) error {
+func (v View) withLogin(ctx context.Context, name, what string, step func(context.Context, login) error) error {
 	p := v.pool
 	s, failure := p.enterAs(name, requester{user: v.user, credential: noCredential})
 	if failure != nil {
 		return failure
 	}
 	defer s.leave()
-	login, failure := s.loginOf(v.user)
+	oauth, failure := s.loginOf(v.user)
 	if failure != nil {
 		return failure
 	}
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	defer context.AfterFunc(p.life, cancel)()
-	switch err := step(ctx, s, login); {
+	switch err := step(ctx, login{s, oauth}); {
 	case err == nil || errors.As(err, &failure):
 		return err
 	case p.life.Err() != nil:

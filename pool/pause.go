@@ -60,12 +60,12 @@ func (h *heldPauses) holdUser(c *call, tokenKey string) {
 	} else if c.owner != nil {
 		parent, ttl = c.owner.life, time.Until(c.owner.expires())
 	}
-	s.retain()
+	s.user.retain()
 	lasts, end := context.WithTimeout(parent, ttl)
 	h.users.Store(tokenKey, &end)
 	context.AfterFunc(lasts, func() {
 		h.users.CompareAndDelete(tokenKey, &end)
-		s.release()
+		s.user.release()
 	})
 }
 

@@ -131,7 +131,7 @@ func (p *Pool) Configure(config Config) Changes {
 		s.configure(newSettings(config.Servers[name]), &changes)
 		if !known {
 			p.workers.Go(s.supervise)
-			s.resealLogins()
+			s.users.resealLogins()
 		}
 	}
 	return changes

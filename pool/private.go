@@ -72,7 +72,7 @@ func (t *privateSessions) findLocked(c *call) *Failure {
 // has at least two more than this one loses the session that it has used least lately.
 func (t *privateSessions) makeRoomLocked(caller string) (evicted *backend.Session, _ *Failure) {
 	open, keys, held := 0, 0, map[string]int{}
-	for s := range t.server.rootAndUsersLocked() {
+	for s := range t.server.root.users.withRootLocked() {
 		for session := range s.endpoints.sessionsLocked() {
 			if session.Private {
 				open++
@@ -95,7 +95,7 @@ func (t *privateSessions) makeRoomLocked(caller string) (evicted *backend.Sessio
 		return nil, nil
 	}
 	now := time.Now()
-	for s := range t.server.rootAndUsersLocked() {
+	for s := range t.server.root.users.withRootLocked() {
 		for key, session := range s.private.byKey {
 			if key.caller == richest && session.EndCause == "" && (evicted == nil || session.IdleSinceLocked(now).Before(evicted.IdleSinceLocked(now))) {
 				evicted = session

@@ -76,7 +76,7 @@ func (s *server) remove(cause string) bool {
 func (s *server) drain(cause string) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	for each := range s.rootAndUsersLocked() {
+	for each := range s.users.withRootLocked() {
 		each.queue.refuseAllLocked(shuttingDown)
 		each.updateStateLocked(cause)
 	}

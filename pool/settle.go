@@ -63,7 +63,7 @@ func (c *call) settle(ctx context.Context, slot *backend.Slot, reply *upstream.R
 func (c *call) verdict(ctx context.Context, session *backend.Session, reply *upstream.Reply) classify.Verdict {
 	verdict := reply.Verdict()
 	switch {
-	case verdict.Recovery == classify.RefreshCredentials && (c.retries.refreshed || !session.Dialer.Refresh(ctx, reply) && !c.server.hasNewerCredential(session)):
+	case verdict.Recovery == classify.RefreshCredentials && (c.retries.refreshed || !session.Dialer.Refresh(ctx, reply) && !c.server.user.hasNewerCredential(session)):
 		if verdict = reply.Verdict(); verdict.Recovery == classify.RefreshCredentials { // A failed refresh may rewrite the reply.
 			verdict.Recovery = classify.NoRecovery
 		}

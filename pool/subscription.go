@@ -234,7 +234,7 @@ func (all *subscriptions) leaveLocked(w *ResourceWatcher) {
 	if delete(all.ofLists[w.scope], w); len(all.ofLists[w.scope]) == 0 {
 		delete(all.ofLists, w.scope)
 	}
-	all.server.releaseLocked()
+	all.server.user.releaseLocked()
 	for _, uri := range w.uris {
 		sub := all.byURI[uri]
 		if delete(sub.watchers, w); len(sub.watchers) == 0 {

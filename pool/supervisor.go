@@ -21,7 +21,7 @@ func (s *server) supervise() {
 		if len(s.endpoints.active) > 0 {
 			s.queue.dispatchLocked(nil) // Another endpoint, or its breaker, may have become the best.
 		}
-		gone := s.user == nil && s.goneLocked() || s.user != nil && s.expireUserLocked(&schedule)
+		gone := s.user == nil && s.goneLocked() || s.user != nil && s.user.expireLocked(&schedule)
 		s.mu.Unlock()
 		if gone && (s.user != nil || s.leavePool()) {
 			return

@@ -6,7 +6,6 @@ import (
 	"time"
 
 	"github.com/toolpool/toolpool/classify"
-	"github.com/toolpool/toolpool/pool/internal/backend"
 )
 
 // users is the table of a server with [ServerConfig.PerUser]. Each user in it has a
@@ -17,18 +16,6 @@ type users struct {
 	byScope map[string]*server
 	// byUse holds the same, the least recently used first.
 	byUse list.List
-}
-
-// userState is what makes a server one user's. The lock guards all but User and scope.
-type userState struct {
-	User
-	scope string
-	// holds counts the requests, jobs, pauses and subscriptions that keep it in the table.
-	holds    int
-	lastUsed time.Time
-	// place is nil once it has left the table.
-	place      *list.Element
-	credential userCredential
 }
 
 // isForUsers reports whether s is the root of a server with PerUser.
@@ -47,7 +34,7 @@ func (p *Pool) enterAs(name string, who requester) (*server, *Failure) {
 }
 
 func (s *server) leave() {
-	s.release()
+	s.user.release()
 	s.pool.requests.Done()
 }
 
@@ -84,7 +71,7 @@ func (t *users) hold(who requester) (*server, *Failure) {
 		}
 	}
 	s.user.holds++
-	s.takeCredentialLocked(who.credential)
+	s.user.takeCredentialLocked(who.credential)
 	return s, nil
 }
 
@@ -114,13 +101,13 @@ func (t *users) addLocked(user User) (*server, *Failure) {
 	}
 	s.root, s.mu, s.state = root, root.mu, root.state.withoutBackend()
 	s.env.Mu, s.env.Counts, s.env.Redactor.Outer = root.mu, root.env.Counts, &root.env.Redactor
-	s.user = &userState{User: user, scope: user.Scope(""), lastUsed: time.Now(), place: t.byUse.PushBack(s)}
+	s.user = &userState{server: s, scope: user.Scope(""), lastUsed: time.Now(), place: t.byUse.PushBack(s)}
 	s.env.User = user.Name
 	if t.byScope == nil {
 		t.byScope = map[string]*server{}
 	}
 	t.byScope[s.user.scope] = s
-	s.followRootLocked("A request needs it.")
+	s.user.followRootLocked("A request needs it.")
 	root.pool.workers.Go(s.supervise)
 	return s, nil
 }
@@ -128,7 +115,7 @@ func (t *users) addLocked(user User) (*server, *Failure) {
 // evictLocked drops the idle user who was used least recently. It returns nil if none is idle.
 func (t *users) evictLocked() *server {
 	for s := range t.allLocked() {
-		if s.userIsIdleLocked() {
+		if s.user.isIdleLocked() {
 			t.dropLocked(s, "It made room for another user, since the server had reached max_users.")
 			return s
 		}
@@ -162,100 +149,11 @@ func (t *users) allLocked() iter.Seq[*server] {
 	}
 }
 
-// rootAndUsersLocked yields the configured server and those of its users, which share its limits.
-func (s *server) rootAndUsersLocked() iter.Seq[*server] {
+// withRootLocked yields the configured server and those of its users, which share its limits.
+func (t *users) withRootLocked() iter.Seq[*server] {
 	return func(yield func(*server) bool) {
-		if yield(s.root) {
-			s.root.users.allLocked()(yield)
+		if yield(t.root) {
+			t.allLocked()(yield)
 		}
 	}
-}
-
-// userIsIdleLocked counts a private session as use, since its state must not go silently.
-func (s *server) userIsIdleLocked() bool { return s.user.holds == 0 && len(s.private.byKey) == 0 }
-
-// retain adds a hold to one that the caller has. Like release, it does nothing unless s is a user's.
-func (s *server) retain() {
-	if s.user != nil {
-		s.withLock(func() { s.user.holds++ })
-	}
-}
-
-func (s *server) release() {
-	if s.user != nil {
-		s.withLock(s.releaseLocked)
-	}
-}
-
-func (s *server) releaseLocked() {
-	if u := s.user; u != nil && u.place != nil {
-		u.holds, u.lastUsed = u.holds-1, time.Now()
-		s.root.users.byUse.MoveToBack(u.place)
-	}
-}
-
-// expireUserLocked drops a user's server that is no longer needed, and reports whether it is gone.
-func (s *server) expireUserLocked(schedule *backend.Schedule) bool {
-	config, table := s.config.Load(), &s.root.users
-	switch {
-	case s.user.place == nil:
-	case len(s.endpoints.active) == 0 && !s.endpoints.hasSessionsLocked():
-		table.dropLocked(s, "Its last call has ended.")
-	case !s.userIsIdleLocked(): // The end of a request does not wake the supervisor.
-		schedule.Due(schedule.Now.Add(config.IdleTimeout))
-	case len(table.byScope) > config.MaxUsers:
-		table.dropLocked(s, "The server has more users than max_users.")
-	case schedule.Due(s.user.lastUsed.Add(config.IdleTimeout)):
-		table.dropLocked(s, "It has not been used for "+config.IdleTimeout.String()+".")
-	}
-	return s.user.place == nil
-}
-
-// followRootLocked gives a user's server the settings of its root, and an endpoint for each of the root's.
-func (s *server) followRootLocked(cause string) {
-	root := s.root
-	old := s.config.Swap(root.config.Load())
-	s.removed, s.problem = root.removed, root.problem
-	var next []*endpoint
-	for _, shared := range root.endpoints.active {
-		if !root.isForUsers() {
-			break
-		}
-		e, err := s.endpoints.ownLocked(shared)
-		if err != nil {
-			next, s.problem = nil, s.env.Sentence("is misconfigured: "+err.Error())
-			break
-		}
-		next = append(next, e)
-	}
-	s.queue.refuseIfUnusableLocked()
-	for _, line := range s.queue.lines {
-		for place := line.waiters.Front(); place != nil; place = place.Next() {
-			s.takeCredentialLocked(place.Value.(*waiter).call.credential)
-		}
-	}
-	s.endpoints.replaceLocked(next, false, cause)
-	if old != nil {
-		s.queue.dispatchAllLocked()
-	}
-}
-
-// ownLocked returns a user's endpoint for one of the root's, and makes it if there is none.
-func (all *endpoints) ownLocked(shared *endpoint) (*endpoint, error) {
-	s := all.server
-	for _, e := range all.active {
-		if e.backend.Shared() == shared.backend {
-			return e, nil
-		}
-	}
-	host := s.pool.host
-	host.Redactor, host.User, host.LoggedOut = &s.env.Redactor, s.user.scope, s.loggedOut
-	dialer, err := shared.backend.Dialer.ForUser(host, &s.user.credential.source)
-	if err != nil {
-		return nil, err
-	}
-	e := &endpoint{server: s, id: shared.id, joinedLate: s.state == ServerReady && shared.joinedLate}
-	e.backend, e.catalog.endpoint = backend.New(&s.env, e, dialer), e
-	e.backend.ShareLocked(shared.backend)
-	return e, nil
 }
