@@ -83,8 +83,8 @@ type outcome struct {
 
 // CallTool calls a tool. An answer with isError set is a result like any other.
 func (p *Pool) CallTool(ctx context.Context, request Call) (*Result, error) {
-	c := &call{Call: request}
-	if failure := c.encode(); failure != nil {
+	c, failure := newToolCall(request)
+	if failure != nil {
 		return nil, failure
 	}
 	return p.serve(ctx, c)

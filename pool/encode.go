@@ -1,6 +1,7 @@
 package pool
 
 import (
+	"cmp"
 	"strings"
 
 	"github.com/go-json-experiment/json/jsontext"
@@ -16,60 +17,65 @@ const (
 	maxJSONDepth = 512
 )
 
-// encode checks a tool call and turns it into a request.
-func (c *call) encode() *Failure {
-	if c.Server == "" || c.Tool == "" {
-		return refusal(classify.InvalidRequest, "A call needs both a server and a tool.")
+// newToolCall checks a tool call and encodes its request.
+func newToolCall(given Call) (*call, *Failure) {
+	if given.Server == "" || given.Tool == "" {
+		return nil, refusal(classify.InvalidRequest, "A call needs both a server and a tool.")
 	}
 	for _, key := range [...][2]string{
-		{"tool", c.Tool},
-		{"idempotency_key", c.IdempotencyKey},
-		{"session_key", c.SessionKey},
-		{"turn_id", c.TurnID},
-		{"store_id", c.StoreID},
+		{"tool", given.Tool},
+		{"idempotency_key", given.IdempotencyKey},
+		{"session_key", given.SessionKey},
+		{"turn_id", given.TurnID},
+		{"store_id", given.StoreID},
 	} {
 		if failure := checkKey(key[0], key[1]); failure != nil {
-			return failure
+			return nil, failure
 		}
 	}
-	params := make([]byte, 0, len(`"name":"","arguments":{}`)+len(c.Tool)+len(c.Arguments))
-	params = append(rawjson.AppendQuoted(append(params, `"name":`...), c.Tool), `,"arguments":`...)
-	params, failure := appendObject(params, "arguments", c.Arguments)
+	params := make([]byte, 0, len(`"name":"","arguments":{}`)+len(given.Tool)+len(given.Arguments))
+	params = append(rawjson.AppendQuoted(append(params, `"name":`...), given.Tool), `,"arguments":`...)
+	params, failure := appendObject(params, "arguments", given.Arguments)
 	if failure != nil {
-		return failure
+		return nil, failure
 	}
-	c.request = upstream.Request{Method: methodCallTool, Name: c.Tool, Params: params, Verbose: c.Notify != nil}
-	if failure := c.encodeMeta(); failure != nil {
-		return failure
+	return newCall(given, upstream.Request{Method: methodCallTool, Name: given.Tool, Params: params})
+}
+
+// newCall checks and encodes what any kind of request may have.
+func newCall(given Call, request upstream.Request) (_ *call, failure *Failure) {
+	if request.Meta, failure = encodeMeta(given.Meta); failure != nil {
+		return nil, failure
 	}
-	return c.encodeContinuation()
+	if given.Continuation != nil {
+		if given.Continuation, failure = given.Continuation.compact(); failure != nil {
+			return nil, failure
+		}
+		given.AcceptInput = true
+	}
+	request.Verbose = given.Notify != nil
+	return &call{Call: given, request: request}, nil
 }
 
 // encodeMeta leaves out the keys that tie a message to its call or session.
-func (c *call) encodeMeta() *Failure {
-	if c.Meta == "" {
-		return nil
+func encodeMeta(text string) (members []byte, _ *Failure) {
+	if text == "" {
+		return nil, nil
 	}
-	meta, failure := appendObject(nil, "meta", c.Meta)
+	meta, failure := appendObject(nil, "meta", text)
 	cursor := rawjson.New(meta)
 	for name := range cursor.Members() {
 		if !upstream.IsReservedMeta(string(name)) {
-			c.request.Meta = append(upstream.AppendMember(c.request.Meta, string(name)), cursor.Raw()...)
+			members = append(upstream.AppendMember(members, string(name)), cursor.Raw()...)
 		}
 	}
-	return failure
+	return members, failure
 }
 
-func (c *call) encodeContinuation() *Failure {
-	if c.Continuation == nil {
-		return nil
-	}
-	responses, failure := compactResponses(c.Continuation.Responses)
-	if failure != nil {
-		return failure
-	}
-	c.Continuation, c.AcceptInput = &Continuation{Token: c.Continuation.Token, Responses: responses, Abandon: c.Continuation.Abandon}, true
-	return checkKey("The continuation's token", c.Continuation.Token)
+// compact returns a checked copy, since the original is the caller's.
+func (c *Continuation) compact() (*Continuation, *Failure) {
+	responses, failure := compactResponses(c.Responses)
+	return &Continuation{Token: c.Token, Responses: responses, Abandon: c.Abandon}, cmp.Or(failure, checkKey("The continuation's token", c.Token))
 }
 
 func compactResponses(responses map[string]string) (map[string]string, *Failure) {

@@ -1,7 +1,6 @@
 package pool
 
 import (
-	"cmp"
 	"context"
 	"maps"
 	"slices"
@@ -38,17 +37,17 @@ type Interaction struct {
 
 // ListResources fetches one page of a server's resources. The first has no cursor.
 func (p *Pool) ListResources(ctx context.Context, query Query, cursor string) (*Result, error) {
-	return p.list(ctx, query, "resources/list", cursor)
+	return p.read(ctx, query, pageRequest("resources/list", cursor))
 }
 
 // ListResourceTemplates fetches one page of a server's resource templates.
 func (p *Pool) ListResourceTemplates(ctx context.Context, query Query, cursor string) (*Result, error) {
-	return p.list(ctx, query, "resources/templates/list", cursor)
+	return p.read(ctx, query, pageRequest("resources/templates/list", cursor))
 }
 
 // ListPrompts fetches one page of a server's prompts.
 func (p *Pool) ListPrompts(ctx context.Context, query Query, cursor string) (*Result, error) {
-	return p.list(ctx, query, "prompts/list", cursor)
+	return p.read(ctx, query, pageRequest("prompts/list", cursor))
 }
 
 // ReadResource reads one resource.
@@ -72,12 +71,12 @@ func (p *Pool) GetPrompt(ctx context.Context, query Query, name string, argument
 	return p.read(ctx, query, upstream.Request{Method: "prompts/get", Name: name, Params: params})
 }
 
-func (p *Pool) list(ctx context.Context, query Query, method, cursor string) (*Result, error) {
+func pageRequest(method, cursor string) upstream.Request {
 	request := upstream.Request{Method: method}
 	if cursor != "" {
 		request.Params = appendText(nil, "cursor", cursor)
 	}
-	return p.read(ctx, query, request)
+	return request
 }
 
 // read sends a request that is safe to repeat.
@@ -85,12 +84,12 @@ func (p *Pool) read(ctx context.Context, query Query, request upstream.Request) 
 	if query.Server == "" {
 		return nil, refusal(classify.InvalidRequest, "server is empty.")
 	}
-	c := &call{Call: Call{ID: query.ID, Caller: query.Caller, User: query.User, Credential: query.Credential, Server: query.Server, Meta: query.Meta}, request: request}
+	given := Call{ID: query.ID, Caller: query.Caller, User: query.User, Credential: query.Credential, Server: query.Server, Meta: query.Meta}
 	if i := query.Interaction; i != nil {
-		c.AcceptInput, c.CannotAnswer, c.Continuation = i.AcceptInput, i.CannotAnswer, i.Continuation
-		c.Notify, c.request.Verbose = i.Notify, i.Notify != nil
+		given.AcceptInput, given.CannotAnswer, given.Continuation, given.Notify = i.AcceptInput, i.CannotAnswer, i.Continuation, i.Notify
 	}
-	if failure := cmp.Or(c.encodeMeta(), c.encodeContinuation()); failure != nil {
+	c, failure := newCall(given, request)
+	if failure != nil {
 		return nil, failure
 	}
 	return p.serve(ctx, c)

@@ -16,13 +16,14 @@ const claimPause = 10 * time.Millisecond
 // for a server that is busy or down, and with a store outlives this process. It shares
 // its idempotency key with [Pool.CallTool]: a repeat returns the earlier call.
 func (cs *Calls) Start(ctx context.Context, request Call) (*CallStatus, error) {
-	c := &call{Call: request, sendsNothing: true}
-	if c.Continuation != nil {
+	if request.Continuation != nil {
 		return nil, refusal(classify.InvalidRequest, "A started call takes no continuation. AnswerCall answers its questions.")
 	}
-	if failure := c.encode(); failure != nil {
+	c, failure := newToolCall(request)
+	if failure != nil {
 		return nil, failure
 	}
+	c.sendsNothing = true
 	if failure := cs.pool.admit(ctx, c); failure != nil {
 		return nil, failure
 	}

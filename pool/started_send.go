@@ -115,12 +115,11 @@ func decodeCall(encoded []byte, n *note, hold *budget.Hold, unstored Call) (*cal
 	if json.Unmarshal(encoded, &rest) != nil || rest.Format != callFormat {
 		return nil, refusal(classify.Internal, "The call's request is stored in a form that this release cannot read.")
 	}
-	c := &call{Call: Call{
+	return newToolCall(Call{
 		ID: n.ID, Caller: n.Caller, User: n.user(), Server: n.Server, Tool: n.Tool, Arguments: rest.Arguments, Meta: rest.Meta, SessionKey: rest.SessionKey,
 		AcceptInput: !rest.NoInput, CannotAnswer: rest.CannotAnswer,
 		Credential: unstored.Credential, Continuation: unstored.Continuation, Notify: unstored.Notify,
-	}}
-	return c, c.encode()
+	})
 }
 
 // beforeSending is the step from pending to sent. It is in the store before the
