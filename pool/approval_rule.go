@@ -58,32 +58,42 @@ func (t *tools) markForApprovalLocked(known *knownTools) {
 	}
 }
 
-// lacksApproval reports whether the call is known to need an approval that it does not
+// callApproval is a call's way through approval: whether it needs one, and its request's wait for it.
+type callApproval struct {
+	call *call
+	// followed is set if the request waits for the started call that it makes.
+	followed bool
+}
+
+// isMissing reports whether the call is known to need an approval that it does not
 // have. The rule is read as it is now, since a reload may have added it.
-func (c *call) lacksApproval() bool {
+func (a *callApproval) isMissing() bool {
+	c := a.call
 	rule := &c.server.config.Load().Tools
-	if len(rule.RequireApproval) == 0 || c.isPastApproval() {
+	if len(rule.RequireApproval) == 0 || a.isPast() {
 		return false
 	}
 	return rule.requiresApproval(c.Tool) || findVisible(c.server.tools.known.Load().visible, c.Tool).RequiresApproval
 }
 
-// isPastApproval reports whether the request starts no tool, or has been approved. One that
+// isPast reports whether the request starts no tool, or has been approved. One that
 // continues a call passes only if its arguments are sure to be that call's.
-func (c *call) isPastApproval() bool {
+func (a *callApproval) isPast() bool {
+	c := a.call
 	if c.request.Method != methodCallTool || c.started && len(c.request.Params) != len(c.params) {
 		return true
 	}
 	return c.owner != nil && (c.Continuation != nil || c.adopted != nil || c.owner.record.read().Approval.granted())
 }
 
-// checkApproval is asked before each send, so that nothing reaches a server around it.
+// check is asked before each send, so that nothing reaches a server around it.
 // Only a current list of the endpoint can say that a tool is not destructive.
-func (c *call) checkApproval(ctx context.Context, e *endpoint, ran *outcome) *Failure {
-	lacks := c.lacksApproval()
-	if !lacks && c.server.config.Load().Tools.coversDestructive() && !c.isPastApproval() {
+func (a *callApproval) check(ctx context.Context, e *endpoint, ran *outcome) *Failure {
+	c := a.call
+	lacks := a.isMissing()
+	if !lacks && c.server.config.Load().Tools.coversDestructive() && !a.isPast() {
 		list := e.catalog.fresh(ctx, c.config.ReadyWait)
-		lacks = list == nil || list.Tools[c.Tool] == nil || isDestructive(list.Tools[c.Tool].JSON) || c.lacksApproval()
+		lacks = list == nil || list.Tools[c.Tool] == nil || isDestructive(list.Tools[c.Tool].JSON) || a.isMissing()
 	}
 	switch {
 	case !lacks:
@@ -95,13 +105,14 @@ func (c *call) checkApproval(ctx context.Context, e *endpoint, ran *outcome) *Fa
 	case c.Continuation != nil || c.started:
 		return unfinished(classify.ContinuationExpired, "The tool has come to need approval since the call began.")
 	default:
-		return c.unapproved()
+		return a.refusal()
 	}
 }
 
-// unapproved is the failure on which a call goes to its approvers, unless they could not
+// refusal is the failure on which a call goes to its approvers, unless they could not
 // be shown what it sends.
-func (c *call) unapproved() *Failure {
+func (a *callApproval) refusal() *Failure {
+	c := a.call
 	size := len(c.Arguments) + len(c.Meta)
 	if size > maxApprovalBytes {
 		return refusal(classify.InvalidRequest, "The arguments are %d bytes long, and the limit for a call that needs approval is %d.", size, maxApprovalBytes)

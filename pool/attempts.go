@@ -33,11 +33,11 @@ func (i CallInfo) AttemptLog() []Attempt {
 }
 
 // withAttempt leaves log as it is, because readers may hold it.
-func withAttempt(log []Attempt, attempt Attempt, failure *Failure) []Attempt {
-	if attempt.Execution = classify.Answered; failure != nil {
-		attempt.Reason, attempt.Execution = failure.Reason, failure.Execution
+func withAttempt(log []Attempt, entry Attempt, failure *Failure) []Attempt {
+	if entry.Execution = classify.Answered; failure != nil {
+		entry.Reason, entry.Execution = failure.Reason, failure.Execution
 	}
-	return append(slices.Clone(log[max(len(log)+1-maxLoggedAttempts, 0):]), attempt)
+	return append(slices.Clone(log[max(len(log)+1-maxLoggedAttempts, 0):]), entry)
 }
 
 // logAttempt notes how a turn of the call loop ended, if it sent anything.
@@ -49,12 +49,12 @@ func (c *call) logAttempt(end *outcome) {
 	if end.session == nil || end.failure == nil && log == nil {
 		return
 	}
-	attempt := Attempt{Started: c.retries.lastSent, Ended: time.Now(), Generation: end.session.Generation, Endpoint: end.session.Backend.Label()}
+	entry := Attempt{Started: c.retries.lastSent, Ended: time.Now(), Generation: end.session.Generation, Endpoint: end.session.Backend.Label()}
 	// A request that continues a call belongs to the attempt that was paused.
 	if last := len(log) - 1; last >= 0 && log[last].Reason == "" {
-		log, attempt.Started = log[:last], log[last].Started
+		log, entry.Started = log[:last], log[last].Started
 	}
-	c.setLog(withAttempt(log, attempt, end.failure))
+	c.setLog(withAttempt(log, entry, end.failure))
 }
 
 // logTurnedAway corrects the latest attempt, once it is proved not to have started the tool.
@@ -78,11 +78,11 @@ func (s *startedCall) logUnseenAttempt(failure *Failure) {
 	if failure == nil && n.Log == nil || len(n.Log) >= min(n.Attempts, maxLoggedAttempts) {
 		return
 	}
-	var attempt Attempt
+	var entry Attempt
 	if n.Attempts == 1 {
-		attempt.Started = fromMillis(n.Started)
+		entry.Started = fromMillis(n.Started)
 	}
-	s.record.setLog(withAttempt(n.Log, attempt, failure))
+	s.record.setLog(withAttempt(n.Log, entry, failure))
 }
 
 // setLog changes the note in memory. The store gets it with the next save, or the ending.

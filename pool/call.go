@@ -26,10 +26,13 @@ type call struct {
 	config  *settings
 	request upstream.Request
 	// params are those of the request, before anything was added to continue it.
-	params  []byte
-	info    CallInfo
-	retries retries
-	route   route
+	params []byte
+	info   CallInfo
+
+	// These decide where the call is sent, whether it is sent again, and whether it may be sent at all.
+	route    route
+	retries  retries
+	approval callApproval
 
 	// credential is Credential as it was received.
 	credential credential
@@ -40,8 +43,6 @@ type call struct {
 	job *job
 	// owner is set if the call was started with [Calls.Start].
 	owner *startedCall
-	// followed is set if the request waits for the started call that it makes.
-	followed bool
 	// adopted is the note from which a task is picked up, if one is.
 	adopted *note
 	// list is where request.Tool was found.
@@ -98,8 +99,8 @@ func (p *Pool) serve(ctx context.Context, c *call) (*Result, error) {
 	defer func() { c.server.leave() }() // A call that waits for approval changes its server.
 	var end ending
 	switch {
-	case c.goesByApproval(ctx):
-		end = c.serveByApproval(ctx)
+	case c.approval.takesRequest(ctx):
+		end = c.approval.serve(ctx)
 	case c.IdempotencyKey == "" && c.Continuation == nil && len(c.config.ClientCapabilities) == 0:
 		end = c.begin(ctx)
 	default:
@@ -107,7 +108,7 @@ func (p *Pool) serve(ctx context.Context, c *call) (*Result, error) {
 	}
 	if end.needsApproval() {
 		c.TurnID = "" // It has been counted.
-		end = c.startForApproval(ctx, end.failure)
+		end = c.approval.start(ctx, end.failure)
 	}
 	if info := end.info(); info.CallID == "" && !info.Replayed {
 		info.CallID = c.ID
@@ -143,7 +144,10 @@ func (p *Pool) admit(ctx context.Context, c *call) *Failure {
 	return nil
 }
 
-func (c *call) bind(s *server, config *settings) { c.server, c.config, c.route.call = s, config, c }
+func (c *call) bind(s *server, config *settings) {
+	c.server, c.config = s, config
+	c.route.call, c.retries.call, c.approval.call = c, c, c
+}
 
 // begin runs a new call.
 func (c *call) begin(ctx context.Context) ending {
@@ -175,7 +179,7 @@ func (c *call) send(ctx context.Context) (end outcome) {
 	if failure := cmp.Or(c.findTool(ctx, nil), c.route.pinToPause(ctx)); failure != nil {
 		return outcome{failure: failure}
 	}
-	c.retries = retries{}
+	c.retries = retries{call: c}
 	if c.config.balanced() {
 		s.root.repeats.enter()
 		defer func() {
@@ -183,8 +187,8 @@ func (c *call) send(ctx context.Context) (end outcome) {
 		}()
 	}
 	ran := outcome{failure: c.inherited}
-	for again := true; again; again = c.shouldRetry(ctx, &end) {
-		if end = c.attempt(ctx, &ran); end.session != nil || !c.config.balanced() {
+	for again := true; again; again = c.retries.shouldRetry(ctx, &end) {
+		if end = c.sendOnce(ctx, &ran); end.session != nil || !c.config.balanced() {
 			c.route.admission.outcome = after(c.route.admission.outcome, end)
 		}
 		if end.hold.Session != nil {
@@ -216,9 +220,9 @@ func after(earlier, next outcome) outcome {
 	return next
 }
 
-// attempt gets a session, sends the request once, and classifies what came back.
+// sendOnce makes one attempt: it gets a session, sends the request, and classifies what came back.
 // ran has the failure of an earlier attempt that may have run, if there was one.
-func (c *call) attempt(ctx context.Context, ran *outcome) outcome {
+func (c *call) sendOnce(ctx context.Context, ran *outcome) outcome {
 	slot, failed := c.route.acquire(ctx)
 	if failed != nil {
 		return *failed
@@ -233,7 +237,7 @@ func (c *call) attempt(ctx context.Context, ran *outcome) outcome {
 	ctx = c.onceSent(ctx)
 	reply := slot.Session.Conn.Send(c.withCredential(ctx), &c.request)
 	c.server.root.resultSizes.note(c, len(reply.Result))
-	return c.settle(ctx, &slot, &reply)
+	return attempt{c, slot.Session, &reply}.settle(ctx, &slot)
 }
 
 // checkBeforeSending covers what may have changed during the wait for a slot.
@@ -244,11 +248,11 @@ func (c *call) checkBeforeSending(ctx context.Context, e *endpoint, ran *outcome
 	if failure := c.findTool(ctx, e); failure != nil {
 		return failure
 	}
-	if ran.failure != nil && !c.stillMayRepeat(ctx, e, ran) {
+	if ran.failure != nil && !c.retries.stillMayRepeat(ctx, e, ran) {
 		// send reports the earlier failure in the place of this one.
 		return refusal(ran.failure.Reason, "The tool is no longer safe to repeat.")
 	}
-	if failure := c.checkApproval(ctx, e, ran); failure != nil {
+	if failure := c.approval.check(ctx, e, ran); failure != nil {
 		return failure
 	}
 	if ctx.Err() != nil {

@@ -9,8 +9,9 @@ import (
 	"github.com/toolpool/toolpool/pool/internal/backend"
 )
 
-// retries is what a call has used up.
+// retries decides whether a call is sent again, and counts what the call has used up.
 type retries struct {
+	call *call
 	// sent is the number of attempts, and counted that of the retries within max_attempts.
 	sent, counted int
 	// A rejected session, a refresh of credentials and a new schema each allow one more.
@@ -33,9 +34,10 @@ func (r *retries) noteAttempt(slot *backend.Slot, ended time.Time, took time.Dur
 }
 
 // shouldRetry is the whole retry rule.
-func (c *call) shouldRetry(ctx context.Context, end *outcome) bool {
+func (r *retries) shouldRetry(ctx context.Context, end *outcome) bool {
+	c := r.call
 	if end.unopened != nil { // Nothing was sent, so this is no retry.
-		c.route.private, c.retries.failedOn = nil, append(c.retries.failedOn, end.unopened)
+		c.route.private, r.failedOn = nil, append(r.failedOn, end.unopened)
 		var removed bool
 		c.server.withLock(func() { removed = end.unopened.removed })
 		return removed || c.route.canMove()
@@ -43,11 +45,10 @@ func (c *call) shouldRetry(ctx context.Context, end *outcome) bool {
 	if end.failure == nil || end.reply == nil {
 		return false
 	}
-	staleHeaders := end.reply.HeaderMismatch() && c.sentStaleHeaders(ctx, endpointOf(end.session))
+	staleHeaders := end.reply.HeaderMismatch() && r.sentStaleHeaders(ctx, endpointOf(end.session))
 	if c.config.Retry == RetryOff || c.asked.Load() {
 		return false
 	}
-	r := &c.retries
 	unsent := end.failure.Execution == classify.NotStarted
 	switch {
 	case end.recovery == classify.RefreshCredentials:
@@ -68,7 +69,7 @@ func (c *call) shouldRetry(ctx context.Context, end *outcome) bool {
 		again := !r.renewed
 		r.renewed = true
 		return again
-	case unsent && end.recovery == classify.Reconnect, c.mayRepeat(end.failure.Reason):
+	case unsent && end.recovery == classify.Reconnect, r.mayRepeat(end.failure.Reason):
 		r.counted++
 		again := r.counted < c.config.MaxAttempts && (c.inherited == nil || c.owner.record.read().Attempts < c.config.MaxAttempts)
 		if again && !unsent && c.config.balanced() {
@@ -85,21 +86,23 @@ func (c *call) shouldRetry(ctx context.Context, end *outcome) bool {
 // sentStaleHeaders lists the tools again after a header mismatch. A handler can
 // raise that error too, so only a schema that calls for other headers shows that
 // the request was turned away.
-func (c *call) sentStaleHeaders(ctx context.Context, e *endpoint) bool {
-	if c.retries.relisted || c.request.Method != methodCallTool {
+func (r *retries) sentStaleHeaders(ctx context.Context, e *endpoint) bool {
+	c := r.call
+	if r.relisted || c.request.Method != methodCallTool {
 		return false
 	}
-	c.retries.relisted = true
-	list := e.catalog.since(ctx, c.retries.lastEnded, c.config.ReadyWait)
+	r.relisted = true
+	list := e.catalog.since(ctx, r.lastEnded, c.config.ReadyWait)
 	return list != nil && list.Tools[c.Tool] != nil && !c.request.SameHeaders(list.Tools[c.Tool])
 }
 
 // stillMayRepeat is mayRepeat at the moment of sending to e, when only current lists can
 // vouch for the tool: that of e, and that of the endpoint that may have run it.
-func (c *call) stillMayRepeat(ctx context.Context, e *endpoint, ran *outcome) bool {
+func (r *retries) stillMayRepeat(ctx context.Context, e *endpoint, ran *outcome) bool {
+	c := r.call
 	if c.request.Method == methodCallTool && c.config.Tools.Overrides[c.Tool].Idempotent == nil {
 		relist := func(e *endpoint) *upstream.ToolList {
-			return e.catalog.since(ctx, c.retries.lastEnded, c.config.ReadyWait)
+			return e.catalog.since(ctx, r.lastEnded, c.config.ReadyWait)
 		}
 		moved := ran.session != nil && ran.session.Backend.Label() != "" && endpointOf(ran.session) != e
 		if moved && !ran.vouched && !isRepeatable(relist(endpointOf(ran.session)), c.Tool) {
@@ -110,7 +113,7 @@ func (c *call) stillMayRepeat(ctx context.Context, e *endpoint, ran *outcome) bo
 			return false
 		}
 	}
-	return c.findTool(ctx, e) == nil && c.mayRepeat(ran.failure.Reason)
+	return c.findTool(ctx, e) == nil && r.mayRepeat(ran.failure.Reason)
 }
 
 func isRepeatable(list *upstream.ToolList, tool string) bool {
@@ -118,7 +121,8 @@ func isRepeatable(list *upstream.ToolList, tool string) bool {
 }
 
 // mayRepeat reports whether a request that may have run can be sent again.
-func (c *call) mayRepeat(reason classify.Reason) bool {
+func (r *retries) mayRepeat(reason classify.Reason) bool {
+	c := r.call
 	if reason != classify.ConnectionLost && reason != classify.BadResponse {
 		return false
 	}
@@ -126,10 +130,11 @@ func (c *call) mayRepeat(reason classify.Reason) bool {
 		return true
 	}
 	// A reload may have revoked what held when the call began.
-	return c.safeUnder(c.config) && c.safeUnder(c.server.config.Load())
+	return r.safeUnder(c.config) && r.safeUnder(c.server.config.Load())
 }
 
-func (c *call) safeUnder(config *settings) bool {
+func (r *retries) safeUnder(config *settings) bool {
+	c := r.call
 	if setting := config.Tools.Overrides[c.Tool].Idempotent; setting != nil {
 		return *setting
 	}

@@ -13,22 +13,29 @@ import (
 // maxErrorData holds the URLs of an error that asks for an elicitation.
 const maxErrorData = 16 << 10
 
-// settle turns a reply into an outcome, has the backend draw its consequences, and
+// attempt is one sending of a call, once it has ended.
+type attempt struct {
+	call    *call
+	session *backend.Session
+	reply   *upstream.Reply
+}
+
+// settle turns the reply into an outcome, has the backend draw its consequences, and
 // gives the slot back.
-func (c *call) settle(ctx context.Context, slot *backend.Slot, reply *upstream.Reply) outcome {
-	s, session := c.server, slot.Session
-	attempt := backend.Attempt{Reply: reply, Asked: c.asked.Load(), Ended: time.Now()}
+func (a attempt) settle(ctx context.Context, slot *backend.Slot) outcome {
+	c, s, session, reply := a.call, a.call.server, a.session, a.reply
+	report := backend.Attempt{Reply: reply, Asked: c.asked.Load(), Ended: time.Now()}
 	c.info.Attempts++
 	c.info.Upstream += reply.Took
 	c.info.Generation, c.info.Endpoint = session.Generation, session.Backend.Label()
-	c.retries.noteAttempt(slot, attempt.Ended, reply.Took)
+	c.retries.noteAttempt(slot, report.Ended, reply.Took)
 
-	reply.UnderWay = reply.UnderWay || attempt.Asked
-	attempt.Verdict = c.verdict(ctx, session, reply)
-	end := outcome{reply: reply, session: session, blame: backend.Blame{Session: session}, recovery: attempt.Verdict.Recovery}
-	if attempt.Verdict.Reason != "" {
-		end.failure, end.cause = c.describe(session, reply, attempt.Verdict), c.explain(session, reply.Summary(), reply, attempt.Verdict)
-		attempt.Cause = end.cause
+	reply.UnderWay = reply.UnderWay || report.Asked
+	report.Verdict = a.verdict(ctx)
+	end := outcome{reply: reply, session: session, blame: backend.Blame{Session: session}, recovery: report.Verdict.Recovery}
+	if report.Verdict.Reason != "" {
+		end.failure, end.cause = a.describe(report.Verdict), a.explain(reply.Summary(), report.Verdict)
+		report.Cause = end.cause
 	}
 
 	s.mu.Lock()
@@ -40,9 +47,9 @@ func (c *call) settle(ctx context.Context, slot *backend.Slot, reply *upstream.R
 		c.retries.failedOn, end.vouched = append(c.retries.failedOn, e), e.catalog.currentLocked() && isRepeatable(e.catalog.list.Load(), c.Tool)
 	}
 	if c.info.Endpoint != "" && c.route.held == nil {
-		e.noteAttemptLocked(&attempt)
+		e.noteAttemptLocked(&report)
 	}
-	settled := slot.SettleLocked(attempt)
+	settled := slot.SettleLocked(report)
 	s.queue.dispatchLocked(session)
 	if session.Private && (end.recovery == classify.Reconnect || end.recovery == classify.RenewSession) {
 		if end.recovery = classify.NoRecovery; session.EndCause != "" && end.failure.Execution == classify.NotStarted {
@@ -60,7 +67,8 @@ func (c *call) settle(ctx context.Context, slot *backend.Slot, reply *upstream.R
 
 // verdict is the classifier's, adjusted for the settings. It refreshes credentials
 // that were refused, once for a call, and asks for that recovery only if it worked.
-func (c *call) verdict(ctx context.Context, session *backend.Session, reply *upstream.Reply) classify.Verdict {
+func (a attempt) verdict(ctx context.Context) classify.Verdict {
+	c, session, reply := a.call, a.session, a.reply
 	verdict := reply.Verdict()
 	switch {
 	case verdict.Recovery == classify.RefreshCredentials && (c.retries.refreshed || !session.Dialer.Refresh(ctx, reply) && !c.server.user.hasNewerCredential(session)):
@@ -74,23 +82,23 @@ func (c *call) verdict(ctx context.Context, session *backend.Session, reply *ups
 }
 
 // explain makes a sentence of a reply's detail.
-func (c *call) explain(session *backend.Session, detail string, reply *upstream.Reply, verdict classify.Verdict) string {
-	switch {
-	case verdict.Reason == classify.Timeout && reply.Took >= c.request.MaxTimeout && c.request.MaxTimeout > c.request.Timeout:
-		detail = "reported progress, but did not answer within the max_timeout of " + c.request.MaxTimeout.String()
+func (a attempt) explain(detail string, verdict classify.Verdict) string {
+	switch request := &a.call.request; {
+	case verdict.Reason == classify.Timeout && a.reply.Took >= request.MaxTimeout && request.MaxTimeout > request.Timeout:
+		detail = "reported progress, but did not answer within the max_timeout of " + request.MaxTimeout.String()
 	case verdict.Reason == classify.Timeout:
-		detail = "did not answer within " + c.request.Timeout.String()
+		detail = "did not answer within " + request.Timeout.String()
 	case verdict.Recovery == classify.RenewSession:
 		detail = "rejected the session: it " + detail
 	}
-	return session.Backend.Sentence(detail)
+	return a.session.Backend.Sentence(detail)
 }
 
 // describe puts a verdict into words for the caller.
-func (c *call) describe(session *backend.Session, reply *upstream.Reply, verdict classify.Verdict) *Failure {
-	env := &c.server.env
-	failure := &Failure{Reason: verdict.Reason, Execution: verdict.Execution, Message: c.explain(session, reply.Detail, reply, verdict), HTTPStatus: reply.HTTPStatus}
-	if verdict.Execution == classify.MayHaveRun && c.Tool != "" {
+func (a attempt) describe(verdict classify.Verdict) *Failure {
+	env, reply := &a.call.server.env, a.reply
+	failure := &Failure{Reason: verdict.Reason, Execution: verdict.Execution, Message: a.explain(reply.Detail, verdict), HTTPStatus: reply.HTTPStatus}
+	if verdict.Execution == classify.MayHaveRun && a.call.Tool != "" {
 		failure.Message += " The tool may have run."
 	}
 	if reply.Error != nil {

@@ -30,8 +30,8 @@ func (cs *Calls) Start(ctx context.Context, request Call) (*CallStatus, error) {
 	defer c.server.leave()
 	cs.implyResume()
 	var unapproved *Failure
-	if c.lacksApproval() {
-		unapproved = c.unapproved()
+	if c.approval.isMissing() {
+		unapproved = c.approval.refusal()
 	}
 	status, failure := cs.start(ctx, c, unapproved)
 	if failure != nil {
@@ -48,7 +48,7 @@ func (cs *Calls) implyResume() {
 	}
 }
 
-// start records a call. unapproved is what [call.unapproved] returned, if the call needs approval.
+// start records a call. unapproved is what [callApproval.refusal] returned, if the call needs approval.
 func (cs *Calls) start(ctx context.Context, c *call, unapproved *Failure) (*CallStatus, *Failure) {
 	key := recordKeyOf(c.ID)
 	if key == "" || c.IdempotencyKey != "" && key != c.recordKey() {
@@ -69,7 +69,7 @@ func (cs *Calls) start(ctx context.Context, c *call, unapproved *Failure) (*Call
 	refused := cs.checkBeforeStarting(ctx, c, count)
 	if refused == nil && unapproved != nil {
 		if refused = unapproved; unapproved.approval != nil {
-			n.State, n.Approval, n.Attached = CallAwaitingApproval, *unapproved.approval, c.followed && c.IdempotencyKey == ""
+			n.State, n.Approval, n.Attached = CallAwaitingApproval, *unapproved.approval, c.approval.followed && c.IdempotencyKey == ""
 			waiting, refused = cs.waiting.admit(&n)
 		}
 	}
@@ -106,7 +106,7 @@ func (cs *Calls) start(ctx context.Context, c *call, unapproved *Failure) (*Call
 
 func (c *call) payload() payload {
 	rest := payload{Format: callFormat, Arguments: c.Arguments, Meta: c.Meta, SessionKey: c.SessionKey}
-	if c.followed {
+	if c.approval.followed {
 		rest.NoInput, rest.CannotAnswer = !c.AcceptInput, c.CannotAnswer
 	}
 	return rest
@@ -145,7 +145,7 @@ func (cs *Calls) claimStarted(ctx context.Context, c *call, key string, n note) 
 // That of a CallTool goes if it does not start, and that of any call if its claim fails.
 // A request that follows the call needs no such promise, since it notices.
 func (cs *Calls) keepEarlier(ctx context.Context, c *call, key string) (*view, *Failure) {
-	if c.followed {
+	if c.approval.followed {
 		return cs.look(ctx, c.byKey(), nil)
 	}
 	if r := cs.heldRecord(key); r != nil {

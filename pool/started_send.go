@@ -86,8 +86,8 @@ func (s *startedCall) try(continuation *Continuation, inherited *Failure, adopte
 	if inherited != nil && (n.Attempts >= c.config.MaxAttempts || c.config.Retry == RetryOff) {
 		return ending{failure: inherited}
 	}
-	if inherited == nil && c.lacksApproval() { // It need not wait for a session to learn that.
-		return ending{failure: c.unapproved()}
+	if inherited == nil && c.approval.isMissing() { // It need not wait for a session to learn that.
+		return ending{failure: c.approval.refusal()}
 	}
 	if !n.Attached { // Nobody would collect its task after a restart.
 		c.useTasks()
@@ -136,7 +136,7 @@ func (s *startedCall) beforeSending(c *call) *Failure {
 			n.Attempts++
 		}
 		n.Task = nil
-		n.Repeatable = c.mayRepeat(classify.ConnectionLost) && (n.Repeatable || !n.Sent) && !n.Attached
+		n.Repeatable = c.retries.mayRepeat(classify.ConnectionLost) && (n.Repeatable || !n.Sent) && !n.Attached
 		n.State, n.Sent, n.Started = CallRunning, true, cmp.Or(n.Started, time.Now().UnixMilli())
 	})
 	if err != nil {

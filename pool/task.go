@@ -234,7 +234,7 @@ func (t *task) fail(reason classify.Reason, detail string) *outcome {
 func (t *task) answered(reply upstream.Reply) *outcome {
 	end := &outcome{reply: &reply}
 	if verdict := reply.Verdict(); verdict.Reason != "" {
-		end.failure = t.call.describe(t.hold.Session, &reply, verdict)
+		end.failure = attempt{t.call, t.hold.Session, &reply}.describe(verdict)
 	}
 	return end
 }
@@ -263,7 +263,7 @@ func (t *task) openFetch(ctx context.Context) {
 	}
 	fetch, about := make(chan outcome, 1), t.about(upstream.TaskRequest(upstream.MethodTaskResult, t.state.ID))
 	t.fetch = fetch
-	t.call.server.pool.requests.Go(func() { fetch <- about.attempt(ctx, &outcome{}) })
+	t.call.server.pool.requests.Go(func() { fetch <- about.sendOnce(ctx, &outcome{}) })
 }
 
 // awaitFetch returns nil if no tasks/result is open, or if it does not end in time.

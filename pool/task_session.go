@@ -15,7 +15,7 @@ func (t *task) request(ctx context.Context, request upstream.Request) outcome {
 		return outcome{failure: failure}
 	}
 	request.Timeout, request.Hold, request.CannotAnswer = t.patience(), t.call.request.Hold, t.call.request.CannotAnswer
-	return t.about(request).attempt(ctx, &outcome{})
+	return t.about(request).sendOnce(ctx, &outcome{})
 }
 
 // patience bounds one request about the task, so that one that hangs leaves time for another.
