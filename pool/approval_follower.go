@@ -33,12 +33,12 @@ func (f *follower) follow(ctx context.Context) ending {
 	}
 	c.server.user.release() // A user's own server need not stay for the wait.
 	c.server = c.server.root
-	f.held = cs.heldRecord(recordKeyOf(f.id))
+	f.held = cs.records.held(recordKeyOf(f.id))
 	var notify func(Notification) error
 	if c.Notify != nil {
 		notify = func(notification Notification) error { c.Notify(notification); return nil }
 	}
-	err := cs.follow(ctx, ref, f.see, notify)
+	err := cs.records.follow(ctx, ref, f.see, notify)
 	end := f.heldEnding()
 	switch failure, _ := errors.AsType[*Failure](err); {
 	case end != (ending{}):

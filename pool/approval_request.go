@@ -28,7 +28,7 @@ func (a *callApproval) takesRequest(ctx context.Context) bool {
 	if c.IdempotencyKey == "" || !c.config.Tools.coversDestructive() || c.server.tools.known.Load().list != nil {
 		return false
 	}
-	earlier, failure := c.server.pool.calls.look(ctx, c.byKey(), nil)
+	earlier, failure := c.server.pool.calls.records.look(ctx, c.byKey(), nil)
 	return failure == nil && earlier.Approval.Expires != 0
 }
 
@@ -65,7 +65,7 @@ func (a *callApproval) serve(ctx context.Context) ending {
 	if recordKeyOf(id) == "" {
 		return ending{failure: continuationExpired()}
 	}
-	v, failure := cs.look(ctx, CallRef{ID: id}, nil)
+	v, failure := cs.records.look(ctx, CallRef{ID: id}, nil)
 	switch {
 	case failure != nil && failure.Reason != classify.CallNotFound:
 		return ending{failure: failure}
@@ -80,10 +80,10 @@ func (a *callApproval) serve(ctx context.Context) ending {
 	case f.replayed:
 	case c.Continuation.Abandon:
 		failure = unfinished(classify.InputRequired, "Server %q asked for input, and got none.", c.Server)
-		_ = cs.signal(ctx, v.key, signal{Cancel: true}) // If this fails, the call expires.
+		_ = cs.records.signal(ctx, v.key, signal{Cancel: true}) // If this fails, the call expires.
 	default:
 		if _, failure = c.Continuation.responsesTo(v.Questions); failure == nil {
-			failure, _ = errors.AsType[*Failure](cs.signal(ctx, v.key, signal{Token: v.Token, Responses: c.Continuation.Responses}))
+			failure, _ = errors.AsType[*Failure](cs.records.signal(ctx, v.key, signal{Token: v.Token, Responses: c.Continuation.Responses}))
 		}
 	}
 	if failure != nil {

@@ -56,10 +56,10 @@ func (a *Approvals) Decide(ctx context.Context, id string, d Decision) (*CallSta
 	}
 	cs, ref := &a.pool.calls, CallRef{ID: id}
 	sent := decision{Call: id, Approved: d.Approved, Caller: d.Caller, Realm: d.User.Realm, User: d.User.Name, Note: d.Note}
-	v, err := cs.awaitView(ctx, ref, 0, nil)
+	v, err := cs.records.awaitView(ctx, ref, 0, nil)
 	if err == nil && v.awaitsDecision() {
-		if err = cs.signal(ctx, v.key, signal{Decision: &sent}); err == nil {
-			v, err = cs.awaitView(ctx, ref, decisionWait, func(v *view) bool { return v.State != CallAwaitingApproval })
+		if err = cs.records.signal(ctx, v.key, signal{Decision: &sent}); err == nil {
+			v, err = cs.records.awaitView(ctx, ref, decisionWait, func(v *view) bool { return v.State != CallAwaitingApproval })
 		}
 	}
 	if err != nil {
@@ -118,7 +118,7 @@ func (a *Approvals) List(ctx context.Context, below string, limit int) (calls []
 		ids, next = ids[:limit], ids[limit-1]
 	}
 	for _, id := range ids {
-		switch v, failure := a.pool.calls.look(ctx, CallRef{ID: id}, nil); {
+		switch v, failure := a.pool.calls.records.look(ctx, CallRef{ID: id}, nil); {
 		case failure != nil && failure.unreadable: // It stays in the index, for a replica that can read it.
 		case failure != nil && failure.Reason != classify.CallNotFound:
 			return nil, "", failure

@@ -2,7 +2,6 @@ package pool
 
 import (
 	"context"
-	"sync"
 	"sync/atomic"
 	"time"
 
@@ -14,10 +13,9 @@ import (
 // key. A request about such a call never fails as NOT_STARTED, since it cannot know. The
 // pool does not check who asks.
 type Calls struct {
-	pool *Pool
-	held heldPauses
-	// records holds a *record for each key whose lease is here.
-	records         sync.Map
+	pool            *Pool
+	pauses          heldPauses
+	records         records
 	started         startedCalls
 	waiting         waitingCalls
 	keyTTL, callTTL atomic.Int64
@@ -53,7 +51,7 @@ func (cs *Calls) KeyTTL() time.Duration { return min(time.Duration(cs.keyTTL.Loa
 // Get describes a call, after waiting up to wait for it to end or to ask a
 // question. It never starts a tool.
 func (cs *Calls) Get(ctx context.Context, ref CallRef, wait time.Duration) (*CallStatus, error) {
-	return statusOf(cs.awaitView(ctx, ref, wait, func(v *view) bool { return v.State.Ended() || v.State == CallInputRequired }))
+	return statusOf(cs.records.awaitView(ctx, ref, wait, func(v *view) bool { return v.State.Ended() || v.State == CallInputRequired }))
 }
 
 // Watch sends a call's status and its latest progress, and then its progress, logs
@@ -75,13 +73,13 @@ func (cs *Calls) Watch(ctx context.Context, ref CallRef, send func(CallUpdate) e
 		}
 		return errDone
 	}
-	return cs.follow(ctx, ref, see, func(n Notification) error { return send(CallUpdate{Notification: &n}) })
+	return cs.records.follow(ctx, ref, see, func(n Notification) error { return send(CallUpdate{Notification: &n}) })
 }
 
 // Answer gives a started call one JSON object for each of its questions, by id. token is
 // the [CallStatus.QuestionToken] that came with them, or empty for whichever are open.
 func (cs *Calls) Answer(ctx context.Context, ref CallRef, token string, responses map[string]string) (*CallStatus, error) {
-	v, err := cs.awaitView(ctx, ref, 0, nil)
+	v, err := cs.records.awaitView(ctx, ref, 0, nil)
 	switch {
 	case err != nil:
 		return nil, err
@@ -100,44 +98,28 @@ func (cs *Calls) Answer(ctx context.Context, ref CallRef, token string, response
 		failure.Execution = classify.MayHaveRun
 		return nil, failure
 	}
-	if err := cs.signal(ctx, v.key, signal{Token: v.Token, Responses: answers}); err != nil {
+	if err := cs.records.signal(ctx, v.key, signal{Token: v.Token, Responses: answers}); err != nil {
 		return nil, err
 	}
-	return statusOf(cs.awaitView(ctx, ref, signalWait, func(now *view) bool { return now.Token != v.Token }))
+	return statusOf(cs.records.awaitView(ctx, ref, signalWait, func(now *view) bool { return now.Token != v.Token }))
 }
 
 // Cancel cancels a call, on its server too, and waits briefly for it to end. Its
 // failure then says whether the tool may have run. A call that has ended stays as it is.
 func (cs *Calls) Cancel(ctx context.Context, ref CallRef) (*CallStatus, error) {
-	v, err := cs.awaitView(ctx, ref, 0, nil)
+	v, err := cs.records.awaitView(ctx, ref, 0, nil)
 	switch {
 	case err != nil || v.State.Ended():
 		return statusOf(v, err)
 	case v.Next != "":
 		err = cs.cancelPaused(ctx, v)
 	default:
-		err = cs.signal(ctx, v.key, signal{Cancel: true})
+		err = cs.records.signal(ctx, v.key, signal{Cancel: true})
 	}
 	if err != nil {
 		return nil, err
 	}
-	return statusOf(cs.awaitView(ctx, ref, signalWait, func(now *view) bool { return now.State.Ended() }))
-}
-
-// signal reaches the holder of a call, here or on another replica. A started call that
-// seems to be here may have been adopted during a pause, so the store is told as well.
-func (cs *Calls) signal(ctx context.Context, key string, s signal) error {
-	r := cs.heldRecord(key)
-	if r != nil {
-		r.signal(s)
-		if n := r.read(); !n.isStarted() {
-			return nil
-		}
-	}
-	if err := cs.pool.store.Signal(ctx, key, encode(s)); err != nil && r == nil {
-		return unfinished(classify.StoreUnavailable, "The call cannot be reached: %v.", err)
-	}
-	return nil
+	return statusOf(cs.records.awaitView(ctx, ref, signalWait, func(now *view) bool { return now.State.Ended() }))
 }
 
 func (ref *CallRef) check() *Failure {

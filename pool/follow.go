@@ -28,12 +28,12 @@ type view struct {
 }
 
 // look reads a call. It never starts one.
-func (cs *Calls) look(ctx context.Context, ref CallRef, watcher *callWatcher) (*view, *Failure) {
+func (all *records) look(ctx context.Context, ref CallRef, watcher *callWatcher) (*view, *Failure) {
 	key := storeKey(ref.User.Scope(ref.Caller), ref.Server, ref.IdempotencyKey, "")
 	if ref.ID != "" {
 		key = recordKeyOf(ref.ID)
 	}
-	first, failure := cs.lookAt(ctx, key, watcher)
+	first, failure := all.lookAt(ctx, key, watcher)
 	if failure != nil {
 		return nil, failure
 	}
@@ -45,7 +45,7 @@ func (cs *Calls) look(ctx context.Context, ref CallRef, watcher *callWatcher) (*
 	first.Caller, first.Server = cmp.Or(first.Caller, ref.Caller), cmp.Or(first.Server, ref.Server)
 	last := first
 	for rounds := 0; last.Next != "" && rounds < maxRounds; rounds++ {
-		next, failure := cs.lookAt(ctx, last.Next, watcher)
+		next, failure := all.lookAt(ctx, last.Next, watcher)
 		if failure != nil {
 			return nil, failure
 		} else if next == nil {
@@ -58,17 +58,17 @@ func (cs *Calls) look(ctx context.Context, ref CallRef, watcher *callWatcher) (*
 }
 
 // lookAt returns nil if the store does not know the key.
-func (cs *Calls) lookAt(ctx context.Context, key string, watcher *callWatcher) (*view, *Failure) {
+func (all *records) lookAt(ctx context.Context, key string, watcher *callWatcher) (*view, *Failure) {
 	v := &view{key: key}
 	if key == "" {
 		return nil, nil
 	}
-	if r := cs.heldRecord(key); r != nil {
+	if r := all.held(key); r != nil {
 		if v.note, v.changed = r.observe(watcher); v.changed != nil {
 			return v, nil
 		}
 	}
-	stored, err := cs.pool.store.Peek(ctx, key, true)
+	stored, err := all.pool.store.Peek(ctx, key, true)
 	if err != nil {
 		failure := unfinished(classify.StoreUnavailable, "The call cannot be read: %v.", err)
 		failure.unreadable = errors.Is(err, store.ErrUnreadable)
@@ -92,7 +92,7 @@ func (cs *Calls) lookAt(ctx context.Context, key string, watcher *callWatcher) (
 		if info.Replayed, info.CallID = false, v.ID; !v.State.Ended() { // Else an answer whose result has expired stays completed.
 			v.State = v.end.state()
 		}
-		if s, _ := cs.pool.find(v.Server); s != nil && v.end.result != nil {
+		if s, _ := all.pool.find(v.Server); s != nil && v.end.result != nil {
 			v.end.result.MaxBytes = cmp.Or(v.MaxResultBytes, s.config.Load().MaxResultBytes)
 		}
 	}
@@ -109,7 +109,7 @@ var errDone = errors.New("done")
 // follow hands a call to see, now and whenever it may have changed, until see or
 // notify returns an error. notify, if set, gets the progress and logs in between; of
 // a call on another replica, only the latest progress. errDone is returned as nil.
-func (cs *Calls) follow(ctx context.Context, ref CallRef, see func(*view) error, notify func(Notification) error) error {
+func (all *records) follow(ctx context.Context, ref CallRef, see func(*view) error, notify func(Notification) error) error {
 	var watcher *callWatcher
 	if notify != nil {
 		watcher = &callWatcher{backlog: make(chan Notification, maxBacklog)}
@@ -117,7 +117,7 @@ func (cs *Calls) follow(ctx context.Context, ref CallRef, see func(*view) error,
 	}
 	var err error
 	for progress, first := "", true; err == nil; first = false {
-		v, failure := cs.look(ctx, ref, watcher)
+		v, failure := all.look(ctx, ref, watcher)
 		if failure != nil {
 			return failure
 		}
@@ -133,7 +133,7 @@ func (cs *Calls) follow(ctx context.Context, ref CallRef, see func(*view) error,
 			}
 		}
 		if err == nil {
-			err = cs.awaitChange(ctx, v, watcher, notify)
+			err = all.awaitChange(ctx, v, watcher, notify)
 		}
 	}
 	if errors.Is(err, errDone) {
@@ -142,7 +142,7 @@ func (cs *Calls) follow(ctx context.Context, ref CallRef, see func(*view) error,
 	return err
 }
 
-func (cs *Calls) awaitChange(ctx context.Context, v *view, watcher *callWatcher, notify func(Notification) error) error {
+func (all *records) awaitChange(ctx context.Context, v *view, watcher *callWatcher, notify func(Notification) error) error {
 	var poll <-chan time.Time
 	var backlog <-chan Notification
 	if v.changed == nil {
@@ -163,7 +163,7 @@ func (cs *Calls) awaitChange(ctx context.Context, v *view, watcher *callWatcher,
 			return nil
 		case <-ctx.Done():
 			return unfinished(classify.Cancelled, "The wait for the call was cancelled. The call goes on.").because(ctx)
-		case <-cs.pool.life.Done():
+		case <-all.pool.life.Done():
 			return unfinished(classify.ShuttingDown, "toolpool is shutting down. Ask for the call again.")
 		}
 	}
@@ -186,11 +186,11 @@ func (w *callWatcher) flush(notify func(Notification) error) (err error) {
 }
 
 // awaitView returns the call once wanted accepts it, or as it stands when the wait is over.
-func (cs *Calls) awaitView(ctx context.Context, ref CallRef, wait time.Duration, wanted func(*view) bool) (*view, error) {
+func (all *records) awaitView(ctx context.Context, ref CallRef, wait time.Duration, wanted func(*view) bool) (*view, error) {
 	if failure := ref.check(); failure != nil {
 		return nil, failure
 	}
-	last, failure := cs.look(ctx, ref, nil)
+	last, failure := all.look(ctx, ref, nil)
 	if failure != nil || wait <= 0 || wanted(last) {
 		return last, asError(failure)
 	}
@@ -200,14 +200,14 @@ func (cs *Calls) awaitView(ctx context.Context, ref CallRef, wait time.Duration,
 	}
 	waiting, cancel := context.WithDeadline(ctx, until)
 	defer cancel()
-	err := cs.follow(waiting, ref, func(v *view) error {
+	err := all.follow(waiting, ref, func(v *view) error {
 		if last = v; wanted(v) {
 			return errDone
 		}
 		return nil
 	}, nil)
 	if err != nil && ctx.Err() == nil && waiting.Err() != nil {
-		if now, failure := cs.look(ctx, ref, nil); failure == nil { // For the latest progress.
+		if now, failure := all.look(ctx, ref, nil); failure == nil { // For the latest progress.
 			last = now
 		}
 		return last, nil

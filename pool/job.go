@@ -207,7 +207,7 @@ func (j *job) pauseIfAskedLocked() {
 		j.pause.Requests = append(j.pause.Requests, request)
 	}
 	j.waiting, j.questions = nil, nil
-	input := c.server.pool.calls.held.add(c, j.pause)
+	input := c.server.pool.calls.pauses.add(c, j.pause)
 	// Storing the ending may block, which the session's reader must not.
 	c.server.pool.requests.Go(func() { a.deliver(ending{result: &Result{InputRequired: input, Info: CallInfo{Attempts: 1}}}) })
 }

@@ -44,7 +44,7 @@ func (a *attendee) claim(ctx context.Context) (*record, ending) {
 			}
 		})
 	}
-	lease, stored, failure := p.calls.claimRecord(waiting, c, request)
+	lease, stored, failure := p.calls.records.claim(waiting, c, request)
 	switch {
 	case failure != nil && waiting.Err() != nil:
 		return nil, ending{failure: leftKeyedCall()}
@@ -56,59 +56,13 @@ func (a *attendee) claim(ctx context.Context) (*record, ending) {
 	}
 	stopWaiting()
 	relaying.Wait() // It reads what changes below.
-	r, notify := p.calls.hold(request.Key, lease, n), c.Notify
+	r, notify := p.calls.records.hold(request.Key, lease, n), c.Notify
 	c.Notify = func(notification Notification) {
 		if r.notify(notification); notify != nil {
 			notify(notification)
 		}
 	}
 	return r, ending{}
-}
-
-// claimRecord is the store's Claim, for a store that the caller may not know.
-func (cs *Calls) claimRecord(ctx context.Context, c *call, request store.Request) (store.Lease, *store.Outcome, *Failure) {
-	request.Fingerprint, request.Caller = c.fingerprint(), c.scope()
-	check := func() *Failure {
-		id, err := cs.pool.store.ID(ctx)
-		if err != nil {
-			return storeFailure(err)
-		} else if id != c.StoreID {
-			return unfinished(classify.StoreChanged, "The store is not the one that the call was first sent to, and does not know its key. The tool may have run.")
-		}
-		return nil
-	}
-	// A claim that is only made to be released could be adopted after a crash, so the
-	// id is checked before it as well as after.
-	if c.StoreID != "" && request.Payload != nil && cs.pool.store.Knows(ctx, request.Key) != store.Yes {
-		if failure := check(); failure != nil {
-			return nil, nil, failure
-		}
-	}
-	lease, stored, err := cs.pool.store.Claim(ctx, request)
-	if errors.Is(err, store.ErrFull) && c.StoreID != "" {
-		if failure := check(); failure != nil {
-			return nil, nil, failure
-		}
-	}
-	if err != nil {
-		failure := storeFailure(err)
-		if request.Payload != nil && errors.Is(err, store.ErrUnsure) {
-			failure.Execution = classify.MayHaveRun
-			failure.Message += " The call may have been recorded."
-		} else if failure.Reason == classify.StoreUnavailable && failure.Execution == classify.NotStarted && c.IdempotencyKey != "" {
-			failure.Message += " This request was not sent, but an earlier one may have been, so retry with the same key."
-		}
-		return nil, nil, failure
-	}
-	if lease != nil && c.StoreID != "" {
-		if failure := check(); failure != nil {
-			if lease.Release(); request.Payload != nil { // If the release is lost, the call is adopted.
-				failure.Execution = classify.MayHaveRun
-			}
-			return nil, nil, failure
-		}
-	}
-	return lease, stored, nil
 }
 
 // join passes the progress and logs of the call with the same key to this request,
@@ -125,7 +79,7 @@ func (a *attendee) join(ctx context.Context) (last *view, _ error) {
 	if c.Notify != nil {
 		notify = func(notification Notification) error { c.Notify(notification); return nil }
 	}
-	err := c.server.pool.calls.follow(ctx, c.byKey(), see, notify)
+	err := c.server.pool.calls.records.follow(ctx, c.byKey(), see, notify)
 	return last, err
 }
 
@@ -142,7 +96,7 @@ func (a *attendee) awaitHandOver(ctx context.Context) (gone bool) {
 		return false
 	case <-c.server.pool.open.Done():
 	}
-	_ = c.server.pool.calls.follow(ctx, c.byKey(), func(v *view) error {
+	_ = c.server.pool.calls.records.follow(ctx, c.byKey(), func(v *view) error {
 		if gone = v.isStarted() && v.changed == nil && !v.State.Ended(); gone || !v.isStarted() || v.State.Ended() {
 			return errDone
 		}
@@ -173,13 +127,13 @@ func (a *attendee) replayLatest(ctx context.Context, stored *store.Outcome) (end
 func (cs *Calls) cancelPaused(ctx context.Context, v *view) error {
 	lease, _, err := cs.pool.store.Claim(ctx, store.Request{Key: v.Next, Caller: v.scope(), TTL: time.Duration(cs.keyTTL.Load())})
 	if errors.Is(err, store.ErrKeyReused) { // A continuation has just begun.
-		return cs.signal(ctx, v.Next, signal{Cancel: true})
+		return cs.records.signal(ctx, v.Next, signal{Cancel: true})
 	} else if err != nil {
 		return unfinished(classify.StoreUnavailable, "The call cannot be reached: %v.", err)
 	}
 	if lease != nil {
 		cs.dropPause(ctx, storeKey(v.scope(), v.Server, v.Tool, v.Token))
-		r := cs.hold(v.Next, lease, v.note)
+		r := cs.records.hold(v.Next, lease, v.note)
 		r.noteLeft()
 		r.finish(ending{failure: cancelledWhileAsking()}, "")
 	}

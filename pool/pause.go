@@ -114,7 +114,7 @@ func (c *call) storePause(ctx context.Context, p *pause, token string) ending {
 	} else if err := c.server.pool.store.Stash(context.WithoutCancel(ctx), c.tokenKey(token), encode(p), continuationTTL); err != nil {
 		return ending{failure: unfinished(classify.InputRequired, "Server %q asked for input, and toolpool could not keep the request: %v.", c.Server, err)}
 	}
-	c.server.pool.calls.held.holdUser(c, c.tokenKey(token))
+	c.server.pool.calls.pauses.holdUser(c, c.tokenKey(token))
 	return ending{result: &Result{InputRequired: &InputRequired{Token: token, Requests: p.Requests}, Info: c.info}}
 }
 
@@ -134,7 +134,7 @@ func (a *attendee) resume(ctx context.Context) (*job, *Failure) {
 	if failure != nil {
 		return nil, failure
 	}
-	c.server.pool.calls.held.releaseUser(c.tokenKey(token))
+	c.server.pool.calls.pauses.releaseUser(c.tokenKey(token))
 	a.recordAs(ctx, p.Key)
 	return a.startJob(ctx, func(ctx context.Context) (end ending) {
 		var responses []string
@@ -167,7 +167,7 @@ func (a *attendee) takePause(ctx context.Context, token string) (*pause, *Failur
 
 func (a *attendee) resumeHeld(ctx context.Context) (*job, *Failure) {
 	c := a.call
-	held, _ := c.server.pool.calls.held.byKey.Load(c.tokenKey(c.Continuation.Token))
+	held, _ := c.server.pool.calls.pauses.byKey.Load(c.tokenKey(c.Continuation.Token))
 	p, found := held.(*pause)
 	if !found {
 		return nil, continuationExpired()
@@ -194,10 +194,10 @@ func (a *attendee) recordAs(ctx context.Context, key string) {
 
 // dropPause makes a token invalid, and cancels the call that is held for it.
 func (cs *Calls) dropPause(ctx context.Context, tokenKey string) {
-	if held, found := cs.held.byKey.Load(tokenKey); found {
+	if held, found := cs.pauses.byKey.Load(tokenKey); found {
 		held.(*pause).job.abort()
 	} else {
-		cs.held.releaseUser(tokenKey)
+		cs.pauses.releaseUser(tokenKey)
 		_, _ = cs.pool.store.Take(ctx, tokenKey) // If this fails, it expires.
 	}
 }

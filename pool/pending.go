@@ -227,7 +227,7 @@ func (h holder) Adopt(key string, encoded []byte, lease store.Lease, signals [][
 		h.pool.host.Logger.Warn("a started call is left for another release", "error", err)
 		return
 	}
-	s := newStartedCall(h.pool.calls.hold(key, lease, n))
+	s := newStartedCall(h.pool.calls.records.hold(key, lease, n))
 	s.sessionGone, s.requestGone = n.Private, n.Attached
 	if n.awaitsDecision() && !s.sessionGone && !s.requestGone {
 		s.waiting = h.pool.calls.waiting.adopt(&n)
@@ -241,7 +241,7 @@ func (h holder) Adopt(key string, encoded []byte, lease store.Lease, signals [][
 
 func (h holder) Signal(key string, message []byte) {
 	var s signal
-	if r := h.pool.calls.heldRecord(key); r != nil && json.Unmarshal(message, &s) == nil {
+	if r := h.pool.calls.records.held(key); r != nil && json.Unmarshal(message, &s) == nil {
 		r.signal(s)
 	}
 }

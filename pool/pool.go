@@ -94,7 +94,7 @@ func New(options Options) (*Pool, error) {
 		events:  eventlog.New[Event](),
 		servers: map[string]*server{},
 	}
-	p.calls.pool, p.calls.started.pool, p.calls.waiting.pool = p, p, p
+	p.calls.pool, p.calls.records.pool, p.calls.started.pool, p.calls.waiting.pool = p, p, p, p
 	p.hasStoreKey = options.StoreKey != ""
 	p.open, p.refuse = context.WithCancel(context.Background())
 	p.life, p.end = context.WithCancel(context.Background())

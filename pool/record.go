@@ -44,20 +44,6 @@ type record struct {
 	closed                bool
 }
 
-// hold makes a record of a lease. End it with finish or close.
-func (cs *Calls) hold(key string, lease store.Lease, n note) *record {
-	r := &record{pool: cs.pool, key: key, lease: lease, note: n}
-	cs.records.Store(key, r)
-	return r
-}
-
-// heldRecord returns the record of a key whose lease is here, or nil.
-func (cs *Calls) heldRecord(key string) *record {
-	found, _ := cs.records.Load(key)
-	r, _ := found.(*record)
-	return r
-}
-
 func (r *record) read() note {
 	r.mu.Lock()
 	defer r.mu.Unlock()
@@ -195,7 +181,7 @@ func (r *record) finish(end ending, next string) {
 
 // close sends the readers to the store, and reports whether the request had left.
 func (r *record) close() (left bool) {
-	r.pool.calls.records.CompareAndDelete(r.key, r)
+	r.pool.calls.records.byKey.CompareAndDelete(r.key, r)
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	r.closed = true

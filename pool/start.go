@@ -95,7 +95,7 @@ func (cs *Calls) start(ctx context.Context, c *call, unapproved *Failure) (*Call
 		lease.Release()
 		return nil, refused
 	}
-	s, status := newStartedCall(cs.hold(key, lease, n)), n.status(ending{})
+	s, status := newStartedCall(cs.records.hold(key, lease, n)), n.status(ending{})
 	c.leaveCredential(key)
 	s.waiting, s.listed = waiting, n.awaitsDecision() && cs.pool.store.SetWaiting(ctx, n.ID, true) == nil
 	cs.callChanged(status)
@@ -121,7 +121,7 @@ func (cs *Calls) claimStarted(ctx context.Context, c *call, key string, n note) 
 	for {
 		claiming, stop := context.WithCancel(context.WithoutCancel(ctx))
 		request.Waiting = stop
-		lease, stored, failure := cs.claimRecord(claiming, c, request)
+		lease, stored, failure := cs.records.claim(claiming, c, request)
 		running := claiming.Err() != nil
 		stop()
 		switch {
@@ -146,12 +146,12 @@ func (cs *Calls) claimStarted(ctx context.Context, c *call, key string, n note) 
 // A request that follows the call needs no such promise, since it notices.
 func (cs *Calls) keepEarlier(ctx context.Context, c *call, key string) (*view, *Failure) {
 	if c.approval.followed {
-		return cs.look(ctx, c.byKey(), nil)
+		return cs.records.look(ctx, c.byKey(), nil)
 	}
-	if r := cs.heldRecord(key); r != nil {
+	if r := cs.records.held(key); r != nil {
 		r.keep()
 	}
-	v, failure := cs.look(ctx, c.byKey(), nil)
+	v, failure := cs.records.look(ctx, c.byKey(), nil)
 	// A record without an id is of an earlier release, which cannot be told.
 	if failure != nil || v.changed != nil || v.end != (ending{}) || v.Attempts > 0 || v.ID == "" {
 		return v, failure
@@ -159,7 +159,7 @@ func (cs *Calls) keepEarlier(ctx context.Context, c *call, key string) (*view, *
 	if err := cs.pool.store.Signal(ctx, key, encode(signal{Keep: true})); err != nil && !errors.Is(err, store.ErrTooManySignals) {
 		return nil, unfinished(classify.StoreUnavailable, "The call with this idempotency key cannot be reached: %v.", err)
 	}
-	return cs.look(ctx, CallRef{ID: v.ID}, nil)
+	return cs.records.look(ctx, CallRef{ID: v.ID}, nil)
 }
 
 // checkBeforeStarting refuses a call that waiting would not help. count is that of the

@@ -161,6 +161,6 @@ func (s *startedCall) leave() {
 	r := s.record
 	r.lease.Leave()
 	if r.close(); s.life.Err() != nil {
-		go func() { _ = r.pool.calls.signal(context.Background(), r.key, signal{Cancel: true}) }() // Nobody has been told that it ended.
+		go func() { _ = r.pool.calls.records.signal(context.Background(), r.key, signal{Cancel: true}) }() // Nobody has been told that it ended.
 	}
 }

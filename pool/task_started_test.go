@@ -175,7 +175,7 @@ func TestATaskIsPickedUpAfterACrash(t *testing.T) {
 		kept, cancelled := old.start(Call{Tool: "job"}), old.start(Call{Tool: "job"})
 		old.after(time.Minute)
 		old.crash()
-		b.is("error", next.calls.signal(b.t.Context(), recordKeyOf(cancelled.ID), signal{Cancel: true}), nil)
+		b.is("error", next.calls.records.signal(b.t.Context(), recordKeyOf(cancelled.ID), signal{Cancel: true}), nil)
 		next.adopt()
 		next.get(cancelled, time.Second, "CANCELLED CANCELLED MAY_HAVE_RUN")
 		next.get(kept, time.Hour, "COMPLETED")
