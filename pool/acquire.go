@@ -82,7 +82,7 @@ func (rt *route) admitLocked() *Failure {
 	}
 	if len(s.endpoints.active) > 1 {
 		for _, e := range s.endpoints.active {
-			e.backend.PassOverLocked()
+			e.backend.Connector.PassOverLocked()
 		}
 		if rt.chooseLocked() == nil {
 			return s.endpoints.breakerOpenLocked(nil)
@@ -93,7 +93,7 @@ func (rt *route) admitLocked() *Failure {
 	if !rt.admission.moveLocked(e) {
 		return s.endpoints.breakerOpenLocked(e)
 	}
-	if e.backend.RateLimitedLocked() && !e.readyLocked() {
+	if e.backend.Connector.RateLimitedLocked() && !e.readyLocked() {
 		return s.endpoints.unavailableLocked().failure
 	}
 	return nil
@@ -162,7 +162,7 @@ func (rt *route) waitLocked(ctx context.Context, w *waiter, began time.Time) {
 func (rt *route) sessionWaitEndLocked(since time.Time) time.Time {
 	c := rt.call
 	end := since.Add(c.config.ReadyWait)
-	if e := rt.chooseLocked(); rt.private != nil || e != nil && e.backend.FirstConnectLocked() {
+	if e := rt.chooseLocked(); rt.private != nil || e != nil && e.backend.Connector.FirstConnectLocked() {
 		end = since.Add(c.config.firstConnectWait)
 	}
 	if c.giveUpAt.IsZero() || c.started {
@@ -182,7 +182,7 @@ func (rt *route) giveUpLocked(ctx context.Context, up bool) outcome {
 	case rt.private != nil:
 		return outcome{failure: refusal(classify.ServerUnavailable, "Server %q is still opening the private session.%s", c.Server, rt.private.IgnoredLocked())}
 	case rt.pinned != nil:
-		return outcome{failure: outageFailure(rt.pinned.backend.OutageLocked())}
+		return outcome{failure: outageFailure(rt.pinned.backend.Connector.OutageLocked())}
 	case !c.started && !c.giveUpAt.IsZero() && !now.Before(c.giveUpAt):
 		return outcome{failure: outageFailure(c.server.endpoints.outageLocked())} // An impatient caller is no strike.
 	default:

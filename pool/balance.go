@@ -111,7 +111,7 @@ func (rt *route) rankLocked(e *endpoint, now time.Time) (r rank) {
 	case ready && tried:
 		r.standing = standingTried
 	case ready, !tried && now.Before(e.awaitedUntilLocked()):
-	case !tried && e.backend.FirstConnectLocked():
+	case !tried && e.backend.Connector.FirstConnectLocked():
 		r.standing = standingStarting
 	default:
 		r.standing = standingDown
@@ -166,5 +166,5 @@ func (rt *route) canMove() bool {
 	c.server.mu.Lock()
 	defer c.server.mu.Unlock()
 	e := rt.chooseLocked()
-	return e != nil && !slices.Contains(c.retries.failedOn, e) && (e.readyLocked() || e.backend.FirstConnectLocked())
+	return e != nil && !slices.Contains(c.retries.failedOn, e) && (e.readyLocked() || e.backend.Connector.FirstConnectLocked())
 }

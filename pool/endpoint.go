@@ -80,7 +80,7 @@ func (e *endpoint) ConnectFailedLocked(session *backend.Session, failed *backend
 		return
 	}
 	for _, other := range s.endpoints.active {
-		if !other.backend.OutageLocked().Lasting {
+		if !other.backend.Connector.OutageLocked().Lasting {
 			return
 		}
 	}

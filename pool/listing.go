@@ -148,7 +148,7 @@ func (l listed) listing(ctx context.Context, until time.Time, refreshed bool) Li
 	case s.unusableLocked() != nil:
 		listing.Warning = s.unusableLocked().Message
 	case s.state == ServerConnecting || s.state == ServerReconnecting:
-		listing.Warning = best.backend.OutageLocked().Message
+		listing.Warning = best.backend.Connector.OutageLocked().Message
 	default:
 		listing.Warning = cmp.Or(best.backend.StatusLocked().LastError, s.env.Sentence("has not listed its tools yet"))
 	}

@@ -23,7 +23,7 @@ func (all *endpoints) unavailableLocked() outcome {
 	}
 	for _, e := range all.active {
 		if !e.readyLocked() {
-			e.backend.AbandonedLocked(new(e.backend.OutageLocked()))
+			e.backend.AbandonedLocked(new(e.backend.Connector.OutageLocked()))
 		}
 	}
 	end.failure.Message = "No endpoint has a session for the call. " + end.failure.Message
@@ -35,7 +35,7 @@ func (all *endpoints) outageLocked() (outage backend.Outage) {
 	var soonest *endpoint
 	outage.Reason, outage.Message = classify.ServerUnavailable, all.server.env.Sentence("has no endpoint whose breaker admits the call")
 	for _, e := range all.active {
-		if next := e.backend.OutageLocked(); !e.readyLocked() && (soonest == nil || next.RetryAt.Before(outage.RetryAt)) {
+		if next := e.backend.Connector.OutageLocked(); !e.readyLocked() && (soonest == nil || next.RetryAt.Before(outage.RetryAt)) {
 			soonest, outage = e, next
 		}
 	}

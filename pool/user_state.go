@@ -96,7 +96,7 @@ func (u *userState) followRootLocked(cause string) {
 func (u *userState) endpointForLocked(shared *endpoint) (*endpoint, error) {
 	s := u.server
 	for _, e := range s.endpoints.active {
-		if e.backend.Shared() == shared.backend {
+		if e.backend.Shares(shared.backend) {
 			return e, nil
 		}
 	}

@@ -44,10 +44,11 @@ type Settings struct {
 
 // Backend is one endpoint under one identity.
 type Backend struct {
-	// Owner and Dialer never change. Breaker needs the lock.
-	Owner   Owner
-	Dialer  *upstream.Dialer
-	Breaker *breaker.Breaker
+	// Owner and Dialer never change. Breaker and Connector need the lock.
+	Owner     Owner
+	Dialer    *upstream.Dialer
+	Breaker   *breaker.Breaker
+	Connector Connector
 
 	env      *Env
 	label    atomic.Pointer[string]
@@ -56,23 +57,23 @@ type Backend struct {
 	active bool
 
 	sessions sessions
-	// wantMore is set when a call has had to share a session.
-	wantMore bool
 	// answers counts the answered calls.
 	answers uint64
 
 	info   upstream.Info
-	outage outage
 	health health
 
-	// shared is set if the backend is one user's, and users if it has ForUsers.
-	shared *Backend
-	users  users
+	// check is in use if the backend has ForUsers. shared is set if the backend is one
+	// user's, and is the check of its endpoint.
+	check  sharedCheck
+	shared *sharedCheck
 }
 
 // New returns an idle backend. Configure it before anything else.
 func New(env *Env, owner Owner, dialer *upstream.Dialer) *Backend {
-	return &Backend{env: env, Owner: owner, Dialer: dialer, Breaker: breaker.New(func(_, _ breaker.State, cause string) { owner.BreakerChangedLocked(cause) })}
+	b := &Backend{env: env, Owner: owner, Dialer: dialer, Breaker: breaker.New(func(_, _ breaker.State, cause string) { owner.BreakerChangedLocked(cause) })}
+	b.Connector.backend, b.check.backend = b, b
+	return b
 }
 
 // Label is that of the backend's settings. It needs no lock.
@@ -84,13 +85,13 @@ func (b *Backend) ConfigureLocked(settings Settings) {
 	b.label.Store(&settings.Label)
 	b.Breaker.Threshold, b.Breaker.Cooldown = settings.BreakerThreshold, settings.BreakerCooldown
 	b.Dialer.SetMessageLimit(settings.MaxMessageBytes)
-	b.outage.retryNow()
+	b.Connector.retryNow()
 }
 
 // StopLocked retires every session, and opens no more.
 func (b *Backend) StopLocked(cause string) {
 	if b.active = false; b.shared != nil {
-		delete(b.shared.users.backends, b)
+		delete(b.shared.users, b)
 	}
 	b.retireLocked(b.sessions, cause)
 }
@@ -104,23 +105,31 @@ func (b *Backend) ActivateLocked(cause string) {
 // WakeLocked is ActivateLocked for a request that does not wait in the queue. It
 // has a backend that is down tried early.
 func (b *Backend) WakeLocked(cause string) {
-	b.outage.wanted = b.sessions.count(SessionReady)+b.sessions.count(SessionConnecting) == 0
+	b.Connector.wanted = b.sessions.count(SessionReady)+b.sessions.count(SessionConnecting) == 0
 	b.ActivateLocked(cause)
 }
 
 // ReconnectLocked replaces the shared sessions at once and resets the breaker.
 func (b *Backend) ReconnectLocked(cause string) {
 	if b.settings.ForUsers { // Its users wait for the next check.
-		b.outage.failures = 0
-		b.outage.retryNow()
+		b.Connector.failures = 0
+		b.Connector.retryNow()
 		b.Owner.ChangedLocked(cause)
 		return
 	}
-	b.outage = outage{tried: b.outage.tried}
+	b.Connector.outage = outage{tried: b.Connector.tried}
 	b.health.forgetRefusal()
 	b.Breaker.Reset(cause)
 	b.ActivateLocked(cause)
 	b.retireLocked(b.sessions.shared(), cause)
+}
+
+// CredentialsChangedLocked starts afresh if the earlier ones were refused.
+func (b *Backend) CredentialsChangedLocked(cause string) {
+	if b.health.needsAuth {
+		b.Connector.tried = false
+		b.ReconnectLocked(cause)
+	}
 }
 
 // RetireAllLocked ends the private sessions as well as the shared ones, each after its calls.
@@ -138,15 +147,15 @@ func (b *Backend) StateLocked() State {
 	switch {
 	case b.health.needsAuth:
 		return NeedsAuth
-	case b.sessions.count(SessionReady) > 0, b.users.ready > 0 && b.outage.last == nil:
+	case b.sessions.count(SessionReady) > 0, b.check.ready > 0 && b.Connector.last == nil:
 		return Ready
 	case !b.wantsSessionLocked():
 		return Idle
-	case b.outage.last != nil && b.outage.last.Misconfigured():
+	case b.Connector.last != nil && b.Connector.last.Misconfigured():
 		return Misconfigured
-	case b.outage.failures >= b.settings.Reconnect.ParkAfter:
+	case b.Connector.failures >= b.settings.Reconnect.ParkAfter:
 		return Parked
-	case !b.outage.tried:
+	case !b.Connector.tried:
 		return Connecting
 	default:
 		return Reconnecting
@@ -154,7 +163,7 @@ func (b *Backend) StateLocked() State {
 }
 
 func (b *Backend) wantsSessionLocked() bool {
-	return b.active || b.settings.ForUsers && b.outage.last != nil
+	return b.active || b.settings.ForUsers && b.Connector.last != nil
 }
 
 // SessionsLocked returns all sessions that are not closed, oldest first. The slice
@@ -173,8 +182,8 @@ type Status struct {
 // StatusLocked describes the backend.
 func (b *Backend) StatusLocked() Status {
 	status := Status{Info: b.info, LastError: b.health.lastError}
-	if b.wantsSessionLocked() && b.sessions.count(SessionReady)+b.sessions.count(SessionConnecting) == 0 && !b.awaitsUserLocked(b.Owner.WaitingLocked()) {
-		status.NextAttempt = b.outage.nextConnect(b.Owner.WaitingLocked())
+	if b.wantsSessionLocked() && b.sessions.count(SessionReady)+b.sessions.count(SessionConnecting) == 0 && !b.Connector.awaitsUserLocked(b.Owner.WaitingLocked()) {
+		status.NextAttempt = b.Connector.nextConnect(b.Owner.WaitingLocked())
 	}
 	return status
 }

@@ -32,7 +32,7 @@ func (b *Backend) openLocked(private bool, after ...<-chan struct{}) *Session {
 	s.Life, s.end = context.WithCancel(b.env.Life)
 	b.sessions = append(b.sessions, s)
 	if !private {
-		b.outage.attempt = s.Generation
+		b.Connector.attempt = s.Generation
 	}
 	s.setStateLocked(SessionConnecting, "The server needs a session.")
 
@@ -65,7 +65,7 @@ func (s *Session) run(connectTimeout time.Duration) {
 		if failed.Stderr != "" && s.Life.Err() == nil {
 			s.warn("connect failed", "server", env.Name, "error", s.Backend.Sentence(failed.Detail), "stderr", failed.Stderr)
 		}
-		env.withLock(func() { s.Backend.connectFailedLocked(s, failed) })
+		env.withLock(func() { s.Backend.Connector.failedLocked(s, failed) })
 		return
 	}
 	defer s.logLoss(conn)
@@ -102,18 +102,18 @@ func (s *Session) installLocked(conn *upstream.Session, ownersPart func()) {
 	}
 	if conn.Ended() {
 		s.loss = newLoss(conn, lostConnection, b.Sentence(conn.Cause()))
-		b.connectFailedLocked(s, &upstream.Reply{Detail: conn.Cause(), Exited: s.Dialer.StartsChildren()})
+		b.Connector.failedLocked(s, &upstream.Reply{Detail: conn.Cause(), Exited: s.Dialer.StartsChildren()})
 		return
 	}
 	b.env.Connects["ok"]++
 	s.Conn, s.LastUsed = conn, time.Now()
-	outageEnded := !s.Private && b.outage.last != nil
+	outageEnded := !s.Private && b.Connector.last != nil
 	if !s.Private {
 		b.info = conn.Info
 		b.info.Name, b.info.Version = b.env.Quote(b.info.Name, maxInfoBytes), b.env.Quote(b.info.Version, maxInfoBytes)
 		b.info.Instructions = b.env.Quote(b.info.Instructions, maxInstructionsBytes)
-		b.outage.tried, b.outage.last, b.outage.wanted = true, nil, false
-		b.outage.retryNow()
+		b.Connector.tried, b.Connector.last, b.Connector.wanted = true, nil, false
+		b.Connector.retryNow()
 		b.health.forgetRefusal()
 	}
 	ownersPart()

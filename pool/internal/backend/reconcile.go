@@ -30,14 +30,14 @@ func (s *Schedule) Due(at time.Time) bool {
 // wake the supervisor: what is busy counts as used now, and is looked at again later.
 func (b *Backend) ReconcileLocked(schedule *Schedule) {
 	if b.settings.ForUsers {
-		b.checkIfDueLocked(schedule)
+		b.check.runIfDueLocked(schedule)
 		return
 	}
 	if status := b.Breaker.Status(); status.State == breaker.Open && schedule.Due(status.RetryTime) {
 		b.Breaker.Tick()
 	}
 	if limit := b.settings.IdleTimeout; b.active && limit > 0 && schedule.Due(b.idleSinceLocked(schedule.Now).Add(limit)) {
-		b.active, b.outage = false, outage{}
+		b.active, b.Connector.outage = false, outage{}
 		b.health.acceptCredentials()
 		b.Owner.StoppedLocked()
 		b.retireLocked(b.sessions.shared(), "It has not been used for "+limit.String()+".")
@@ -47,7 +47,7 @@ func (b *Backend) ReconcileLocked(schedule *Schedule) {
 			session.reconcileLocked(schedule)
 		}
 	}
-	b.connectIfDueLocked(schedule)
+	b.Connector.connectIfDueLocked(schedule)
 }
 
 func (b *Backend) idleSinceLocked(now time.Time) time.Time {
@@ -68,31 +68,4 @@ func (s *Session) reconcileLocked(schedule *Schedule) {
 		schedule.Due(idleSince.Add(interval)) && schedule.Due(s.lastProbed.Add(interval)) {
 		s.startProbeLocked(whenIdle)
 	}
-}
-
-func (b *Backend) connectIfDueLocked(schedule *Schedule) {
-	if !b.active || b.sessions.count(SessionConnecting) > 0 || b.env.Life.Err() != nil {
-		return
-	}
-	ready, callsWait := b.sessions.count(SessionReady), b.Owner.WaitingLocked()
-	if ready > 0 && (ready >= b.settings.MaxSessions || !b.wantMore && !callsWait) {
-		b.wantMore = false
-		return
-	}
-	if b.awaitsCheckLocked(callsWait) || b.awaitsUserLocked(callsWait) {
-		return
-	}
-	at := b.outage.next
-	if ready == 0 {
-		at = b.outage.nextConnect(callsWait)
-	}
-	if !schedule.Due(at) {
-		return
-	}
-	early := b.outage.next.After(schedule.Now)
-	if early {
-		b.outage.lastEarly = schedule.Now
-	}
-	b.wantMore, b.outage.wanted = false, false
-	b.openLocked(false).early = early
 }

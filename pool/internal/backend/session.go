@@ -67,7 +67,7 @@ type Session struct {
 func (s *Session) proveLocked() {
 	s.proven = true
 	if !s.Private && s.State == SessionReady {
-		s.Backend.outage.failures = 0
+		s.Backend.Connector.failures = 0
 		s.Backend.health.recover()
 	}
 }
@@ -86,7 +86,7 @@ func (s *Session) loseLocked(kind lossKind, detail string) {
 		if !s.Private {
 			b.health.fail(cause)
 			if !s.proven {
-				b.outage.backOff(b.settings.Reconnect, s.early)
+				b.Connector.backOff(b.settings.Reconnect, s.early)
 			}
 		}
 	}

@@ -97,8 +97,8 @@ func (b *Backend) RecordLocked(ticket breaker.Ticket, effect classify.Effect, bl
 func (b *Backend) claimStrikeLocked(blame Blame) (first bool) {
 	switch s := blame.Session; {
 	case s == nil:
-		first = blame.connect > b.outage.struck
-		b.outage.struck = max(b.outage.struck, blame.connect)
+		first = blame.connect > b.Connector.struck
+		b.Connector.struck = max(b.Connector.struck, blame.connect)
 	case s.State == SessionReady:
 		first = true
 	default:
@@ -106,4 +106,12 @@ func (b *Backend) claimStrikeLocked(blame Blame) (first bool) {
 		s.struck = true
 	}
 	return first
+}
+
+// AbandonedLocked counts a strike for a call that has given up on the backend without
+// having been admitted by its breaker.
+func (b *Backend) AbandonedLocked(o *Outage) {
+	if o.Blame != nil && b.claimStrikeLocked(*o.Blame) {
+		b.Breaker.Strike(o.Message)
+	}
 }

@@ -42,8 +42,8 @@ func (b *Backend) PickLocked(demand Demand) (best *Session) {
 			best = s
 		}
 	}
-	if ready := b.sessions.count(SessionReady); (best == nil || best.InFlight > 0) && !b.wantMore && ready > 0 && ready < b.settings.MaxSessions {
-		b.wantMore = true
+	if ready := b.sessions.count(SessionReady); (best == nil || best.InFlight > 0) && !b.Connector.wantMore && ready > 0 && ready < b.settings.MaxSessions {
+		b.Connector.wantMore = true
 		b.Owner.ChangedLocked("")
 	}
 	return best
