@@ -2,6 +2,7 @@ package pool
 
 import (
 	"fmt"
+	"strings"
 	"sync/atomic"
 	"testing"
 	"time"
@@ -54,6 +55,41 @@ func TestAnUntaggedLogStaysWithOneCaller(t *testing.T) {
 		b.ends("OK", Call{Caller: "b", Tool: "talk", Notify: func(Notification) { logs.Add(1) }})
 		b.is("logs", logs.Load(), c.logs)
 		first()
+	})
+}
+
+func TestTheTextOfAnErrorWithoutAnIDStaysWithOneCaller(t *testing.T) {
+	type late struct {
+		caller, text string
+		// waiting is the number of the second caller's calls when the error comes.
+		waiting int
+		shown   bool
+	}
+	eachCase(t, oldSSE, map[string]late{
+		"about the caller's own call":        {"b", "Bad card 4242", 1, true},
+		"about another's":                    {"a", "Bad card 4242", 1, false},
+		"about another's, as a rejection":    {"a", "Session not found for card 4242", 1, false},
+		"as a rejection that ends all calls": {"a", "Session not found for card 4242", 2, false},
+	}, func(b *bubble, c late) {
+		b.tool("late", func(r *mcptest.Request) {
+			time.Sleep(20 * time.Second) // Its cancellation is no longer recent by then.
+			mcptest.Raw(fmt.Sprintf(`{"jsonrpc":"2.0","id":null,"error":{"code":-32600,"message":%[1]q,"data":%[1]q}}`, c.text))(r)
+		})
+		b.reload(ServerConfig{})
+		b.launch(time.Second, Call{Caller: c.caller, Tool: "late"})()
+		b.after(15 * time.Second)
+		var calls []func() ended
+		for range c.waiting {
+			calls = append(calls, b.launch(time.Hour, Call{Caller: "b", Tool: "hang"}))
+		}
+		for _, call := range calls {
+			failure := call().failure
+			b.contains(failure.Message, "-32600")
+			b.is("shown", strings.Contains(failure.Message+string(encode(failure.RPCError)), "4242"), c.shown)
+			b.is("has data", failure.RPCError != nil && failure.RPCError.Data != nil, c.shown)
+		}
+		detail, _ := b.Server("s")
+		b.is("shown to all", strings.Contains(string(encode(detail)), "4242"), false)
 	})
 }
 

@@ -101,7 +101,9 @@ func (a attempt) describe(verdict classify.Verdict) *Failure {
 	if verdict.Execution == classify.MayHaveRun && a.call.Tool != "" {
 		failure.Message += " The tool may have run."
 	}
-	if reply.Error != nil {
+	if reply.Error != nil && reply.MayBeOthers {
+		failure.RPCError = &classify.RPCError{Code: reply.Error.Code}
+	} else if reply.Error != nil {
 		failure.RPCError = &classify.RPCError{Code: reply.Error.Code, Message: env.Quote(reply.Error.Message, backend.MaxQuote)}
 		if len(reply.Error.Data) <= maxErrorData {
 			// A secret that is a bare number leaves no valid JSON behind.

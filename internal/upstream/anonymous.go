@@ -17,6 +17,22 @@ type anonymousError struct {
 	count int
 }
 
+// sessionCallers tells whether all calls on a session have come from one caller.
+type sessionCallers struct {
+	first   *string
+	several bool
+}
+
+func (c *sessionCallers) add(x *exchange) {
+	switch {
+	case x.Listener == nil: // It is toolpool's own request.
+	case c.first == nil:
+		c.first = new(x.Caller)
+	case *c.first != x.Caller:
+		c.several = true
+	}
+}
+
 func (s *Session) receiveAnonymousError(m *message, origin *exchange) {
 	if origin != nil {
 		origin.offer(m.reply(origin.id))
@@ -39,8 +55,14 @@ func (s *Session) receiveAnonymousError(m *message, origin *exchange) {
 		}
 	}
 	sessionGone := s.Info.Transport == SSE && classify.DoubtsSession(reply.Evidence)
-	if !sessionGone && !aboutPost {
+	if !sessionGone {
 		reply.End, reply.Detail = classify.Malformed, "sent "+quoted
+	}
+	// It may be a late reply to a call that was abandoned at any time.
+	if reply.MayBeOthers = s.callers.several; reply.MayBeOthers {
+		reply.Detail = reply.Summary()
+	}
+	if !sessionGone && !aboutPost {
 		s.anonymous = cmp.Or(s.anonymous, &anonymousError{})
 		*s.anonymous = anonymousError{reply, suspects, s.anonymous.count + 1}
 		s.blameLastSuspectLocked()
@@ -48,7 +70,7 @@ func (s *Session) receiveAnonymousError(m *message, origin *exchange) {
 	s.mu.Unlock()
 
 	if sessionGone && (aboutPost || len(suspects) != 1) {
-		s.end(reply.Detail)
+		s.end(reply.Summary())
 	} else if sessionGone {
 		for x := range suspects {
 			x.offer(reply)

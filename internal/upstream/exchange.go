@@ -79,6 +79,7 @@ func (s *Session) register(x *exchange) {
 		x.id = newID()
 	}
 	s.pending[x.id] = x
+	s.callers.add(x)
 }
 
 func (s *Session) unregister(x *exchange, reply *Reply) {

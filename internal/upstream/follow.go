@@ -67,6 +67,7 @@ func (s *Session) followLocked(x *exchange, state TaskState) *Task {
 	}
 	t := &Task{First: state, Changed: make(chan struct{}, 1), session: s, call: x}
 	s.tasks.byToken[x.id], s.tasks.byID[state.ID] = t, t
+	s.callers.add(x)
 	return t
 }
 

@@ -73,6 +73,7 @@ type Session struct {
 	posts   int
 	closing bool
 	recent  recentCalls
+	callers sessionCallers
 	// anonymous is an error without an id whose request is not yet known.
 	anonymous *anonymousError
 	// postedAt is when a notification or a response was last sent.
@@ -150,7 +151,7 @@ func (s *Session) Send(ctx context.Context, r *Request) Reply {
 // suspectBalancer explains the rejection of a session that has only just been opened.
 func (s *Session) suspectBalancer(reply *Reply) {
 	if reply.End != classify.Result && reply.NamedSession && time.Since(s.opened) < youngSession && reply.Verdict().Recovery == classify.RenewSession {
-		reply.Detail = strings.TrimRight(reply.Detail, ". ") + ". The session was new, so a load balancer that is not sticky may be " +
+		reply.Detail = strings.TrimSuffix(reply.Detail, ".") + ". The session was new, so a load balancer that is not sticky may be " +
 			"in front of it: make that sticky, or list the replicas in `url`"
 	}
 }
