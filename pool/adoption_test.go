@@ -245,7 +245,7 @@ func TestAKeyedCallThatIsRefusedAsItIsCancelledEndsAsCancelled(t *testing.T) {
 	inBubble(t, ServerConfig{}, func(b *bubble) {
 		b.host.On("tools/call", delayed(time.Second, func(r *mcptest.Request) {
 			// The cancellation has reached the record, and not yet the job.
-			held := b.calls.records.held(storeKey("", "s", "k", ""))
+			held := b.calls.records.heldHere(storeKey("", "s", "k", ""))
 			held.listen(func(signal) {})
 			held.signal(signal{Cancel: true})
 			r.Status(429, "")

@@ -33,7 +33,7 @@ func (f *follower) follow(ctx context.Context) ending {
 	}
 	c.server.user.release() // A user's own server need not stay for the wait.
 	c.server = c.server.root
-	f.held = cs.records.held(recordKeyOf(f.id))
+	f.held = cs.records.heldHere(recordKeyOf(f.id))
 	var notify func(Notification) error
 	if c.Notify != nil {
 		notify = func(notification Notification) error { c.Notify(notification); return nil }

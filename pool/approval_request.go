@@ -16,8 +16,8 @@ import (
 // approvedPrefix marks the token of such a continuation. The call's id and its question token follow.
 const approvedPrefix = "approved-"
 
-// takesRequest reports whether the request belongs to a call that needs approval.
-func (a *callApproval) takesRequest(ctx context.Context) bool {
+// applies reports whether the request belongs to a call that needs approval.
+func (a *callApproval) applies(ctx context.Context) bool {
 	c := a.call
 	if c.Continuation != nil {
 		return c.request.Method == methodCallTool && strings.HasPrefix(c.Continuation.Token, approvedPrefix)
@@ -41,9 +41,9 @@ func (a *callApproval) start(ctx context.Context, asked *Failure) ending {
 	}
 	cs := &c.server.pool.calls
 	cs.implyResume()
-	a.followed = true
+	a.requestWaits = true
 	for {
-		status, failure := cs.start(ctx, c, cmp.Or(asked, a.refusal()))
+		status, failure := cs.start(ctx, c, cmp.Or(asked, a.required()))
 		if failure != nil {
 			return ending{failure: failure}
 		}

@@ -61,8 +61,8 @@ func (t *tools) markForApprovalLocked(known *knownTools) {
 // callApproval is a call's way through approval: whether it needs one, and its request's wait for it.
 type callApproval struct {
 	call *call
-	// followed is set if the request waits for the started call that it makes.
-	followed bool
+	// requestWaits is set if the request waits for the started call that it makes.
+	requestWaits bool
 }
 
 // isMissing reports whether the call is known to need an approval that it does not
@@ -70,15 +70,15 @@ type callApproval struct {
 func (a *callApproval) isMissing() bool {
 	c := a.call
 	rule := &c.server.config.Load().Tools
-	if len(rule.RequireApproval) == 0 || a.isPast() {
+	if len(rule.RequireApproval) == 0 || a.isExemptOrGranted() {
 		return false
 	}
 	return rule.requiresApproval(c.Tool) || findVisible(c.server.tools.known.Load().visible, c.Tool).RequiresApproval
 }
 
-// isPast reports whether the request starts no tool, or has been approved. One that
+// isExemptOrGranted reports whether the request starts no tool, or has been approved. One that
 // continues a call passes only if its arguments are sure to be that call's.
-func (a *callApproval) isPast() bool {
+func (a *callApproval) isExemptOrGranted() bool {
 	c := a.call
 	if c.request.Method != methodCallTool || c.started && len(c.request.Params) != len(c.params) {
 		return true
@@ -91,7 +91,7 @@ func (a *callApproval) isPast() bool {
 func (a *callApproval) check(ctx context.Context, e *endpoint, ran *outcome) *Failure {
 	c := a.call
 	lacks := a.isMissing()
-	if !lacks && c.server.config.Load().Tools.coversDestructive() && !a.isPast() {
+	if !lacks && c.server.config.Load().Tools.coversDestructive() && !a.isExemptOrGranted() {
 		list := e.catalog.fresh(ctx, c.config.ReadyWait)
 		lacks = list == nil || list.Tools[c.Tool] == nil || isDestructive(list.Tools[c.Tool].JSON) || a.isMissing()
 	}
@@ -105,13 +105,13 @@ func (a *callApproval) check(ctx context.Context, e *endpoint, ran *outcome) *Fa
 	case c.Continuation != nil || c.started:
 		return unfinished(classify.ContinuationExpired, "The tool has come to need approval since the call began.")
 	default:
-		return a.refusal()
+		return a.required()
 	}
 }
 
-// refusal is the failure on which a call goes to its approvers, unless they could not
+// required is the failure on which a call goes to its approvers, unless they could not
 // be shown what it sends.
-func (a *callApproval) refusal() *Failure {
+func (a *callApproval) required() *Failure {
 	c := a.call
 	size := len(c.Arguments) + len(c.Meta)
 	if size > maxApprovalBytes {

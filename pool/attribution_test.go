@@ -93,6 +93,35 @@ func TestTheTextOfAnErrorWithoutAnIDStaysWithOneCaller(t *testing.T) {
 	})
 }
 
+func TestTheTextOfAnErrorWithoutAnIDReachesNoRequestOfToolpoolsOwn(t *testing.T) {
+	eachCase(t, mcptest.Options{Transport: mcptest.SSE, Subscriptions: true}, map[string]string{
+		"a keepalive": "ping", "a listing": "tools/list", "a subscription": "resources/subscribe",
+	}, func(b *bubble, method string) {
+		waiting := make(chan struct{})
+		b.tool("late", func(r *mcptest.Request) {
+			<-waiting
+			mcptest.Raw(`{"jsonrpc":"2.0","id":null,"error":{"code":-32600,"message":"Session not found for card 4242"}}`)(r)
+		})
+		b.reload(ServerConfig{KeepaliveInterval: time.Minute})
+		b.launch(time.Second, Call{Caller: "a", Tool: "late"})()
+		b.after(15 * time.Second)
+		b.host.On(method, mcptest.InTurn(func(*mcptest.Request) { close(waiting) }, (*mcptest.Request).Serve))
+		var shown error
+		switch method {
+		case "tools/list":
+			_, shown = b.CallTool(b.t.Context(), Call{Caller: "b", Server: "s", Tool: "unknown"})
+		case "resources/subscribe":
+			_, shown = b.As(User{Name: "b"}, "").WatchResources(b.t.Context(), "s", []string{"file:///x"})
+		}
+		<-waiting
+		b.after(50 * time.Millisecond)
+		detail, _ := b.Server("s")
+		all := fmt.Sprint(shown) + string(encode(detail))
+		b.contains(all, "-32600")
+		b.is("shown", strings.Contains(all, "4242"), false)
+	})
+}
+
 func TestAnUntaggedQuestionFindsItsCallOrSaysWhyNot(t *testing.T) {
 	type neighbour struct {
 		call     Call

@@ -99,7 +99,7 @@ func (p *Pool) serve(ctx context.Context, c *call) (*Result, error) {
 	defer func() { c.server.leave() }() // A call that waits for approval changes its server.
 	var end ending
 	switch {
-	case c.approval.takesRequest(ctx):
+	case c.approval.applies(ctx):
 		end = c.approval.serve(ctx)
 	case c.IdempotencyKey == "" && c.Continuation == nil && len(c.config.ClientCapabilities) == 0:
 		end = c.begin(ctx)
@@ -237,7 +237,7 @@ func (c *call) sendOnce(ctx context.Context, ran *outcome) outcome {
 	ctx = c.onceSent(ctx)
 	reply := slot.Session.Conn.Send(c.withCredential(ctx), &c.request)
 	c.server.root.resultSizes.note(c, len(reply.Result))
-	return attempt{c, slot.Session, &reply}.settle(ctx, &slot)
+	return endedAttempt{c, slot.Session, &reply}.settle(ctx, &slot)
 }
 
 // checkBeforeSending covers what may have changed during the wait for a slot.

@@ -80,7 +80,7 @@ func (u *userState) takeCredentialLocked(c credential) {
 
 // leaveCredential gives the request's token to the started call under a key, if this process holds it.
 func (c *call) leaveCredential(key string) {
-	if r := c.server.pool.calls.records.held(key); r != nil && c.Credential != "" && c.config.Auth.Kind == authCaller {
+	if r := c.server.pool.calls.records.heldHere(key); r != nil && c.Credential != "" && c.config.Auth.Kind == authCaller {
 		r.credential.Store(new(c.credential))
 	}
 }

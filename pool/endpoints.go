@@ -57,7 +57,7 @@ func (all *endpoints) activateLocked(cause string) {
 	}
 }
 
-// dialerLocked returns that of the first endpoint, or nil if there is none.
+// dialerLocked returns the dialer of the first endpoint, or nil if there is none.
 func (all *endpoints) dialerLocked() *upstream.Dialer {
 	if len(all.active) == 0 {
 		return nil
@@ -110,7 +110,7 @@ func (all *endpoints) planLocked(keep bool) (next []*endpoint, _ error) {
 			continue
 		}
 		config, host := s.config.Load(), s.pool.host
-		host.LoggedOut = all.loggedOut
+		host.LoggedOut = all.retireAfterLogout
 		if host.Redactor = &s.env.Redactor; id.address != "" {
 			host.Address = func(context.Context) (string, error) { return id.address, nil }
 		} else if config.ResolveAll {

@@ -63,7 +63,7 @@ func (all *records) lookAt(ctx context.Context, key string, watcher *callWatcher
 	if key == "" {
 		return nil, nil
 	}
-	if r := all.held(key); r != nil {
+	if r := all.heldHere(key); r != nil {
 		if v.note, v.changed = r.observe(watcher); v.changed != nil {
 			return v, nil
 		}

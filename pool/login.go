@@ -103,8 +103,8 @@ func (l login) reread(ctx context.Context) {
 	}
 }
 
-// loggedOut ends the sessions of a login that has been revoked, here or by another replica.
-func (all *endpoints) loggedOut() {
+// retireAfterLogout ends the sessions of a login that has been revoked, here or by another replica.
+func (all *endpoints) retireAfterLogout() {
 	all.server.mu.Lock()
 	defer all.server.mu.Unlock()
 	for _, e := range all.active {

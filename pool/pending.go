@@ -241,7 +241,7 @@ func (h holder) Adopt(key string, encoded []byte, lease store.Lease, signals [][
 
 func (h holder) Signal(key string, message []byte) {
 	var s signal
-	if r := h.pool.calls.records.held(key); r != nil && json.Unmarshal(message, &s) == nil {
+	if r := h.pool.calls.records.heldHere(key); r != nil && json.Unmarshal(message, &s) == nil {
 		r.signal(s)
 	}
 }

@@ -23,14 +23,14 @@ func (all *records) hold(key string, lease store.Lease, n note) *record {
 	return r
 }
 
-// held returns the record of a key whose lease is here, or nil.
-func (all *records) held(key string) *record {
+// heldHere returns the record of a key whose lease is here, or nil.
+func (all *records) heldHere(key string) *record {
 	found, _ := all.byKey.Load(key)
 	r, _ := found.(*record)
 	return r
 }
 
-// claim is the store's Claim, for a store that the caller may not know.
+// claim is the store's Claim. It refuses a new key if the store is not the one in [Call.StoreID].
 func (all *records) claim(ctx context.Context, c *call, request store.Request) (store.Lease, *store.Outcome, *Failure) {
 	request.Fingerprint, request.Caller = c.fingerprint(), c.scope()
 	check := func() *Failure {
@@ -79,7 +79,7 @@ func (all *records) claim(ctx context.Context, c *call, request store.Request) (
 // signal reaches the holder of a call, here or on another replica. A started call that
 // seems to be here may have been adopted during a pause, so the store is told as well.
 func (all *records) signal(ctx context.Context, key string, s signal) error {
-	r := all.held(key)
+	r := all.heldHere(key)
 	if r != nil {
 		r.signal(s)
 		if n := r.read(); !n.isStarted() {

@@ -13,8 +13,8 @@ import (
 // maxErrorData holds the URLs of an error that asks for an elicitation.
 const maxErrorData = 16 << 10
 
-// attempt is one sending of a call, once it has ended.
-type attempt struct {
+// endedAttempt is one sending of a call, with its reply.
+type endedAttempt struct {
 	call    *call
 	session *backend.Session
 	reply   *upstream.Reply
@@ -22,7 +22,7 @@ type attempt struct {
 
 // settle turns the reply into an outcome, has the backend draw its consequences, and
 // gives the slot back.
-func (a attempt) settle(ctx context.Context, slot *backend.Slot) outcome {
+func (a endedAttempt) settle(ctx context.Context, slot *backend.Slot) outcome {
 	c, s, session, reply := a.call, a.call.server, a.session, a.reply
 	report := backend.Attempt{Reply: reply, Asked: c.asked.Load(), Ended: time.Now()}
 	c.info.Attempts++
@@ -67,7 +67,7 @@ func (a attempt) settle(ctx context.Context, slot *backend.Slot) outcome {
 
 // verdict is the classifier's, adjusted for the settings. It refreshes credentials
 // that were refused, once for a call, and asks for that recovery only if it worked.
-func (a attempt) verdict(ctx context.Context) classify.Verdict {
+func (a endedAttempt) verdict(ctx context.Context) classify.Verdict {
 	c, session, reply := a.call, a.session, a.reply
 	verdict := reply.Verdict()
 	switch {
@@ -82,7 +82,7 @@ func (a attempt) verdict(ctx context.Context) classify.Verdict {
 }
 
 // explain makes a sentence of a reply's detail.
-func (a attempt) explain(detail string, verdict classify.Verdict) string {
+func (a endedAttempt) explain(detail string, verdict classify.Verdict) string {
 	switch request := &a.call.request; {
 	case verdict.Reason == classify.Timeout && a.reply.Took >= request.MaxTimeout && request.MaxTimeout > request.Timeout:
 		detail = "reported progress, but did not answer within the max_timeout of " + request.MaxTimeout.String()
@@ -95,13 +95,13 @@ func (a attempt) explain(detail string, verdict classify.Verdict) string {
 }
 
 // describe puts a verdict into words for the caller.
-func (a attempt) describe(verdict classify.Verdict) *Failure {
+func (a endedAttempt) describe(verdict classify.Verdict) *Failure {
 	env, reply := &a.call.server.env, a.reply
 	failure := &Failure{Reason: verdict.Reason, Execution: verdict.Execution, Message: a.explain(reply.Detail, verdict), HTTPStatus: reply.HTTPStatus}
 	if verdict.Execution == classify.MayHaveRun && a.call.Tool != "" {
 		failure.Message += " The tool may have run."
 	}
-	if reply.Error != nil && reply.MayBeOthers {
+	if reply.Error != nil && reply.MayBeAboutOtherCaller {
 		failure.RPCError = &classify.RPCError{Code: reply.Error.Code}
 	} else if reply.Error != nil {
 		failure.RPCError = &classify.RPCError{Code: reply.Error.Code, Message: env.Quote(reply.Error.Message, backend.MaxQuote)}

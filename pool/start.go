@@ -31,7 +31,7 @@ func (cs *Calls) Start(ctx context.Context, request Call) (*CallStatus, error) {
 	cs.implyResume()
 	var unapproved *Failure
 	if c.approval.isMissing() {
-		unapproved = c.approval.refusal()
+		unapproved = c.approval.required()
 	}
 	status, failure := cs.start(ctx, c, unapproved)
 	if failure != nil {
@@ -48,7 +48,7 @@ func (cs *Calls) implyResume() {
 	}
 }
 
-// start records a call. unapproved is what [callApproval.refusal] returned, if the call needs approval.
+// start records a call. unapproved is what [callApproval.required] returned, if the call needs approval.
 func (cs *Calls) start(ctx context.Context, c *call, unapproved *Failure) (*CallStatus, *Failure) {
 	key := recordKeyOf(c.ID)
 	if key == "" || c.IdempotencyKey != "" && key != c.recordKey() {
@@ -69,7 +69,7 @@ func (cs *Calls) start(ctx context.Context, c *call, unapproved *Failure) (*Call
 	refused := cs.checkBeforeStarting(ctx, c, count)
 	if refused == nil && unapproved != nil {
 		if refused = unapproved; unapproved.approval != nil {
-			n.State, n.Approval, n.Attached = CallAwaitingApproval, *unapproved.approval, c.approval.followed && c.IdempotencyKey == ""
+			n.State, n.Approval, n.Attached = CallAwaitingApproval, *unapproved.approval, c.approval.requestWaits && c.IdempotencyKey == ""
 			waiting, refused = cs.waiting.admit(&n)
 		}
 	}
@@ -106,7 +106,7 @@ func (cs *Calls) start(ctx context.Context, c *call, unapproved *Failure) (*Call
 
 func (c *call) payload() payload {
 	rest := payload{Format: callFormat, Arguments: c.Arguments, Meta: c.Meta, SessionKey: c.SessionKey}
-	if c.approval.followed {
+	if c.approval.requestWaits {
 		rest.NoInput, rest.CannotAnswer = !c.AcceptInput, c.CannotAnswer
 	}
 	return rest
@@ -145,10 +145,10 @@ func (cs *Calls) claimStarted(ctx context.Context, c *call, key string, n note) 
 // That of a CallTool goes if it does not start, and that of any call if its claim fails.
 // A request that follows the call needs no such promise, since it notices.
 func (cs *Calls) keepEarlier(ctx context.Context, c *call, key string) (*view, *Failure) {
-	if c.approval.followed {
+	if c.approval.requestWaits {
 		return cs.records.look(ctx, c.byKey(), nil)
 	}
-	if r := cs.records.held(key); r != nil {
+	if r := cs.records.heldHere(key); r != nil {
 		r.keep()
 	}
 	v, failure := cs.records.look(ctx, c.byKey(), nil)

@@ -87,7 +87,7 @@ func (s *startedCall) try(continuation *Continuation, inherited *Failure, adopte
 		return ending{failure: inherited}
 	}
 	if inherited == nil && c.approval.isMissing() { // It need not wait for a session to learn that.
-		return ending{failure: c.approval.refusal()}
+		return ending{failure: c.approval.required()}
 	}
 	if !n.Attached { // Nobody would collect its task after a restart.
 		c.useTasks()

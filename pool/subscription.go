@@ -291,7 +291,7 @@ func (sub *subscription) serveLocked(session *backend.Session) {
 	c.bind(s, s.config.Load())
 	c.request.Timeout, c.request.MaxTimeout = c.config.timeouts("")
 	subscribed, reply := session.Conn.Subscribe(s.pool.open, sub.uri, c.request.Timeout)
-	end := attempt{c, session, &reply}.settle(s.pool.open, &slot)
+	end := endedAttempt{c, session, &reply}.settle(s.pool.open, &slot)
 	s.mu.Lock()
 	if subscribed == nil {
 		sub.failedLocked(&end)

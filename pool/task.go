@@ -234,7 +234,7 @@ func (t *task) fail(reason classify.Reason, detail string) *outcome {
 func (t *task) answered(reply upstream.Reply) *outcome {
 	end := &outcome{reply: &reply}
 	if verdict := reply.Verdict(); verdict.Reason != "" {
-		end.failure = attempt{t.call, t.hold.Session, &reply}.describe(verdict)
+		end.failure = endedAttempt{t.call, t.hold.Session, &reply}.describe(verdict)
 	}
 	return end
 }

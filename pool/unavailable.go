@@ -30,7 +30,7 @@ func (all *endpoints) unavailableLocked() outcome {
 	return end
 }
 
-// outageLocked returns that of the endpoint without a session that is tried next.
+// outageLocked returns the outage of the endpoint without a session that is tried next.
 func (all *endpoints) outageLocked() (outage backend.Outage) {
 	var soonest *endpoint
 	outage.Reason, outage.Message = classify.ServerUnavailable, all.server.env.Sentence("has no endpoint whose breaker admits the call")

@@ -10,7 +10,7 @@ import (
 // userState is what makes a server one user's: it keeps that server in its root's table while
 // it is in use, and in step with the root's settings. The lock guards all but the first two fields.
 //
-// A configured server has none. The methods that every request calls do nothing on nil.
+// A configured server has none. retain, the two releases and the methods in credential.go accept nil.
 type userState struct {
 	server *server
 	scope  string
@@ -101,7 +101,7 @@ func (u *userState) endpointForLocked(shared *endpoint) (*endpoint, error) {
 		}
 	}
 	host := s.pool.host
-	host.Redactor, host.User, host.LoggedOut = &s.env.Redactor, u.scope, s.endpoints.loggedOut
+	host.Redactor, host.User, host.LoggedOut = &s.env.Redactor, u.scope, s.endpoints.retireAfterLogout
 	dialer, err := shared.backend.Dialer.ForUser(host, &u.credential.source)
 	if err != nil {
 		return nil, err

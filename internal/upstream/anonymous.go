@@ -17,30 +17,15 @@ type anonymousError struct {
 	count int
 }
 
-// sessionCallers tells whether all calls on a session have come from one caller.
-type sessionCallers struct {
-	first   *string
-	several bool
-}
-
-func (c *sessionCallers) add(x *exchange) {
-	switch {
-	case x.Listener == nil: // It is toolpool's own request.
-	case c.first == nil:
-		c.first = new(x.Caller)
-	case *c.first != x.Caller:
-		c.several = true
-	}
-}
-
 func (s *Session) receiveAnonymousError(m *message, origin *exchange) {
 	if origin != nil {
 		origin.offer(m.reply(origin.id))
 		return
 	}
 	reply := m.reply(-1)
-	quoted := fmt.Sprintf("JSON-RPC error %d without an id: %s", reply.Error.Code, reply.Error.Message)
-	s.hooks.Ignored("skipped " + quoted)
+	named := fmt.Sprintf("JSON-RPC error %d without an id", reply.Error.Code)
+	s.hooks.Ignored("skipped " + named + ": " + reply.Error.Message)
+	reply.Detail = "sent " + named
 	if s.Info.Transport == HTTP {
 		return // Each request has a response of its own, so this is about the stream.
 	}
@@ -55,27 +40,31 @@ func (s *Session) receiveAnonymousError(m *message, origin *exchange) {
 		}
 	}
 	sessionGone := s.Info.Transport == SSE && classify.DoubtsSession(reply.Evidence)
-	if !sessionGone {
-		reply.End, reply.Detail = classify.Malformed, "sent "+quoted
-	}
-	// It may be a late reply to a call that was abandoned at any time.
-	if reply.MayBeOthers = s.callers.several; reply.MayBeOthers {
-		reply.Detail = reply.Summary()
-	}
-	if !sessionGone && !aboutPost {
+	endsAll := sessionGone && (aboutPost || len(suspects) != 1)
+	if sessionGone && !endsAll {
+		for x := range suspects {
+			s.offerAnonymousLocked(x, reply)
+		}
+	} else if !sessionGone && !aboutPost {
+		reply.End = classify.Malformed
 		s.anonymous = cmp.Or(s.anonymous, &anonymousError{})
 		*s.anonymous = anonymousError{reply, suspects, s.anonymous.count + 1}
 		s.blameLastSuspectLocked()
 	}
 	s.mu.Unlock()
 
-	if sessionGone && (aboutPost || len(suspects) != 1) {
-		s.end(reply.Summary())
-	} else if sessionGone {
-		for x := range suspects {
-			x.offer(reply)
-		}
+	if endsAll {
+		s.end(reply.Detail)
 	}
+}
+
+// offerAnonymousLocked ends a request with the error. That may be a late reply to any call
+// that the session has had, so the request gets its text only if it can be nobody else's.
+func (s *Session) offerAnonymousLocked(x *exchange, reply Reply) {
+	if reply.MayBeAboutOtherCaller = !s.callers.onlyThatOf(x); !reply.MayBeAboutOtherCaller {
+		reply.Detail += ": " + reply.Error.Message
+	}
+	x.offer(reply)
 }
 
 // clearSuspectLocked notes the end of a request. One that was left without a reply
@@ -99,7 +88,7 @@ func (s *Session) blameLastSuspectLocked() {
 	}
 	for x := range s.anonymous.suspects {
 		if x.Listener != nil {
-			x.offer(s.anonymous.reply)
+			s.offerAnonymousLocked(x, s.anonymous.reply)
 		}
 	}
 	s.anonymous = nil

@@ -37,6 +37,30 @@ func (r *recentCalls) allOf(caller string) bool {
 	return time.Since(r.last) >= attributionWindow
 }
 
+// sessionCallers remembers whether a session has ever had more than one caller.
+type sessionCallers struct {
+	first   *string
+	several bool
+}
+
+func (c *sessionCallers) add(x *exchange) {
+	switch {
+	case x.Method == methodSubscribe: // It has a URI that any caller may have given.
+		c.several = true
+	case x.Listener == nil: // It is toolpool's own request.
+	case c.first == nil:
+		c.first = new(x.Caller)
+	case *c.first != x.Caller:
+		c.several = true
+	}
+}
+
+// onlyThatOf reports whether the session has had no caller but that of x. toolpool's own
+// requests have none, and every caller can see how they failed.
+func (c *sessionCallers) onlyThatOf(x *exchange) bool {
+	return !c.several && (c.first == nil || x.Listener != nil)
+}
+
 // candidates are the running calls that an untagged message may be about.
 type candidates struct {
 	running []*exchange

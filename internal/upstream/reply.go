@@ -27,8 +27,8 @@ type Reply struct {
 	// Detail completes "The server …" for any other end. It may hold secrets.
 	Detail     string
 	RetryAfter time.Duration
-	// MayBeOthers is set if Error may be about another caller's call. Only its code may be shown.
-	MayBeOthers bool
+	// MayBeAboutOtherCaller is set if Error may be about another caller's call. Only its code may be shown.
+	MayBeAboutOtherCaller bool
 	// Took is how long the exchange lasted.
 	Took time.Duration
 	// Misconfigured is set if the settings cannot work, whatever the server does.

@@ -14,6 +14,7 @@ const (
 	methodInitialize = string(mcp.MethodInitialize)
 	methodDiscover   = string(mcp.MethodServerDiscover)
 	methodListen     = "subscriptions/listen"
+	methodSubscribe  = "resources/subscribe"
 	methodProgress   = "notifications/progress"
 	methodCancelled  = "notifications/cancelled"
 )

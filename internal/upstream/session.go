@@ -151,6 +151,7 @@ func (s *Session) Send(ctx context.Context, r *Request) Reply {
 // suspectBalancer explains the rejection of a session that has only just been opened.
 func (s *Session) suspectBalancer(reply *Reply) {
 	if reply.End != classify.Result && reply.NamedSession && time.Since(s.opened) < youngSession && reply.Verdict().Recovery == classify.RenewSession {
+		// [Reply.Summary] has to find the server's message whole.
 		reply.Detail = strings.TrimSuffix(reply.Detail, ".") + ". The session was new, so a load balancer that is not sticky may be " +
 			"in front of it: make that sticky, or list the replicas in `url`"
 	}

@@ -131,7 +131,7 @@ func (s *Session) Subscribe(ctx context.Context, uri string, timeout time.Durati
 		return s.listenTo(ctx, uri, timeout)
 	}
 	params := rawjson.AppendQuoted(AppendMember(nil, "uri"), uri)
-	reply := s.Send(ctx, &Request{Method: "resources/subscribe", Params: params, Timeout: timeout})
+	reply := s.Send(ctx, &Request{Method: methodSubscribe, Params: params, Timeout: timeout})
 	if reply.End != classify.Result {
 		return nil, reply
 	}

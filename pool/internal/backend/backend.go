@@ -63,16 +63,15 @@ type Backend struct {
 	info   upstream.Info
 	health health
 
-	// check is in use if the backend has ForUsers. shared is set if the backend is one
-	// user's, and is the check of its endpoint.
-	check  sharedCheck
-	shared *sharedCheck
+	// ownCheck is in use if the backend has ForUsers. endpointCheck is set if the backend is one user's.
+	ownCheck      sharedCheck
+	endpointCheck *sharedCheck
 }
 
 // New returns an idle backend. Configure it before anything else.
 func New(env *Env, owner Owner, dialer *upstream.Dialer) *Backend {
 	b := &Backend{env: env, Owner: owner, Dialer: dialer, Breaker: breaker.New(func(_, _ breaker.State, cause string) { owner.BreakerChangedLocked(cause) })}
-	b.Connector.backend, b.check.backend = b, b
+	b.Connector.backend, b.ownCheck.backend = b, b
 	return b
 }
 
@@ -90,8 +89,8 @@ func (b *Backend) ConfigureLocked(settings Settings) {
 
 // StopLocked retires every session, and opens no more.
 func (b *Backend) StopLocked(cause string) {
-	if b.active = false; b.shared != nil {
-		delete(b.shared.users, b)
+	if b.active = false; b.endpointCheck != nil {
+		delete(b.endpointCheck.users, b)
 	}
 	b.retireLocked(b.sessions, cause)
 }
@@ -147,7 +146,7 @@ func (b *Backend) StateLocked() State {
 	switch {
 	case b.health.needsAuth:
 		return NeedsAuth
-	case b.sessions.count(SessionReady) > 0, b.check.ready > 0 && b.Connector.last == nil:
+	case b.sessions.count(SessionReady) > 0, b.ownCheck.ready > 0 && b.Connector.last == nil:
 		return Ready
 	case !b.wantsSessionLocked():
 		return Idle

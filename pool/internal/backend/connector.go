@@ -26,7 +26,7 @@ func (c *Connector) connectIfDueLocked(schedule *Schedule) {
 		c.wantMore = false
 		return
 	}
-	if b.shared != nil && b.shared.holdsBackLocked(b, callsWait) || c.awaitsUserLocked(callsWait) {
+	if b.endpointCheck != nil && b.endpointCheck.holdsBackLocked(b, callsWait) || c.awaitsUserLocked(callsWait) {
 		return
 	}
 	at := c.next
@@ -45,7 +45,7 @@ func (c *Connector) connectIfDueLocked(schedule *Schedule) {
 // Thousands of users may never log in, so nothing looks for their tokens in the background.
 func (c *Connector) awaitsUserLocked(callsWait bool) bool {
 	b := c.backend
-	return b.shared != nil && c.last != nil && c.last.Reason == classify.NeedsAuth &&
+	return b.endpointCheck != nil && c.last != nil && c.last.Reason == classify.NeedsAuth &&
 		!callsWait && !c.wanted && !b.Owner.WatchedLocked()
 }
 
@@ -66,7 +66,7 @@ func (c *Connector) failedLocked(session *Session, failed *upstream.Reply) {
 		if failure.Reason == classify.RateLimited {
 			c.notBefore = time.Now().Add(min(failed.RetryAfter, b.settings.Reconnect.ProbeInterval))
 		}
-		if failure.Reason == classify.NeedsAuth && b.shared != nil { // Only the user can help, so their next request tries again.
+		if failure.Reason == classify.NeedsAuth && b.endpointCheck != nil { // Only the user can help, so their next request tries again.
 			c.next = time.Now().Add(b.settings.Reconnect.ProbeInterval)
 		}
 		b.health.fail(failure.Message)
@@ -77,8 +77,8 @@ func (c *Connector) failedLocked(session *Session, failed *upstream.Reply) {
 		}
 	}
 	b.Owner.ConnectFailedLocked(session, failure)
-	if session.closeLocked(failure.Message); b.shared != nil {
-		b.shared.userFailedLocked(failure)
+	if session.closeLocked(failure.Message); b.endpointCheck != nil {
+		b.endpointCheck.userFailedLocked(failure)
 	}
 }
 

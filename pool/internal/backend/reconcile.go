@@ -30,7 +30,7 @@ func (s *Schedule) Due(at time.Time) bool {
 // wake the supervisor: what is busy counts as used now, and is looked at again later.
 func (b *Backend) ReconcileLocked(schedule *Schedule) {
 	if b.settings.ForUsers {
-		b.check.runIfDueLocked(schedule)
+		b.ownCheck.runIfDueLocked(schedule)
 		return
 	}
 	if status := b.Breaker.Status(); status.State == breaker.Open && schedule.Due(status.RetryTime) {

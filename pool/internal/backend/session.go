@@ -121,7 +121,7 @@ func (s *Session) closeLocked(cause string) {
 
 // setStateLocked is the only place where a session's state changes.
 func (s *Session) setStateLocked(state SessionState, cause string) {
-	if shared := s.Backend.shared; shared != nil && state == SessionReady {
+	if shared := s.Backend.endpointCheck; shared != nil && state == SessionReady {
 		defer shared.countReadyLocked(1)
 	} else if shared != nil && s.State == SessionReady {
 		defer shared.countReadyLocked(-1)

@@ -14,7 +14,7 @@ import (
 type sharedCheck struct {
 	backend *Backend
 	users   map[*Backend]struct{}
-	// ready counts the users' sessions that are.
+	// ready counts the users' ready sessions.
 	ready int
 	// wanted is set from a user's failure until the check begins, and running until it ends.
 	wanted, running bool
@@ -25,14 +25,14 @@ type sharedCheck struct {
 
 // ShareLocked makes b one user's backend to the endpoint of shared, until it is stopped.
 func (b *Backend) ShareLocked(shared *Backend) {
-	if b.shared = &shared.check; b.shared.users == nil {
-		b.shared.users = map[*Backend]struct{}{}
+	if b.endpointCheck = &shared.ownCheck; b.endpointCheck.users == nil {
+		b.endpointCheck.users = map[*Backend]struct{}{}
 	}
-	b.shared.users[b] = struct{}{}
+	b.endpointCheck.users[b] = struct{}{}
 }
 
 // Shares reports whether ShareLocked was given shared.
-func (b *Backend) Shares(shared *Backend) bool { return b.shared == &shared.check }
+func (b *Backend) Shares(shared *Backend) bool { return b.endpointCheck == &shared.ownCheck }
 
 // countReadyLocked follows a user's session into the ready state, or out of it.
 func (c *sharedCheck) countReadyLocked(change int) {
