@@ -140,7 +140,8 @@ func (rt *route) waitLocked(ctx context.Context, w *waiter, began time.Time) {
 			until = earliest(rt.sessionWaitEndLocked(downSince), latest(until, rt.sessionWaitEndLocked(began)))
 		}
 		if ctx.Err() != nil || !time.Now().Before(until) {
-			w.failed = new(rt.giveUpLocked(ctx, up))
+			// If its wait for a session is not over yet, the call has spent its time behind other calls.
+			w.failed = new(rt.giveUpLocked(ctx, up || time.Now().Before(rt.sessionWaitEndLocked(downSince))))
 			s.queue.removeLocked(w)
 			return
 		}
@@ -171,13 +172,13 @@ func (rt *route) sessionWaitEndLocked(since time.Time) time.Time {
 	return earliest(end, c.giveUpAt)
 }
 
-func (rt *route) giveUpLocked(ctx context.Context, up bool) outcome {
+func (rt *route) giveUpLocked(ctx context.Context, wasBusy bool) outcome {
 	c := rt.call
 	now := time.Now()
 	switch {
 	case ctx.Err() != nil, !c.started && !c.deadline.IsZero() && !now.Before(c.deadline):
 		return outcome{failure: cancelled(c.Server)}
-	case up:
+	case wasBusy:
 		return outcome{failure: refusal(classify.Overloaded, "Server %q was busy with other calls for %s.", c.Server, c.request.Timeout)}
 	case rt.private != nil:
 		return outcome{failure: refusal(classify.ServerUnavailable, "Server %q is still opening the private session.%s", c.Server, rt.private.IgnoredLocked())}

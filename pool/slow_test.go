@@ -162,3 +162,16 @@ func TestACallerWhoGivesUpOnAReconnectIsNoStrike(t *testing.T) {
 		b.is("strikes", b.after(time.Minute).Breaker.ConsecutiveFailures, 0)
 	})
 }
+
+func TestATimeoutInTheQueueIsNotBlamedOnAShortReconnect(t *testing.T) {
+	beforeConnect(t, oldSSE, func(b *bubble) {
+		b.reload(ServerConfig{MaxInFlight: 1, Timeout: 20 * time.Second, Tools: ToolsConfig{Overrides: map[string]ToolOverride{"hang": {Timeout: time.Hour}}}})
+		defer b.launch(time.Minute, Call{Tool: "hang"})()
+		b.after(time.Second)
+		queued := b.launch(time.Hour, Call{Tool: "echo"})
+		b.after(19 * time.Second)
+		b.startsIn(2 * time.Second)
+		b.is("error", b.Reconnect("s"), nil)
+		b.is("verdict", queued().verdict(), "OVERLOADED NOT_STARTED")
+	})
+}
