@@ -73,8 +73,8 @@ type Host struct {
 // Hooks tell a session's owner what the server did unasked. They must not block.
 type Hooks struct {
 	ToolsChanged func()
-	// Doubt reports a sign, short of proof, that the session is gone.
-	Doubt func()
+	// MayBeGone reports a sign, short of proof, that the session is gone.
+	MayBeGone func()
 	// Ignored completes "toolpool …" with something from the server that it
 	// skipped or refused, which may be why a handshake stalls. It may hold secrets.
 	Ignored func(what string)

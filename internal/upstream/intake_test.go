@@ -21,7 +21,7 @@ func TestAChildIsNotBlamedWhileItsResultWaitsForRoom(t *testing.T) {
 		t.Fatal(err)
 	}
 	dialer.SetMessageLimit(4 << 20)
-	session, failed := dialer.Dial(t.Context(), Hooks{ToolsChanged: func() {}, Doubt: func() {}, Ignored: func(string) {}}, false)
+	session, failed := dialer.Dial(t.Context(), Hooks{ToolsChanged: func() {}, MayBeGone: func() {}, Ignored: func(string) {}}, false)
 	if failed != nil {
 		t.Fatal(failed.Summary())
 	}

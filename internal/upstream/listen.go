@@ -63,7 +63,7 @@ func (s *Session) keepListening(listen func() *Reply) {
 		} else {
 			delay = max(delay, failed.RetryAfter)
 		}
-		s.hooks.Doubt()
+		s.hooks.MayBeGone()
 		if !pause.For(s.life.Done(), delay) {
 			return
 		}

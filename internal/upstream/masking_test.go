@@ -29,7 +29,7 @@ func TestATokenInUseStaysMaskedWhileOthersRotate(t *testing.T) {
 	}
 	dialer.SetMessageLimit(1 << 20)
 	for round := range 4 {
-		_, _ = dialer.Dial(t.Context(), Hooks{ToolsChanged: func() {}, Doubt: func() {}, Ignored: func(string) {}}, false) // The request counts, and not its answer.
+		_, _ = dialer.Dial(t.Context(), Hooks{ToolsChanged: func() {}, MayBeGone: func() {}, Ignored: func(string) {}}, false) // The request counts, and not its answer.
 		for i := range 60_000 {
 			redactor.Learn(fmt.Sprint("other-", round, "-", i))
 		}

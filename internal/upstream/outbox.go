@@ -21,13 +21,13 @@ type outbox struct {
 	idle chan struct{}
 
 	mu    sync.Mutex
-	queue []*parcel
+	queue []*queuedFrame
 	// written counts the bytes that the pipe took, and seen bounds those that
 	// the child can have read.
 	written, seen int64
 }
 
-type parcel struct {
+type queuedFrame struct {
 	frame []byte
 	// offset is the frame's place in the stream, or -1 while it is queued.
 	offset int64
@@ -41,8 +41,8 @@ func newOutbox(pipe io.Writer) *outbox {
 }
 
 // add queues a request. Their number is bounded by the calls in flight.
-func (o *outbox) add(frame []byte) *parcel {
-	p := &parcel{frame: frame, offset: -1}
+func (o *outbox) add(frame []byte) *queuedFrame {
+	p := &queuedFrame{frame: frame, offset: -1}
 	o.mu.Lock()
 	o.queue = append(o.queue, p)
 	o.mu.Unlock()
@@ -62,11 +62,11 @@ func (o *outbox) addUnlessFull(frame []byte) {
 
 // withdraw takes a frame back if it can, and reports whether the child may have
 // read any of it.
-func (o *outbox) withdraw(p *parcel) bool {
+func (o *outbox) withdraw(p *queuedFrame) bool {
 	o.mu.Lock()
 	defer o.mu.Unlock()
 	if p.offset < 0 {
-		o.queue = slices.DeleteFunc(o.queue, func(queued *parcel) bool { return queued == p })
+		o.queue = slices.DeleteFunc(o.queue, func(queued *queuedFrame) bool { return queued == p })
 		return false
 	}
 	return p.offset < o.seen

@@ -52,7 +52,7 @@ func (d *Dialer) Resume(ref *SessionRef) *Session {
 	if moved, err := url.ParseRequestURI(ref.Path); err == nil {
 		to.url.Path, to.url.RawPath, to.url.RawQuery = moved.Path, moved.RawPath, moved.RawQuery
 	}
-	s, _ := d.start(context.Background(), Hooks{ToolsChanged: func() {}, Doubt: func() {}, Ignored: func(string) {}}, HTTP)
+	s, _ := d.start(context.Background(), Hooks{ToolsChanged: func() {}, MayBeGone: func() {}, Ignored: func(string) {}}, HTTP)
 	s.wire.(*streamableWire).target.Store(to)
 	s.protocol.Store(ref.Protocol)
 	s.Info.ProtocolVersion, s.Info.tasks = ref.Protocol, true

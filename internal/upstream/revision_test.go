@@ -24,7 +24,7 @@ func TestARefusedRevisionIsNegotiatedAndNotTakenForAnOlderServer(t *testing.T) {
 			t.Fatal(err)
 		}
 		dialer.SetMessageLimit(1 << 20)
-		session, failed := dialer.Dial(t.Context(), Hooks{ToolsChanged: func() {}, Doubt: func() {}, Ignored: func(string) {}}, false)
+		session, failed := dialer.Dial(t.Context(), Hooks{ToolsChanged: func() {}, MayBeGone: func() {}, Ignored: func(string) {}}, false)
 		if failed != nil {
 			t.Fatalf("a server of %s %s", supported, failed.Detail)
 		}

@@ -89,8 +89,8 @@ func (s *Session) hooks() upstream.Hooks {
 				env.withLock(s.Backend.Owner.ToolsChangedLocked)
 			}
 		},
-		Doubt:   func() { env.withLock(func() { s.startProbeLocked(whenIdle) }) },
-		Ignored: func(what string) { env.withLock(func() { s.noteIgnoredLocked(what) }) },
+		MayBeGone: func() { env.withLock(func() { s.startProbeLocked(whenIdle) }) },
+		Ignored:   func(what string) { env.withLock(func() { s.noteIgnoredLocked(what) }) },
 	}
 }
 
