@@ -21,7 +21,7 @@ type route struct {
 	// pinned, if set, is the only endpoint for a request about work that has begun: a task,
 	// or a call that it has paused. Such a request is outside the breaker.
 	pinned *endpoint
-	// pausedAt is the label of the endpoint whose state the request carries, if there are several.
+	// pausedAt is the name of the endpoint whose state the request carries, if any.
 	pausedAt string
 }
 

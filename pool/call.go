@@ -242,6 +242,9 @@ func (c *call) sendOnce(ctx context.Context, ran *outcome) outcome {
 
 // checkBeforeSending covers what may have changed during the wait for a slot.
 func (c *call) checkBeforeSending(ctx context.Context, e *endpoint, ran *outcome) *Failure {
+	if failure := c.route.checkPausedAt(e); failure != nil {
+		return failure
+	}
 	if failure := c.checkRoom(ctx); failure != nil {
 		return failure
 	}

@@ -31,7 +31,7 @@ func (c *call) run(ctx context.Context) ending {
 		}
 		c.started, c.inherited, ctx = true, nil, c.onceSent(ctx)
 		p := readPause(end.reply.Result, end.session.Dialer.Roots())
-		switch p.Endpoint = c.info.Endpoint; {
+		switch p.Endpoint = endpointOf(end.session).name(); {
 		case len(p.Requests) > 0 && c.AcceptInput:
 			return c.storePause(ctx, p, rand.Text())
 		case len(p.Requests) > 0:
@@ -85,11 +85,18 @@ func (c *call) continueWith(p *pause, responses []string) {
 // pinToPause keeps a continuation to the endpoint that paused the call. Another might not
 // know its state, and start the tool again.
 func (rt *route) pinToPause(ctx context.Context) *Failure {
-	if rt.pinned = nil; rt.pausedAt == "" {
+	s := rt.call.server
+	if rt.pinned = nil; rt.pausedAt == "" || !s.config.Load().balanced() {
 		return nil
 	}
-	if rt.pinned = rt.call.server.endpoints.labelled(ctx, rt.pausedAt); rt.pinned == nil {
-		return unfinished(classify.ContinuationExpired, "%s", rt.call.server.env.SentenceAt(rt.pausedAt, "had paused the call, and is no longer an endpoint"))
+	rt.pinned = s.endpoints.labelled(ctx, rt.pausedAt)
+	return rt.checkPausedAt(rt.pinned)
+}
+
+// checkPausedAt refuses to continue a call at e, which may be nil, unless that has paused it.
+func (rt *route) checkPausedAt(e *endpoint) *Failure {
+	if rt.pausedAt == "" || e != nil && e.name() == rt.pausedAt {
+		return nil
 	}
-	return nil
+	return unfinished(classify.ContinuationExpired, "%s", rt.call.server.env.SentenceAt(rt.pausedAt, "had paused the call, which cannot go on at another endpoint"))
 }

@@ -29,6 +29,14 @@ type endpointID struct{ url, address string }
 
 func endpointOf(session *backend.Session) *endpoint { return session.Backend.Owner.(*endpoint) }
 
+// name is the endpoint's label, or the one that it would have beside others. A command has none.
+func (e *endpoint) name() string {
+	if label := e.backend.Label(); label != "" || e.id.url == "" {
+		return label
+	}
+	return e.server.endpoints.label(e.id)
+}
+
 func (e *endpoint) readyLocked() bool { return e.backend.LeastLoadedLocked() != nil }
 
 func (e *endpoint) idleLocked() bool { return e.backend.StateLocked() == backend.Idle }

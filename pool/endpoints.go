@@ -70,7 +70,7 @@ func (all *endpoints) dialerLocked() *upstream.Dialer {
 func (all *endpoints) labelled(ctx context.Context, label string) (found *endpoint) {
 	s := all.server
 	// An endpoint that a reload has left alone has lost its label, but not its work.
-	has := func(e *endpoint) bool { return label == "" || label == cmp.Or(e.backend.Label(), all.label(e.id)) }
+	has := func(e *endpoint) bool { return label == "" || label == e.name() }
 	find := func() {
 		if i := slices.IndexFunc(all.active, has); i >= 0 {
 			found = all.active[i]

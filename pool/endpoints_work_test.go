@@ -85,6 +85,58 @@ func TestAContinuationStaysWithTheEndpointThatPausedTheCall(t *testing.T) {
 	}
 }
 
+func TestAContinuationStaysWithWhatWasTheOnlyEndpoint(t *testing.T) {
+	for name, c := range map[string]struct {
+		next []string
+		// queued is set if the continuation already waits for a slot at the reload.
+		queued bool
+		want   string
+	}{
+		"it gains another":         {[]string{"b", "a"}, false, "OK"},
+		"it is replaced":           {[]string{"b"}, false, "CONTINUATION_EXPIRED MAY_HAVE_RUN"},
+		"it is replaced in a wait": {[]string{"b"}, true, "CONTINUATION_EXPIRED MAY_HAVE_RUN"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			inFleet(t, statelessHTTP, func(f *fleet) {
+				config := ServerConfig{Balance: BalanceFailover, MaxInFlight: 1, ClientCapabilities: takesInput.ClientCapabilities}
+				f.a.Tool(`{"name":"asks"}`, asksOnce)
+				f.b.Tool(`{"name":"asks"}`, asksOnce)
+				f.use(config, "a")
+				call := Call{Tool: "asks", AcceptInput: true}
+				call = f.accept(call, f.ends("OK", call))
+				if c.queued {
+					defer f.launch(time.Hour, Call{Tool: "slow"})()
+				} else {
+					f.use(config, c.next...)
+				}
+				end := f.launch(time.Hour, call)
+				f.use(config, c.next...)
+				f.is("the outcome", end().verdict(), c.want)
+				f.is("runs on the other", f.b.Runs("asks"), 0)
+			})
+		})
+	}
+}
+
+func TestAnAdoptedCallIsContinuedWhereItWasPaused(t *testing.T) {
+	inFleet(t, statelessHTTP, func(f *fleet) {
+		f.a.Tool(`{"name":"asks"}`, asksOnce)
+		f.b.Tool(`{"name":"asks"}`, asksOnce)
+		old, next := f.replicas(ServerConfig{Disabled: true})
+		defer next.stop()
+		config := ServerConfig{Balance: BalanceFailover, ClientCapabilities: takesInput.ClientCapabilities}
+		(&fleet{bubble: old.bubble}).use(config, "a", "b")
+		(&fleet{bubble: next.bubble}).use(config, "b", "a")
+		ref := old.start(Call{Tool: "asks"})
+		old.get(ref, time.Hour, "INPUT_REQUIRED")
+		old.crash()
+		next.adopt()
+		next.answer(ref)
+		next.get(ref, time.Hour, "COMPLETED")
+		f.is("runs on the other", f.b.Runs("asks"), 0)
+	})
+}
+
 func TestATaskStaysWithItsEndpoint(t *testing.T) {
 	for name, c := range map[string]struct {
 		disturb func(*fleet)

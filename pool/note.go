@@ -46,9 +46,10 @@ type note struct {
 	Token     string         `json:"token,omitempty"`
 	Questions []InputRequest `json:"questions,omitempty"`
 	Next      string         `json:"next,omitempty"`
-	// RequestState and Answered are the rest of a started call's [pause].
+	// RequestState, Answered and PausedAt are the rest of a started call's [pause].
 	RequestState string `json:"request_state,omitempty"`
 	Answered     string `json:"answered,omitempty"`
+	PausedAt     string `json:"paused_at,omitempty"`
 
 	// The rest tells whoever adopts a started call what may be done with it. Sent is
 	// set while it may have run, and Repeatable if its tool was safe to repeat each time.
@@ -117,7 +118,7 @@ func (n *note) scope() string { return n.user().Scope(n.Caller) }
 func (n *note) isStarted() bool { return n.Expires != 0 }
 
 func (n *note) closeQuestions() {
-	n.State, n.Token, n.Questions, n.QuestionIDs, n.RequestState, n.Answered = CallRunning, "", nil, nil, "", ""
+	n.State, n.Token, n.Questions, n.QuestionIDs, n.RequestState, n.Answered, n.PausedAt = CallRunning, "", nil, nil, "", "", ""
 }
 
 // end moves the note to the state that follows an ending.

@@ -33,7 +33,7 @@ type pause struct {
 	State string `json:"state,omitempty"`
 	// Answered holds toolpool's own responses, as members of a JSON object.
 	Answered string `json:"answered,omitempty"`
-	// Endpoint is the label of the one that paused the call, which may be the only one that can read State.
+	// Endpoint is the name of the one that paused the call, which may be the only one that can read State.
 	Endpoint string `json:"endpoint,omitempty"`
 	// Key is the idempotency key of the call, if it has one.
 	Key string `json:"key,omitempty"`
