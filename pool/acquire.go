@@ -180,6 +180,8 @@ func (rt *route) giveUpLocked(ctx context.Context, wasBusy bool) outcome {
 		return outcome{failure: cancelled(c.Server)}
 	case wasBusy:
 		return outcome{failure: refusal(classify.Overloaded, "Server %q was busy with other calls for %s.", c.Server, c.request.Timeout)}
+	case rt.private != nil && rt.private.AwaitsReplacedLocked():
+		return outcome{failure: refusal(classify.Overloaded, "Server %q has reached max_keyed_sessions, and the session that makes room has not closed yet.", c.Server)}
 	case rt.private != nil:
 		return outcome{failure: refusal(classify.ServerUnavailable, "Server %q is still opening the private session.%s", c.Server, rt.private.IgnoredLocked())}
 	case rt.pinned != nil:

@@ -20,7 +20,14 @@ func (b *Backend) OpenPrivateLocked(replaced *Session) *Session {
 	if replaced == nil {
 		return b.openLocked(true)
 	}
-	return b.openLocked(true, replaced.gone)
+	s := b.openLocked(true, replaced.gone)
+	s.replacedGone = replaced.gone
+	return s
+}
+
+// AwaitsReplacedLocked reports whether the session has yet to connect because the one that it replaces has not gone.
+func (s *Session) AwaitsReplacedLocked() bool {
+	return s.replacedGone != nil && !isClosed(s.replacedGone)
 }
 
 func (b *Backend) openLocked(private bool, after ...<-chan struct{}) *Session {
