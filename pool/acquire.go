@@ -21,8 +21,8 @@ type route struct {
 	// pinned, if set, is the only endpoint for a request about work that has begun: a task,
 	// or a call that it has paused. Such a request is outside the breaker.
 	pinned *endpoint
-	// pausedAt is the name of the endpoint whose state the request carries, if any.
-	pausedAt string
+	// pausedAt is set if the request carries the state of a pause.
+	pausedAt origin
 }
 
 // acquire returns a slot on a ready session, or the reason why the call gets none.
@@ -140,8 +140,9 @@ func (rt *route) waitLocked(ctx context.Context, w *waiter, began time.Time) {
 			until = earliest(rt.sessionWaitEndLocked(downSince), latest(until, rt.sessionWaitEndLocked(began)))
 		}
 		if ctx.Err() != nil || !time.Now().Before(until) {
-			// If its wait for a session is not over yet, the call has spent its time behind other calls.
-			w.failed = new(rt.giveUpLocked(ctx, up || time.Now().Before(rt.sessionWaitEndLocked(downSince))))
+			// A reconnect that has only just begun is not what the call has spent its time on.
+			justDown := time.Now().Before(rt.sessionWaitEndLocked(downSince)) && time.Since(downSince) < downSince.Sub(began)
+			w.failed = new(rt.giveUpLocked(ctx, up || justDown))
 			s.queue.removeLocked(w)
 			return
 		}

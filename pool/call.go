@@ -227,7 +227,7 @@ func (c *call) sendOnce(ctx context.Context, ran *outcome) outcome {
 	if failed != nil {
 		return *failed
 	}
-	if failure := c.checkBeforeSending(ctx, endpointOf(slot.Session), ran); failure != nil {
+	if failure := c.checkBeforeSending(ctx, slot.Session, ran); failure != nil {
 		c.server.withLock(func() {
 			slot.ReleaseLocked(time.Now())
 			c.server.queue.dispatchLocked(slot.Session)
@@ -241,8 +241,9 @@ func (c *call) sendOnce(ctx context.Context, ran *outcome) outcome {
 }
 
 // checkBeforeSending covers what may have changed during the wait for a slot.
-func (c *call) checkBeforeSending(ctx context.Context, e *endpoint, ran *outcome) *Failure {
-	if failure := c.route.checkPausedAt(e); failure != nil {
+func (c *call) checkBeforeSending(ctx context.Context, session *backend.Session, ran *outcome) *Failure {
+	e := endpointOf(session)
+	if failure := c.route.checkOrigin(session); failure != nil {
 		return failure
 	}
 	if failure := c.checkRoom(ctx); failure != nil {

@@ -31,7 +31,7 @@ func (c *call) run(ctx context.Context) ending {
 		}
 		c.started, c.inherited, ctx = true, nil, c.onceSent(ctx)
 		p := readPause(end.reply.Result, end.session.Dialer.Roots())
-		switch p.Endpoint = endpointOf(end.session).name(); {
+		switch p.Origin = originOf(end.session); {
 		case len(p.Requests) > 0 && c.AcceptInput:
 			return c.storePause(ctx, p, rand.Text())
 		case len(p.Requests) > 0:
@@ -72,31 +72,12 @@ func (c *call) continueWith(p *pause, responses []string) {
 	for i, request := range p.Requests {
 		members = append(upstream.AppendMember(members, request.ID), responses[i]...)
 	}
-	c.request.Params, c.route.pausedAt = c.params, ""
+	c.request.Params, c.route.pausedAt = c.params, origin{}
 	if len(members) > 0 {
 		c.request.Params = appendMembers(c.request.Params, "inputResponses", members)
 	}
 	if p.State != "" {
 		c.request.Params = append(upstream.AppendMember(c.request.Params, "requestState"), p.State...)
-		c.route.pausedAt = p.Endpoint
+		c.route.pausedAt = p.Origin
 	}
-}
-
-// pinToPause keeps a continuation to the endpoint that paused the call. Another might not
-// know its state, and start the tool again.
-func (rt *route) pinToPause(ctx context.Context) *Failure {
-	s := rt.call.server
-	if rt.pinned = nil; rt.pausedAt == "" || !s.config.Load().balanced() {
-		return nil
-	}
-	rt.pinned = s.endpoints.labelled(ctx, rt.pausedAt)
-	return rt.checkPausedAt(rt.pinned)
-}
-
-// checkPausedAt refuses to continue a call at e, which may be nil, unless that has paused it.
-func (rt *route) checkPausedAt(e *endpoint) *Failure {
-	if rt.pausedAt == "" || e != nil && e.name() == rt.pausedAt {
-		return nil
-	}
-	return unfinished(classify.ContinuationExpired, "%s", rt.call.server.env.SentenceAt(rt.pausedAt, "had paused the call, which cannot go on at another endpoint"))
 }

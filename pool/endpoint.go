@@ -11,8 +11,11 @@ import (
 // endpoint is one place where a server runs: a command, a URL, or one address of a
 // URL's host. It joins a backend to the server, and is that backend's [backend.Owner].
 type endpoint struct {
-	server  *server
-	id      endpointID
+	server *server
+	id     endpointID
+	// digest identifies it in the store, by its whole URL and its address, or by its command. A label
+	// cannot, since it leaves out the query.
+	digest  string
 	backend *backend.Backend
 	catalog catalog
 	load    load
@@ -28,14 +31,6 @@ type endpoint struct {
 type endpointID struct{ url, address string }
 
 func endpointOf(session *backend.Session) *endpoint { return session.Backend.Owner.(*endpoint) }
-
-// name is the endpoint's label, or the one that it would have beside others. A command has none.
-func (e *endpoint) name() string {
-	if label := e.backend.Label(); label != "" || e.id.url == "" {
-		return label
-	}
-	return e.server.endpoints.label(e.id)
-}
 
 func (e *endpoint) readyLocked() bool { return e.backend.LeastLoadedLocked() != nil }
 

@@ -65,14 +65,11 @@ func (all *endpoints) dialerLocked() *upstream.Dialer {
 	return all.active[0].backend.Dialer
 }
 
-// labelled returns the active endpoint with a label, or nil. The empty label is that of
-// a server's only endpoint, which is its first if a reload has added others.
-func (all *endpoints) labelled(ctx context.Context, label string) (found *endpoint) {
+// find returns the first active endpoint that is wanted, or nil.
+func (all *endpoints) find(ctx context.Context, wanted func(*endpoint) bool) (found *endpoint) {
 	s := all.server
-	// An endpoint that a reload has left alone has lost its label, but not its work.
-	has := func(e *endpoint) bool { return label == "" || label == e.name() }
 	find := func() {
-		if i := slices.IndexFunc(all.active, has); i >= 0 {
+		if i := slices.IndexFunc(all.active, wanted); i >= 0 {
 			found = all.active[i]
 		}
 	}
@@ -123,6 +120,7 @@ func (all *endpoints) planLocked(keep bool) (next []*endpoint, _ error) {
 		// A URL's first addresses take over from the endpoint that looked them up.
 		awaited := func(e *endpoint) bool { return e.id == endpointID{url: id.url} && !e.awaitedUntilLocked().IsZero() }
 		e := &endpoint{server: s, id: id, joinedLate: keep && s.state == ServerReady && !slices.ContainsFunc(all.active, awaited)}
+		e.digest = storeKey(append([]string{id.url, id.address, config.Command}, config.Args...)...)
 		e.backend, e.catalog.endpoint = backend.New(&s.env, e, dialer), e
 		next = append(next, e)
 	}

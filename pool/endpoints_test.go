@@ -39,7 +39,10 @@ func inFleet(t *testing.T, kind mcptest.Options, test func(f *fleet)) {
 
 func (f *fleet) use(config ServerConfig, names ...string) Changes {
 	for _, name := range names {
-		config.URLs = append(config.URLs, memURL(name))
+		host, query, hasQuery := strings.Cut(name, "?")
+		if config.URLs = append(config.URLs, memURL(host)); hasQuery {
+			config.URLs[len(config.URLs)-1] += "?" + query
+		}
 	}
 	defer synctest.Wait()
 	return f.Configure(Config{Servers: map[string]ServerConfig{"s": config}})

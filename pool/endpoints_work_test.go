@@ -3,7 +3,9 @@ package pool
 import (
 	"context"
 	"fmt"
+	"net"
 	"net/netip"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -94,6 +96,7 @@ func TestAContinuationStaysWithWhatWasTheOnlyEndpoint(t *testing.T) {
 	}{
 		"it gains another":         {[]string{"b", "a"}, false, "OK"},
 		"it is replaced":           {[]string{"b"}, false, "CONTINUATION_EXPIRED MAY_HAVE_RUN"},
+		"its query changes":        {[]string{"b", "a?replica=2"}, false, "CONTINUATION_EXPIRED MAY_HAVE_RUN"},
 		"it is replaced in a wait": {[]string{"b"}, true, "CONTINUATION_EXPIRED MAY_HAVE_RUN"},
 	} {
 		t.Run(name, func(t *testing.T) {
@@ -116,6 +119,61 @@ func TestAContinuationStaysWithWhatWasTheOnlyEndpoint(t *testing.T) {
 			})
 		})
 	}
+}
+
+func TestAContinuationDoesNotReachAServerThatWasRolledBack(t *testing.T) {
+	inFleet(t, statelessHTTP, func(f *fleet) {
+		older := f.network.add("older", plainHTTP)
+		var serving atomic.Pointer[memHost]
+		serving.Store(f.a)
+		f.Pool.host.Dial = func(context.Context, string, string) (net.Conn, error) { return serving.Load().dial() }
+		f.a.Tool(`{"name":"asks"}`, asksOnce)
+		older.Tool(`{"name":"asks"}`, mcptest.Echo)
+		f.use(takesInput, "a")
+		call := Call{Tool: "asks", AcceptInput: true}
+		call = f.accept(call, f.ends("OK", call))
+		serving.Store(older)
+		f.a.Down()
+		f.after(time.Second)
+		f.ends("CONTINUATION_EXPIRED MAY_HAVE_RUN", call)
+		f.is("runs on the older one", older.Runs("asks"), 0)
+	})
+}
+
+func TestAContinuationDoesNotReachWhatReplacedItsCommand(t *testing.T) {
+	t.Parallel()
+	child, other := mcptest.Start(t, mcptest.Options{Transport: mcptest.Stdio, Stateless: true}), mcptest.Start(t, statelessHTTP)
+	child.Tool(`{"name":"asks"}`, asksOnce)
+	other.Tool(`{"name":"asks"}`, mcptest.Echo)
+	p, _ := New(Options{})
+	defer p.Shutdown(t.Context())
+	b, config := &bubble{Pool: p, t: t}, takesInput
+	config.Command, config.Args = child.Command, child.Args
+	p.Configure(Config{Servers: map[string]ServerConfig{"s": config}})
+	call := Call{Server: "s", Tool: "asks", AcceptInput: true}
+	asked, err := p.CallTool(t.Context(), call)
+	if err != nil {
+		t.Fatal(err)
+	}
+	config.Command, config.Args, config.URL = "", nil, other.URL
+	p.Configure(Config{Servers: map[string]ServerConfig{"s": config}})
+	_, err = p.CallTool(t.Context(), b.accept(call, ended{result: *asked}))
+	b.contains(fmt.Sprint(err), "since it paused the call")
+	b.is("runs on the other", other.Runs("asks"), 0)
+}
+
+func TestATaskStaysWithWhatWasTheOnlyEndpoint(t *testing.T) {
+	inFleet(t, sharedTasks, func(f *fleet) {
+		for _, f.host = range []*memHost{f.a, f.b} {
+			f.taskTool(takes(time.Minute))
+		}
+		f.use(failover, "a")
+		end := f.launch(time.Hour, Call{Tool: "job"})
+		f.use(failover, "b", "a")
+		f.a.Forget()
+		f.is("the outcome", end().verdict(), "OK")
+		f.is("polls of the other", f.b.Count("tasks/get"), 0)
+	})
 }
 
 func TestAnAdoptedCallIsContinuedWhereItWasPaused(t *testing.T) {

@@ -49,7 +49,7 @@ type note struct {
 	// RequestState, Answered and PausedAt are the rest of a started call's [pause].
 	RequestState string `json:"request_state,omitempty"`
 	Answered     string `json:"answered,omitempty"`
-	PausedAt     string `json:"paused_at,omitempty"`
+	PausedAt     origin `json:"paused_at,omitzero"`
 
 	// The rest tells whoever adopts a started call what may be done with it. Sent is
 	// set while it may have run, and Repeatable if its tool was safe to repeat each time.
@@ -118,7 +118,7 @@ func (n *note) scope() string { return n.user().Scope(n.Caller) }
 func (n *note) isStarted() bool { return n.Expires != 0 }
 
 func (n *note) closeQuestions() {
-	n.State, n.Token, n.Questions, n.QuestionIDs, n.RequestState, n.Answered, n.PausedAt = CallRunning, "", nil, nil, "", "", ""
+	n.State, n.Token, n.Questions, n.QuestionIDs, n.RequestState, n.Answered, n.PausedAt = CallRunning, "", nil, nil, "", "", origin{}
 }
 
 // end moves the note to the state that follows an ending.

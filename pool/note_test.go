@@ -28,7 +28,10 @@ func TestFormat1IsReadAndWrittenAsItWas(t *testing.T) {
 				Call: "I", Approved: true, Caller: "staff", Realm: "R", User: "bob", Note: "fine", Time: 1798226060000,
 			}},
 		},
-		"note-paused":      &note{Format: callFormat, ID: "I", Server: "mail", Tool: "send", State: CallInputRequired, RequestState: `"s"`, PausedAt: "https://a.example/mcp"},
+		"note-paused": &note{
+			Format: callFormat, ID: "I", Server: "mail", Tool: "send", State: CallInputRequired, RequestState: `"s"`,
+			PausedAt: origin{Digest: "D", Label: "https://a.example/mcp", Protocol: "2026-07-28"}, Task: &taskRef{ID: "t1", EndpointDigest: "D"},
+		},
 		"payload-approval": &payload{Format: callFormat, NoInput: true, CannotAnswer: []string{"sampling"}},
 		"signal-approval":  &signal{Decision: &decision{Call: "I", Caller: "boss"}},
 		"payload":          &payload{Format: callFormat, Arguments: `{"to":"alice"}`, Meta: `{"trace":1}`, SessionKey: "private"},

@@ -33,8 +33,8 @@ type pause struct {
 	State string `json:"state,omitempty"`
 	// Answered holds toolpool's own responses, as members of a JSON object.
 	Answered string `json:"answered,omitempty"`
-	// Endpoint is the name of the one that paused the call, which may be the only one that can read State.
-	Endpoint string `json:"endpoint,omitempty"`
+	// Origin may be the only place that can read State.
+	Origin origin `json:"origin,omitzero"`
 	// Key is the idempotency key of the call, if it has one.
 	Key string `json:"key,omitempty"`
 

@@ -163,15 +163,22 @@ func TestACallerWhoGivesUpOnAReconnectIsNoStrike(t *testing.T) {
 	})
 }
 
-func TestATimeoutInTheQueueIsNotBlamedOnAShortReconnect(t *testing.T) {
-	beforeConnect(t, oldSSE, func(b *bubble) {
-		b.reload(ServerConfig{MaxInFlight: 1, Timeout: 20 * time.Second, Tools: ToolsConfig{Overrides: map[string]ToolOverride{"hang": {Timeout: time.Hour}}}})
+func TestATimeoutInTheQueueIsBlamedOnWhatTookMostOfIt(t *testing.T) {
+	type wait struct {
+		behindOthers time.Duration
+		verdict      string
+	}
+	eachCase(t, oldSSE, map[string]wait{
+		"other calls": {14 * time.Second, "OVERLOADED NOT_STARTED"},
+		"a reconnect": {6 * time.Second, "SERVER_UNAVAILABLE NOT_STARTED"},
+	}, func(b *bubble, c wait) {
+		b.reload(ServerConfig{MaxInFlight: 1, Timeout: 15 * time.Second, Tools: ToolsConfig{Overrides: map[string]ToolOverride{"hang": {Timeout: time.Hour}}}})
 		defer b.launch(time.Minute, Call{Tool: "hang"})()
 		b.after(time.Second)
 		queued := b.launch(time.Hour, Call{Tool: "echo"})
-		b.after(19 * time.Second)
-		b.startsIn(2 * time.Second)
+		b.after(c.behindOthers)
+		b.startsIn(20 * time.Second)
 		b.is("error", b.Reconnect("s"), nil)
-		b.is("verdict", queued().verdict(), "OVERLOADED NOT_STARTED")
+		b.is("verdict", queued().verdict(), c.verdict)
 	})
 }

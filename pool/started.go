@@ -121,7 +121,7 @@ func (s *startedCall) begin() ending {
 	case !n.Sent:
 		return s.send(nil, nil)
 	case n.State == CallInputRequired && !strings.HasPrefix(n.Token, heldPrefix):
-		s.pause = &pause{Requests: n.Questions, State: n.RequestState, Answered: n.Answered, Endpoint: n.PausedAt}
+		s.pause = &pause{Requests: n.Questions, State: n.RequestState, Answered: n.Answered, Origin: n.PausedAt}
 		return ending{result: &Result{InputRequired: &InputRequired{Token: n.Token, Requests: n.Questions}}}
 	case n.Repeatable && !n.Asked:
 		return s.send(nil, interrupted())

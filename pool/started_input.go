@@ -54,7 +54,7 @@ func (s *startedCall) awaitAnswers(input *InputRequired, over <-chan struct{}) (
 		answered := answers != nil && answers.Token == input.Token
 		err := s.record.save(func(n *note) {
 			n.State, n.Token, n.Questions, n.Asked = CallInputRequired, input.Token, input.Requests, true
-			n.QuestionIDs, n.RequestState, n.Answered, n.PausedAt = ids, s.pause.State, s.pause.Answered, s.pause.Endpoint
+			n.QuestionIDs, n.RequestState, n.Answered, n.PausedAt = ids, s.pause.State, s.pause.Answered, s.pause.Origin
 			if answered {
 				n.closeQuestions()
 			}

@@ -24,8 +24,8 @@ type task struct {
 	call *call
 	// state is the latest that the server has reported.
 	state upstream.TaskState
-	// endpoint is the label of the one that has the task. No other is asked about it.
-	endpoint string
+	// endpoint and digest are the label and the digest of the one that has the task.
+	endpoint, digest string
 	// hold keeps the task's session open. It is the zero slot once that session is gone.
 	hold backend.Slot
 	// followed is nil until the held session is known to have the task.
@@ -52,7 +52,8 @@ type task struct {
 
 // followTask turns the outcome of an attempt that created a task into that of the task.
 func (c *call) followTask(ctx context.Context, created outcome) outcome {
-	t := &task{call: c, endpoint: c.info.Endpoint, state: created.reply.Task.First, hold: created.hold, followed: created.reply.Task}
+	t := &task{call: c, state: created.reply.Task.First, hold: created.hold, followed: created.reply.Task}
+	t.endpoint, t.digest = c.info.Endpoint, endpointOf(created.session).digest
 	end := t.follow(ctx)
 	if end.failure != nil {
 		// The retry rule must judge the request that started the tool, and never a poll.

@@ -1,6 +1,7 @@
 package pool
 
 import (
+	"cmp"
 	"context"
 	"time"
 
@@ -44,7 +45,7 @@ func (t *task) findSession(ctx context.Context) *Failure {
 		return refusal(classify.SessionLost, "The private session is gone.")
 	}
 	about := t.about(upstream.Request{Timeout: t.patience()})
-	if about.route.pinned = c.server.endpoints.labelled(ctx, t.endpoint); about.route.pinned == nil {
+	if about.route.pinned = t.findEndpoint(ctx); about.route.pinned == nil {
 		return refusal(classify.ServerNotFound, "The task's endpoint has been removed.")
 	}
 	slot, failed := about.route.acquire(ctx)
@@ -57,6 +58,18 @@ func (t *task) findSession(ctx context.Context) *Failure {
 		c.server.queue.dispatchLocked(slot.Session)
 	})
 	return nil
+}
+
+// findEndpoint returns the task's endpoint, or nil. If its URL has changed, one with the same
+// label will do, or the first if it had none: a poll starts no tool, and shows whether the task is there.
+func (t *task) findEndpoint(ctx context.Context) *endpoint {
+	all := &t.call.server.endpoints
+	if e := all.find(ctx, func(e *endpoint) bool { return e.digest == t.digest }); e != nil {
+		return e
+	}
+	return all.find(ctx, func(e *endpoint) bool {
+		return t.endpoint == "" || t.endpoint == cmp.Or(e.backend.Label(), all.label(e.id))
+	})
 }
 
 func (t *task) dropSession() {

@@ -22,7 +22,8 @@ type taskRef struct {
 	ID        string `json:"id"`
 	CreatedAt string `json:"created_at,omitempty"`
 	// Endpoint is the label of the one that has the task, if the server has several.
-	Endpoint string `json:"endpoint,omitempty"`
+	Endpoint       string `json:"endpoint,omitempty"`
+	EndpointDigest string `json:"endpoint_digest,omitempty"`
 	// Session is nil if the task's session ends with its process.
 	Session *upstream.SessionRef `json:"session,omitempty"`
 }
@@ -58,7 +59,7 @@ func (t *task) save() {
 	if s == nil || t.followed == nil {
 		return
 	}
-	ref := &taskRef{ID: t.state.ID, CreatedAt: t.state.CreatedAt, Endpoint: t.endpoint, Session: t.hold.Session.Conn.Ref()}
+	ref := &taskRef{ID: t.state.ID, CreatedAt: t.state.CreatedAt, Endpoint: t.endpoint, EndpointDigest: t.digest, Session: t.hold.Session.Conn.Ref()}
 	if !reflect.DeepEqual(ref, s.record.read().Task) {
 		_ = s.record.save(func(n *note) { n.Task = ref })
 	}
@@ -96,9 +97,10 @@ func (s *startedCall) pickUp(n *note) ending {
 
 func (c *call) followAdopted(ctx context.Context) ending {
 	n := c.adopted
-	t := &task{call: c, endpoint: n.Task.Endpoint, state: upstream.TaskState{ID: n.Task.ID, CreatedAt: n.Task.CreatedAt}, showsOldQuestions: n.State == CallInputRequired}
+	t := &task{call: c, state: upstream.TaskState{ID: n.Task.ID, CreatedAt: n.Task.CreatedAt}, showsOldQuestions: n.State == CallInputRequired}
+	t.endpoint, t.digest = n.Task.Endpoint, n.Task.EndpointDigest
 	c.info.Endpoint = t.endpoint
-	if e := c.server.endpoints.labelled(ctx, t.endpoint); e != nil && n.Task.Session != nil {
+	if e := t.findEndpoint(ctx); e != nil && n.Task.Session != nil {
 		c.server.withLock(func() { t.hold = e.backend.ResumeLocked(n.Task.Session) })
 	}
 	if t.hold.Session != nil {

@@ -106,7 +106,7 @@ func (u *userState) endpointForLocked(shared *endpoint) (*endpoint, error) {
 	if err != nil {
 		return nil, err
 	}
-	e := &endpoint{server: s, id: shared.id, joinedLate: s.state == ServerReady && shared.joinedLate}
+	e := &endpoint{server: s, id: shared.id, digest: shared.digest, joinedLate: s.state == ServerReady && shared.joinedLate}
 	e.backend, e.catalog.endpoint = backend.New(&s.env, e, dialer), e
 	e.backend.ShareLocked(shared.backend)
 	return e, nil
