@@ -168,7 +168,8 @@ func (rec *Recorder) started(id, index int, isCut func() bool) *running {
 		rec.reached++
 	}
 	answer := fmt.Sprintf("operation %d, request %d, run %d", id, index, run) + Mark(op.User)
-	r.Runs = append(r.Runs, Run{Answer: answer, isCut: isCut})
+	// A crash can end the operation before the server gets to the request that it has read.
+	r.Runs = append(r.Runs, Run{Answer: answer, Cut: isCut(), isCut: isCut})
 	return &running{op.Plan, answer, func(change func(*Run)) {
 		rec.mu.Lock()
 		defer rec.mu.Unlock()
